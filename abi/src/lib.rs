@@ -1,0 +1,1 @@
+//! Layouts and names that compiler, device and host share.

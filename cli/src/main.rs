@@ -1,0 +1,2 @@
+//! A sanitizer for HIP kernels.
+fn main() {}

@@ -1,0 +1,1 @@
+//! The LLVM passes, as a plugin for clang, lld and opt.

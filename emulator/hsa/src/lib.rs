@@ -1,0 +1,1 @@
+//! The HSA runtime in front of the emulated machine.

@@ -1,0 +1,1 @@
+//! An amdgcn machine.

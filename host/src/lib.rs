@@ -1,0 +1,1 @@
+//! Findings as data: symbolizing, grouping and rendering.
