@@ -1,0 +1,30 @@
+//! What can go wrong in this crate, worded for the user.
+
+use std::io;
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("bad HIPSAN_OPTIONS: {0}")]
+    Options(String),
+    #[error("cannot write the JSON report {}: {cause}", path.display())]
+    Json { path: PathBuf, cause: io::Error },
+    #[error("not a valid ELF file: {0}")]
+    Elf(String),
+    #[error("the offload bundle is cut off or damaged")]
+    DamagedBundle,
+    #[error("the offload bundle is compressed; build without --offload-compress")]
+    CompressedBundle,
+    #[error("the code object does not name its architecture; build it as version 4 or later")]
+    UnnamedArchitecture,
+    #[error("neither an ELF file nor an offload bundle")]
+    UnknownFormat,
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Self::Elf(error.to_string())
+    }
+}

@@ -1,0 +1,188 @@
+//! A finding and its parts. The serialized form is the `finding` record of docs/reports.md.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One bug, with everything that a report says about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// Demangled. Absent for a bad call on the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Object>,
+    /// What the other fields cannot say, such as the expression of a failed assertion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Innermost first, inlined frames included.
+    #[serde(default)]
+    pub stack: Vec<Frame>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<LaunchShape>,
+    /// The host stack of the launch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launched: Vec<Frame>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            kernel: None,
+            block: None,
+            thread: None,
+            access: None,
+            object: None,
+            message: None,
+            stack: Vec::new(),
+            launch: None,
+            launched: Vec::new(),
+        }
+    }
+}
+
+/// The class of a bug. Each overflow kind covers underflow too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    HeapBufferOverflow,
+    GlobalBufferOverflow,
+    SharedBufferOverflow,
+    StackBufferOverflow,
+    HeapUseAfterFree,
+    StackUseAfterScope,
+    StackUseAfterReturn,
+    DoubleFree,
+    BadFree,
+    NullDereference,
+    WildAccess,
+    MisalignedAccess,
+    Trap,
+    AssertionFailure,
+    Leak,
+    DataRace,
+    UninitializedRead,
+    BarrierDivergence,
+    /// The device heap had no room for a workgroup's lowered LDS.
+    OutOfMemory,
+}
+
+/// The same name as in JSON.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    #[serde(rename = "type")]
+    pub kind: AccessKind,
+    pub size: u64,
+    #[serde(with = "hexadecimal")]
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AccessKind {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// The allocation or variable that a bad pointer belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub space: Space,
+    pub name: Option<String>,
+    pub size: u64,
+    /// The bad address minus the object's start.
+    pub offset: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allocated: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub freed: Vec<Frame>,
+}
+
+impl Object {
+    /// An object with no name and no history.
+    pub fn new(space: Space, size: u64, offset: i64) -> Self {
+        Self {
+            space,
+            name: None,
+            size,
+            offset,
+            declared: None,
+            allocated: Vec::new(),
+            freed: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Space {
+    /// From `hipMalloc` and its relatives.
+    Device,
+    Pinned,
+    Managed,
+    /// From `malloc` or `new` in a kernel.
+    DeviceHeap,
+    Global,
+    Shared,
+    Stack,
+}
+
+/// One entry of a call stack, or the place of a declaration.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    /// With `offset`, locates code that has no debug information.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaunchShape {
+    /// In blocks.
+    pub grid: [u32; 3],
+    /// In threads.
+    pub block: [u32; 3],
+}
+
+/// Addresses are strings, because many JSON readers round integers above 2^53.
+mod hexadecimal {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(address: &u64, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{address:#x}"))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+        let text = String::deserialize(from)?;
+        text.strip_prefix("0x")
+            .and_then(|digits| u64::from_str_radix(digits, 16).ok())
+            .ok_or_else(|| D::Error::custom(format!("{text:?} is not a hexadecimal address")))
+    }
+}

@@ -1,0 +1,53 @@
+//! How checked processes tell `hipsan run` what happened.
+//!
+//! An exit status is lost when a process aborts or is the child of a test driver, so each process
+//! leaves an empty marker file in a folder that `hipsan run` names in the environment.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// The environment variable that names the folder.
+pub const RUN_DIR_VARIABLE: &str = "HIPSAN_RUN_DIR";
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Clean,
+    Finding,
+    /// hipsan could not do its job.
+    Failure,
+}
+
+impl Outcome {
+    fn marker(self, dir: &Path) -> PathBuf {
+        dir.join(match self {
+            Self::Clean => "clean",
+            Self::Finding => "finding",
+            Self::Failure => "failure",
+        })
+    }
+}
+
+pub(crate) fn run_dir() -> Option<PathBuf> {
+    let dir = std::env::var_os(RUN_DIR_VARIABLE)?;
+    (!dir.is_empty()).then(|| dir.into())
+}
+
+/// Leaves a marker if this process runs under `hipsan run`.
+pub fn record(outcome: Outcome) {
+    if let Some(dir) = run_dir() {
+        record_in(&dir, outcome);
+    }
+}
+
+pub(crate) fn record_in(dir: &Path, outcome: Outcome) {
+    // The folder is gone if this process has outlived `hipsan run`, and then nobody is listening.
+    let _ = File::create(outcome.marker(dir));
+}
+
+/// The worst outcome that any process recorded, or `None` if none recorded any.
+pub fn collect(dir: &Path) -> Option<Outcome> {
+    [Outcome::Failure, Outcome::Finding, Outcome::Clean]
+        .into_iter()
+        .find(|outcome| outcome.marker(dir).exists())
+}

@@ -1,0 +1,155 @@
+//! Looks up addresses in the DWARF and the symbol table of one linked ELF file.
+
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use gimli::{EndianArcSlice, LittleEndian};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadRef, SymbolKind};
+
+use crate::{Frame, Result, demangle};
+
+type Dwarf = addr2line::Context<EndianArcSlice<LittleEndian>>;
+
+/// Owns copies of what it needs, so it may outlive the file's bytes.
+pub struct Symbolizer {
+    dwarf: Option<Dwarf>,
+    /// Sorted by address.
+    functions: Vec<Function>,
+    segments: Vec<Segment>,
+}
+
+struct Function {
+    addresses: Range<u64>,
+    symbol: String,
+}
+
+struct Segment {
+    file_offsets: Range<u64>,
+    address: u64,
+}
+
+impl Symbolizer {
+    /// Takes an amdgcn code object or a host executable or library. Missing or damaged debug
+    /// information is no error: frames then come from the symbol table.
+    pub fn new(elf: impl AsRef<[u8]>) -> Result<Self> {
+        Self::read(elf.as_ref())
+    }
+
+    pub(super) fn read<'data>(data: impl ReadRef<'data>) -> Result<Self> {
+        let file = object::File::parse(data)?;
+        let sections = gimli::Dwarf::load(|id| -> Result<_> {
+            let bytes = file
+                .section_by_name(id.name())
+                .and_then(|section| section.uncompressed_data().ok());
+            Ok(EndianArcSlice::new(
+                Arc::from(bytes.unwrap_or_default()),
+                LittleEndian,
+            ))
+        })?;
+        let mut functions: Vec<_> = file
+            .symbols()
+            .chain(file.dynamic_symbols())
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
+            .filter_map(|symbol| {
+                Some(Function {
+                    addresses: symbol.address()..symbol.address().checked_add(symbol.size())?,
+                    symbol: symbol.name().ok()?.to_owned(),
+                })
+            })
+            .collect();
+        functions.sort_by_key(|function| function.addresses.start);
+        let segments = file.segments().map(|segment| {
+            let (start, size) = segment.file_range();
+            Segment {
+                file_offsets: start..start.saturating_add(size),
+                address: segment.address(),
+            }
+        });
+        Ok(Self {
+            dwarf: Dwarf::from_dwarf(sections).ok(),
+            functions,
+            segments: segments.collect(),
+        })
+    }
+
+    /// The frames at an ELF virtual address, innermost first, inlined ones included. There is
+    /// always one: without a source line it carries the address as its `offset`.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let mut frames = self.dwarf_frames(address);
+        let mut outermost = frames.pop().unwrap_or_default();
+        // Line tables alone give names without parameters; the symbol has them.
+        let lacks_parameters = outermost
+            .function
+            .as_ref()
+            .is_none_or(|name| !name.contains('('));
+        if let Some(symbol) = self.symbol_at(address)
+            && (outermost.function.is_none() || lacks_parameters && symbol.starts_with("_Z"))
+        {
+            outermost.function = Some(demangle(symbol));
+        }
+        if outermost.line.is_none() {
+            outermost.offset = Some(address);
+        }
+        frames.push(outermost);
+        frames
+    }
+
+    pub(super) fn address_of_file_offset(&self, offset: u64) -> Option<u64> {
+        let segment = self
+            .segments
+            .iter()
+            .find(|segment| segment.file_offsets.contains(&offset))?;
+        segment
+            .address
+            .checked_add(offset - segment.file_offsets.start)
+    }
+
+    fn dwarf_frames(&self, address: u64) -> Vec<Frame> {
+        // addr2line searches the range `address..address + 1`.
+        let dwarf = self.dwarf.as_ref().filter(|_| address < u64::MAX);
+        let Some(Ok(mut found)) = dwarf.map(|dwarf| dwarf.find_frames(address).skip_all_loads())
+        else {
+            return Vec::new();
+        };
+        let mut frames = Vec::new();
+        while let Ok(Some(frame)) = found.next() {
+            let location = frame.location.as_ref();
+            let name = frame
+                .function
+                .as_ref()
+                .and_then(|function| function.raw_name().ok());
+            frames.push(Frame {
+                function: name.map(|name| demangle(&name)),
+                file: location.and_then(|location| location.file).map(tidy_path),
+                line: location
+                    .and_then(|location| location.line)
+                    .filter(|&line| line > 0),
+                column: location
+                    .and_then(|location| location.column)
+                    .filter(|&column| column > 0),
+                ..Frame::default()
+            });
+        }
+        frames
+    }
+
+    fn symbol_at(&self, address: u64) -> Option<&str> {
+        let after = self
+            .functions
+            .partition_point(|function| function.addresses.start <= address);
+        let function = self.functions.get(after.checked_sub(1)?)?;
+        function
+            .addresses
+            .contains(&address)
+            .then_some(&function.symbol)
+    }
+}
+
+/// Removes `.`, and `..` where the file system can say what it means.
+fn tidy_path(path: &str) -> String {
+    let path: PathBuf = Path::new(path).components().collect();
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    let resolved = climbs.then(|| path.canonicalize().ok()).flatten();
+    resolved.unwrap_or(path).to_string_lossy().into_owned()
+}

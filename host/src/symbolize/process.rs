@@ -1,0 +1,139 @@
+//! Turns this process's return addresses into the stack that its author would recognise.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use object::ReadCache;
+
+use super::Symbolizer;
+use crate::Frame;
+use crate::origin::is_in_gpu_runtime_header;
+
+/// How the file names of the libraries between the user's call and us begin.
+const RUNTIME_LIBRARIES: &[&str] = &[
+    "libhipsan_",
+    "libamdhip64",
+    "libhsa-runtime64",
+    "libcudart",
+    "libcuda.",
+];
+
+/// Reads a module's debug information when an address first falls into it.
+#[derive(Default)]
+pub struct Process {
+    /// By path; `None` for a file that could not be read.
+    modules: Mutex<HashMap<String, Option<Symbolizer>>>,
+}
+
+impl Process {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes return addresses, innermost first. The frames of the GPU runtime and those below
+    /// `main` are left out, so the first frame is the user's line.
+    pub fn frames(&self, return_addresses: &[u64]) -> Vec<Frame> {
+        // Read anew each time, since libraries come and go.
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        let maps = String::from_utf8_lossy(&maps);
+        let mappings: Vec<_> = maps.lines().filter_map(Mapping::parse).collect();
+        let mut frames = Vec::new();
+        // A return address may already belong to the line after the call.
+        for call in return_addresses
+            .iter()
+            .filter_map(|address| address.checked_sub(1))
+        {
+            match mappings
+                .iter()
+                .find(|mapping| mapping.addresses.contains(&call))
+            {
+                Some(mapping) if is_library(mapping.path, RUNTIME_LIBRARIES) => {}
+                Some(mapping) => frames.extend(self.frames_in(mapping, call)),
+                None => frames.push(Frame {
+                    offset: Some(call),
+                    ..Frame::default()
+                }),
+            }
+        }
+        trim(frames)
+    }
+
+    fn frames_in(&self, mapping: &Mapping<'_>, address: u64) -> Vec<Frame> {
+        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let module = modules.entry(mapping.path.to_owned()).or_insert_with(|| {
+            Symbolizer::read(&ReadCache::new(File::open(mapping.path).ok()?)).ok()
+        });
+        let file_offset = mapping
+            .file_offset
+            .wrapping_add(address - mapping.addresses.start);
+        let mut frames = module
+            .as_ref()
+            .and_then(|module| Some(module.frames(module.address_of_file_offset(file_offset)?)))
+            .unwrap_or_else(|| {
+                vec![Frame {
+                    offset: Some(file_offset),
+                    ..Frame::default()
+                }]
+            });
+        for frame in frames.iter_mut().filter(|frame| frame.offset.is_some()) {
+            frame.module = Some(mapping.path.to_owned());
+        }
+        frames
+    }
+}
+
+/// Drops launch stubs, the wrappers in HIP's headers, and the code that starts a process or thread.
+fn trim(mut frames: Vec<Frame>) -> Vec<Frame> {
+    frames.retain(|frame| {
+        let is_stub = frame
+            .function
+            .as_ref()
+            .is_some_and(|name| name.contains("__device_stub__"));
+        !is_stub && !is_in_gpu_runtime_header(frame)
+    });
+    if let Some(main) = frames
+        .iter()
+        .position(|frame| frame.function.as_deref() == Some("main"))
+    {
+        frames.truncate(main + 1);
+    }
+    let starts_thread = |frame: &mut Frame| {
+        frame
+            .module
+            .as_ref()
+            .is_some_and(|path| is_library(path, &["libc.so", "libstdc++.so"]))
+    };
+    while frames.pop_if(starts_thread).is_some() {}
+    frames
+}
+
+fn is_library(path: &str, prefixes: &[&str]) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// A line of /proc/self/maps that maps a file.
+struct Mapping<'a> {
+    addresses: Range<u64>,
+    file_offset: u64,
+    path: &'a str,
+}
+
+impl<'a> Mapping<'a> {
+    /// Reads `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
+    fn parse(line: &'a str) -> Option<Self> {
+        let hexadecimal = |digits| u64::from_str_radix(digits, 16).ok();
+        let mut fields = line.splitn(6, ' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let file_offset = hexadecimal(fields.nth(1)?)?;
+        let path = fields.nth(2)?.trim_start();
+        let addresses = hexadecimal(start)?..hexadecimal(end)?;
+        path.starts_with('/').then_some(Self {
+            addresses,
+            file_offset,
+            path,
+        })
+    }
+}

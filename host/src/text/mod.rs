@@ -1,0 +1,203 @@
+//! Lays out findings, warnings and the summary for a terminal.
+//!
+//! Names, paths and source lines come from the checked program, so all text passes [`escape`].
+
+mod excerpt;
+mod wording;
+
+use std::path::{Path, PathBuf};
+
+use self::excerpt::Excerpt;
+use crate::origin::first_user_frame;
+use crate::{Finding, Frame, Object, Summary};
+
+pub(crate) struct Renderer {
+    pub(crate) color: bool,
+    /// Files below this folder are shown by their relative path.
+    pub(crate) working_dir: Option<PathBuf>,
+}
+
+/// The values are ANSI SGR parameters.
+#[derive(Clone, Copy)]
+struct Style(Option<&'static str>);
+
+impl Style {
+    const PLAIN: Self = Self(None);
+    const BOLD: Self = Self(Some("1"));
+    const ERROR: Self = Self(Some("1;31"));
+    const WARNING: Self = Self(Some("1;33"));
+    const EVENT: Self = Self(Some("1;34"));
+    const CONTEXT: Self = Self(Some("32"));
+}
+
+impl Renderer {
+    pub(crate) fn finding(&self, finding: &Finding) -> String {
+        let mut page = self.page();
+        page.headline(Style::ERROR, "ERROR", &wording::title(finding));
+        if let Some(event) = wording::event(finding) {
+            page.line(Style::EVENT, &event);
+        }
+        page.stack_with_source(&finding.stack);
+        for note in wording::notes(finding) {
+            page.line(Style::CONTEXT, &note);
+        }
+        if let Some(object) = &finding.object {
+            page.object(wording::place(finding, object), object);
+        }
+        if let Some(launch) = wording::launch(finding) {
+            page.line(Style::CONTEXT, &launch);
+            page.stack(&finding.launched);
+        }
+        page.text
+    }
+
+    pub(crate) fn summary(&self, summary: &Summary) -> String {
+        let mut page = self.page();
+        for warning in wording::coverage_warnings(summary) {
+            page.headline(Style::WARNING, "WARNING", &warning);
+        }
+        page.headline(Style::BOLD, "SUMMARY", &wording::summary(summary));
+        page.text
+    }
+
+    pub(crate) fn warning(&self, message: &str) -> String {
+        self.message(Style::WARNING, "WARNING", message)
+    }
+
+    /// `ERROR` is kept for bugs in the user's program.
+    pub(crate) fn error(&self, message: &str) -> String {
+        self.message(Style::ERROR, "FAILURE", message)
+    }
+
+    fn message(&self, style: Style, label: &str, message: &str) -> String {
+        let mut page = self.page();
+        let mut lines = message.lines();
+        page.headline(style, label, lines.next().unwrap_or_default());
+        lines.for_each(|line| page.line(Style::PLAIN, &format!("    {line}")));
+        page.text
+    }
+
+    fn page(&self) -> Page<'_> {
+        Page {
+            renderer: self,
+            text: String::new(),
+        }
+    }
+}
+
+/// Collects a whole report, so that it goes out in one write.
+struct Page<'a> {
+    renderer: &'a Renderer,
+    text: String,
+}
+
+impl Page<'_> {
+    fn line(&mut self, style: Style, text: &str) {
+        let text = escape(text);
+        self.text += &match style.0.filter(|_| self.renderer.color) {
+            Some(parameters) => format!("\x1b[{parameters}m{text}\x1b[0m\n"),
+            None => text + "\n",
+        };
+    }
+
+    fn headline(&mut self, style: Style, label: &str, text: &str) {
+        self.line(
+            style,
+            &format!("=={}== {label}: hipsan: {text}", std::process::id()),
+        );
+    }
+
+    fn object(&mut self, place: String, object: &Object) {
+        let history = [
+            ("declared", object.declared.as_slice()),
+            ("allocated", &object.allocated),
+            ("freed", &object.freed),
+        ];
+        let mut place = Some(place);
+        for (verb, stack) in history.into_iter().filter(|(_, stack)| !stack.is_empty()) {
+            let lead = match place.take() {
+                Some(place) => format!("{place}, {verb} at"),
+                None => format!("and {verb} at"),
+            };
+            if verb == "declared" {
+                let location = stack.iter().map(|frame| self.location(frame));
+                self.line(
+                    Style::CONTEXT,
+                    &format!("{lead} {}", location.collect::<String>()),
+                );
+            } else {
+                self.line(Style::CONTEXT, &lead);
+                self.stack(stack);
+            }
+        }
+        if let Some(place) = place {
+            self.line(Style::CONTEXT, &place);
+        }
+    }
+
+    fn stack(&mut self, stack: &[Frame]) {
+        for (depth, frame) in stack.iter().enumerate() {
+            self.frame(depth, frame);
+        }
+    }
+
+    fn stack_with_source(&mut self, stack: &[Frame]) {
+        let user_frame = first_user_frame(stack);
+        for (depth, frame) in stack.iter().enumerate() {
+            self.frame(depth, frame);
+            if user_frame == Some(depth)
+                && let Some(excerpt) = Excerpt::of(frame)
+            {
+                self.line(Style::PLAIN, &excerpt.source);
+                if let Some(caret) = &excerpt.caret {
+                    self.line(Style::ERROR, caret);
+                }
+            }
+        }
+    }
+
+    fn frame(&mut self, depth: usize, frame: &Frame) {
+        let function = frame.function.as_deref().unwrap_or("??");
+        let line = format!("    #{depth} {function} {}", self.location(frame));
+        self.line(Style::PLAIN, line.trim_end());
+    }
+
+    fn location(&self, frame: &Frame) -> String {
+        let Some(file) = &frame.file else {
+            return match (&frame.module, frame.offset) {
+                (Some(module), Some(offset)) => format!("({module}+{offset:#x})"),
+                (Some(module), None) => format!("({module})"),
+                (None, Some(offset)) => format!("(+{offset:#x})"),
+                (None, None) => String::new(),
+            };
+        };
+        let file = Path::new(file);
+        let working_dir = self
+            .renderer
+            .working_dir
+            .as_deref()
+            .filter(|dir| dir.parent().is_some());
+        let relative = working_dir.and_then(|dir| file.strip_prefix(dir).ok());
+        let file = relative.unwrap_or(file).display();
+        match (frame.line, frame.column) {
+            (Some(line), Some(column)) => format!("{file}:{line}:{column}"),
+            (Some(line), None) => format!("{file}:{line}"),
+            (None, _) => file.to_string(),
+        }
+    }
+}
+
+/// Spells out characters that would steer the terminal or reorder the text.
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}

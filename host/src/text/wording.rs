@@ -1,0 +1,226 @@
+//! The sentences of a report.
+
+use crate::{AccessKind, Finding, Kind, Object, Space, Summary};
+
+/// More names than this are left to the JSON summary.
+const MAX_NAMED_KERNELS: usize = 5;
+
+pub(super) fn title(finding: &Finding) -> String {
+    match &finding.kernel {
+        Some(kernel) => format!("{} in {kernel}", finding.kind),
+        None => finding.kind.to_string(),
+    }
+}
+
+/// What happened, and who did it.
+pub(super) fn event(finding: &Finding) -> Option<String> {
+    let what = match (finding.access, finding.kind) {
+        (Some(access), _) => {
+            let verb = match access.kind {
+                AccessKind::Read => "READ",
+                AccessKind::Write => "WRITE",
+                AccessKind::Atomic => "ATOMIC",
+            };
+            format!("{verb} of size {} at {:#x}", access.size, access.address)
+        }
+        (None, Kind::DoubleFree) => "FREE of memory that is already free".into(),
+        (None, Kind::BadFree) => {
+            "FREE of a pointer that the matching allocator did not return".into()
+        }
+        (None, Kind::Trap) => "TRAP executed".into(),
+        (None, Kind::AssertionFailure) => match &finding.message {
+            Some(expression) => format!("ASSERTION `{expression}` failed"),
+            None => "ASSERTION failed".into(),
+        },
+        (None, Kind::Leak) => "LEAK of memory that was never freed".into(),
+        (None, Kind::BarrierDivergence) => {
+            "BARRIER that only part of the block reaches, entered".into()
+        }
+        (None, Kind::OutOfMemory) => "FAILED ALLOCATION of the block's shared memory".into(),
+        (None, _) if finding.thread.is_some() || finding.block.is_some() => "ACCESS".into(),
+        (None, _) => return None,
+    };
+    Some(
+        match (finding.thread.map(triple), finding.block.map(triple)) {
+            (Some(thread), Some(block)) => format!("{what} by thread {thread} of block {block}"),
+            (Some(thread), None) => format!("{what} by thread {thread}"),
+            (None, Some(block)) => format!("{what} by block {block}"),
+            (None, None) => what,
+        },
+    )
+}
+
+/// The finding's own message, and an explanation for the kinds that have no object to describe.
+pub(super) fn notes(finding: &Finding) -> Vec<String> {
+    let address = finding.access.map(|access| access.address);
+    let explanation = match (finding.kind, address) {
+        (Kind::NullDereference, Some(0)) => Some("The pointer is null".into()),
+        (Kind::NullDereference, Some(address)) => Some(format!("{address:#x} is an offset from a null pointer")),
+        (Kind::WildAccess, Some(address)) => Some(format!(
+            "{address:#x} is in no memory that the device can reach: is it a host pointer, or uninitialised?"
+        )),
+        (Kind::MisalignedAccess, Some(address @ 1..)) => Some(format!(
+            "{address:#x} is aligned to only {}, less than this access needs",
+            bytes(1 << address.trailing_zeros())
+        )),
+        (Kind::StackUseAfterReturn, Some(address)) if finding.object.is_none() => {
+            Some(format!("{address:#x} is in the frame of a function that has returned"))
+        }
+        (Kind::OutOfMemory, _) => Some(
+            "-fhipsan-lds=heap takes shared memory from the device heap: raise hipLimitMallocHeapSize".into(),
+        ),
+        _ => None,
+    };
+    let is_in_event = finding.kind == Kind::AssertionFailure && finding.access.is_none();
+    let message = finding.message.clone().filter(|_| !is_in_event);
+    message.into_iter().chain(explanation).collect()
+}
+
+/// Where the bad address lies in relation to its object.
+pub(super) fn place(finding: &Finding, object: &Object) -> String {
+    let noun = noun(finding.kind, object);
+    let subject = match (finding.access, finding.kind) {
+        (_, Kind::Leak) => return format!("The memory is {noun}"),
+        (Some(access), _) => format!("{:#x}", access.address),
+        (None, _) => "The pointer".into(),
+    };
+    let Ok(offset) = u64::try_from(object.offset) else {
+        return format!(
+            "{subject} is {} before {noun}",
+            bytes(object.offset.unsigned_abs())
+        );
+    };
+    if offset == 0 && finding.access.is_none() {
+        return format!("{subject} is the start of {noun}");
+    }
+    if offset >= object.size {
+        return format!("{subject} is {} after {noun}", bytes(offset - object.size));
+    }
+    let inside = format!("{subject} is {} inside", bytes(offset));
+    let size = finding.access.map_or(0, |access| access.size);
+    match size.saturating_sub(object.size - offset) {
+        0 => format!("{inside} {noun}"),
+        excess => format!(
+            "{inside}, and the access ends {} after, {noun}",
+            bytes(excess)
+        ),
+    }
+}
+
+fn noun(kind: Kind, object: &Object) -> String {
+    let size = object.size;
+    let what = match (object.space, &object.name) {
+        (Space::Device, _) => "device allocation",
+        (Space::Pinned, _) => "pinned host allocation",
+        (Space::Managed, _) => "managed allocation",
+        (Space::DeviceHeap, _) => "device heap block",
+        (Space::Global, _) => "global variable",
+        (Space::Shared, Some(_)) => "shared variable",
+        (Space::Shared, None) => "region of shared memory",
+        (Space::Stack, _) => "local variable",
+    };
+    let state = match kind {
+        Kind::StackUseAfterScope => " whose scope has ended",
+        Kind::StackUseAfterReturn => " of a function that has returned",
+        _ => "",
+    };
+    match &object.name {
+        Some(name) => format!("the {size}-byte {what} '{name}'{state}"),
+        None => format!("{} {size}-byte {what}{state}", indefinite_article(size)),
+    }
+}
+
+/// "an" before numbers that are spoken starting with eight, eleven or eighteen.
+fn indefinite_article(mut number: u64) -> &'static str {
+    while number >= 1000 {
+        number /= 1000;
+    }
+    match number {
+        8 | 11 | 18 | 80..=89 | 800..=899 => "an",
+        _ => "a",
+    }
+}
+
+pub(super) fn launch(finding: &Finding) -> Option<String> {
+    let shape = finding.launch.map(|shape| {
+        format!(
+            " with <<<{}, {}>>>",
+            triple(shape.grid),
+            triple(shape.block)
+        )
+    });
+    let at = if finding.launched.is_empty() {
+        ""
+    } else {
+        " at"
+    };
+    (shape.is_some() || !at.is_empty())
+        .then(|| format!("The kernel was launched{}{at}", shape.unwrap_or_default()))
+}
+
+/// What the run may have missed.
+pub(super) fn coverage_warnings(summary: &Summary) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if summary.launches.checked == 0 && summary.launches.unchecked > 0 {
+        warnings.push(
+            "NO KERNEL WAS CHECKED, so this run says nothing about them. Build the program with `hipsan cc`".into(),
+        );
+    }
+    let kernels = &summary.unchecked_kernels;
+    if !kernels.is_empty() {
+        let (named, rest) = kernels.split_at(kernels.len().min(MAX_NAMED_KERNELS));
+        let more = if rest.is_empty() {
+            String::new()
+        } else {
+            format!("; and {} more", rest.len())
+        };
+        warnings.push(format!("ran unchecked: {}{more}", named.join("; ")));
+    }
+    if summary.lost > 0 {
+        warnings.push(format!(
+            "{} did not fit the findings buffer; fix those above and run again",
+            counted(summary.lost, "more error", "more errors")
+        ));
+    }
+    warnings
+}
+
+pub(super) fn summary(summary: &Summary) -> String {
+    let findings = summary.findings as u64;
+    let occurrences = summary
+        .counts
+        .iter()
+        .fold(0u64, |sum, &count| sum.saturating_add(count));
+    let mut text = match findings {
+        0 => "no findings".into(),
+        _ => counted(findings, "finding", "findings"),
+    };
+    if occurrences > findings {
+        text += &format!(" ({occurrences} times)");
+    }
+    let checked = counted(summary.launches.checked, "launch", "launches");
+    text += &format!(
+        "; {checked} checked, {} unchecked",
+        summary.launches.unchecked
+    );
+    let device: Vec<&str> = [&*summary.device, &*summary.arch]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    if !device.is_empty() {
+        text += &format!("; {}", device.join(", "));
+    }
+    text
+}
+
+fn triple([x, y, z]: [u32; 3]) -> String {
+    format!("({x},{y},{z})")
+}
+
+fn bytes(count: u64) -> String {
+    counted(count, "byte", "bytes")
+}
+
+fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
