@@ -1,2 +1,5 @@
-//! A sanitizer for HIP kernels.
-fn main() {}
+//! The `hipsan` command.
+
+fn main() -> std::process::ExitCode {
+    hipsan::main()
+}

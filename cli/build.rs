@@ -1,0 +1,67 @@
+//! Embeds hipsan's shared libraries in the executable, unless this is a build in a checkout.
+//!
+//! `cargo install` copies nothing but the executable, and stable Cargo cannot depend on another
+//! package's `cdylib`, so the libraries are built here by a second Cargo.
+
+use std::env;
+use std::error::Error;
+use std::fmt::Write;
+use std::fs;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const SWITCH: &str = "HIPSAN_EMBED_LIBRARIES";
+
+/// Each package, with the file that it builds.
+const LIBRARIES: [(&str, &str); 3] = [
+    ("hipsan-compiler", "libhipsan_plugin.so"),
+    ("hipsan-runtime", "libhipsan_runtime.so"),
+    ("hipsan-hsa", "libhipsan_hsa.so"),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed={SWITCH}");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let libraries = match env::var(SWITCH).as_deref() {
+        Ok("0") => Vec::new(),
+        _ => build_libraries(&out.join("target"))?,
+    };
+
+    let mut hasher = DefaultHasher::new();
+    let mut entries = String::new();
+    for (name, path) in libraries {
+        hasher.write(&fs::read(&path)?);
+        write!(entries, "({name:?}, include_bytes!({path:?})),")?;
+    }
+    let hash = hasher.finish();
+    let source = format!(
+        "static EMBEDDED: &[(&str, &[u8])] = &[{entries}];\n\
+         const EMBEDDED_HASH: &str = \"{hash:016x}\";\n"
+    );
+    Ok(fs::write(out.join("embedded.rs"), source)?)
+}
+
+fn build_libraries(target: &Path) -> Result<Vec<(&'static str, PathBuf)>, Box<dyn Error>> {
+    for folder in [
+        "abi",
+        "compiler",
+        "device-lib",
+        "emulator",
+        "host",
+        "runtime",
+    ] {
+        println!("cargo::rerun-if-changed=../{folder}");
+    }
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--release", "--locked", "--target-dir"])
+        .arg(target)
+        .args(LIBRARIES.iter().flat_map(|&(package, _)| ["-p", package]))
+        .env("CARGO_INCREMENTAL", "0")
+        .status()?;
+    if !status.success() {
+        return Err("hipsan's libraries did not build; they need LLVM 22 and its headers".into());
+    }
+    let built = target.join("release");
+    Ok(LIBRARIES.map(|(_, file)| (file, built.join(file))).into())
+}

@@ -1,0 +1,57 @@
+//! GPU architecture names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Error, Result, bail};
+
+/// The architectures that the emulator can present. The first is the default.
+pub(crate) const EMULATED: &[&str] = &["gfx942"];
+
+/// A processor with optional target features, as in `gfx942:xnack-`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Arch(String);
+
+impl Arch {
+    /// What to build for and emulate when nothing says otherwise.
+    pub(crate) fn fallback() -> Self {
+        Self(EMULATED[0].to_owned())
+    }
+
+    /// The name without target features.
+    pub(crate) fn processor(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(name, _)| name)
+    }
+
+    pub(crate) fn is_emulated(&self) -> bool {
+        EMULATED.contains(&self.processor())
+    }
+
+    /// RDNA (gfx10 and later) runs waves of 32 lanes, GCN and CDNA of 64.
+    pub(crate) fn wavefront_size(&self) -> u32 {
+        if self.0.starts_with("gfx1") { 32 } else { 64 }
+    }
+}
+
+impl FromStr for Arch {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        if !name.starts_with("gfx") {
+            bail!("unknown architecture `{name}`; give a name such as gfx942");
+        }
+        Ok(Self(name.to_owned()))
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The names, separated by commas.
+pub(crate) fn list(archs: &[Arch]) -> String {
+    let names: Vec<_> = archs.iter().map(Arch::to_string).collect();
+    names.join(", ")
+}

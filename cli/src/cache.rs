@@ -1,0 +1,92 @@
+//! The user's cache folder, whose entries are either complete or treated as absent.
+
+use std::env;
+use std::fs::{self, File, TryLockError};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// Written last. Entries are filled in place, since conda packages record their own path.
+const COMPLETE: &str = ".complete";
+
+/// One folder in the cache. Its name must change whenever its contents should.
+pub(crate) struct Entry {
+    path: PathBuf,
+}
+
+impl Entry {
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        Ok(Self {
+            path: root()?.join(name),
+        })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.path.join(COMPLETE).exists()
+    }
+
+    /// Unless the entry is complete, removes what there is of it and has `fill` create the folder.
+    pub(crate) fn ensure(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        if self.is_complete() {
+            return Ok(());
+        }
+        let _lock = self.lock().with_context(|| {
+            let path = self.path.display();
+            format!("cannot create {path} (set HIPSAN_CACHE to a writable folder)")
+        })?;
+        if self.is_complete() {
+            return Ok(());
+        }
+        if self.path.exists() {
+            fs::remove_dir_all(&self.path)
+                .with_context(|| format!("cannot remove {}", self.path.display()))?;
+        }
+        fill(&self.path)?;
+        fs::write(self.path.join(COMPLETE), "")
+            .with_context(|| format!("cannot write in {}", self.path.display()))
+    }
+
+    /// Makes the next `ensure` start afresh.
+    pub(crate) fn invalidate(&self) -> Result<()> {
+        if self.is_complete() {
+            fs::remove_file(self.path.join(COMPLETE))
+                .with_context(|| format!("cannot write in {}", self.path.display()))?;
+        }
+        Ok(())
+    }
+
+    fn lock(&self) -> Result<File> {
+        if let Some(parent) = self.path.parent() {
+            fs::create_dir_all(parent)?;
+        }
+        let file = File::create(self.path.with_added_extension("lock"))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                eprintln!(
+                    "hipsan: waiting for another hipsan to fill {}",
+                    self.path.display()
+                );
+                file.lock()?;
+            }
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
+        Ok(file)
+    }
+}
+
+/// The folder that an environment variable names, unless it is unset or empty.
+pub(crate) fn folder_from_env(variable: &str) -> Option<PathBuf> {
+    path::absolute(env::var_os(variable)?).ok()
+}
+
+fn root() -> Result<PathBuf> {
+    folder_from_env("HIPSAN_CACHE")
+        .or_else(|| Some(folder_from_env("XDG_CACHE_HOME")?.join("hipsan")))
+        .or_else(|| Some(env::home_dir()?.join(".cache/hipsan")))
+        .context("there is no home folder; set HIPSAN_CACHE to a writable folder")
+}

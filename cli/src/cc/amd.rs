@@ -1,0 +1,48 @@
+//! The flags that hipcc would give clang to build for AMD GPUs.
+
+use std::path::Path;
+
+use super::invocation::Invocation;
+use super::request::Request;
+use crate::process::joined;
+use crate::sdk::Rocm;
+
+pub(super) fn add(clang: &mut Invocation, request: &Request, rocm: &Rocm) {
+    clang.add([
+        joined("--rocm-path=", &rocm.root),
+        joined("--rocm-device-lib-path=", &rocm.bitcode),
+    ]);
+    // Left alone, clang would prefer a HIP in /usr/include. That folder itself must stay last.
+    if rocm.include() != Path::new("/usr/include") {
+        clang.add(["-isystem".into(), rocm.include()]);
+    }
+    // For sources that use the runtime API without being compiled as HIP.
+    clang.add(["-D__HIP_PLATFORM_AMD__=1"]);
+    define_wavefront_size(clang, request);
+    if request.links() {
+        clang.add(["--hip-link", "-no-hip-rt"]);
+    }
+    // HIP 6.3 cannot read the format that clang 22 writes by default.
+    if request.has_flag_starting_with("--offload-compress") {
+        clang
+            .env
+            .push(("COMPRESSED_BUNDLE_FORMAT_VERSION", "2".into()));
+    }
+}
+
+/// Headers before HIP 7 need macros that clang 22 no longer defines.
+fn define_wavefront_size(clang: &mut Invocation, request: &Request) {
+    if request.has_flag_starting_with("-D__AMDGCN_WAVEFRONT_SIZE") {
+        return;
+    }
+    let forced = request
+        .has_flag_starting_with("-mwavefrontsize64")
+        .then_some(64);
+    for name in ["__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"] {
+        clang.add(["-Xarch_host".into(), format!("-D{name}=64")]);
+        for arch in &request.archs {
+            let size = forced.unwrap_or(arch.wavefront_size());
+            clang.add([format!("-Xarch_{arch}"), format!("-D{name}={size}")]);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a checked build adds to a plain one.
+
+use std::path::Path;
+
+use super::invocation::Invocation;
+use super::request::Request;
+use crate::passes;
+use crate::process::joined;
+
+/// The flags that only the device's compilation gets. Each must be a single argument.
+fn device_flags() -> &'static [&'static str] {
+    &[
+        // Reports name stack variables.
+        "-fno-discard-value-names",
+        // An access merged from two branches has no source line.
+        "-mllvm=-simplifycfg-sink-common=false",
+        "-mllvm=-simplifycfg-hoist-common=false",
+        // Without ASan these attributes leave no trace in IR, so turn them into ones that do.
+        "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
+        "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
+        // These must stay single words, or `__has_attribute(no_sanitize_address)` does not parse.
+        "-Dno_sanitize_address=disable_sanitizer_instrumentation",
+        "-D__no_sanitize_address__=disable_sanitizer_instrumentation",
+        // Neither replacement has a `gnu::` spelling. The host's compilation still warns of typos.
+        "-Wno-unknown-attributes",
+    ]
+}
+
+pub(super) fn add(clang: &mut Invocation, request: &Request, plugin: &Path) {
+    clang.for_device(joined("-fpass-plugin=", plugin));
+    for flag in device_flags() {
+        clang.for_device(flag);
+    }
+    // Lifetime markers at -O0. The driver cannot send `-Xclang` to the device alone.
+    clang.add(["-Xclang", "-fsanitize-address-use-after-scope"]);
+    // A tail call to hipMalloc would take the caller's frame out of the allocation's stack.
+    clang.add(["-Xarch_host", "-fno-optimize-sibling-calls"]);
+    if !request.has_full_debug_info {
+        clang.add(["-g"]);
+    }
+    if request.relocatable_device_code {
+        clang.add([
+            "-Xoffload-linker".into(),
+            joined("--load-pass-plugin=", plugin),
+        ]);
+        // A padded global and the alias that stands for it must stay in one partition.
+        clang.add(["-flto-partitions=1"]);
+    }
+    clang
+        .env
+        .push(("HIPSAN_PASSES", passes::join(&request.passes, ",")));
+    clang
+        .env
+        .push(("HIPSAN_LDS", passes::join(&[request.lds], "")));
+}

@@ -1,0 +1,99 @@
+//! A clang command line under construction: the user's arguments, with ours before and after.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result};
+
+use super::request::{Arg, Language, Request};
+use super::response_file;
+use crate::process::joined;
+
+/// Longer command lines go through a response file, well before the kernel's limit.
+const MAX_COMMAND_BYTES: usize = 64 * 1024;
+
+#[derive(Default)]
+pub(super) struct Invocation {
+    /// Linked ahead of the user's libraries.
+    libraries: Vec<OsString>,
+    user: Vec<OsString>,
+    /// After the user's arguments, so that their search paths come first and our `-g` last.
+    added: Vec<OsString>,
+    pub(super) env: Vec<(&'static str, String)>,
+}
+
+impl Invocation {
+    /// Starts from the user's arguments, with `gpu_language` for the sources that may hold kernels.
+    pub(super) fn new(request: &Request, gpu_language: &str) -> Self {
+        let mut user = Vec::new();
+        for arg in &request.args {
+            match arg {
+                Arg::Flag(flag) => user.push(flag.clone()),
+                Arg::Input(path, language) => {
+                    let language = match language {
+                        Language::Gpu => gpu_language,
+                        Language::Named(name) => name,
+                    };
+                    user.extend([format!("-x{language}").into(), path.clone()]);
+                }
+            }
+        }
+        Self {
+            user,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add(&mut self, args: impl IntoIterator<Item = impl Into<OsString>>) {
+        self.added.extend(args.into_iter().map(Into::into));
+    }
+
+    pub(super) fn for_device(&mut self, flag: impl Into<OsString>) {
+        self.add(["-Xarch_device".into(), flag.into()]);
+    }
+
+    /// Links a shared library, in the order of these calls, and has the program find it there.
+    pub(super) fn link(&mut self, library: &Path) {
+        let (Some(folder), Some(name)) = (library.parent(), library.file_name()) else {
+            return;
+        };
+        // Our runtime defines the vendor's symbols, which makes the vendor's library look unneeded.
+        self.libraries.extend([
+            "-Wl,--push-state,--no-as-needed,-Bdynamic".into(),
+            joined("-l:", name),
+            "-Wl,--pop-state".into(),
+        ]);
+        self.add([
+            joined("-L", folder),
+            "-Xlinker".into(),
+            joined("-rpath=", folder),
+        ]);
+    }
+
+    pub(super) fn arguments(&self) -> Vec<OsString> {
+        let mut all = [self.libraries.as_slice(), &self.user].concat();
+        // A compile step ignores our linker flags and a link step the rest; -Werror must not mind.
+        all.push("--start-no-unused-arguments".into());
+        all.extend_from_slice(&self.added);
+        all.push("--end-no-unused-arguments".into());
+        all
+    }
+
+    pub(super) fn run(self, clang: &Path) -> Result<ExitStatus> {
+        let arguments = self.arguments();
+        let bytes: usize = arguments.iter().map(|argument| argument.len()).sum();
+        let file = (bytes > MAX_COMMAND_BYTES)
+            .then(|| response_file::write(&arguments))
+            .transpose()?;
+        let mut command = Command::new(clang);
+        match &file {
+            Some(file) => command.arg(joined("@", file.path())),
+            None => command.args(arguments),
+        };
+        command
+            .envs(self.env)
+            .status()
+            .with_context(|| format!("cannot run {}", clang.display()))
+    }
+}

@@ -1,0 +1,83 @@
+//! `hipsan doctor`: says what was found and what is missing.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::libraries::Library;
+use crate::llvm::Llvm;
+use crate::sdk::Rocm;
+use crate::{arch, gpu};
+
+pub(crate) fn run() -> ExitCode {
+    let mut report = Report::default();
+    match Llvm::find() {
+        Ok(llvm) => {
+            report.required("clang 22", llvm.clang());
+            report.required("opt", llvm.opt());
+            report.required("libLLVM", llvm.library());
+        }
+        Err(error) => report.required("clang 22", Err(error)),
+    }
+    match Rocm::find() {
+        Ok(rocm) => {
+            report.required("HIP headers", Ok(rocm.include()));
+            report.required("HIP runtime", Ok(rocm.runtime()));
+            report.required("device libraries", Ok(rocm.bitcode));
+        }
+        Err(error) => report.required("HIP SDK", Err(error)),
+    }
+    report.required("compiler plugin", Library::Plugin.find());
+    report.required("hipsan runtime", Library::Runtime.find());
+    report.required("emulator", Library::Emulator.find());
+    amd_gpu();
+
+    if report.incomplete {
+        ExitCode::from(crate::FAILURE)
+    } else {
+        ExitCode::SUCCESS
+    }
+}
+
+#[derive(Default)]
+struct Report {
+    incomplete: bool,
+}
+
+impl Report {
+    fn required(&mut self, what: &str, found: Result<PathBuf>) {
+        match found {
+            Ok(path) => line("ok", what, path.display()),
+            Err(error) => {
+                self.incomplete = true;
+                line("MISSING", what, format_args!("{error:#}"));
+            }
+        }
+    }
+}
+
+fn amd_gpu() {
+    let archs = arch::list(&gpu::amd_architectures());
+    if gpu::amd_is_usable() {
+        line("ok", "AMD GPU", archs);
+    } else if archs.is_empty() {
+        let emulated = arch::EMULATED.join(", ");
+        line(
+            "none",
+            "AMD GPU",
+            format_args!("programs run on the emulator ({emulated})"),
+        );
+    } else {
+        let advice = "/dev/kfd cannot be opened; join its group, or pass it to the container";
+        line(
+            "none",
+            "AMD GPU",
+            format_args!("{archs} is there, but {advice}"),
+        );
+    }
+}
+
+fn line(state: &str, what: &str, detail: impl std::fmt::Display) {
+    println!("{state:<8} {what:<17} {detail}");
+}

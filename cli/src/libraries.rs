@@ -1,0 +1,59 @@
+//! Finds hipsan's own shared libraries: embedded in an installed executable, else beside it.
+
+use std::env;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cache;
+
+include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Library {
+    /// The passes, for clang, lld and opt.
+    Plugin,
+    /// What runs inside a checked process.
+    Runtime,
+    /// The HSA runtime with the emulated GPU behind it.
+    Emulator,
+}
+
+impl Library {
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Plugin => "libhipsan_plugin.so",
+            Self::Runtime => "libhipsan_runtime.so",
+            Self::Emulator => "libhipsan_hsa.so",
+        }
+    }
+
+    pub(crate) fn find(self) -> Result<PathBuf> {
+        let path = folder()?.join(self.file_name());
+        ensure!(
+            path.is_file(),
+            "{} is missing; run `./x build` in hipsan's checkout, or install hipsan again with \
+             `cargo install --git`",
+            path.display()
+        );
+        Ok(path)
+    }
+}
+
+fn folder() -> Result<PathBuf> {
+    if EMBEDDED.is_empty() {
+        let mut path = env::current_exe().context("cannot find hipsan's own executable")?;
+        path.pop();
+        return Ok(path);
+    }
+    let entry = cache::Entry::named(&format!("libraries-{EMBEDDED_HASH}"))?;
+    entry.ensure(|folder| {
+        fs::create_dir(folder)?;
+        EMBEDDED
+            .iter()
+            .try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))
+            .with_context(|| format!("cannot unpack hipsan's libraries in {}", folder.display()))
+    })?;
+    Ok(entry.path().to_owned())
+}

@@ -1,0 +1,180 @@
+//! `hipsan run`: runs a program and its children with the runtime loaded, and sums up the outcome.
+
+mod child;
+mod device;
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::symlink;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result, bail, ensure};
+use hipsan_host::{Options, Outcome, outcome};
+
+use self::device::{Choice, Code, Device, Machine};
+use crate::arch::Arch;
+use crate::libraries::Library;
+use crate::llvm::Llvm;
+use crate::{cc, process};
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub(crate) struct Args {
+    /// What runs the kernels
+    #[arg(long, value_enum, default_value_t = Choice::Auto)]
+    device: Choice,
+    /// The architecture to emulate or build for [default: the program's own]
+    #[arg(long)]
+    arch: Option<Arch>,
+    #[command(flatten)]
+    options: Options,
+    /// A program, or a source file to build first, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// The flags in `HIPSAN_OPTIONS`. They go before the command line's, which override them.
+pub(crate) fn flags_from_env() -> Result<Vec<OsString>> {
+    Options::from_env()?;
+    let flags = shlex::split(&env::var(Options::VARIABLE).unwrap_or_default());
+    Ok(flags.into_iter().flatten().map(OsString::from).collect())
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (name, program_args) = args
+        .command
+        .split_first()
+        .context("name a program to run")?;
+    let name = Path::new(name);
+    let run_dir = tempfile::Builder::new().prefix("hipsan-").tempdir();
+    let run_dir = run_dir.context("cannot create a temporary folder; check TMPDIR")?;
+    let machine = Machine::detect();
+
+    let program = if cc::is_gpu_source(name) {
+        let program = run_dir.path().join("program");
+        let status = build(name, &program, &args, &machine)?;
+        if !status.success() {
+            return Ok(process::exit_code(status));
+        }
+        program
+    } else {
+        find_program(name)?
+    };
+    let device = machine.choose(args.device, args.arch.as_ref(), &Code::of(&program))?;
+
+    let mut command = Command::new(&program);
+    command.arg0(name).args(program_args);
+    set_environment(&mut command, &device, &args.options, run_dir.path())?;
+    if let Some(json) = &args.options.json {
+        // Emptied once, here; the processes append.
+        File::create(json).with_context(|| format!("cannot write {}", json.display()))?;
+    }
+    let status =
+        child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
+    Ok(conclude(
+        name,
+        status,
+        outcome::collect(run_dir.path()),
+        &args.options,
+    ))
+}
+
+fn build(source: &Path, program: &Path, args: &Args, machine: &Machine) -> Result<ExitStatus> {
+    ensure!(
+        source.is_file(),
+        "cannot find the source file {}",
+        source.display()
+    );
+    let arch = match machine.choose(args.device, args.arch.as_ref(), &Code::default())? {
+        Device::Emulator(arch) => Some(arch),
+        Device::AmdGpu => args.arch.clone(),
+    };
+    let mut flags = vec![source.into(), "-o".into(), program.into()];
+    flags.extend(arch.map(|arch| format!("--offload-arch={arch}").into()));
+    cc::compile(flags)
+}
+
+fn find_program(name: &Path) -> Result<PathBuf> {
+    if let Some(program) = process::which(name) {
+        return Ok(program);
+    }
+    let shown = name.display();
+    if process::which(&Path::new(".").join(name)).is_some() {
+        bail!(
+            "cannot find the program {shown} on PATH; write ./{shown} for the one in this folder"
+        );
+    }
+    ensure!(
+        !name.exists(),
+        "{shown} is neither an executable nor a HIP source file"
+    );
+    bail!("cannot find the program {shown}; check the name, or build it with `hipsan cc`")
+}
+
+fn set_environment(
+    command: &mut Command,
+    device: &Device,
+    options: &Options,
+    run_dir: &Path,
+) -> Result<()> {
+    // The runtime hooks HSA calls, so it must come before whatever implements them.
+    let mut libraries = vec![Library::Runtime.find()?];
+    match device {
+        Device::AmdGpu => command.env("HIPSAN_DEVICE", "gpu"),
+        Device::Emulator(arch) => {
+            libraries.push(Library::Emulator.find()?);
+            command
+                .env("HIPSAN_DEVICE", "emulator")
+                .env("HIPSAN_EMULATOR_ARCH", arch.processor())
+                .env("HIPSAN_LIBLLVM", Llvm::find()?.library()?)
+        }
+    };
+    command
+        .env("LD_PRELOAD", preload_list(&libraries, run_dir)?)
+        .env(Options::VARIABLE, options.to_env_string())
+        .env(outcome::RUN_DIR_VARIABLE, run_dir);
+    Ok(())
+}
+
+/// Our libraries, then the user's own.
+fn preload_list(libraries: &[PathBuf], run_dir: &Path) -> Result<OsString> {
+    let mut list = Vec::new();
+    for (index, library) in libraries.iter().enumerate() {
+        // The loader splits the list at spaces and colons, and knows no quoting.
+        if library.to_string_lossy().contains([' ', ':']) {
+            let link = run_dir.join(format!("preload-{index}.so"));
+            symlink(library, &link).with_context(|| format!("cannot create {}", link.display()))?;
+            list.push(link.into_os_string());
+        } else {
+            list.push(library.into());
+        }
+    }
+    list.extend(env::var_os("LD_PRELOAD").filter(|own| !own.is_empty()));
+    Ok(list.join(":".as_ref()))
+}
+
+fn conclude(
+    name: &Path,
+    status: ExitStatus,
+    outcome: Option<Outcome>,
+    options: &Options,
+) -> ExitCode {
+    let name = name.display();
+    if status
+        .signal()
+        .is_some_and(|signal| ![libc::SIGINT, libc::SIGPIPE].contains(&signal))
+    {
+        eprintln!("hipsan: {name} was ended by {status}");
+    } else if outcome.is_none() {
+        eprintln!("hipsan: warning: nothing was checked: {name} and its children used no GPU");
+    }
+    match outcome {
+        Some(Outcome::Failure) => ExitCode::from(crate::FAILURE),
+        // A status of 0 for findings must not hide the program's own failure.
+        Some(Outcome::Finding) if options.error_exitcode != 0 => options.error_exitcode.into(),
+        _ => process::exit_code(status),
+    }
+}

@@ -1,0 +1,145 @@
+//! Downloads packages of another Debian release and unpacks them, without root and without
+//! touching the system's apt state.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::process::{capture, joined};
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// One release's package list, in a private apt state.
+pub(super) struct Release {
+    state: TempDir,
+}
+
+impl Release {
+    /// Reads the list from the mirror that the system's apt uses.
+    pub(super) fn open(name: &str) -> Result<Self> {
+        let state = tempfile::Builder::new().prefix("hipsan-apt-").tempdir()?;
+        for folder in ["lists/partial", "cache/archives/partial", "empty"] {
+            fs::create_dir_all(state.path().join(folder))?;
+        }
+        fs::write(state.path().join("status"), "")?;
+        let source = format!(
+            "deb [signed-by={KEYRING} target=Packages] {} {name} main\n",
+            mirror()?
+        );
+        fs::write(state.path().join("sources.list"), source)?;
+        let release = Self { state };
+        eprintln!("hipsan: reading the package list of Debian {name}");
+        capture(release.apt("apt-get").args(["update", "--error-on=any"]))?;
+        Ok(release)
+    }
+
+    pub(super) fn version_of(&self, package: &str) -> Result<String> {
+        let record = capture(
+            self.apt("apt-cache")
+                .args(["show", "--no-all-versions", package]),
+        )?;
+        let version = record
+            .lines()
+            .find_map(|line| line.strip_prefix("Version: "));
+        Ok(version
+            .with_context(|| format!("there is no package {package}"))?
+            .to_owned())
+    }
+
+    pub(super) fn unpack(&self, packages: &[&str], into: &Path) -> Result<()> {
+        eprintln!("hipsan: downloading {}", packages.join(" "));
+        let downloads = tempfile::tempdir_in(self.state.path())?;
+        capture(
+            self.apt("apt-get")
+                .arg("download")
+                .args(packages)
+                .current_dir(&downloads),
+        )?;
+        for package in fs::read_dir(&downloads)? {
+            capture(
+                Command::new("dpkg-deb")
+                    .arg("--extract")
+                    .arg(package?.path())
+                    .arg(into),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn apt(&self, tool: &str) -> Command {
+        let mut command = Command::new(tool);
+        for (option, path) in [
+            ("Dir::Etc::SourceList=", "sources.list"),
+            ("Dir::Etc::SourceParts=", "empty"),
+            ("Dir::Etc::Preferences=", "empty/preferences"),
+            ("Dir::Etc::PreferencesParts=", "empty"),
+            ("Dir::State::Lists=", "lists"),
+            ("Dir::State::Status=", "status"),
+            ("Dir::Cache=", "cache"),
+        ] {
+            command
+                .arg("-o")
+                .arg(joined(option, self.state.path().join(path)));
+        }
+        command.env("LC_ALL", "C");
+        command
+    }
+}
+
+fn mirror() -> Result<String> {
+    // Without release information this also works before the first `apt-get update`.
+    let mut apt = Command::new("apt-get");
+    apt.args([
+        "indextargets",
+        "--no-release-info",
+        "--format",
+        "$(REPO_URI) $(RELEASE)",
+    ]);
+    let sources = capture(&mut apt).unwrap_or_default();
+    main_archive(&sources).map(str::to_owned).context(
+        "apt has no Debian mirror here; install ROCm, and set ROCM_PATH if it is not in /opt/rocm",
+    )
+}
+
+/// Picks Debian's own archive from lines of address and suite.
+fn main_archive(sources: &str) -> Option<&str> {
+    const SUITES: [&str; 7] = [
+        "bookworm",
+        "trixie",
+        "forky",
+        "sid",
+        "oldstable",
+        "stable",
+        "testing",
+    ];
+    let sources: Vec<_> = sources
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
+    let mut candidates = sources.iter().filter(|(_, suite)| SUITES.contains(suite));
+    // Other vendors name their suites after Debian's, but have no `-updates` beside them.
+    let with_updates = candidates
+        .clone()
+        .find(|(address, suite)| sources.contains(&(address, &format!("{suite}-updates"))));
+    with_updates
+        .or_else(|| candidates.next())
+        .map(|&(address, _)| address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mirror_is_debians_main_archive() {
+        let sources = "https://vendor.example/linux/debian/ bookworm\n\
+                       http://mirror.example/debian-security/ bookworm-security\n\
+                       http://mirror.example/debian/ bookworm\n\
+                       http://mirror.example/debian/ bookworm-updates\n";
+        assert_eq!(main_archive(sources), Some("http://mirror.example/debian/"));
+        assert_eq!(main_archive("http://mirror.example/ubuntu/ noble\n"), None);
+    }
+}

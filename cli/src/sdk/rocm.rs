@@ -1,0 +1,168 @@
+//! AMD's HIP headers, runtime and device libraries: an installed ROCm, else packages in the cache.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::conda::{self, Dependencies};
+use super::{Piece, debian};
+use crate::arch::Arch;
+use crate::cache;
+
+const HEADER: &str = "include/hip/hip_runtime.h";
+const RUNTIME_LIBRARY: &str = "libamdhip64.so";
+const ISA_LIBRARY_PREFIX: &str = "oclc_isa_version_";
+
+const RUNTIME: Piece = Piece {
+    what: "the HIP runtime",
+    folder: "hip-runtime-6.3.3",
+    witness: "lib/libamdhip64.so",
+    fetch: |into| conda::create(into, &["hip-runtime-amd=6.3.3"], Dependencies::Install),
+};
+
+const DEVICE_LIBRARIES: Piece = Piece {
+    what: "AMD's device libraries",
+    folder: "device-libs-6.4.3",
+    witness: "lib/amdgcn/bitcode/ockl.bc",
+    fetch: |into| conda::create(into, &["rocm-device-libs=6.4.3"], Dependencies::Skip),
+};
+
+const HEADERS: Piece = Piece {
+    what: "the HIP headers",
+    folder: "hip-headers",
+    witness: "usr/include/hip/hip_runtime.h",
+    fetch: fetch_headers,
+};
+
+#[derive(Debug)]
+pub(crate) struct Rocm {
+    /// Holds `include/hip` and the version file that clang reads.
+    pub(crate) root: PathBuf,
+    /// Holds `libamdhip64.so`.
+    pub(crate) lib: PathBuf,
+    /// Holds `ockl.bc` and its siblings.
+    pub(crate) bitcode: PathBuf,
+}
+
+impl Rocm {
+    pub(crate) fn find() -> Result<Self> {
+        if let Some(installed) = Self::installed()? {
+            return Ok(installed);
+        }
+        let find = |piece: Piece| piece.find("hipsan setup");
+        Ok(Self {
+            lib: find(RUNTIME)?.path().join("lib"),
+            bitcode: find(DEVICE_LIBRARIES)?.path().join("lib/amdgcn/bitcode"),
+            root: find(HEADERS)?.path().join("usr"),
+        })
+    }
+
+    /// Fetches what `find` lacks.
+    pub(crate) fn set_up() -> Result<Self> {
+        if Self::installed()?.is_none() {
+            [RUNTIME, DEVICE_LIBRARIES, HEADERS]
+                .iter()
+                .try_for_each(Piece::install)?;
+        }
+        Self::find()
+    }
+
+    /// A ROCm that the user named must be whole. One that merely lies in `/opt` need not be.
+    fn installed() -> Result<Option<Self>> {
+        let Some(root) = cache::folder_from_env("ROCM_PATH") else {
+            return Ok(Self::at(Path::new("/opt/rocm")).ok());
+        };
+        let rocm = Self::at(&root).with_context(|| {
+            let root = root.display();
+            format!("cannot use ROCM_PATH={root} (correct it, or unset it and run `hipsan setup`)")
+        })?;
+        Ok(Some(rocm))
+    }
+
+    fn at(root: &Path) -> Result<Self> {
+        ensure!(root.join(HEADER).is_file(), "it has no {HEADER}");
+        let lib = ["lib", "lib64", "lib/x86_64-linux-gnu"]
+            .map(|folder| root.join(folder))
+            .into_iter()
+            .find(|folder| folder.join(RUNTIME_LIBRARY).is_file())
+            .with_context(|| format!("it has no lib/{RUNTIME_LIBRARY}"))?;
+        // Newer releases keep them in the resource folder of ROCm's own clang.
+        let clangs = fs::read_dir(root.join("lib/llvm/lib/clang"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let bitcode = [root.to_owned(), root.join("lib"), root.join("lib/llvm")]
+            .into_iter()
+            .chain(clangs.map(|version| version.path().join("lib")))
+            .map(|folder| folder.join("amdgcn/bitcode"))
+            .find(|folder| folder.join("ockl.bc").is_file())
+            .context("it has no amdgcn/bitcode/ockl.bc")?;
+        Ok(Self {
+            root: root.to_owned(),
+            lib,
+            bitcode,
+        })
+    }
+
+    pub(crate) fn include(&self) -> PathBuf {
+        self.root.join("include")
+    }
+
+    pub(crate) fn runtime(&self) -> PathBuf {
+        self.lib.join(RUNTIME_LIBRARY)
+    }
+
+    /// Fails unless the device libraries serve `arch`.
+    pub(crate) fn require(&self, arch: &Arch) -> Result<()> {
+        let files = fs::read_dir(&self.bitcode)
+            .with_context(|| format!("cannot read {}", self.bitcode.display()))?;
+        let mut known: Vec<_> = files
+            .filter_map(|file| {
+                let name = file.ok()?.file_name().into_string().ok()?;
+                Some(format!(
+                    "gfx{}",
+                    name.strip_prefix(ISA_LIBRARY_PREFIX)?.strip_suffix(".bc")?
+                ))
+            })
+            .collect();
+        if known.iter().any(|name| name == arch.processor()) {
+            return Ok(());
+        }
+        known.retain(|name| !name.ends_with("generic"));
+        known.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        bail!(
+            "unknown architecture `{arch}`; choose from {}",
+            known.join(", ")
+        )
+    }
+}
+
+/// The HIP runtime in the cache is 6.3, so the headers must be no newer than 6.x. Forky's are
+/// closest but will move on; trixie's are frozen at 5.7.
+fn fetch_headers(into: &Path) -> Result<()> {
+    const HIP: &str = "libamdhip64-dev";
+    let packages = [
+        HIP,
+        "libhsa-runtime-dev",
+        "librocprim-dev",
+        "libhipcub-dev",
+        "librocthrust-dev",
+    ];
+    let from_forky = || {
+        let forky = debian::Release::open("forky")?;
+        let version = forky.version_of(HIP)?;
+        ensure!(
+            version.starts_with("6."),
+            "forky has moved on to HIP {version}"
+        );
+        forky.unpack(&packages, into)
+    };
+    from_forky().or_else(|error| {
+        eprintln!("hipsan: falling back to older headers: {error:#}");
+        if into.exists() {
+            fs::remove_dir_all(into)?;
+        }
+        debian::Release::open("trixie")?.unpack(&packages, into)
+    })
+}

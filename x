@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# The one script: installs what is missing, builds hipsan, and runs it, its tests or its lints.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+hipsan=${CARGO_TARGET_DIR:-target}/release/hipsan
+[[ $hipsan == /* ]] || hipsan=$root/$hipsan
+
+build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
+test_packages=(llvm-22-tools libclang-rt-22-dev)
+
+usage() {
+    cat <<'END'
+Usage: ./x COMMAND [ARGS]
+
+  ./x run examples/overflow.hip   Build hipsan and run it with these arguments (see ./x --help)
+  ./x build                       Only build
+  ./x test [--all] [ARGS]         Run the tests; --all adds the slow ones and NVIDIA's. ARGS go to cargo test
+  ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
+  ./x lint                        Check formatting and run clippy
+END
+}
+
+say() { echo "x: $*" >&2; }
+
+fail() {
+    say "$@"
+    exit 2
+}
+
+install_packages() {
+    # On other systems the build itself says what it cannot find.
+    command -v apt-get >/dev/null || return 0
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "ask an administrator to run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all we need.
+    "${as_root[@]}" apt-get update -qq >&2 || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2 ||
+        fail "apt could not install ${missing[*]}; add a package source that has LLVM 22"
+}
+
+# Cargo runs in the checkout, for its toolchain file and configuration; hipsan runs where the user is.
+cargo() { (cd "$root" && command cargo "$@"); }
+
+prepare() {
+    type -P cargo >/dev/null || fail "cargo was not found; install Rust with rustup"
+    install_packages "${build_packages[@]}" "$@"
+}
+
+build() {
+    local quiet=(--quiet)
+    if [[ ! -x $hipsan ]]; then
+        say "building hipsan; the first build takes a few minutes"
+        quiet=()
+    fi
+    cargo build --release --workspace "${quiet[@]}" || fail "hipsan did not build"
+}
+
+# Progress goes to stderr. Stdout only says where things are.
+set_up() { "$hipsan" setup "$@" >/dev/null; }
+
+prepare_tests() {
+    prepare "${test_packages[@]}"
+    build
+    set_up
+}
+
+case ${1:-} in
+"")
+    usage
+    ;;
+build)
+    prepare
+    build
+    ;;
+lint)
+    prepare
+    cargo fmt --all --check
+    cargo clippy --release --workspace --all-targets -- -D warnings
+    ;;
+test)
+    shift
+    prepare_tests
+    if [[ ${1:-} == --all ]]; then
+        shift
+        export HIPSAN_TEST_ALL=1
+    fi
+    cargo test --release --workspace "$@"
+    ;;
+bless)
+    shift
+    prepare_tests
+    HIPSAN_BLESS=1 cargo test --release -p hipsan-tests "$@"
+    ;;
+*)
+    prepare
+    build
+    case $1 in cc | run | bench) set_up ;; esac
+    exec "$hipsan" "$@"
+    ;;
+esac
