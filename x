@@ -62,6 +62,19 @@ build() {
         quiet=()
     fi
     cargo build --release --workspace "${quiet[@]}" || fail "hipsan did not build"
+    build_cuda_runtime
+}
+
+# Cargo gives this build of the runtime the same file name as the other, hence its own target folder.
+build_cuda_runtime() {
+    local toolkit target=${hipsan%/release/hipsan}/cuda name=libhipsan_runtime_cuda.so
+    toolkit=$("$hipsan" setup --print-cuda-path 2>/dev/null) || return 0
+    grep -q '^cuda *=' "$root/runtime/Cargo.toml" || return 0
+    [[ -e ${hipsan%/*}/$name ]] || say "building the runtime for NVIDIA GPUs"
+    CUDA_LIBRARY_PATH=$toolkit cargo rustc --quiet --release --target-dir "$target" \
+        -p hipsan-runtime --lib --features cuda -- "-Clink-arg=-Wl,-soname,$name" ||
+        fail "the runtime for NVIDIA GPUs did not build"
+    cp --update --remove-destination "$target/release/libhipsan_runtime.so" "${hipsan%/*}/$name"
 }
 
 # Progress goes to stderr. Stdout only says where things are.
@@ -92,6 +105,8 @@ test)
     if [[ ${1:-} == --all ]]; then
         shift
         export HIPSAN_TEST_ALL=1
+        set_up --nvidia
+        build_cuda_runtime
     fi
     cargo test --release --workspace "$@"
     ;;
@@ -99,6 +114,12 @@ bless)
     shift
     prepare_tests
     HIPSAN_BLESS=1 cargo test --release -p hipsan-tests "$@"
+    ;;
+setup)
+    prepare
+    build
+    "$hipsan" "$@"
+    build_cuda_runtime
     ;;
 *)
     prepare

@@ -20,6 +20,8 @@ const LIBRARIES: [(&str, &str); 3] = [
     ("hipsan-hsa", "libhipsan_hsa.so"),
 ];
 
+const CUDA_RUNTIME: &str = "libhipsan_runtime_cuda.so";
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={SWITCH}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -53,15 +55,50 @@ fn build_libraries(target: &Path) -> Result<Vec<(&'static str, PathBuf)>, Box<dy
     ] {
         println!("cargo::rerun-if-changed=../{folder}");
     }
+    cargo(
+        "build",
+        target,
+        LIBRARIES.iter().flat_map(|&(package, _)| ["-p", package]),
+    )?;
+    let mut built = Vec::from(LIBRARIES.map(|(_, file)| (file, target.join("release").join(file))));
+
+    if env::var_os("CARGO_FEATURE_CUDA").is_some() {
+        // Cargo gives this build of the runtime the same file name as the other.
+        let target = target.join("cuda");
+        let soname = format!("-Clink-arg=-Wl,-soname,{CUDA_RUNTIME}");
+        cargo(
+            "rustc",
+            &target,
+            [
+                "-p",
+                "hipsan-runtime",
+                "--lib",
+                "--features=cuda",
+                "--",
+                &soname,
+            ],
+        )?;
+        built.push((CUDA_RUNTIME, target.join("release/libhipsan_runtime.so")));
+    }
+    Ok(built)
+}
+
+fn cargo<'a>(
+    subcommand: &str,
+    target: &Path,
+    args: impl IntoIterator<Item = &'a str>,
+) -> Result<(), Box<dyn Error>> {
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--release", "--locked", "--target-dir"])
+        .args([subcommand, "--release", "--locked", "--target-dir"])
         .arg(target)
-        .args(LIBRARIES.iter().flat_map(|&(package, _)| ["-p", package]))
+        .args(args)
         .env("CARGO_INCREMENTAL", "0")
         .status()?;
     if !status.success() {
-        return Err("hipsan's libraries did not build; they need LLVM 22 and its headers".into());
+        return Err(
+            "hipsan's libraries did not build; see the requirements in docs/getting-started.md"
+                .into(),
+        );
     }
-    let built = target.join("release");
-    Ok(LIBRARIES.map(|(_, file)| (file, built.join(file))).into())
+    Ok(())
 }

@@ -8,7 +8,13 @@ use anyhow::{Error, Result, bail};
 /// The architectures that the emulator can present. The first is the default.
 pub(crate) const EMULATED: &[&str] = &["gfx942"];
 
-/// A processor with optional target features, as in `gfx942:xnack-`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vendor {
+    Amd,
+    Nvidia,
+}
+
+/// A processor with optional target features, as in `gfx942:xnack-` or `sm_90`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Arch(String);
 
@@ -21,6 +27,14 @@ impl Arch {
     /// The name without target features.
     pub(crate) fn processor(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(name, _)| name)
+    }
+
+    pub(crate) fn vendor(&self) -> Vendor {
+        if self.0.starts_with("sm_") {
+            Vendor::Nvidia
+        } else {
+            Vendor::Amd
+        }
     }
 
     pub(crate) fn is_emulated(&self) -> bool {
@@ -37,8 +51,8 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        if !name.starts_with("gfx") {
-            bail!("unknown architecture `{name}`; give a name such as gfx942");
+        if !name.starts_with("gfx") && !name.starts_with("sm_") {
+            bail!("unknown architecture `{name}`; give a name such as gfx942 or sm_90");
         }
         Ok(Self(name.to_owned()))
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::sdk::Rocm;
+use crate::sdk::{Cuda, Rocm};
 use crate::{arch, gpu};
 
 pub(crate) fn run() -> ExitCode {
@@ -32,6 +32,7 @@ pub(crate) fn run() -> ExitCode {
     report.required("hipsan runtime", Library::Runtime.find());
     report.required("emulator", Library::Emulator.find());
     amd_gpu();
+    nvidia();
 
     if report.incomplete {
         ExitCode::from(crate::FAILURE)
@@ -74,6 +75,29 @@ fn amd_gpu() {
             "none",
             "AMD GPU",
             format_args!("{archs} is there, but {advice}"),
+        );
+    }
+}
+
+/// None of this is needed on a machine that checks only AMD code.
+fn nvidia() {
+    let toolkit = Cuda::find().map(|cuda| cuda.root);
+    for (what, found) in [
+        ("CUDA toolkit", toolkit),
+        ("NVIDIA runtime", Library::CudaRuntime.find()),
+    ] {
+        match found {
+            Ok(path) => line("ok", what, path.display()),
+            Err(error) => line("optional", what, format_args!("{error:#}")),
+        }
+    }
+    if gpu::nvidia_is_present() {
+        line("ok", "NVIDIA GPU", arch::list(&gpu::nvidia_architectures()));
+    } else {
+        line(
+            "none",
+            "NVIDIA GPU",
+            "programs can be built for one, but not run",
         );
     }
 }

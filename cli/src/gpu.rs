@@ -1,22 +1,34 @@
-//! Which GPUs this machine has, asked of the kernel's drivers so that no runtime has to start.
+//! Which GPUs this machine has, found without starting a vendor's runtime in this process.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use crate::arch::Arch;
+use crate::libraries::Library;
+use crate::process;
 
 const AMD_DEVICE: &str = "/dev/kfd";
 const AMD_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+const NVIDIA_DEVICE: &str = "/dev/nvidiactl";
+
+/// The architectures to build for by default. An NVIDIA GPU counts once hipsan is built for it.
+pub(crate) fn usable_architectures() -> Vec<Arch> {
+    if amd_is_usable() {
+        amd_architectures()
+    } else if nvidia_is_present() && Library::CudaRuntime.find().is_ok() {
+        nvidia_architectures()
+    } else {
+        Vec::new()
+    }
+}
 
 /// The architectures of the AMD GPUs, each once.
 pub(crate) fn amd_architectures() -> Vec<Arch> {
     let nodes = fs::read_dir(AMD_NODES).into_iter().flatten().flatten();
-    let mut archs: Vec<_> = nodes
-        .filter_map(|node| fs::read_to_string(node.path().join("properties")).ok())
-        .filter_map(|properties| node_architecture(&properties))
-        .collect();
-    archs.sort_by_key(Arch::to_string);
-    archs.dedup();
-    archs
+    let properties =
+        nodes.filter_map(|node| fs::read_to_string(node.path().join("properties")).ok());
+    distinct(properties.filter_map(|properties| node_architecture(&properties)))
 }
 
 /// A container may see the host's topology without being given the device.
@@ -38,9 +50,38 @@ fn node_architecture(properties: &str) -> Option<Arch> {
     format!("gfx{major}{minor:x}{stepping:x}").parse().ok()
 }
 
+pub(crate) fn nvidia_is_present() -> bool {
+    Path::new(NVIDIA_DEVICE).exists()
+}
+
+/// The architectures of the NVIDIA GPUs, each once.
+pub(crate) fn nvidia_architectures() -> Vec<Arch> {
+    let query = ["--query-gpu=compute_cap", "--format=csv,noheader"];
+    let answer = process::capture(Command::new("nvidia-smi").args(query)).unwrap_or_default();
+    capability_architectures(&answer)
+}
+
+fn capability_architectures(lines: &str) -> Vec<Arch> {
+    let capabilities = lines.lines().filter_map(|line| line.trim().split_once('.'));
+    distinct(capabilities.filter_map(|(major, minor)| format!("sm_{major}{minor}").parse().ok()))
+}
+
+fn distinct(archs: impl Iterator<Item = Arch>) -> Vec<Arch> {
+    let mut archs: Vec<_> = archs.collect();
+    archs.sort_by_key(Arch::to_string);
+    archs.dedup();
+    archs
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn compute_capabilities_become_architecture_names() {
+        let archs = capability_architectures("9.0\n8.6\n9.0\n[N/A]\n");
+        assert_eq!(crate::arch::list(&archs), "sm_86, sm_90");
+    }
 
     #[test]
     fn driver_versions_become_architecture_names() {

@@ -16,6 +16,8 @@ pub(crate) enum Library {
     Plugin,
     /// What runs inside a checked process.
     Runtime,
+    /// The same for NVIDIA GPUs. It is built only where the CUDA toolkit is.
+    CudaRuntime,
     /// The HSA runtime with the emulated GPU behind it.
     Emulator,
 }
@@ -25,7 +27,20 @@ impl Library {
         match self {
             Self::Plugin => "libhipsan_plugin.so",
             Self::Runtime => "libhipsan_runtime.so",
+            Self::CudaRuntime => "libhipsan_runtime_cuda.so",
             Self::Emulator => "libhipsan_hsa.so",
+        }
+    }
+
+    fn remedy(self) -> &'static str {
+        match (self, EMBEDDED.is_empty()) {
+            (Self::CudaRuntime, true) => "run `./x setup --nvidia` in hipsan's checkout",
+            (Self::CudaRuntime, false) => {
+                "run `hipsan setup --nvidia`, then install hipsan again with `--features cuda` and \
+                 CUDA_LIBRARY_PATH=$(hipsan setup --print-cuda-path)"
+            }
+            (_, true) => "run `./x build` in hipsan's checkout, or use `cargo install --git`",
+            (_, false) => "remove its folder, and hipsan will unpack it again",
         }
     }
 
@@ -33,9 +48,9 @@ impl Library {
         let path = folder()?.join(self.file_name());
         ensure!(
             path.is_file(),
-            "{} is missing; run `./x build` in hipsan's checkout, or install hipsan again with \
-             `cargo install --git`",
-            path.display()
+            "{} is missing; {}",
+            path.display(),
+            self.remedy()
         );
         Ok(path)
     }

@@ -2,12 +2,21 @@
 
 use std::path::Path;
 
+use anyhow::Result;
+
 use super::invocation::Invocation;
 use super::request::Request;
+use crate::libraries::Library;
 use crate::process::joined;
 use crate::sdk::Rocm;
 
-pub(super) fn add(clang: &mut Invocation, request: &Request, rocm: &Rocm) {
+pub(super) fn plan(request: &Request) -> Result<Invocation> {
+    let rocm = Rocm::find()?;
+    request
+        .archs
+        .iter()
+        .try_for_each(|arch| rocm.require(arch))?;
+    let mut clang = Invocation::new(request, "hip");
     clang.add([
         joined("--rocm-path=", &rocm.root),
         joined("--rocm-device-lib-path=", &rocm.bitcode),
@@ -18,16 +27,19 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, rocm: &Rocm) {
     }
     // For sources that use the runtime API without being compiled as HIP.
     clang.add(["-D__HIP_PLATFORM_AMD__=1"]);
-    define_wavefront_size(clang, request);
+    define_wavefront_size(&mut clang, request);
     if request.links() {
         clang.add(["--hip-link", "-no-hip-rt"]);
+        if request.checked {
+            clang.link(&Library::Runtime.find()?);
+        }
+        clang.link(&rocm.runtime());
     }
     // HIP 6.3 cannot read the format that clang 22 writes by default.
     if request.has_flag_starting_with("--offload-compress") {
-        clang
-            .env
-            .push(("COMPRESSED_BUNDLE_FORMAT_VERSION", "2".into()));
+        clang.env("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
     }
+    Ok(clang)
 }
 
 /// Headers before HIP 7 need macros that clang 22 no longer defines.

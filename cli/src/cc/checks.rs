@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::invocation::Invocation;
 use super::request::Request;
+use crate::arch::Vendor;
 use crate::passes;
 use crate::process::joined;
 
@@ -26,7 +27,7 @@ fn device_flags() -> &'static [&'static str] {
     ]
 }
 
-pub(super) fn add(clang: &mut Invocation, request: &Request, plugin: &Path) {
+pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plugin: &Path) {
     clang.for_device(joined("-fpass-plugin=", plugin));
     for flag in device_flags() {
         clang.for_device(flag);
@@ -38,7 +39,14 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, plugin: &Path) {
     if !request.has_full_debug_info {
         clang.add(["-g"]);
     }
-    if request.relocatable_device_code {
+    if vendor == Vendor::Nvidia {
+        // Anything fuller turns off ptxas's optimisations.
+        clang.for_device("-gline-directives-only");
+        // Keeps mangled names. The driver refuses the flag for this target, so go around it.
+        clang.for_device("-Wp,-fdebug-info-for-profiling");
+    }
+    // Relocatable code for AMD stays bitcode until the link, and NVIDIA's does not.
+    if vendor == Vendor::Amd && request.relocatable_device_code {
         clang.add([
             "-Xoffload-linker".into(),
             joined("--load-pass-plugin=", plugin),
@@ -46,10 +54,6 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, plugin: &Path) {
         // A padded global and the alias that stands for it must stay in one partition.
         clang.add(["-flto-partitions=1"]);
     }
-    clang
-        .env
-        .push(("HIPSAN_PASSES", passes::join(&request.passes, ",")));
-    clang
-        .env
-        .push(("HIPSAN_LDS", passes::join(&[request.lds], "")));
+    clang.env("HIPSAN_PASSES", passes::join(&request.passes, ","));
+    clang.env("HIPSAN_LDS", passes::join(&[request.lds], ""));
 }

@@ -20,7 +20,7 @@ pub(super) struct Invocation {
     user: Vec<OsString>,
     /// After the user's arguments, so that their search paths come first and our `-g` last.
     added: Vec<OsString>,
-    pub(super) env: Vec<(&'static str, String)>,
+    env: Vec<(&'static str, OsString)>,
 }
 
 impl Invocation {
@@ -53,6 +53,10 @@ impl Invocation {
         self.add(["-Xarch_device".into(), flag.into()]);
     }
 
+    pub(super) fn env(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.env.push((name, value.into()));
+    }
+
     /// Links a shared library, in the order of these calls, and has the program find it there.
     pub(super) fn link(&mut self, library: &Path) {
         let (Some(folder), Some(name)) = (library.parent(), library.file_name()) else {
@@ -71,7 +75,7 @@ impl Invocation {
         ]);
     }
 
-    pub(super) fn arguments(&self) -> Vec<OsString> {
+    fn arguments(&self) -> Vec<OsString> {
         let mut all = [self.libraries.as_slice(), &self.user].concat();
         // A compile step ignores our linker flags and a link step the rest; -Werror must not mind.
         all.push("--start-no-unused-arguments".into());

@@ -189,12 +189,12 @@ impl Request {
     fn add_archs(&mut self, list: &str) -> Result<()> {
         for name in list.split(',') {
             let archs = match name {
-                "native" => gpu::amd_architectures(),
+                "native" => gpu::usable_architectures(),
                 _ => vec![name.parse()?],
             };
             ensure!(
                 !archs.is_empty(),
-                "--offload-arch=native found no AMD GPU; name an architecture, such as gfx942"
+                "--offload-arch=native found no GPU; name an architecture, such as gfx942"
             );
             for arch in archs {
                 if !self.archs.contains(&arch) {

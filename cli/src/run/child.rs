@@ -20,6 +20,8 @@ const FORWARDED: [c_int; 6] = [
 ];
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
+/// A signal that has not been passed on yet, since the child was still starting.
+static PENDING: AtomicI32 = AtomicI32::new(0);
 
 pub(super) fn run(command: &mut Command) -> io::Result<ExitStatus> {
     // SAFETY: the closure makes one system call, which is allowed between fork and exec.
@@ -29,27 +31,43 @@ pub(super) fn run(command: &mut Command) -> io::Result<ExitStatus> {
             Ok(())
         });
     }
+    FORWARDED.into_iter().for_each(install_handler);
     let mut child = command.spawn()?;
-    CHILD.store(child.id().cast_signed(), Ordering::Relaxed);
-    for signal in FORWARDED {
-        // SAFETY: all zeros is a valid `sigaction`, and `forward` is async-signal-safe.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            action.sa_sigaction = forward as *const () as usize;
+    CHILD.store(child.id().cast_signed(), Ordering::SeqCst);
+    deliver();
+    let status = child.wait();
+    CHILD.store(0, Ordering::SeqCst);
+    status
+}
+
+fn install_handler(signal: c_int) {
+    // SAFETY: all zeros is a valid `sigaction`, and `on_signal` is async-signal-safe.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        // Under nohup, for one, the program must inherit the ignored signal.
+        if action.sa_sigaction != libc::SIG_IGN {
+            action.sa_sigaction = on_signal as *const () as usize;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
             libc::sigaction(signal, &action, ptr::null_mut());
         }
     }
-    let status = child.wait();
-    CHILD.store(0, Ordering::Relaxed);
-    status
 }
 
-extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _context: *mut c_void) {
-    let child = CHILD.load(Ordering::Relaxed);
+extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_void) {
     // The terminal sends Ctrl-C to the whole process group, so the child has that one already.
     let from_keyboard = info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
-    if child != 0 && !from_keyboard {
+    if !from_keyboard {
+        PENDING.store(signal, Ordering::SeqCst);
+        deliver();
+    }
+}
+
+fn deliver() {
+    let child = CHILD.load(Ordering::SeqCst);
+    if child != 0
+        && let signal @ 1.. = PENDING.swap(0, Ordering::SeqCst)
+    {
         // SAFETY: `kill` touches no memory and is async-signal-safe.
         unsafe { libc::kill(child, signal) };
     }

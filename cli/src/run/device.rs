@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use hipsan_host::fatbin;
 
-use crate::arch::{self, Arch};
+use crate::arch::{self, Arch, Vendor};
 use crate::gpu;
+use crate::libraries::Library;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Choice {
@@ -20,19 +21,25 @@ pub(super) enum Choice {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Device {
-    AmdGpu,
+    Gpu(Vendor),
     Emulator(Arch),
 }
 
-/// The GPU code in a program. A script or a test driver has none, though its children may.
-#[derive(Default)]
-pub(super) struct Code {
-    archs: Vec<Arch>,
+/// The GPU code in a program.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Code {
+    /// A script or a test driver has none, though its children may.
+    Unknown,
+    Amd(Vec<Arch>),
+    Nvidia,
 }
 
 impl Code {
     pub(super) fn of(program: &Path) -> Self {
         let file = fs::read(program).unwrap_or_default();
+        if fatbin::has_nvidia_code(&file) {
+            return Self::Nvidia;
+        }
         let mut archs = Vec::new();
         for object in fatbin::code_objects(&file).unwrap_or_default() {
             archs.extend(
@@ -43,21 +50,28 @@ impl Code {
                     .filter(|arch| !archs.contains(arch)),
             );
         }
-        Self { archs }
+        if archs.is_empty() {
+            Self::Unknown
+        } else {
+            Self::Amd(archs)
+        }
     }
 
     fn may_run_on(&self, arch: &Arch) -> bool {
-        self.archs.is_empty()
-            || self
-                .archs
-                .iter()
-                .any(|own| own.processor() == arch.processor())
+        match self {
+            Self::Unknown => true,
+            Self::Amd(own) => own.iter().any(|own| own.processor() == arch.processor()),
+            Self::Nvidia => arch.vendor() == Vendor::Nvidia,
+        }
     }
 }
 
 /// The GPUs that this process can use.
+#[derive(Default)]
 pub(super) struct Machine {
     amd: Vec<Arch>,
+    has_nvidia_gpu: bool,
+    has_nvidia_runtime: bool,
 }
 
 impl Machine {
@@ -68,6 +82,8 @@ impl Machine {
             } else {
                 Vec::new()
             },
+            has_nvidia_gpu: gpu::nvidia_is_present(),
+            has_nvidia_runtime: Library::CudaRuntime.find().is_ok(),
         }
     }
 
@@ -77,77 +93,143 @@ impl Machine {
         wanted: Option<&Arch>,
         code: &Code,
     ) -> Result<Device> {
+        if let Some(arch) = wanted.filter(|arch| !code.may_run_on(arch)) {
+            bail!("the program has no code for {arch}; build it with --offload-arch={arch}");
+        }
+        if *code == Code::Nvidia || wanted.is_some_and(|arch| arch.vendor() == Vendor::Nvidia) {
+            return self.nvidia(choice);
+        }
         let suits = |gpu: &Arch| {
             code.may_run_on(gpu) && wanted.is_none_or(|arch| arch.processor() == gpu.processor())
         };
+        let nvidia_may_do = self.has_nvidia_gpu
+            && self.has_nvidia_runtime
+            && *code == Code::Unknown
+            && wanted.is_none();
         match choice {
-            Choice::Gpu if self.amd.is_empty() => {
+            Choice::Gpu if !self.amd.is_empty() => Ok(Device::Gpu(Vendor::Amd)),
+            Choice::Auto if self.amd.iter().any(suits) => Ok(Device::Gpu(Vendor::Amd)),
+            Choice::Gpu | Choice::Auto if nvidia_may_do => Ok(Device::Gpu(Vendor::Nvidia)),
+            Choice::Gpu => {
                 bail!("there is no usable AMD GPU; see `hipsan doctor`, or use --device emulator")
             }
-            Choice::Gpu => Ok(Device::AmdGpu),
-            Choice::Auto if self.amd.iter().any(suits) => Ok(Device::AmdGpu),
             Choice::Auto | Choice::Emulator => emulated(wanted, code).map(Device::Emulator),
         }
+    }
+
+    fn nvidia(&self, choice: Choice) -> Result<Device> {
+        let advice = format!(
+            "build it with --offload-arch={} for the emulator",
+            Arch::fallback()
+        );
+        ensure!(
+            choice != Choice::Emulator,
+            "NVIDIA code cannot be emulated; {advice}"
+        );
+        ensure!(
+            self.has_nvidia_gpu,
+            "there is no NVIDIA GPU; run the program on a machine that has one, or {advice}"
+        );
+        Ok(Device::Gpu(Vendor::Nvidia))
     }
 }
 
 fn emulated(wanted: Option<&Arch>, code: &Code) -> Result<Arch> {
     let known = arch::EMULATED.join(", ");
-    let built = arch::list(&code.archs);
     if let Some(arch) = wanted {
         ensure!(
             arch.is_emulated(),
             "the emulator has no {arch}; give --arch one of: {known}"
         );
-        ensure!(
-            code.may_run_on(arch),
-            "the program was built for {built}; build it with --offload-arch={arch}"
-        );
         return Ok(arch.clone());
     }
-    if code.archs.is_empty() {
+    let Code::Amd(archs) = code else {
         return Ok(Arch::fallback());
-    }
-    code.archs.iter().find(|arch| arch.is_emulated()).cloned().with_context(|| {
-        format!(
-            "the program was built for {built}, and the emulator has only {known}; build it with \
+    };
+    archs
+        .iter()
+        .find(|arch| arch.is_emulated())
+        .cloned()
+        .with_context(|| {
+            format!(
+                "the program was built for {}, and the emulator has only {known}; build it with \
              --offload-arch={}",
-            Arch::fallback()
-        )
-    })
+                arch::list(archs),
+                Arch::fallback()
+            )
+        })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const AMD: Device = Device::Gpu(Vendor::Amd);
+    const NVIDIA: Device = Device::Gpu(Vendor::Nvidia);
+
     fn archs(names: &[&str]) -> Vec<Arch> {
         names.iter().map(|name| name.parse().unwrap()).collect()
     }
 
-    fn choose(gpus: &[&str], choice: Choice, built: &[&str]) -> Result<Device> {
-        let code = Code {
-            archs: archs(built),
+    fn emulator() -> Device {
+        Device::Emulator(Arch::fallback())
+    }
+
+    #[test]
+    fn auto_takes_an_amd_gpu_only_if_the_program_has_code_for_it() {
+        let machine = Machine {
+            amd: archs(&["gfx90a"]),
+            ..Machine::default()
         };
-        Machine { amd: archs(gpus) }.choose(choice, None, &code)
-    }
-
-    #[test]
-    fn auto_takes_a_gpu_only_if_the_program_has_code_for_it() {
-        let emulator = Device::Emulator(Arch::fallback());
-        let on_gfx90a = |choice, built| choose(&["gfx90a"], choice, built).unwrap();
+        let choose = |choice, code| machine.choose(choice, None, &code).unwrap();
+        let both = || Code::Amd(archs(&["gfx90a", "gfx942"]));
+        assert_eq!(choose(Choice::Auto, both()), AMD);
+        assert_eq!(choose(Choice::Auto, Code::Unknown), AMD);
         assert_eq!(
-            on_gfx90a(Choice::Auto, &["gfx942", "gfx90a"]),
-            Device::AmdGpu
+            choose(Choice::Auto, Code::Amd(archs(&["gfx942"]))),
+            emulator()
         );
-        assert_eq!(on_gfx90a(Choice::Auto, &[]), Device::AmdGpu);
-        assert_eq!(on_gfx90a(Choice::Auto, &["gfx942"]), emulator);
-        assert_eq!(on_gfx90a(Choice::Emulator, &["gfx90a", "gfx942"]), emulator);
+        assert_eq!(choose(Choice::Emulator, both()), emulator());
     }
 
     #[test]
-    fn asking_for_an_absent_gpu_is_an_error() {
-        let error = choose(&[], Choice::Gpu, &["gfx942"]).unwrap_err();
-        assert!(error.to_string().contains("--device emulator"), "{error}");
+    fn an_nvidia_gpu_is_the_default_only_once_hipsan_is_built_for_it() {
+        let mut machine = Machine {
+            has_nvidia_gpu: true,
+            ..Machine::default()
+        };
+        assert_eq!(
+            machine.choose(Choice::Auto, None, &Code::Unknown).unwrap(),
+            emulator()
+        );
+        assert_eq!(
+            machine.choose(Choice::Auto, None, &Code::Nvidia).unwrap(),
+            NVIDIA
+        );
+        machine.has_nvidia_runtime = true;
+        assert_eq!(
+            machine.choose(Choice::Auto, None, &Code::Unknown).unwrap(),
+            NVIDIA
+        );
+        let amd_code = Code::Amd(archs(&["gfx942"]));
+        assert_eq!(
+            machine.choose(Choice::Auto, None, &amd_code).unwrap(),
+            emulator()
+        );
+    }
+
+    #[test]
+    fn an_absent_gpu_is_named() {
+        let error = |choice, code| Machine::default().choose(choice, None, &code).unwrap_err();
+        assert!(
+            error(Choice::Gpu, Code::Unknown)
+                .to_string()
+                .contains("no usable AMD GPU")
+        );
+        assert!(
+            error(Choice::Auto, Code::Nvidia)
+                .to_string()
+                .contains("no NVIDIA GPU")
+        );
     }
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hipsan_host::{Options, Outcome, outcome};
 
 use self::device::{Choice, Code, Device, Machine};
-use crate::arch::Arch;
+use crate::arch::{Arch, Vendor};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::{cc, process};
@@ -88,9 +88,9 @@ fn build(source: &Path, program: &Path, args: &Args, machine: &Machine) -> Resul
         "cannot find the source file {}",
         source.display()
     );
-    let arch = match machine.choose(args.device, args.arch.as_ref(), &Code::default())? {
+    let arch = match machine.choose(args.device, args.arch.as_ref(), &Code::Unknown)? {
         Device::Emulator(arch) => Some(arch),
-        Device::AmdGpu => args.arch.clone(),
+        Device::Gpu(_) => args.arch.clone(),
     };
     let mut flags = vec![source.into(), "-o".into(), program.into()];
     flags.extend(arch.map(|arch| format!("--offload-arch={arch}").into()));
@@ -120,10 +120,14 @@ fn set_environment(
     options: &Options,
     run_dir: &Path,
 ) -> Result<()> {
+    let runtime = match device {
+        Device::Gpu(Vendor::Nvidia) => Library::CudaRuntime,
+        Device::Gpu(Vendor::Amd) | Device::Emulator(_) => Library::Runtime,
+    };
     // The runtime hooks HSA calls, so it must come before whatever implements them.
-    let mut libraries = vec![Library::Runtime.find()?];
+    let mut libraries = vec![runtime.find()?];
     match device {
-        Device::AmdGpu => command.env("HIPSAN_DEVICE", "gpu"),
+        Device::Gpu(_) => command.env("HIPSAN_DEVICE", "gpu"),
         Device::Emulator(arch) => {
             libraries.push(Library::Emulator.find()?);
             command

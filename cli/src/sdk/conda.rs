@@ -18,7 +18,7 @@ pub(super) fn create(prefix: &Path, packages: &[&str], dependencies: Dependencie
     let tool = ["micromamba", "mamba", "conda"]
         .into_iter()
         .find_map(|name| process::which(name.as_ref()))
-        .context("micromamba is not on PATH; install it, or set ROCM_PATH to an installed ROCm")?;
+        .context("micromamba is not on PATH; install it and try again")?;
     let mut command = Command::new(&tool);
     command.args([
         "create",

@@ -100,7 +100,7 @@ fn mirror() -> Result<String> {
     ]);
     let sources = capture(&mut apt).unwrap_or_default();
     main_archive(&sources).map(str::to_owned).context(
-        "apt has no Debian mirror here; install ROCm, and set ROCM_PATH if it is not in /opt/rocm",
+        "apt has no Debian mirror on this system; for AMD GPUs, install ROCm and set ROCM_PATH",
     )
 }
 

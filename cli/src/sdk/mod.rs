@@ -1,6 +1,7 @@
 //! The vendors' parts that programs are built against, and where missing ones are fetched from.
 
 mod conda;
+mod cuda;
 mod debian;
 mod rocm;
 
@@ -11,7 +12,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cache;
 
-pub(crate) use rocm::Rocm;
+pub(crate) use self::cuda::Cuda;
+pub(crate) use self::rocm::Rocm;
 
 /// One download that is kept in the cache.
 struct Piece {

@@ -1,7 +1,7 @@
 //! AMD's HIP headers, runtime and device libraries: an installed ROCm, else packages in the cache.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -68,8 +68,12 @@ impl Rocm {
         Self::find()
     }
 
-    /// A ROCm that the user named must be whole. One that merely lies in `/opt` need not be.
+    /// A ROCm that the user named must be whole. One that merely lies in `/opt` need not be,
+    /// and `ROCM_PATH=none` passes it over.
     fn installed() -> Result<Option<Self>> {
+        if env::var_os("ROCM_PATH").is_some_and(|value| value == "none") {
+            return Ok(None);
+        }
         let Some(root) = cache::folder_from_env("ROCM_PATH") else {
             return Ok(Self::at(Path::new("/opt/rocm")).ok());
         };
