@@ -1,0 +1,135 @@
+//! `hipsan setup` and `doctor`, with stand-ins for the package managers.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use crate::support::{FAKES, Ran, Scratch};
+
+const HEADER: &str = "cache/hip-headers/usr/include/hip/hip_runtime.h";
+
+/// hipsan on a machine with an empty cache and no ROCm.
+fn fresh(scratch: &Scratch, line: &str) -> Command {
+    let mut command = scratch.command(line);
+    command
+        .env("HIPSAN_CACHE", scratch.path("cache"))
+        .env("PATH", format!("{FAKES}:{}", env::var("PATH").unwrap()))
+        .env("ROCM_PATH", "none");
+    command
+}
+
+fn fetched(scratch: &Scratch) -> Vec<String> {
+    let log = scratch.read("cache/fetched");
+    log.lines()
+        .map(|line| line.split('=').next().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn setup_fetches_only_what_is_missing() {
+    let scratch = Scratch::new();
+    let hipsan = |line| Ran::of(&mut fresh(&scratch, line));
+    hipsan("cc a.hip").refuses("cannot find the HIP runtime; run `hipsan setup`");
+    hipsan("doctor")
+        .exits(2)
+        .prints("MISSING  HIP SDK")
+        .prints("run `hipsan setup`");
+
+    hipsan("setup").succeeds().says("fetching the HIP runtime");
+    assert!(
+        scratch
+            .read(HEADER)
+            .contains("file:/mirror/debian/ forky main")
+    );
+    hipsan("doctor").succeeds().prints("ok       HIP runtime");
+    assert_eq!(hipsan("setup").succeeds().stderr, "");
+    assert_eq!(fetched(&scratch), ["hip-runtime-amd", "rocm-device-libs"]);
+
+    fs::remove_file(scratch.path(HEADER)).unwrap();
+    hipsan("cc a.hip").refuses("cannot find the HIP headers; run `hipsan setup`");
+    hipsan("setup").succeeds().says("fetching the HIP headers");
+    assert_eq!(fetched(&scratch).len(), 2);
+}
+
+#[test]
+fn an_interrupted_setup_leaves_nothing_that_looks_complete() {
+    let scratch = Scratch::new();
+    let killed = Ran::of(fresh(&scratch, "setup").env("THEN", "interrupt"));
+    assert_eq!(killed.status, None);
+    Ran::of(&mut fresh(&scratch, "cc a.hip")).refuses("cannot find the HIP runtime");
+
+    Ran::of(&mut fresh(&scratch, "setup")).succeeds();
+    assert_eq!(
+        fetched(&scratch),
+        ["hip-runtime-amd", "hip-runtime-amd", "rocm-device-libs"]
+    );
+}
+
+#[test]
+fn a_failed_download_shows_the_tools_message() {
+    let scratch = Scratch::new();
+    let ran = Ran::of(fresh(&scratch, "setup").env("THEN", "fail"));
+    ran.refuses("cannot fetch the HIP runtime")
+        .says("the channel is out of reach");
+    Ran::of(fresh(&scratch, "setup").env("PATH", "")).refuses("micromamba is not on PATH");
+}
+
+#[test]
+fn setups_side_by_side_fetch_once() {
+    let scratch = Scratch::new();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| Ran::of(&mut fresh(&scratch, "setup")).succeeds());
+        }
+    });
+    assert_eq!(fetched(&scratch), ["hip-runtime-amd", "rocm-device-libs"]);
+}
+
+#[test]
+fn headers_newer_than_the_runtime_give_way_to_the_standby() {
+    let scratch = Scratch::new();
+    let ran = Ran::of(fresh(&scratch, "setup").env("FORKY_HIP", "7.1.0-1"));
+    ran.succeeds().says("forky has moved on to HIP 7.1.0-1");
+    assert!(scratch.read(HEADER).contains(" trixie main"));
+}
+
+#[test]
+fn an_installed_rocm_is_used_and_must_be_whole() {
+    let scratch = Scratch::new();
+    let rocm = scratch.path("rocm");
+    let hipsan = |line| Ran::of(fresh(&scratch, line).env("ROCM_PATH", &rocm));
+    for file in [
+        "include/hip/hip_runtime.h",
+        "lib/libamdhip64.so",
+        "amdgcn/bitcode/ockl.bc",
+    ] {
+        hipsan("setup")
+            .refuses("cannot use ROCM_PATH")
+            .says(&format!("it has no {file}"));
+        scratch.write(&format!("rocm/{file}"), "");
+    }
+    scratch.write("rocm/amdgcn/bitcode/oclc_isa_version_942.bc", "");
+    scratch.write("a.c", "#include <hip/hip_runtime.h>");
+
+    let shown = |file| rocm.join(file).to_str().unwrap().to_owned();
+    hipsan("setup")
+        .succeeds()
+        .prints(&shown("lib/libamdhip64.so"));
+    hipsan("doctor").succeeds().prints(&shown("amdgcn/bitcode"));
+    let preprocessed = hipsan("cc --offload-arch=gfx942 -E a.c").succeeds();
+    preprocessed.prints(&shown("include/hip/hip_runtime.h"));
+    assert!(!scratch.path("cache").exists());
+}
+
+#[test]
+fn doctor_names_a_wrong_llvm() {
+    let scratch = Scratch::new();
+    let ran = Ran::of(
+        scratch
+            .command("doctor")
+            .env("HIPSAN_LLVM", Path::new("elsewhere")),
+    );
+    ran.exits(2)
+        .prints("MISSING  clang 22")
+        .prints("holds no clang 22");
+}
