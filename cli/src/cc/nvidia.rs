@@ -34,6 +34,8 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
         clang.add([Path::new("-isystem"), include]);
     }
     clang.add(["-D__HIP_PLATFORM_NVIDIA__=1"]);
+    // With nvcc and on AMD, kernels can use `new` without this header.
+    clang.for_device("--include=new");
     if request.links() {
         if request.checked {
             clang.link(&Library::CudaRuntime.find()?);

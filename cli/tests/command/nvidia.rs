@@ -55,6 +55,7 @@ fn builds_with_the_toolkit() {
     checks_leave_ptxas_optimising();
     a_hip_program_links_the_shared_cudart();
     relocatable_code_links_across_files();
+    device_new_needs_no_header();
 }
 
 fn checks_leave_ptxas_optimising() {
@@ -89,4 +90,15 @@ fn relocatable_code_links_across_files() {
     scratch
         .hipsan("run --device emulator ./app")
         .refuses("NVIDIA code cannot be emulated");
+}
+
+fn device_new_needs_no_header() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.cu",
+        "__global__ void renew(int **p) { delete *p; *p = new int; }",
+    );
+    scratch
+        .hipsan("cc -fno-hipsan --offload-arch=sm_90 -Werror -c a.cu")
+        .succeeds();
 }
