@@ -1,1 +1,13 @@
-//! Whole programs with their expected reports.
+//! Whole programs with their expected reports. README.md describes their headers and markers.
+//!
+//! Nothing here knows which device a program ran on, so the same expectations serve the emulator
+//! and real GPUs.
+
+mod expectation;
+mod golden;
+mod program;
+mod run;
+
+pub use golden::masked_report;
+pub use program::{Build, Program, Vendor};
+pub use run::Run;

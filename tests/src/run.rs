@@ -1,0 +1,65 @@
+//! What one run of a checked program left behind.
+
+use std::path::Path;
+use std::process::Output;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use hipsan_host::{Finding, Record, Summary};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub findings: Vec<Finding>,
+    pub summaries: Vec<Summary>,
+}
+
+impl Run {
+    /// Takes a finished process and the file that `--json` named.
+    pub fn collect(output: &Output, json: &Path) -> Result<Self> {
+        let mut run = Self {
+            status: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            findings: Vec::new(),
+            summaries: Vec::new(),
+        };
+        // A run that failed early has no file, and its stderr says why.
+        let records = match fs::read_to_string(json) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            other => other?,
+        };
+        for line in records.lines() {
+            match serde_json::from_str(line).with_context(|| format!("bad JSON record: {line}"))? {
+                Record::Finding { finding, .. } => run.findings.push(*finding),
+                Record::Summary { summary, .. } => run.summaries.push(summary),
+            }
+        }
+        Ok(run)
+    }
+
+    pub fn summary(&self) -> Result<&Summary> {
+        match self.summaries.as_slice() {
+            [summary] => Ok(summary),
+            all => bail!(
+                "{} summary records, expected one (exit status {:?})",
+                all.len(),
+                self.status
+            ),
+        }
+    }
+
+    pub fn ensure_all_launches_checked(&self) -> Result<()> {
+        let launches = self.summary()?.launches;
+        ensure!(
+            launches.checked > 0 && launches.unchecked == 0,
+            "{} launches checked and {} unchecked",
+            launches.checked,
+            launches.unchecked
+        );
+        Ok(())
+    }
+}
