@@ -15,3 +15,23 @@ fn demangle_itanium(symbol: &str) -> Option<String> {
     let parsed = cpp_demangle::Symbol::new(mangled).ok()?;
     parsed.demangle(&Default::default()).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn names_read_as_in_the_source() {
+        assert_eq!(demangle("_Z5scalePfi"), "scale(float*, int)");
+        assert_eq!(demangle("_Z5scalePfi.kd"), "scale(float*, int)");
+        assert_eq!(demangle("_ZL5table.static.3f2a"), "table");
+        assert_eq!(demangle("_Z4fillIdEvPT_"), "void fill<double>(double*)");
+    }
+
+    #[test]
+    fn other_names_are_kept() {
+        for name in ["f", "main", "", "_Z", "_Z99short", "a.b"] {
+            assert_eq!(demangle(name), name);
+        }
+    }
+}

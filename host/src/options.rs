@@ -139,3 +139,59 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
         .checked_mul(unit)
         .ok_or("the size does not fit 64 bits")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_flags_give_the_defaults() {
+        assert_eq!(Options::from_flags("").unwrap(), Options::default());
+    }
+
+    #[test]
+    fn options_survive_the_environment() {
+        let options = Options {
+            json: Some("/a folder/it's \"here\".jsonl".into()),
+            error_exitcode: 0,
+            check: vec![Check::Align],
+            redzone: 17,
+            quarantine: 3 << 30,
+        };
+        assert_eq!(
+            Options::from_flags(&options.to_env_string()).unwrap(),
+            options
+        );
+    }
+
+    #[test]
+    fn a_relative_report_path_survives_a_change_of_directory() {
+        let options = Options::from_flags("--json r.jsonl").unwrap();
+        let inherited = Options::from_flags(&options.to_env_string()).unwrap();
+        assert_eq!(
+            inherited.json,
+            Some(std::env::current_dir().unwrap().join("r.jsonl"))
+        );
+    }
+
+    #[test]
+    fn sizes_take_suffixes() {
+        let sizes = ["0", "512", "4k", "2M", "1G"].map(parse_size);
+        assert_eq!(sizes, [0, 512, 4096, 2 << 20, 1 << 30].map(Ok));
+        for bad in ["", "K", "-1", "1.5M", "1T", "99999999999G", "1é"] {
+            assert!(parse_size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn mistakes_get_one_line_with_a_suggestion() {
+        let message = |flags| Options::from_flags(flags).unwrap_err().to_string();
+        let misspelt = message("--redzon 4");
+        assert!(
+            misspelt.contains("'--redzone'") && !misspelt.contains('\n'),
+            "{misspelt}"
+        );
+        assert!(message("--json 'open").contains("quote"));
+        assert!(message("--check everything").contains("align"));
+    }
+}

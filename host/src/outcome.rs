@@ -51,3 +51,23 @@ pub fn collect(dir: &Path) -> Option<Outcome> {
         .into_iter()
         .find(|outcome| outcome.marker(dir).exists())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worst_outcome_wins() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(collect(dir.path()), None);
+        for (recorded, worst) in [
+            (Outcome::Clean, Outcome::Clean),
+            (Outcome::Finding, Outcome::Finding),
+            (Outcome::Clean, Outcome::Finding),
+            (Outcome::Failure, Outcome::Failure),
+        ] {
+            record_in(dir.path(), recorded);
+            assert_eq!(collect(dir.path()), Some(worst));
+        }
+    }
+}

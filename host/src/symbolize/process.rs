@@ -137,3 +137,63 @@ impl<'a> Mapping<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_file(function: &str, file: &str) -> Frame {
+        Frame {
+            function: Some(function.into()),
+            file: Some(file.into()),
+            ..Frame::default()
+        }
+    }
+
+    fn in_module(module: &str) -> Frame {
+        Frame {
+            module: Some(module.into()),
+            ..Frame::default()
+        }
+    }
+
+    #[test]
+    fn only_the_users_frames_remain() {
+        let users = [
+            in_file("launch()", "/app.hip"),
+            in_module("/lib/libc.so.6"),
+            in_file("main", "/app.hip"),
+        ];
+        let above = [
+            in_file(
+                "hipMalloc<float>",
+                "/opt/rocm/include/hip/hip_runtime_api.h",
+            ),
+            in_file("__device_stub__scale(float*)", "/app.hip"),
+        ];
+        let below = [in_module("/lib/libc.so.6"), in_module("/app")];
+        assert_eq!(trim([&above[..], &users, &below].concat()), users);
+
+        let worker = in_file("work()", "/app.hip");
+        let thread = vec![
+            worker.clone(),
+            in_module("/lib/libstdc++.so.6"),
+            in_module("/lib/libc.so.6"),
+        ];
+        assert_eq!(trim(thread), [worker]);
+    }
+
+    #[test]
+    fn mapped_paths_may_hold_spaces() {
+        let mapping =
+            Mapping::parse("7f00-7f80 r-xp 00002000 08:01 42        /my libs/libamdhip64.so.6")
+                .unwrap();
+        assert_eq!(
+            (mapping.addresses, mapping.file_offset),
+            (0x7f00..0x7f80, 0x2000)
+        );
+        assert_eq!(mapping.path, "/my libs/libamdhip64.so.6");
+        assert!(is_library(mapping.path, RUNTIME_LIBRARIES));
+        assert!(Mapping::parse("7f00-7f80 rw-p 00000000 00:00 0          [stack]").is_none());
+    }
+}

@@ -181,3 +181,6 @@ impl GroupKey {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,195 @@
+//! Reads what clang really produces: code objects, bundles and host programs.
+
+use std::fs;
+use std::process::Command;
+
+use hipsan_host::symbolize::{Process, Symbolizer};
+use hipsan_host::{Error, Frame, fatbin};
+use object::{Object, ObjectSymbol};
+use tempfile::TempDir;
+
+/// Needs no HIP headers, and so no SDK.
+const KERNEL: &str = "\
+struct dim3 { unsigned x, y, z; };
+extern \"C\" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+__attribute__((device)) inline void store(volatile float* at) { *at = 1; }
+__attribute__((global)) void scale(float* data, int) { store(data); }
+";
+const DEVICE_ONLY: &[&str] = &["--offload-arch=gfx942:xnack+", "--cuda-device-only"];
+const BARE: &[&str] = &[
+    "--offload-arch=gfx942:xnack+",
+    "--cuda-device-only",
+    "--no-gpu-bundle-output",
+];
+
+fn clang(dir: &TempDir, flags: &[&[&str]]) -> Vec<u8> {
+    fs::write(dir.path().join("scale.hip"), KERNEL).unwrap();
+    let status = Command::new("clang++-22")
+        .args([
+            "-O2",
+            "-nogpuinc",
+            "-nogpulib",
+            "-no-hip-rt",
+            "-w",
+            "./scale.hip",
+            "-o",
+            "out",
+        ])
+        .args(flags.concat())
+        .current_dir(dir)
+        .status()
+        .expect("clang++-22 is installed");
+    assert!(status.success());
+    fs::read(dir.path().join("out")).unwrap()
+}
+
+/// The frames of every instruction of the kernel.
+fn all_frames(code_object: &[u8]) -> Vec<Vec<Frame>> {
+    let file = object::File::parse(code_object).unwrap();
+    let kernel = file.symbol_by_name("_Z5scalePfi").unwrap();
+    let symbolizer = Symbolizer::new(code_object).unwrap();
+    (0..kernel.size())
+        .step_by(4)
+        .map(|offset| symbolizer.frames(kernel.address() + offset))
+        .collect()
+}
+
+#[test]
+fn inlined_frames_have_names_lines_and_absolute_paths() {
+    for (debug, inlined_name) in [
+        ("-gdwarf-5", "store(float volatile*)"),
+        ("-gline-tables-only", "store"),
+    ] {
+        let dir = TempDir::new().unwrap();
+        let frames = all_frames(&clang(&dir, &[BARE, &[debug]]));
+        let file = dir
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join("scale.hip")
+            .display()
+            .to_string();
+        let frame = |function: &str, line, column| Frame {
+            function: Some(function.into()),
+            file: Some(file.clone()),
+            line: Some(line),
+            column: Some(column),
+            ..Frame::default()
+        };
+        let store = vec![
+            frame(inlined_name, 3, 69),
+            frame("scale(float*, int)", 4, 56),
+        ];
+        assert!(frames.contains(&store), "{debug}: {frames:#?}");
+    }
+}
+
+#[test]
+fn without_debug_information_the_symbol_table_answers() {
+    let code_object = clang(&TempDir::new().unwrap(), &[BARE]);
+    let first = &all_frames(&code_object)[0][0];
+    assert_eq!(first.function.as_deref(), Some("scale(float*, int)"));
+    assert!(first.file.is_none() && first.offset.is_some());
+    let nowhere = Symbolizer::new(&code_object).unwrap().frames(u64::MAX);
+    assert_eq!(
+        nowhere,
+        [Frame {
+            offset: Some(u64::MAX),
+            ..Frame::default()
+        }]
+    );
+}
+
+fn architectures(file: &[u8]) -> Vec<String> {
+    let objects = fatbin::code_objects(file).unwrap();
+    assert!(
+        objects
+            .iter()
+            .all(|object| Symbolizer::new(object.bytes).is_ok())
+    );
+    objects.into_iter().map(|object| object.arch).collect()
+}
+
+#[test]
+fn code_objects_are_found_in_each_kind_of_file() {
+    let dir = TempDir::new().unwrap();
+    assert_eq!(architectures(&clang(&dir, &[BARE])), ["gfx942"]);
+    assert_eq!(
+        architectures(&clang(&dir, &[DEVICE_ONLY, &["--offload-arch=gfx1100"]])),
+        ["gfx1100", "gfx942"]
+    );
+
+    // A second translation unit adds a second bundle.
+    clang(
+        &dir,
+        &[&["--offload-arch=gfx90a", "-c", "-fPIC", "-Dscale=other"]],
+    );
+    fs::rename(dir.path().join("out"), dir.path().join("other.o")).unwrap();
+    let library = clang(
+        &dir,
+        &[&["--offload-arch=gfx942", "-shared", "-fPIC", "-Wl,other.o"]],
+    );
+    assert_eq!(architectures(&library), ["gfx942", "gfx90a"]);
+    assert!(!fatbin::has_nvidia_code(&library));
+}
+
+#[test]
+fn nvidia_code_is_recognised_by_its_section() {
+    let dir = TempDir::new().unwrap();
+    fs::write(
+        dir.path().join("fat.h"),
+        "asm(\".pushsection .nv_fatbin; .byte 1; .popsection\");",
+    )
+    .unwrap();
+    let object = clang(&dir, &[&["--cuda-host-only", "-c", "-include", "fat.h"]]);
+    assert!(fatbin::has_nvidia_code(&object));
+    assert_eq!(fatbin::code_objects(&object).unwrap(), []);
+}
+
+#[test]
+fn damaged_files_are_errors() {
+    let dir = TempDir::new().unwrap();
+    let bundle = clang(&dir, &[DEVICE_ONLY]);
+    for length in (24..bundle.len()).step_by(7) {
+        assert!(
+            matches!(
+                fatbin::code_objects(&bundle[..length]),
+                Err(Error::DamagedBundle)
+            ),
+            "{length}"
+        );
+    }
+    let compressed = clang(&dir, &[DEVICE_ONLY, &["--offload-compress"]]);
+    assert!(matches!(
+        fatbin::code_objects(&compressed),
+        Err(Error::CompressedBundle)
+    ));
+    assert!(matches!(
+        fatbin::code_objects(b"#!/bin/sh"),
+        Err(Error::UnknownFormat)
+    ));
+    assert!(matches!(Symbolizer::new(b"\x7fELF"), Err(Error::Elf(_))));
+}
+
+#[test]
+fn this_process_is_symbolized_from_another_thread() {
+    let process = Process::new();
+    let return_address = architectures as fn(_) -> _ as usize as u64 + 1;
+    let frames = std::thread::spawn(move || process.frames(&[0, return_address, 17]))
+        .join()
+        .unwrap();
+    let [found, unmapped] = frames.as_slice() else {
+        panic!("{frames:?}")
+    };
+    assert!(
+        found.function.as_ref().unwrap().contains("architectures"),
+        "{found:?}"
+    );
+    assert_eq!(
+        *unmapped,
+        Frame {
+            offset: Some(16),
+            ..Frame::default()
+        }
+    );
+}
