@@ -1,1 +1,21 @@
-//! The HSA runtime in front of the emulated machine.
+//! A `libhsa-runtime64.so.1` whose GPU is the emulated machine.
+//!
+//! `api` has the exported C functions, which check and unpack their arguments. The other modules
+//! do the work. No function here calls an exported one, because another library may interpose them.
+
+mod api;
+mod device;
+mod executable;
+mod failure;
+mod memory;
+mod queue;
+mod signal;
+mod statistics;
+mod status;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex` even if a thread panicked with it: that panic was already reported.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,1 +1,27 @@
-//! An amdgcn machine.
+//! An amdgcn machine: it loads code objects and executes their machine code.
+//!
+//! A [`CodeObject`] is loaded into an [`AddressSpace`], and a [`Dispatch`] runs one of its kernels.
+//! Each instruction is disassembled by LLVM when a wave first reaches it (`decode`) and turned into
+//! a closure (`isa`) that every later wave calls.
+
+mod arch;
+mod decode;
+mod descriptor;
+mod dispatch;
+mod fault;
+mod isa;
+mod lanes;
+mod loader;
+mod memory;
+mod simd;
+mod statistics;
+mod wave;
+mod workgroup;
+
+pub use arch::{Arch, UnknownArch};
+pub use descriptor::KernelDescriptor;
+pub use dispatch::Dispatch;
+pub use fault::{Cause, Fault};
+pub use loader::{CodeObject, LoadError, Symbol};
+pub use memory::{AddressSpace, Fill, PAGE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE, copy_words};
+pub use statistics::Statistics;

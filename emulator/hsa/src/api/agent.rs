@@ -1,0 +1,112 @@
+//! What agents and their instruction sets say about themselves.
+
+use hipsan_machine::Arch;
+
+use super::{Out, UserData, Visitor, visit};
+use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE};
+use crate::memory;
+use crate::status::{Outcome, Status};
+
+/// Few, because HIP sizes its hostcall buffers by it.
+const COMPUTE_UNITS: u32 = 4;
+const THE_ISA: u64 = 1;
+/// Without this bit HIP's pitch alignment is 0. The image limits are all 0, so none can be made.
+const EXTENSION_IMAGES: u8 = 1 << 1;
+
+fn isa_name() -> String {
+    let features = if ARCH.is_rdna() {
+        ""
+    } else {
+        ":sramecc+:xnack-"
+    };
+    format!("amdgcn-amd-amdhsa--{}{features}", *ARCH)
+}
+
+fn standard_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
+    match attribute {
+        0 => value.put_text(if agent.is_gpu() { ARCH.name() } else { "CPU" }, 64), // NAME
+        1 => value.put_text("AMD", 64),                                            // VENDOR_NAME
+        2 | 0x11 => value.put(u32::from(agent.is_gpu())), // FEATURE, DEVICE
+        3 => value.put(1u32),                             // MACHINE_MODEL: large
+        4 => value.put(u32::from(!agent.is_gpu())),       // PROFILE: base for a GPU
+        6 => value.put(ARCH.wave_size() as u32),          // WAVEFRONT_SIZE
+        7 => value.put([1024u16; 3]),                     // WORKGROUP_MAX_DIM
+        8 => value.put(1024u32),                          // WORKGROUP_MAX_SIZE
+        9 => value.put([u32::MAX; 3]),                    // GRID_MAX_DIM
+        0xa => value.put(u32::MAX),                       // GRID_MAX_SIZE
+        0xc | 0xd => value.put(64u32),                    // QUEUES_MAX, QUEUE_MIN_SIZE
+        0xe => value.put(4096u32),                        // QUEUE_MAX_SIZE
+        0xf => value.put(0u32),                           // QUEUE_TYPE: many producers
+        0x10 => value.put(agent.node()),                  // NODE
+        0x12 => value.put([32u32 << 10, 4 << 20, 0, 0]),  // CACHE_SIZE
+        0x13 => value.put(THE_ISA),                       // ISA
+        0x14 => value.put::<[u8; 128]>(std::array::from_fn(|byte| {
+            if byte == 0 { EXTENSION_IMAGES } else { 0 }
+        })),
+        0x15 | 0x16 => value.put(1u16), // VERSION_MAJOR, VERSION_MINOR
+        0x3003..=0x3006 => value.put([0u32; 2]), // 2D image limits
+        0x3007 => value.put([0u32; 3]), // 3D image limits
+        0x3000..=0x300c => value.put(0u32), // other image limits
+        _ => Err(Status::INVALID_ARGUMENT),
+    }
+}
+
+fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
+    let chip_id: u32 = match *ARCH {
+        Arch::Gfx90a => 0x740f,
+        Arch::Gfx942 => 0x74a1,
+        Arch::Gfx1100 => 0x744c,
+    };
+    match attribute {
+        0xa000 => value.put(chip_id),
+        0xa001 => value.put(64u32),                  // CACHELINE_SIZE
+        0xa002 | 0xa014 => value.put(COMPUTE_UNITS), // and COOPERATIVE_COMPUTE_UNIT_COUNT
+        0xa003 | 0xa008 => value.put(1000u32),       // clocks, in MHz
+        0xa004 => value.put(agent.node()),           // DRIVER_NODE_ID
+        0xa006 => value.put(agent.node() << 8),      // BDFID
+        0xa007 => value.put(256u32),                 // MEMORY_WIDTH
+        0xa009 => value.put_text(&format!("hipsan emulator ({})", *ARCH), 64), // PRODUCT_NAME
+        0xa00a => value.put(32u32),                  // MAX_WAVES_PER_CU
+        0xa00b => value.put(if ARCH.is_rdna() { 2u32 } else { 4 }), // NUM_SIMDS_PER_CU
+        0xa00c | 0xa00d | 0xa012 | 0xa111 => value.put(1u32), // shader engines and arrays, revision, XCCs
+        0xa00e => value.put([0usize; 2]),                     // HDP_FLUSH
+        0xa00f | 0xa10b => value.put(0u32),                   // DOMAIN, NUM_SDMA_XGMI_ENG
+        0xa010 => value.put(true),                            // COOPERATIVE_QUEUES
+        0xa011 => value.put_text(&format!("GPU-{:016x}", agent.node()), 21), // UUID
+        0xa013 => value.put(false),                           // SVM_DIRECT_HOST_ACCESS
+        0xa015 => value.put(DEVICE_MEMORY_SIZE.saturating_sub(memory::used_by(agent))), // MEMORY_AVAIL
+        0xa016 => value.put(100_000_000u64), // TIMESTAMP_FREQUENCY
+        0xa10a => value.put(2u32),           // NUM_SDMA_ENG
+        0xa113 => value.put(Agent::CPU),     // NEAREST_CPU
+        0xa114 => value.put(0u64),           // MEMORY_PROPERTIES
+        _ => standard_attribute(agent, attribute, value),
+    }
+}
+
+export! {
+    fn hsa_iterate_agents(visitor: Visitor, data: UserData) {
+        visit(Agent::all().map(|agent| agent.0), visitor, data)
+    }
+
+    fn hsa_agent_get_info(agent: Agent, attribute: u32, value: Out) {
+        amd_attribute(agent.checked()?, attribute, value)
+    }
+
+    fn hsa_agent_extension_supported(_extension: u16, agent: Agent, _major: u16, _minor: u16, result: Out) {
+        agent.checked()?;
+        result.put(false)
+    }
+
+    fn hsa_agent_iterate_isas(agent: Agent, visitor: Visitor, data: UserData) {
+        visit(agent.checked()?.is_gpu().then_some(THE_ISA), visitor, data)
+    }
+
+    fn hsa_isa_get_info_alt(_isa: u64, attribute: u32, value: Out) {
+        let name = isa_name();
+        match attribute {
+            0 => value.put(name.len() as u32 + 1), // NAME_LENGTH
+            1 => value.put_text(&name, name.len() + 1), // NAME
+            _ => Err(Status::INVALID_ARGUMENT),
+        }
+    }
+}

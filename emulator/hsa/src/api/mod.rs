@@ -1,0 +1,121 @@
+//! The exported C functions of `hsa.h`, `hsa_ext_amd.h` and `hsa_ven_amd_loader.h`.
+//!
+//! Their callers promise what those headers ask: that pointers are valid and handles are ours.
+//! The argument types here carry that promise, so that most function bodies need no `unsafe`.
+
+#![allow(unsafe_code, reason = "this is the C interface")]
+
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::failure;
+use crate::signal::Signal;
+use crate::status::{Outcome, Status};
+
+/// Defines exported functions that return a status. Their bodies give an [`Outcome`].
+macro_rules! export {
+    ($(fn $name:ident($($argument:tt: $type:ty),* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($argument: $type),*) -> $crate::status::Status {
+            $crate::api::guarded(|| $body)
+        }
+    )*};
+}
+
+mod agent;
+mod copy;
+mod executable;
+mod memory;
+mod queue;
+mod signal;
+mod system;
+mod unsupported;
+
+fn guarded(body: impl FnOnce() -> Outcome) -> Status {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(outcome) => outcome.err().unwrap_or(Status::SUCCESS),
+        Err(_) => {
+            failure::internal_error();
+            Status::ERROR
+        }
+    }
+}
+
+pub(crate) fn exit_at_once(status: i32) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(status: i32) -> !;
+    }
+    _exit(status)
+}
+
+/// Where the caller wants a result. For an attribute, the attribute decides its type.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Out(*mut c_void);
+
+impl Out {
+    fn put<T: Copy>(self, value: T) -> Outcome {
+        self.put_all(&[value])
+    }
+
+    fn put_all<T: Copy>(self, values: &[T]) -> Outcome {
+        if self.0.is_null() {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        // SAFETY: the caller provides room for the type that the header documents.
+        unsafe {
+            self.0
+                .cast::<u8>()
+                .copy_from(values.as_ptr().cast(), size_of_val(values))
+        };
+        Ok(())
+    }
+
+    fn put_if_wanted<T: Copy>(self, value: T) -> Outcome {
+        if self.0.is_null() {
+            Ok(())
+        } else {
+            self.put(value)
+        }
+    }
+
+    /// Fills a `char[size]`.
+    fn put_text(self, text: &str, size: usize) -> Outcome {
+        let mut bytes = text.as_bytes().to_vec();
+        bytes.resize(size, 0);
+        self.put_all(&bytes)
+    }
+}
+
+/// A C string argument.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Text(*const c_char);
+
+impl Text {
+    fn read(self) -> Outcome<String> {
+        if self.0.is_null() {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        // SAFETY: the caller passes a C string.
+        Ok(unsafe { CStr::from_ptr(self.0) }
+            .to_string_lossy()
+            .into_owned())
+    }
+}
+
+/// `hsa_signal_t`.
+type SignalHandle = Option<&'static Signal>;
+
+/// The caller's own pointer, which we only hand back to its callback.
+type UserData = usize;
+
+type Visitor = Option<extern "C" fn(u64, UserData) -> Status>;
+
+/// Calls `visitor` with each handle until it returns something other than success.
+fn visit(handles: impl IntoIterator<Item = u64>, visitor: Visitor, data: UserData) -> Outcome {
+    let visitor = visitor.ok_or(Status::INVALID_ARGUMENT)?;
+    handles
+        .into_iter()
+        .try_for_each(|handle| visitor(handle, data).into_outcome())
+}

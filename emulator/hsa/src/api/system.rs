@@ -1,0 +1,71 @@
+//! Start-up, system attributes and system events.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{Out, UserData, executable};
+use crate::device::{ARCH, Agent, timestamp};
+use crate::failure;
+use crate::status::Status;
+
+const EXTENSION_AMD_LOADER: u16 = 0x201;
+const EVENT_GPU_MEMORY_FAULT: u32 = 0;
+const FAULT_PAGE_NOT_PRESENT: u32 = 1;
+
+/// `hsa_amd_event_t`, with its memory fault variant.
+#[repr(C)]
+struct Event {
+    kind: u32,
+    agent: Agent,
+    address: u64,
+    reasons: u32,
+}
+
+export! {
+    fn hsa_init() {
+        LazyLock::force(&ARCH);
+        Ok(())
+    }
+
+    // Programs load code and free memory even after this, while they exit, so nothing is torn down.
+    fn hsa_shut_down() {
+        Ok(())
+    }
+
+    fn hsa_status_string(status: Status, text: Out) {
+        text.put(status.describe().ok_or(Status::INVALID_ARGUMENT)?.as_ptr())
+    }
+
+    fn hsa_system_get_info(attribute: u32, value: Out) {
+        match attribute {
+            0 | 1 => value.put(1u16), // VERSION_MAJOR, VERSION_MINOR
+            2 => value.put(timestamp()), // TIMESTAMP
+            3 => value.put(1_000_000_000u64), // TIMESTAMP_FREQUENCY
+            4 => value.put(u64::MAX), // SIGNAL_MAX_WAIT
+            5 => value.put(0u32), // ENDIANNESS: little
+            6 => value.put(1u32), // MACHINE_MODEL: large
+            0x201..=0x206 => value.put(false), // SVM, MWAITX, DMABUF, VMEM and XNACK
+            _ => Err(Status::INVALID_ARGUMENT),
+        }
+    }
+
+    fn hsa_system_extension_supported(extension: u16, major: u16, _minor: u16, result: Out) {
+        result.put((extension, major) == (EXTENSION_AMD_LOADER, 1))
+    }
+
+    fn hsa_system_get_major_extension_table(extension: u16, major: u16, size: usize, table: Out) {
+        if (extension, major) != (EXTENSION_AMD_LOADER, 1) {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        let functions = executable::loader_extension();
+        table.put_all(&functions[..functions.len().min(size / size_of::<usize>())])
+    }
+
+    fn hsa_amd_register_system_event_handler(handler: Option<extern "C" fn(&Event, UserData) -> Status>, data: UserData) {
+        let handler = handler.ok_or(Status::INVALID_ARGUMENT)?;
+        failure::add_fault_handler(Arc::new(move |agent, address| {
+            let event = Event { kind: EVENT_GPU_MEMORY_FAULT, agent, address, reasons: FAULT_PAGE_NOT_PRESENT };
+            handler(&event, data) == Status::SUCCESS
+        }));
+        Ok(())
+    }
+}

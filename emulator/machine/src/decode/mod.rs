@@ -1,0 +1,108 @@
+//! From machine code to executable instructions, by way of LLVM's assembly text.
+
+mod disassembler;
+mod syntax;
+
+use std::sync::OnceLock;
+
+pub(crate) use disassembler::Disassembler;
+pub(crate) use syntax::{Assembly, Decoded, Operand, Place, Unsupported};
+
+use crate::fault::Cause;
+use crate::isa::{self, Execute};
+use crate::statistics::Unit;
+use crate::wave::RegisterCounts;
+
+/// One instruction, ready to run on any wave.
+pub(crate) struct Instruction {
+    pub(crate) execute: Execute,
+    pub(crate) registers: RegisterCounts,
+    pub(crate) unit: Unit,
+    /// In bytes.
+    pub(crate) size: u8,
+}
+
+/// An executable segment. Instructions are decoded when they are first reached.
+pub(crate) struct Code {
+    disassembler: &'static Disassembler,
+    start: u64,
+    bytes: Box<[u8]>,
+    /// One for every four bytes.
+    instructions: Box<[OnceLock<Instruction>]>,
+}
+
+impl Code {
+    pub(crate) fn new(disassembler: &'static Disassembler, start: u64, bytes: &[u8]) -> Self {
+        let instructions = (0..bytes.len() / 4).map(|_| OnceLock::new()).collect();
+        Self {
+            disassembler,
+            start,
+            bytes: bytes.into(),
+            instructions,
+        }
+    }
+
+    pub(crate) fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// Out of range for a `pc` that is outside the segment or misaligned.
+    #[inline(always)]
+    fn index_of(&self, pc: u64) -> usize {
+        pc.wrapping_sub(self.start).rotate_right(2) as usize
+    }
+
+    pub(crate) fn contains(&self, pc: u64) -> bool {
+        self.index_of(pc) < self.instructions.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn fetch(&self, pc: u64) -> Option<&Instruction> {
+        let index = self.index_of(pc);
+        Some(
+            self.instructions
+                .get(index)?
+                .get_or_init(|| self.decode(index)),
+        )
+    }
+
+    /// The assembly text of an instruction that [`Self::fetch`] has returned.
+    pub(crate) fn text_at(&self, pc: u64) -> String {
+        let decoded = self
+            .disassembler
+            .disassemble(&self.bytes[self.index_of(pc) * 4..]);
+        decoded.map(|(text, _)| text).unwrap_or_default()
+    }
+
+    #[cold]
+    fn decode(&self, index: usize) -> Instruction {
+        let bytes = &self.bytes[index * 4..];
+        let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+        let Some((text, size)) = self.disassembler.disassemble(bytes) else {
+            return unsupported(format!(
+                "the instruction word {word:#010x}, which LLVM cannot decode"
+            ));
+        };
+        let compiled =
+            Assembly::parse(self.disassembler.arch(), &text, word).and_then(|assembly| {
+                let (registers, unit) = (assembly.registers(), assembly.unit());
+                Ok(Instruction {
+                    execute: isa::compile(assembly)?,
+                    registers,
+                    unit,
+                    size,
+                })
+            });
+        compiled.unwrap_or_else(|problem| unsupported(format!("{problem} `{text}`")))
+    }
+}
+
+/// An instruction that stops the run when a wave reaches it.
+fn unsupported(what: String) -> Instruction {
+    Instruction {
+        execute: Box::new(move |_, _| Err(Cause::Unsupported { what: what.clone() }.into())),
+        registers: RegisterCounts::default(),
+        unit: Unit::Scalar,
+        size: 4,
+    }
+}

@@ -1,0 +1,100 @@
+//! Data-parallel primitives: the first source of an instruction is read from another lane.
+
+use crate::decode::{Assembly, Decoded, Unsupported};
+use crate::lanes::{LANES, Row, has_lane, lanes_of, mask_where};
+
+const ROW: usize = 16;
+
+pub(super) struct Dpp {
+    /// For each lane, the lane that it reads, if there is one.
+    from: [Option<u8>; LANES],
+    /// The lanes that the row and bank masks let write.
+    writable: u64,
+    /// A lane with nothing to read takes zero. Otherwise it is not written.
+    zero_if_invalid: bool,
+    reads_disabled_lanes: bool,
+}
+
+type Pattern = Box<dyn Fn(usize) -> Option<usize>>;
+
+impl Dpp {
+    pub(super) fn parse(assembly: &mut Assembly<'_>) -> Decoded<Option<Self>> {
+        let Some(pattern) = pattern(assembly)? else {
+            return Ok(None);
+        };
+        let rows = assembly.number("row_mask")?;
+        let banks = assembly.number("bank_mask")?.unwrap_or(0xf);
+        Ok(Some(Self {
+            from: std::array::from_fn(|lane| pattern(lane).map(|from| from as u8)),
+            writable: mask_where(|lane| {
+                rows.unwrap_or(0xf) >> (lane / ROW) & banks >> (lane / 4 % 4) & 1 != 0
+            }),
+            // DPP8, which has no row mask, always takes zero.
+            zero_if_invalid: assembly.number("bound_ctrl")?.is_some() || rows.is_none(),
+            reads_disabled_lanes: assembly.number("fi")? == Some(1),
+        }))
+    }
+
+    /// Fills `gathered` from `source` and returns the lanes to write.
+    pub(super) fn gather(&self, source: [&Row; 2], exec: u64, gathered: &mut [Row; 2]) -> u64 {
+        let mut lanes = exec & self.writable;
+        for lane in lanes_of(lanes) {
+            let from = self.from[lane].map(usize::from);
+            let from = from.filter(|&from| self.reads_disabled_lanes || has_lane(exec, from));
+            for (to, source) in gathered.iter_mut().zip(source) {
+                to[lane] = from.map_or(0, |from| source[from]);
+            }
+            if from.is_none() && !self.zero_if_invalid {
+                lanes &= !(1 << lane);
+            }
+        }
+        lanes
+    }
+}
+
+fn pattern(assembly: &mut Assembly<'_>) -> Decoded<Option<Pattern>> {
+    for name in ["quad_perm", "dpp8"] {
+        if let Some(order) = assembly.list(name)? {
+            return Ok(Some(Box::new(move |lane| {
+                Some(lane - lane % order.len() + order[lane % order.len()])
+            })));
+        }
+    }
+    for (name, flipped) in [("row_mirror", 15), ("row_half_mirror", 7)] {
+        if assembly.flag(name) {
+            return Ok(Some(Box::new(move |lane| Some(lane ^ flipped))));
+        }
+    }
+    type Counted = fn(usize, usize) -> Option<usize>;
+    let counted: [(&str, Counted); 11] = [
+        ("row_shl", |lane, n| {
+            (lane % ROW + n < ROW).then_some(lane + n)
+        }),
+        ("row_shr", |lane, n| (lane % ROW >= n).then(|| lane - n)),
+        ("row_ror", |lane, n| {
+            Some(lane - lane % ROW + (lane + ROW - n) % ROW)
+        }),
+        ("wave_shl", |lane, n| (lane + n < LANES).then_some(lane + n)),
+        ("wave_shr", |lane, n| lane.checked_sub(n)),
+        ("wave_rol", |lane, n| Some((lane + n) % LANES)),
+        ("wave_ror", |lane, n| Some((lane + LANES - n) % LANES)),
+        ("row_bcast", |lane, n| {
+            if n == 15 {
+                (lane - lane % ROW).checked_sub(1)
+            } else {
+                (lane > n).then_some(n)
+            }
+        }),
+        ("row_share", |lane, n| Some(lane - lane % ROW + n)),
+        ("row_newbcast", |lane, n| Some(lane - lane % ROW + n)),
+        ("row_xmask", |lane, n| Some(lane ^ n)),
+    ];
+    for (name, from) in counted {
+        if let Some(count) = assembly.number(name)? {
+            let count =
+                usize::try_from(count).map_err(|_| Unsupported::Modifier(name.to_owned()))?;
+            return Ok(Some(Box::new(move |lane| from(lane, count))));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,125 @@
+//! Turns a closure on one lane's values into a loop over a wave's lanes.
+
+use crate::isa::value::{Kind, Outcome, Value};
+use crate::lanes::{HALF, Row};
+use crate::simd;
+
+pub(crate) struct Inputs<'a> {
+    /// The low and high words of each source.
+    pub(super) sources: [[&'a Row; 2]; 3],
+    /// One flag for each lane: a carry or a choice.
+    pub(super) flags: u64,
+    /// Lanes outside this mask may be computed too, but their results are not used.
+    pub(super) lanes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(super) words: [Row; 2],
+    pub(super) flags: u64,
+}
+
+pub(crate) type LaneLoop = Box<dyn Fn(&Inputs<'_>, &mut Output) + Send + Sync>;
+
+/// A computation on each lane, and the types that it takes and gives.
+pub(super) struct Operation {
+    pub(super) lane_loop: LaneLoop,
+    pub(super) sources: [Kind; 3],
+    pub(super) takes_flag: bool,
+    pub(super) result: Kind,
+    pub(super) gives_flag: bool,
+}
+
+/// What the closure of an operation must be.
+pub(super) trait Pure: Copy + Send + Sync + 'static {}
+
+impl<F: Copy + Send + Sync + 'static> Pure for F {}
+
+/// `F` is `bool` for an operation that takes a flag, and `()` otherwise.
+pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
+    compute: impl Fn(A, B, C, F) -> R + Pure,
+) -> Operation {
+    let lane_loop = simd::lane_loop(
+        #[inline(always)]
+        move |inputs, output| {
+            let [a, b, c] = inputs.sources;
+            output.flags = 0;
+            // Skipping an idle half serves waves of 32 and sparse waves of 64 alike.
+            let halves =
+                usize::from(inputs.lanes as u32 == 0)..1 + usize::from(inputs.lanes >> HALF != 0);
+            for half in halves {
+                let first = half % 2 * HALF;
+                let (flags_in, mut flags_out) = ((inputs.flags >> first) as u32, 0);
+                for bit in 0..HALF {
+                    let lane = first + bit;
+                    let outcome = compute(
+                        A::from_words(a[0][lane], a[1][lane], false),
+                        B::from_words(b[0][lane], b[1][lane], false),
+                        C::from_words(c[0][lane], c[1][lane], false),
+                        F::from_words(0, 0, flags_in & (1 << bit) != 0),
+                    );
+                    let ([low, high], flag) = outcome.into_parts();
+                    if R::VALUE != Kind::Absent {
+                        output.words[0][lane] = low;
+                    }
+                    if R::VALUE.is_wide() {
+                        output.words[1][lane] = high;
+                    }
+                    if R::HAS_FLAG {
+                        flags_out |= u32::from(flag) << bit;
+                    }
+                }
+                output.flags |= u64::from(flags_out) << first;
+            }
+        },
+    );
+    Operation {
+        lane_loop,
+        sources: [A::KIND, B::KIND, C::KIND],
+        takes_flag: F::KIND == Kind::Flag,
+        result: R::VALUE,
+        gives_flag: R::HAS_FLAG,
+    }
+}
+
+pub(super) fn ternary<A: Value, B: Value, C: Value, R: Outcome>(
+    compute: impl Fn(A, B, C) -> R + Pure,
+) -> Operation {
+    with_flag(
+        #[inline(always)]
+        move |a, b, c, ()| compute(a, b, c),
+    )
+}
+
+pub(super) fn binary<A: Value, B: Value, R: Outcome>(
+    compute: impl Fn(A, B) -> R + Pure,
+) -> Operation {
+    with_flag(
+        #[inline(always)]
+        move |a, b, (), ()| compute(a, b),
+    )
+}
+
+pub(super) fn unary<A: Value, R: Outcome>(compute: impl Fn(A) -> R + Pure) -> Operation {
+    with_flag(
+        #[inline(always)]
+        move |a, (), (), ()| compute(a),
+    )
+}
+
+// The `rare_` forms call through a pointer. All operations of one signature then share one loop,
+// which keeps the build short where speed does not matter or the loop would not vectorise anyway.
+
+pub(super) fn rare_ternary<A: Value, B: Value, C: Value, R: Outcome>(
+    compute: fn(A, B, C) -> R,
+) -> Operation {
+    ternary(compute)
+}
+
+pub(super) fn rare_binary<A: Value, B: Value, R: Outcome>(compute: fn(A, B) -> R) -> Operation {
+    binary(compute)
+}
+
+pub(super) fn rare_unary<A: Value, R: Outcome>(compute: fn(A) -> R) -> Operation {
+    unary(compute)
+}

@@ -1,0 +1,138 @@
+//! One vector register, and masks of its lanes.
+//!
+//! Everything here is a plain loop, inlined into its caller so that it is vectorised with the
+//! caller's instruction set (see `simd`).
+
+use std::ops::{Deref, DerefMut};
+
+/// Lanes in the widest wave. A wave of 32 never enables the upper half.
+pub(crate) const LANES: usize = 64;
+pub(crate) const HALF: usize = LANES / 2;
+
+/// What memory and registers hold before they are written. As a pointer it is wild, and as a float
+/// it is ordinary, so that computing on idle lanes does not slow the host down.
+pub(crate) const FRESH_BYTE: u8 = 0xbe;
+pub(crate) const FRESH_WORD: u32 = u32::from_ne_bytes([FRESH_BYTE; 4]);
+
+/// One 32-bit value for each lane.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(crate) struct Row(pub(crate) [u32; LANES]);
+
+impl Row {
+    pub(crate) const FRESH: Self = Self([FRESH_WORD; LANES]);
+    pub(crate) const ZERO: Self = Self([0; LANES]);
+
+    #[inline(always)]
+    pub(crate) fn from_fn(mut value: impl FnMut(usize) -> u32) -> Self {
+        let mut row = Self::ZERO;
+        for (lane, slot) in row.iter_mut().enumerate() {
+            *slot = value(lane);
+        }
+        row
+    }
+
+    #[inline(always)]
+    pub(crate) fn update(&mut self, change: impl Fn(u32) -> u32) {
+        for value in &mut self.0 {
+            *value = change(*value);
+        }
+    }
+
+    /// Takes the lanes of `mask` from `new`.
+    #[inline(always)]
+    pub(crate) fn blend(&mut self, new: &Self, mask: u64) {
+        let (old, new) = (
+            self.0.as_chunks_mut::<HALF>().0,
+            new.0.as_chunks::<HALF>().0,
+        );
+        for half in 0..2 {
+            let (old, new) = (&mut old[half], &new[half]);
+            match (mask >> (half * HALF)) as u32 {
+                0 => {}
+                u32::MAX => *old = *new,
+                bits => {
+                    for lane in 0..HALF {
+                        let take = if bits & (1 << lane) != 0 { u32::MAX } else { 0 };
+                        old[lane] = (new[lane] & take) | (old[lane] & !take);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Deref for Row {
+    type Target = [u32; LANES];
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Row {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// The lanes of `mask`, lowest first.
+#[inline(always)]
+pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// Like [`lanes_of`], with a counted loop for the common case of a full wave.
+#[inline(always)]
+pub(crate) fn for_each_lane(mask: u64, mut visit: impl FnMut(usize)) {
+    if mask == u64::MAX || mask == u64::from(u32::MAX) {
+        for lane in 0..if mask == u64::MAX { LANES } else { HALF } {
+            visit(lane);
+        }
+    } else {
+        for lane in lanes_of(mask) {
+            visit(lane);
+        }
+    }
+}
+
+/// The mask of the lanes that pass `test`.
+#[inline(always)]
+pub(crate) fn mask_where(test: impl Fn(usize) -> bool) -> u64 {
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= u64::from(test(lane)) << lane;
+    }
+    mask
+}
+
+#[inline(always)]
+pub(crate) fn has_lane(mask: u64, lane: usize) -> bool {
+    mask >> lane & 1 != 0
+}
+
+/// The lowest `count` bits.
+#[inline(always)]
+pub(crate) fn low_bits(count: u32) -> u64 {
+    if count >= 64 {
+        u64::MAX
+    } else {
+        (1 << count) - 1
+    }
+}
+
+#[inline(always)]
+pub(crate) fn join(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+#[inline(always)]
+pub(crate) fn split(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}

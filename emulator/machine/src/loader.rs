@@ -1,0 +1,205 @@
+//! Loads an amdgcn ELF shared object into device memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{
+    LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget,
+    SymbolKind, elf,
+};
+
+use crate::arch::Arch;
+use crate::decode::{Code, Disassembler};
+use crate::memory::{AddressSpace, Fill};
+
+const R_AMDGPU_ABS32_LO: u32 = 1;
+const R_AMDGPU_ABS32_HI: u32 = 2;
+const R_AMDGPU_ABS64: u32 = 3;
+const R_AMDGPU_ABS32: u32 = 6;
+const R_AMDGPU_RELATIVE64: u32 = 13;
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("not a valid amdgcn code object: {0}")]
+    Malformed(String),
+    #[error("the code object was not built for {0}")]
+    WrongArch(Arch),
+    #[error("the code object needs `{0}`, which nothing defines")]
+    UndefinedSymbol(String),
+    #[error("no memory for the code object: {0}")]
+    OutOfMemory(#[from] std::io::Error),
+    #[error(
+        "cannot use LLVM 22's disassembler ({0}); install libllvm22, or set HIPSAN_LIBLLVM to the library's path"
+    )]
+    NoDisassembler(String),
+}
+
+impl From<object::Error> for LoadError {
+    fn from(error: object::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+fn malformed(problem: &str) -> LoadError {
+    LoadError::Malformed(problem.to_owned())
+}
+
+/// An exported variable, or a kernel descriptor if its name ends in `.kd`.
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// A loaded code object. It stays in memory until its base is passed to [`AddressSpace::unmap`].
+#[derive(Debug)]
+pub struct CodeObject {
+    /// Where it lies. An address in the file plus `range.start` is the loaded address.
+    pub range: Range<u64>,
+    pub symbols: Vec<Symbol>,
+}
+
+impl CodeObject {
+    /// `external` gives the addresses of variables that the file uses without defining them.
+    pub fn load(
+        memory: &AddressSpace,
+        arch: Arch,
+        file: &[u8],
+        external: &dyn Fn(&str) -> Option<u64>,
+    ) -> Result<Self, LoadError> {
+        // The ELF reader wants its input aligned, which a slice of a fat binary need not be.
+        let file = file.to_vec();
+        let elf = Elf::parse(&*file)?;
+        let header = elf.elf_header();
+        if header.e_machine(LittleEndian) != elf::EM_AMDGPU {
+            return Err(malformed("it is for another kind of processor"));
+        }
+        if header.e_flags(LittleEndian) & 0xff != arch.elf_machine() {
+            return Err(LoadError::WrongArch(arch));
+        }
+        let disassembler = Disassembler::for_arch(arch).map_err(LoadError::NoDisassembler)?;
+        let ends = segments(&elf).map(|s| {
+            s.p_vaddr(LittleEndian)
+                .saturating_add(s.p_memsz(LittleEndian))
+        });
+        let size = ends.max().ok_or_else(|| malformed("it has no segments"))?;
+        let base = memory.allocate(size, Fill::Zero)?;
+        let loaded = Loader {
+            memory,
+            elf: &elf,
+            range: base..base + size,
+        };
+        let result = loaded
+            .copy_segments(disassembler)
+            .and_then(|()| loaded.relocate(external));
+        if let Err(error) = result {
+            memory.unmap(base);
+            return Err(error);
+        }
+        Ok(Self {
+            symbols: loaded.symbols(),
+            range: loaded.range,
+        })
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<&Symbol> {
+        self.symbols.iter().find(|symbol| symbol.name == name)
+    }
+}
+
+fn segments<'a>(elf: &Elf<'a>) -> impl Iterator<Item = &'a elf::ProgramHeader64<LittleEndian>> {
+    elf.elf_program_headers()
+        .iter()
+        .filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD)
+}
+
+struct Loader<'a> {
+    memory: &'a AddressSpace,
+    elf: &'a Elf<'a>,
+    range: Range<u64>,
+}
+
+impl Loader<'_> {
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), LoadError> {
+        let outside = || malformed("it writes outside its segments");
+        if offset.saturating_add(bytes.len() as u64) > self.range.end - self.range.start {
+            return Err(outside());
+        }
+        self.memory
+            .write(self.range.start + offset, bytes)
+            .map_err(|_| outside())
+    }
+
+    fn copy_segments(&self, disassembler: &'static Disassembler) -> Result<(), LoadError> {
+        for segment in segments(self.elf) {
+            let bytes = segment.data(LittleEndian, self.elf.data());
+            let bytes = bytes.map_err(|()| malformed("it is cut short"))?;
+            let offset = segment.p_vaddr(LittleEndian);
+            self.write(offset, bytes)?;
+            if segment.p_flags(LittleEndian) & elf::PF_X != 0 {
+                let code = Code::new(disassembler, self.range.start + offset, bytes);
+                self.memory.add_code(Arc::new(code));
+            }
+        }
+        Ok(())
+    }
+
+    fn relocate(&self, external: &dyn Fn(&str) -> Option<u64>) -> Result<(), LoadError> {
+        for (offset, relocation) in self.elf.dynamic_relocations().into_iter().flatten() {
+            let target = match (relocation.target(), self.elf.dynamic_symbol_table()) {
+                (RelocationTarget::Symbol(index), Some(table)) => {
+                    let symbol = table.symbol_by_index(index)?;
+                    if symbol.is_undefined() {
+                        let name = symbol.name()?;
+                        let address = external(name).or(symbol.is_weak().then_some(0));
+                        address.ok_or_else(|| LoadError::UndefinedSymbol(name.to_owned()))?
+                    } else {
+                        self.range.start.wrapping_add(symbol.address())
+                    }
+                }
+                _ => self.range.start,
+            };
+            let value = target
+                .wrapping_add_signed(relocation.addend())
+                .to_le_bytes();
+            let bytes = match relocation.flags() {
+                RelocationFlags::Elf {
+                    r_type: R_AMDGPU_ABS64 | R_AMDGPU_RELATIVE64,
+                } => &value[..],
+                RelocationFlags::Elf {
+                    r_type: R_AMDGPU_ABS32 | R_AMDGPU_ABS32_LO,
+                } => &value[..4],
+                RelocationFlags::Elf {
+                    r_type: R_AMDGPU_ABS32_HI,
+                } => &value[4..],
+                other => {
+                    return Err(LoadError::Malformed(format!(
+                        "unknown relocation {other:?}"
+                    )));
+                }
+            };
+            self.write(offset, bytes)?;
+        }
+        Ok(())
+    }
+
+    fn symbols(&self) -> Vec<Symbol> {
+        let data = self
+            .elf
+            .dynamic_symbols()
+            .filter(|s| s.kind() == SymbolKind::Data && !s.is_undefined());
+        data.filter_map(|symbol| {
+            let address = self.range.start.wrapping_add(symbol.address());
+            Some(Symbol {
+                name: symbol.name().ok()?.to_owned(),
+                address,
+                size: symbol.size(),
+            })
+        })
+        .collect()
+    }
+}

@@ -1,0 +1,53 @@
+//! Counts of what a dispatch executed.
+
+use std::ops::AddAssign;
+
+/// The part of a compute unit that executes an instruction.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Scalar,
+    Vector,
+    VectorMemory,
+    Lds,
+}
+
+/// Instructions count once for each wave that executes them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    pub(crate) waves: u64,
+    pub(crate) by_unit: [u64; 4],
+}
+
+impl Statistics {
+    pub fn waves(&self) -> u64 {
+        self.waves
+    }
+
+    pub fn instructions(&self) -> u64 {
+        self.by_unit.iter().sum()
+    }
+
+    /// Every `s_` instruction.
+    pub fn scalar(&self) -> u64 {
+        self.by_unit[Unit::Scalar as usize]
+    }
+
+    /// Every `global_`, `flat_`, `scratch_` and `buffer_` instruction.
+    pub fn vector_memory(&self) -> u64 {
+        self.by_unit[Unit::VectorMemory as usize]
+    }
+
+    /// Every `ds_` instruction.
+    pub fn lds(&self) -> u64 {
+        self.by_unit[Unit::Lds as usize]
+    }
+}
+
+impl AddAssign for Statistics {
+    fn add_assign(&mut self, other: Self) {
+        self.waves += other.waves;
+        for (total, count) in self.by_unit.iter_mut().zip(other.by_unit) {
+            *total += count;
+        }
+    }
+}

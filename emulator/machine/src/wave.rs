@@ -1,0 +1,197 @@
+//! The state of one wave: its registers and its lanes' stacks.
+
+use crate::lanes::{FRESH_WORD, Row, join, split};
+use crate::memory::Scratch;
+
+/// A scalar register, numbered as in the gfx9 encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sgpr(pub(crate) u8);
+
+impl Sgpr {
+    pub(crate) const FLAT_SCRATCH: Self = Self(102);
+    pub(crate) const VCC: Self = Self(106);
+    pub(crate) const TTMP0: Self = Self(108);
+    pub(crate) const M0: Self = Self(124);
+    pub(crate) const EXEC: Self = Self(126);
+    /// Holds 0 or 1. The register after it is always 0, so that it can be read as a pair.
+    pub(crate) const SCC: Self = Self(128);
+    /// Takes what is written to `null`.
+    pub(crate) const SINK: Self = Self(130);
+
+    #[inline(always)]
+    pub(crate) fn plus(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count as u8))
+    }
+}
+
+/// A vector register. Accumulation registers follow the 256 ordinary ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Vgpr(pub(crate) u16);
+
+impl Vgpr {
+    pub(crate) const A0: Self = Self(256);
+
+    #[inline(always)]
+    pub(crate) fn plus(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count as u16))
+    }
+}
+
+/// How many vector registers of each kind a wave has, or an instruction needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RegisterCounts {
+    pub(crate) ordinary: u16,
+    pub(crate) accumulation: u16,
+}
+
+impl RegisterCounts {
+    #[inline(always)]
+    pub(crate) fn covers(self, needed: Self) -> bool {
+        needed.ordinary <= self.ordinary && needed.accumulation <= self.accumulation
+    }
+}
+
+/// The `MODE` hardware register.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mode(pub(crate) u32);
+
+impl Mode {
+    #[inline(always)]
+    pub(crate) fn flushes_f32_inputs(self) -> bool {
+        self.0 & 0x10 == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn flushes_f32_results(self) -> bool {
+        self.0 & 0x20 == 0
+    }
+
+    pub(crate) fn rounds_to_nearest(self) -> bool {
+        self.0 & 0xf == 0
+    }
+}
+
+pub(crate) struct Wave {
+    /// While an instruction executes, the address of the next one.
+    pub(crate) pc: u64,
+    pub(crate) mode: Mode,
+    /// What `s_set_gpr_idx_on` adds to the register numbers of three sources and the destination.
+    pub(crate) register_offsets: [u8; 4],
+    pub(crate) scratch: Scratch,
+    pub(crate) registers: RegisterCounts,
+    size: usize,
+    sgprs: [u32; 256],
+    /// Ends with a spare row, which stands for every register that is not allocated.
+    vgprs: Vec<Row>,
+}
+
+impl Wave {
+    pub(crate) fn new(size: usize, registers: RegisterCounts, stack_size: u32) -> Self {
+        let rows = usize::from(registers.ordinary + registers.accumulation) + 1;
+        Self {
+            pc: 0,
+            mode: Mode::default(),
+            register_offsets: [0; 4],
+            scratch: Scratch::new(stack_size),
+            registers,
+            size,
+            sgprs: [0; 256],
+            vgprs: vec![Row::FRESH; rows],
+        }
+    }
+
+    /// Forgets everything that an earlier wave left behind.
+    pub(crate) fn reset(&mut self, pc: u64, mode: Mode, exec: u64) {
+        self.pc = pc;
+        self.mode = mode;
+        self.register_offsets = [0; 4];
+        self.scratch.reset();
+        self.sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
+        self.vgprs.fill(Row::FRESH);
+        self.set_pair(Sgpr::EXEC, exec);
+        self.set_scc(true);
+    }
+
+    /// The number of lanes.
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
+    pub(crate) fn sgpr(&self, register: Sgpr) -> u32 {
+        self.sgprs[usize::from(register.0)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_sgpr(&mut self, register: Sgpr, value: u32) {
+        self.sgprs[usize::from(register.0)] = value;
+    }
+
+    #[inline(always)]
+    pub(crate) fn pair(&self, first: Sgpr) -> u64 {
+        join(self.sgpr(first), self.sgpr(first.plus(1)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_pair(&mut self, first: Sgpr, value: u64) {
+        let [low, high] = split(value);
+        self.set_sgpr(first, low);
+        self.set_sgpr(first.plus(1), high);
+    }
+
+    /// Reads one bit for each lane: one register in a wave of 32, two in a wave of 64.
+    #[inline(always)]
+    pub(crate) fn mask(&self, first: Sgpr) -> u64 {
+        self.pair(first) & (u64::MAX >> (64 - self.size))
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_mask(&mut self, first: Sgpr, mask: u64) {
+        if self.size == 64 {
+            self.set_pair(first, mask)
+        } else {
+            self.set_sgpr(first, mask as u32)
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn exec(&self) -> u64 {
+        self.mask(Sgpr::EXEC)
+    }
+
+    /// The lowest enabled lane, or lane 0 if there is none.
+    pub(crate) fn first_lane(&self) -> usize {
+        self.exec().trailing_zeros() as usize % 64
+    }
+
+    #[inline(always)]
+    pub(crate) fn scc(&self) -> bool {
+        self.sgpr(Sgpr::SCC) != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_scc(&mut self, value: bool) {
+        self.set_sgpr(Sgpr::SCC, value.into());
+    }
+
+    #[inline(always)]
+    pub(crate) fn vgpr(&self, register: Vgpr) -> &Row {
+        &self.vgprs[self.row_of(register)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn vgpr_mut(&mut self, register: Vgpr) -> &mut Row {
+        let row = self.row_of(register);
+        &mut self.vgprs[row]
+    }
+
+    #[inline(always)]
+    fn row_of(&self, register: Vgpr) -> usize {
+        let row = match register.0.checked_sub(Vgpr::A0.0) {
+            Some(index) => usize::from(index) + usize::from(self.registers.ordinary),
+            None => usize::from(register.0),
+        };
+        row.min(self.vgprs.len() - 1)
+    }
+}
