@@ -1,7 +1,6 @@
 //! The agents and memory pools that the emulator presents.
 
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use hipsan_machine::{AddressSpace, Arch};
 
@@ -37,12 +36,6 @@ static GPU_COUNT: LazyLock<u64> = LazyLock::new(|| {
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The system timestamp, in nanoseconds. It is never 0, which would mean "not recorded".
-pub(crate) fn timestamp() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64 + 1
 }
 
 /// `hsa_agent_t`: the CPU, followed by the GPUs.

@@ -8,7 +8,7 @@ use hipsan_machine::{Cause, Dispatch, Fault};
 
 use crate::device::Agent;
 use crate::status::{Outcome, Status};
-use crate::{executable, lock};
+use crate::{executable, lock, os};
 
 /// The exit status when hipsan cannot do its job.
 const EXIT_UNABLE: i32 = 2;
@@ -35,7 +35,7 @@ pub(crate) fn print_error(message: &dyn Display) {
 pub(crate) fn give_up(message: &dyn Display) -> ! {
     print_error(message);
     // Exit handlers would call back into a HIP runtime that is in the middle of a call.
-    crate::api::exit_at_once(EXIT_UNABLE)
+    os::exit_at_once(EXIT_UNABLE)
 }
 
 pub(crate) fn internal_error() -> Status {

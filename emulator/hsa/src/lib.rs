@@ -8,6 +8,7 @@ mod device;
 mod executable;
 mod failure;
 mod memory;
+mod os;
 mod queue;
 mod signal;
 mod statistics;

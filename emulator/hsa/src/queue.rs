@@ -6,14 +6,15 @@
 )]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use hipsan_machine::{Dispatch, Fill, PRIVATE_APERTURE, SHARED_APERTURE, Statistics};
 
-use crate::device::{ADDRESS_SPACE, ARCH, Agent, timestamp};
+use crate::device::{ADDRESS_SPACE, ARCH, Agent};
+use crate::os::timestamp;
 use crate::signal::{self, Condition, Signal};
 use crate::status::{Outcome, Status};
 use crate::{failure, lock, statistics};
@@ -28,6 +29,8 @@ const VENDOR_BARRIER_VALUE: u8 = 2;
 const FEATURE_KERNEL_DISPATCH: u32 = 1;
 /// How often to look at memory that can change without anyone calling [`signal::notify`].
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// How long a launch on an idle queue waits for its kernel. See [`ring`].
+const HEAD_START: Duration = Duration::from_millis(100);
 
 /// The start of `amd_queue_t`, which opens with `hsa_queue_t`.
 #[repr(C)]
@@ -55,6 +58,8 @@ struct Queue {
     header: &'static Header,
     on_error: Option<ErrorCallback>,
     destroyed: AtomicBool,
+    /// The index of the newest dispatch packet, or -1.
+    last_kernel: AtomicI64,
 }
 
 static QUEUES: Mutex<Vec<Arc<Queue>>> = Mutex::new(Vec::new());
@@ -98,6 +103,7 @@ pub(crate) fn create(
         header,
         on_error,
         destroyed: AtomicBool::new(false),
+        last_kernel: AtomicI64::new(-1),
     });
     for index in 0..size.into() {
         queue
@@ -125,6 +131,28 @@ pub(crate) fn destroy(address: u64) -> Outcome {
         .store(true, Ordering::Release);
     signal::notify();
     Ok(())
+}
+
+/// Rings a doorbell. If this gives the queue its only kernel, waits briefly for it to finish.
+///
+/// On a GPU a small kernel is over before the host's next call gets anywhere, and some code needs
+/// that: HIP 6.3 hands memory from `hipFreeAsync` back to the allocating stream at once, even when
+/// another stream freed it and still has a kernel to run on it.
+pub(crate) fn ring(doorbell: &Signal, value: i64) {
+    let rung = |queue: &&Arc<Queue>| queue.header.doorbell.handle() == doorbell.handle();
+    let queue = lock(&QUEUES).iter().find(rung).cloned();
+    let Some(queue) = queue else { return };
+    let has_done = |index: i64| queue.header.read_index.load(Ordering::Acquire) as i64 > index;
+    let is_kernel =
+        queue.packet_header(value as u64).load(Ordering::Acquire) as u8 == PACKET_DISPATCH;
+    let is_free = has_done(queue.last_kernel.load(Ordering::Relaxed));
+    if is_kernel {
+        queue.last_kernel.fetch_max(value, Ordering::Relaxed);
+    }
+    doorbell.store(value);
+    if is_kernel && is_free {
+        signal::wait_until(Some(HEAD_START), || has_done(value));
+    }
 }
 
 /// An AQL packet, as eight words.
@@ -207,8 +235,9 @@ impl Queue {
             self.packet_header(index)
                 .store(PACKET_INVALID.into(), Ordering::Release);
             self.header.read_index.store(index + 1, Ordering::Release);
-            if let Some(completion) = packet.signal(7) {
-                completion.complete(start_time);
+            match packet.signal(7) {
+                Some(completion) => completion.complete(start_time),
+                None => signal::notify(),
             }
         }
         Ok(())

@@ -15,8 +15,9 @@ use std::time::{Duration, Instant};
 
 use hipsan_machine::{Fill, PAGE_SIZE};
 
-use crate::device::{ADDRESS_SPACE, timestamp};
+use crate::device::ADDRESS_SPACE;
 use crate::lock;
+use crate::os::timestamp;
 use crate::status::{Outcome, Status};
 
 const KIND_USER: i64 = 1;
@@ -90,12 +91,16 @@ impl Signal {
         lock(&FREE).push(self);
     }
 
+    pub(crate) fn is_doorbell(&self) -> bool {
+        self.kind.load(Ordering::Relaxed) == KIND_DOORBELL
+    }
+
     pub(crate) fn load(&self) -> i64 {
         self.value.load(Ordering::Acquire)
     }
 
     pub(crate) fn store(&self, value: i64) {
-        if self.kind.load(Ordering::Relaxed) == KIND_DOORBELL {
+        if self.is_doorbell() {
             self.value.fetch_max(value, Ordering::AcqRel);
         } else {
             self.value.store(value, Ordering::Release);

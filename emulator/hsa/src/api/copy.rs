@@ -5,7 +5,8 @@ use std::thread;
 use hipsan_machine::copy_words;
 
 use super::{Out, SignalHandle};
-use crate::device::{Agent, timestamp};
+use crate::device::Agent;
+use crate::os::timestamp;
 use crate::signal::{Signal, wait_until};
 use crate::status::{Outcome, Status};
 

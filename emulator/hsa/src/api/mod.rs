@@ -41,13 +41,6 @@ fn guarded(body: impl FnOnce() -> Outcome) -> Status {
     }
 }
 
-pub(crate) fn exit_at_once(status: i32) -> ! {
-    unsafe extern "C" {
-        safe fn _exit(status: i32) -> !;
-    }
-    _exit(status)
-}
-
 /// Where the caller wants a result. For an attribute, the attribute decides its type.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

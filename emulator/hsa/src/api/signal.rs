@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Out, SignalHandle, UserData};
 use crate::device::Agent;
+use crate::queue;
 use crate::signal::{Condition, Signal, Watch, wait_until};
 use crate::status::{Outcome, Status};
 
@@ -19,7 +20,9 @@ pub(super) use orders;
 
 orders!(hsa_signal_load_relaxed | hsa_signal_load_scacquire => (signal: &Signal) -> i64 { signal.load() });
 
-orders!(hsa_signal_store_relaxed | hsa_signal_store_screlease => (signal: &Signal, value: i64) -> () { signal.store(value) });
+orders!(hsa_signal_store_relaxed | hsa_signal_store_screlease => (signal: &Signal, value: i64) -> () {
+    if signal.is_doorbell() { queue::ring(signal, value) } else { signal.store(value) }
+});
 
 orders!(hsa_signal_silent_store_relaxed | hsa_signal_silent_store_screlease => (signal: &Signal, value: i64) -> () {
     signal.value.store(value, Ordering::Release)

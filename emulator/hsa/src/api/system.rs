@@ -3,8 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{Out, UserData, executable};
-use crate::device::{ARCH, Agent, timestamp};
+use crate::device::{ARCH, Agent};
 use crate::failure;
+use crate::os::timestamp;
 use crate::status::Status;
 
 const EXTENSION_AMD_LOADER: u16 = 0x201;
