@@ -1,0 +1,136 @@
+//! What the device writes when it finds an error.
+//!
+//! Errors are counted in a hash table of [`Tally`]s in device memory, where atomics are safe. Only
+//! the first of each tally writes a [`Record`] to host memory, with plain stores.
+
+/// The number of records.
+pub const CAPACITY: u64 = 1 << 14;
+/// The number of tallies. A power of two.
+pub const TALLIES: u64 = 1 << 15;
+/// A record keeps this many callers: the innermost ones, and the kernel last.
+pub const MAX_CALLERS: usize = 64;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// A hash of the fault, its location and its callers. Zero while the tally is free.
+    pub key: u64,
+    /// How often it happened, with [`PUBLISHED`] set once its record is complete.
+    pub count: u64,
+}
+
+pub const PUBLISHED: u64 = 1 << 63;
+
+/// A place in device code: a program counter, a site of a module, or zero for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Location(pub u64);
+
+impl Location {
+    /// Marks a site. With no module number in it, device-lib adds that of the calling code.
+    pub const SITE_TAG: u64 = 1 << 63;
+
+    pub const fn site(module: u32, site: u32) -> Self {
+        Self(Self::SITE_TAG | (module as u64) << 32 | site as u64)
+    }
+
+    /// The module and the site, unless this is a program counter.
+    pub const fn as_site(self) -> Option<(u32, u32)> {
+        if self.0 & Self::SITE_TAG == 0 {
+            return None;
+        }
+        Some((((self.0 & !Self::SITE_TAG) >> 32) as u32, self.0 as u32))
+    }
+}
+
+/// Defines an enum that the host can read back from an untrusted `u32`.
+macro_rules! wire_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[repr(u32)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            pub fn from_wire(value: u32) -> Option<Self> {
+                [$(Self::$variant,)*].into_iter().find(|&variant| variant as u32 == value)
+            }
+        }
+    };
+}
+
+wire_enum! {
+    /// What went wrong. The host combines it with the object's space into a kind of finding.
+    Fault {
+        OutOfBounds,
+        /// The object is freed, or out of scope.
+        Dead,
+        /// A stack address in no frame that is still there.
+        NoFrame,
+        Null,
+        Wild,
+        Misaligned,
+        DoubleFree,
+        BadFree,
+        /// A trap or a failed assertion, as the site says.
+        Trap,
+        OutOfMemory,
+    }
+}
+
+wire_enum! {
+    /// Who knows more about a record's object.
+    Origin {
+        /// There is no object.
+        None,
+        /// The runtime, by the object's base.
+        Table,
+        /// The module's info, by the object's number.
+        Declared,
+        /// Nobody: it is a block of the device heap, and the record has its locations.
+        Heap,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    /// Stored last, with release at system scope: non-zero once the rest is there.
+    pub ready: u32,
+    /// A [`Fault`].
+    pub fault: u32,
+    pub location: Location,
+    pub address: u64,
+    pub length: u64,
+    /// An [`Origin`].
+    pub origin: u32,
+    pub object: u32,
+    pub object_base: u64,
+    pub object_size: u64,
+    pub allocated: Location,
+    pub freed: Location,
+    /// Identifies the launch: the dispatch packet's address on AMD, a [`shape_token`] on NVIDIA.
+    pub launch: u64,
+    pub thread: [u32; 3],
+    pub block: [u32; 3],
+    /// The module that `object` and `callers` belong to.
+    pub module: u32,
+    /// The index of the [`Tally`] that counts this error.
+    pub tally: u32,
+    pub caller_count: u64,
+    /// The sites of the calls that led here, innermost first.
+    pub callers: [u32; MAX_CALLERS],
+}
+
+/// Stirs `value` into `hash`.
+pub const fn mix(hash: u64, value: u64) -> u64 {
+    let product = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}
+
+/// All that a PTX kernel can tell about its launch that the host knows too.
+pub const fn shape_token(grid: [u32; 3], block: [u32; 3]) -> u64 {
+    let x = mix(0, (grid[0] as u64) << 32 | block[0] as u64);
+    let y = mix(x, (grid[1] as u64) << 32 | block[1] as u64);
+    mix(y, (grid[2] as u64) << 32 | block[2] as u64)
+}

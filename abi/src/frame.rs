@@ -1,0 +1,36 @@
+//! Frame records: a linked list on each thread's stack that gives call stacks, and the bounds of
+//! stack and LDS objects whose addresses travel.
+
+/// The head of a record. `object_count` [`FrameObject`]s follow it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// The caller's record, or zero.
+    pub parent: u64,
+    /// The site of the call in progress, or [`NO_CALL`].
+    pub call: u32,
+    pub object_count: u16,
+    pub flags: u16,
+}
+
+pub const NO_CALL: u32 = u32::MAX;
+
+/// In [`Frame::flags`]: the record is a kernel's, so the list is whole.
+pub const IS_KERNEL: u16 = 1;
+/// In [`Frame::flags`]: the function has stack objects that the record does not list.
+pub const HAS_UNLISTED_OBJECTS: u16 = 2;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct FrameObject {
+    /// A flat address.
+    pub base: u64,
+    pub size: u32,
+    /// The object's number, with [`OUT_OF_SCOPE`] set outside its lifetime.
+    pub object: u32,
+}
+
+pub const OUT_OF_SCOPE: u32 = 1 << 31;
+
+/// At least this many unused bytes follow each listed stack object.
+pub const STACK_RED_ZONE: u32 = 32;

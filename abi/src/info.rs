@@ -1,0 +1,102 @@
+//! What the compiler tells the host about a module: its sites, objects and kernels.
+//!
+//! Findings carry site numbers rather than program counters, because the optimiser merges and
+//! hoists reads of the program counter and PTX has none. It also lets stripped programs give lines.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModuleInfo {
+    pub strings: Vec<String>,
+    pub positions: Vec<Position>,
+    pub sites: Vec<Site>,
+    pub objects: Vec<Object>,
+    /// The variables whose addresses `ModuleState::globals` lists.
+    pub globals: Vec<Global>,
+    /// The symbols of the kernels that were built with checks.
+    pub kernels: Vec<String>,
+    pub uses_heap: bool,
+}
+
+impl ModuleInfo {
+    pub fn encode(&self) -> Vec<u8> {
+        // Only a full buffer makes postcard fail, and a vector is never full.
+        postcard::to_allocvec(self).unwrap_or_default()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+
+    pub fn string(&self, id: StringId) -> Option<&str> {
+        self.strings.get(id.0 as usize).map(String::as_str)
+    }
+}
+
+macro_rules! index {
+    ($($name:ident)*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+index!(StringId PositionId SiteId ObjectId);
+
+/// A source position, and the call that it was inlined into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Position {
+    /// The linkage name.
+    pub function: Option<StringId>,
+    pub file: Option<StringId>,
+    /// Zero when unknown, as is `column`.
+    pub line: u32,
+    pub column: u32,
+    /// Always an earlier position.
+    pub inlined_at: Option<PositionId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Site {
+    pub position: PositionId,
+    pub action: Action,
+}
+
+/// What the code at a site does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Action {
+    Read,
+    Write,
+    Atomic,
+    Call,
+    /// With a message, where there is more to say than that it trapped.
+    Trap(Option<StringId>),
+    /// With the expression that was false.
+    Assert(Option<StringId>),
+}
+
+/// A variable that the source declares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Object {
+    pub space: Space,
+    pub name: Option<StringId>,
+    pub declared: Option<PositionId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Space {
+    Global,
+    Shared,
+    Stack,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Global {
+    pub object: ObjectId,
+    pub size: u64,
+    pub red_zone: u64,
+    /// The listed address is that of a pointer to the variable, which HIP fills in: it is
+    /// `__managed__`, and this is the name that HIP registers it by.
+    pub managed_as: Option<StringId>,
+}

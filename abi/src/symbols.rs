@@ -1,0 +1,51 @@
+//! The names by which instrumented code, device-lib and the runtime find each other.
+//!
+//! `site` and `object` are indices into the module's `info::ModuleInfo`, `frame` points to a
+//! [`Frame`](crate::frame::Frame) or is null, and `location` is a
+//! [`Location`](crate::finding::Location).
+
+/// Starts every name that hipsan adds to a module.
+pub const PREFIX: &str = "__hipsan_";
+
+/// The module's [`ModuleState`](crate::state::ModuleState).
+pub const MODULE: &str = "__hipsan_module";
+
+/// `i128 (i64 root, ptr frame)`: the bytes that may be reached from `root` with no further
+/// question. The low half is their address and the high half their count.
+pub const LOOKUP: &str = "__hipsan_lookup";
+
+/// `i32 (i64 address, i64 length, i64 root, i32 site, i32 alignment, ptr frame)`: judges an access
+/// that failed the inline comparison. Non-zero lets it go ahead.
+pub const CHECK_POINTER: &str = "__hipsan_check_pointer";
+
+/// `i32 (i64 base, i64 offset, i64 length, i32 size, i32 object, i32 site, i32 alignment,
+/// ptr frame)`: the same for an object that the compiler knows.
+pub const CHECK_OBJECT: &str = "__hipsan_check_object";
+
+/// `void (i64 location)`, called just before a trap.
+pub const TRAP_INFO: &str = "__offload_san_trap_info";
+
+/// `void (i32 site, ptr frame)`: [`TRAP_INFO`] with a call stack.
+pub const TRAP: &str = "__hipsan_trap";
+
+/// `void (i64 size, i32 site)`: the heap had no room for a workgroup's lowered LDS.
+pub const OUT_OF_MEMORY: &str = "__hipsan_out_of_memory";
+
+/// `i64 (i64 size)`: a heap block with no red zone.
+pub const PLAIN_ALLOC: &str = "__ockl_dm_alloc";
+
+/// `void (i64 address)`
+pub const PLAIN_FREE: &str = "__ockl_dm_dealloc";
+
+/// `i64 (i64 size, i64 location)`: a heap block with a red zone.
+pub const CHECKED_ALLOC: &str = "__asan_malloc_impl";
+
+/// `void (i64 address, i64 location)`
+pub const CHECKED_FREE: &str = "__asan_free_impl";
+
+/// `void (i64 address, i64 location, ptr frame)`: [`CHECKED_FREE`] with a call stack.
+pub const CHECKED_FREE_IN_FRAME: &str = "__hipsan_free";
+
+/// `i64 ()`: the address of the kernel's dispatch packet. The compiler defines it for device-lib,
+/// because Rust cannot name the address space of the intrinsic's result.
+pub const DISPATCH_ADDRESS: &str = "__hipsan_dispatch_address";

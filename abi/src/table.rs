@@ -1,0 +1,83 @@
+//! The object table, which maps any address to the object that owns it, and the cache before it.
+//!
+//! The table is a radix tree over 48 address bits: a root of 2^16 entries, then up to four levels
+//! of 2^8. As with huge pages, an entry at any level may name an object. An object owns its red
+//! zone too. Nodes are never reused, so a kernel can walk the tree while the host changes it.
+
+pub const ADDRESS_BITS: u32 = 48;
+pub const ROOT_BITS: u32 = 16;
+pub const NODE_BITS: u32 = 8;
+/// An address shifted right by this indexes the root.
+pub const ROOT_SHIFT: u32 = ADDRESS_BITS - ROOT_BITS;
+
+/// An entry is zero, the address of a [`Record`], or the address of a node with this bit set.
+pub const NODE_TAG: u64 = 1;
+
+/// What kind of object a [`Record`] describes.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// One allocation or variable, with exact bounds.
+    Live,
+    /// An allocation in quarantine.
+    Freed,
+    /// Legal memory whose division into objects is unknown.
+    Coarse,
+    /// The arena of the device heap, which keeps its own bounds.
+    Heap,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub base: u64,
+    /// The size, with the [`Class`] in the top byte, so that one store marks an object freed.
+    pub size_and_class: u64,
+}
+
+impl Record {
+    const CLASS_SHIFT: u32 = 56;
+
+    pub const fn new(base: u64, size: u64, class: Class) -> Self {
+        Self {
+            base,
+            size_and_class: size | (class as u64) << Self::CLASS_SHIFT,
+        }
+    }
+
+    pub const fn size(self) -> u64 {
+        self.size_and_class & ((1 << Self::CLASS_SHIFT) - 1)
+    }
+
+    pub const fn class(self) -> Class {
+        match self.size_and_class >> Self::CLASS_SHIFT {
+            0 => Class::Live,
+            1 => Class::Freed,
+            2 => Class::Coarse,
+            _ => Class::Heap,
+        }
+    }
+}
+
+/// One slot of the direct-mapped cache that answers, in one load, for a pointer to an object's
+/// start. A miss or a failed comparison goes to the table, so a wrong entry never causes a report.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CacheEntry {
+    pub base: u64,
+    pub size: u64,
+}
+
+pub const CACHE_BYTES: u32 = 1 << 20;
+pub const CACHE_MASK: u32 = CACHE_BYTES - size_of::<CacheEntry>() as u32;
+/// Allocators align to at least 2^8, so lower bits tell nothing apart.
+pub const CACHE_ADDRESS_SHIFT: u32 = 8;
+/// 2^32 divided by the golden ratio.
+pub const CACHE_MULTIPLIER: u32 = 0x9e37_79b1;
+pub const CACHE_HASH_SHIFT: u32 = 32 - CACHE_BYTES.ilog2();
+
+/// The byte offset of `base`'s slot. The compiler emits the same steps inline.
+pub const fn cache_offset(base: u64) -> u32 {
+    let hash = ((base >> CACHE_ADDRESS_SHIFT) as u32).wrapping_mul(CACHE_MULTIPLIER);
+    (hash >> CACHE_HASH_SHIFT) & CACHE_MASK
+}

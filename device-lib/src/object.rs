@@ -1,0 +1,53 @@
+//! An object as the device sees it, whichever table it came from.
+
+use hipsan_abi::finding::Origin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Live,
+    /// Freed, or out of scope.
+    Dead,
+    /// Legal memory that may hold several objects, or be part of one.
+    Coarse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Object {
+    pub(crate) base: u64,
+    pub(crate) size: u64,
+    pub(crate) state: State,
+    pub(crate) origin: Origin,
+    /// The object's number, if its origin is [`Origin::Declared`].
+    pub(crate) number: u32,
+}
+
+impl Object {
+    /// Stands in where an error has no object.
+    pub(crate) const NONE: Self = Self {
+        base: 0,
+        size: 0,
+        state: State::Dead,
+        origin: Origin::None,
+        number: 0,
+    };
+
+    /// Stands in for memory whose objects are unknown, and where every access must be let through.
+    pub(crate) const ANYTHING: Self = Self {
+        size: u64::MAX,
+        state: State::Coarse,
+        ..Self::NONE
+    };
+
+    pub(crate) fn exists(self) -> bool {
+        self.origin != Origin::None
+    }
+
+    pub(crate) fn spans(self, address: u64, length: u64) -> bool {
+        let offset = address.wrapping_sub(self.base);
+        offset <= self.size && length <= self.size - offset
+    }
+
+    pub(crate) fn permits(self, address: u64, length: u64) -> bool {
+        self.state != State::Dead && self.spans(address, length)
+    }
+}
