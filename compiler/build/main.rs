@@ -1,0 +1,45 @@
+//! Builds what the plugin embeds or links: device-lib's bitcode, and the C++ shim.
+
+mod device_lib;
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+fn main() -> Result<()> {
+    build_shim()?;
+    device_lib::build()
+}
+
+fn build_shim() -> Result<()> {
+    println!("cargo::rerun-if-changed=shim");
+    let llvm_config = std::env::var("DEP_LLVM_22_CONFIG_PATH").context("LLVM 22 was not found")?;
+    let flags = output(Command::new(llvm_config).arg("--cxxflags"))?;
+    let mut build = cc::Build::new();
+    for flag in flags.split_whitespace() {
+        build.flag(flag);
+    }
+    // The shim is never hot, and LLVM's headers take long to optimise.
+    build
+        .cpp(true)
+        .warnings(false)
+        .opt_level(1)
+        .define("NDEBUG", None);
+    build
+        .files(["shim/plugin.cpp", "shim/utilities.cpp"])
+        .try_compile("hipsan_shim")?;
+    Ok(())
+}
+
+/// Runs `command` and returns what it printed.
+fn output(command: &mut Command) -> Result<String> {
+    let ran = command
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        ran.status.success(),
+        "{command:?} failed:\n{}",
+        String::from_utf8_lossy(&ran.stderr)
+    );
+    Ok(String::from_utf8(ran.stdout)?)
+}

@@ -1,0 +1,226 @@
+// LLVM utilities that its C interface lacks. src/ir/shim.rs declares them, and the methods that
+// call them say what they do. Nothing here is particular to hipsan.
+
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Operator.h"
+#include "llvm/IR/ReplaceConstant.h"
+#include "llvm/Support/KnownBits.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/CallPromotionUtils.h"
+#include "llvm/Transforms/Utils/Local.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+#include "llvm/Transforms/Utils/PromoteMemToReg.h"
+
+using namespace llvm;
+
+static const char *text(StringRef string, size_t *length) {
+  *length = string.size();
+  return string.data();
+}
+
+extern "C" {
+
+void hipsan_emit_error(LLVMModuleRef module, const char *message, size_t length) {
+  unwrap(module)->getContext().emitError(StringRef(message, length));
+}
+
+void hipsan_erase_named_metadata(LLVMModuleRef module, const char *name, size_t length) {
+  if (NamedMDNode *node = unwrap(module)->getNamedMetadata(StringRef(name, length)))
+    node->eraseFromParent();
+}
+
+LLVMBasicBlockRef hipsan_split_before(LLVMValueRef value) {
+  Instruction *instruction = unwrap<Instruction>(value);
+  return wrap(instruction->getParent()->splitBasicBlock(instruction));
+}
+
+void hipsan_move_before(LLVMValueRef instruction, LLVMValueRef position) {
+  unwrap<Instruction>(instruction)->moveBefore(unwrap<Instruction>(position)->getIterator());
+}
+
+void hipsan_erase_if_dead(LLVMValueRef value) {
+  RecursivelyDeleteTriviallyDeadInstructions(unwrap(value));
+}
+
+void hipsan_remove_unreachable_blocks(LLVMValueRef function) {
+  EliminateUnreachableBlocks(*unwrap<Function>(function));
+}
+
+bool hipsan_gep_terms(LLVMModuleRef module, LLVMValueRef value, int64_t *constant, void *context,
+                      void (*term)(void *, LLVMValueRef, int64_t)) {
+  const DataLayout &layout = unwrap(module)->getDataLayout();
+  auto *gep = unwrap<GEPOperator>(value);
+  unsigned width = layout.getIndexTypeSizeInBits(gep->getType());
+  SmallMapVector<Value *, APInt, 4> terms;
+  APInt offset(width, 0);
+  if (width > 64 || !gep->collectOffset(layout, width, terms, offset))
+    return false;
+  *constant = offset.getSExtValue();
+  for (auto &[index, scale] : terms)
+    term(context, wrap(index), scale.getSExtValue());
+  return true;
+}
+
+unsigned hipsan_trailing_zeros(LLVMModuleRef module, LLVMValueRef value) {
+  return computeKnownBits(unwrap(value), unwrap(module)->getDataLayout()).countMinTrailingZeros();
+}
+
+void hipsan_signed_range(LLVMModuleRef module, LLVMValueRef value, int64_t *min, int64_t *max) {
+  SimplifyQuery query(unwrap(module)->getDataLayout());
+  ConstantRange range = computeConstantRangeIncludingKnownBits(unwrap(value), true, query);
+  *min = range.getSignedMin().trySExtValue().value_or(INT64_MIN);
+  *max = range.getSignedMax().trySExtValue().value_or(INT64_MAX);
+}
+
+void hipsan_promote_allocas(LLVMValueRef function, LLVMValueRef *allocas, size_t count) {
+  SmallVector<AllocaInst *> promotable;
+  for (LLVMValueRef alloca : ArrayRef(allocas, count))
+    if (isAllocaPromotable(unwrap<AllocaInst>(alloca)))
+      promotable.push_back(unwrap<AllocaInst>(alloca));
+  DominatorTree dominators(*unwrap<Function>(function));
+  PromoteMemToReg(promotable, dominators);
+}
+
+bool hipsan_has_address_taken(LLVMValueRef function) {
+  return unwrap<Function>(function)->hasAddressTaken(nullptr, false, true, /*IgnoreLLVMUsed=*/true);
+}
+
+void hipsan_delete_body(LLVMValueRef value) {
+  unwrap<Function>(value)->deleteBody();
+  unwrap<Function>(value)->setComdat(nullptr);
+}
+
+LLVMValueRef hipsan_move_body_to_wider_function(LLVMValueRef value, LLVMTypeRef parameter) {
+  Function *old = unwrap<Function>(value);
+  SmallVector<Type *> parameters(old->getFunctionType()->params());
+  parameters.push_back(unwrap(parameter));
+  auto *type = FunctionType::get(old->getReturnType(), parameters, false);
+  auto *wider = Function::Create(type, old->getLinkage(), old->getAddressSpace(), "", old->getParent());
+  wider->copyAttributesFrom(old);
+  wider->setLinkage(GlobalValue::InternalLinkage);
+  wider->copyMetadata(old, 0);
+  old->clearMetadata();
+  wider->splice(wider->begin(), old);
+  for (auto [from, to] : zip(old->args(), wider->args())) {
+    from.replaceAllUsesWith(&to);
+    to.takeName(&from);
+  }
+  return wrap(wider);
+}
+
+LLVMValueRef hipsan_widen_call(LLVMValueRef value, LLVMValueRef callee, LLVMValueRef argument) {
+  CallInst *old = unwrap<CallInst>(value);
+  SmallVector<Value *> arguments(old->args());
+  arguments.push_back(unwrap(argument));
+  SmallVector<OperandBundleDef> bundles;
+  old->getOperandBundlesAsDefs(bundles);
+  auto *call = CallInst::Create(unwrap<Function>(callee), arguments, bundles, "", old->getIterator());
+  call->setCallingConv(old->getCallingConv());
+  call->setAttributes(old->getAttributes());
+  call->copyMetadata(*old);
+  call->copyIRFlags(old);
+  call->takeName(old);
+  old->replaceAllUsesWith(call);
+  old->eraseFromParent();
+  return wrap(call);
+}
+
+void hipsan_copy_parameter_attributes(LLVMValueRef call, LLVMValueRef function) {
+  Function *callee = unwrap<Function>(function);
+  unwrap<CallBase>(call)->setAttributes(callee->getAttributes().removeFnAttributes(callee->getContext()));
+}
+
+void hipsan_call_directly_if_equal(LLVMValueRef call, LLVMValueRef callee) {
+  if (isLegalToPromote(*unwrap<CallBase>(call), unwrap<Function>(callee)))
+    promoteCallWithIfThenElse(*unwrap<CallBase>(call), unwrap<Function>(callee));
+}
+
+void hipsan_match_overloads_to_operands(LLVMValueRef value) {
+  auto *call = unwrap<MemIntrinsic>(value);
+  SmallVector<Type *> overloads{call->getRawDest()->getType()};
+  if (auto *transfer = dyn_cast<MemTransferInst>(call))
+    overloads.push_back(transfer->getRawSource()->getType());
+  overloads.push_back(call->getLength()->getType());
+  call->setCalledFunction(
+      Intrinsic::getOrInsertDeclaration(call->getModule(), call->getIntrinsicID(), overloads));
+}
+
+void hipsan_write_only_hidden_memory(LLVMValueRef call) {
+  unwrap<CallBase>(call)->setMemoryEffects(MemoryEffects::argMemOnly(ModRefInfo::Ref) |
+                                           MemoryEffects::otherMemOnly(ModRefInfo::Ref) |
+                                           MemoryEffects::inaccessibleMemOnly());
+}
+
+void hipsan_expand_constant_users(LLVMValueRef global) {
+  convertUsersOfConstantsToInstructions({unwrap<Constant>(global)});
+}
+
+bool hipsan_has_no_address_flag(LLVMValueRef value) {
+  auto *global = unwrap<GlobalValue>(value);
+  return global->hasSanitizerMetadata() && global->getSanitizerMetadata().NoAddress;
+}
+
+void hipsan_set_no_address_flag(LLVMValueRef global) {
+  unwrap<GlobalValue>(global)->setNoSanitizeMetadata();
+}
+
+void hipsan_copy_variable_attributes(LLVMValueRef to, LLVMValueRef from) {
+  auto *copy = unwrap<GlobalVariable>(to), *original = unwrap<GlobalVariable>(from);
+  copy->copyAttributesFrom(original);
+  copy->copyMetadata(original, 0);
+  copy->setConstant(original->isConstant());
+  copy->setComdat(original->getComdat());
+  copy->setAlignment(original->getAlign().value_or(original->getDataLayout().getPreferredAlign(original)));
+}
+
+void hipsan_keep(LLVMModuleRef module, LLVMValueRef *globals, size_t count) {
+  appendToCompilerUsed(*unwrap(module), ArrayRef(unwrap<GlobalValue>(globals, count), count));
+}
+
+void hipsan_stop_keeping(LLVMModuleRef module, LLVMValueRef global) {
+  removeFromUsedLists(*unwrap(module), [&](Constant *used) { return used == unwrap(global); });
+  unwrap<Constant>(global)->removeDeadConstantUsers();
+}
+
+LLVMMetadataRef hipsan_debug_variable(LLVMValueRef storage) {
+  Value *value = unwrap(storage);
+  if (auto *global = dyn_cast<GlobalVariable>(value)) {
+    SmallVector<DIGlobalVariableExpression *> expressions;
+    global->getDebugInfo(expressions);
+    return expressions.empty() ? nullptr : wrap(expressions.front()->getVariable());
+  }
+  if (isa<Constant>(value))
+    return nullptr;
+  for (DbgVariableRecord *record : findDVRDeclares(value))
+    return wrap(record->getVariable());
+  if (auto *alloca = dyn_cast<AllocaInst>(value))
+    for (DbgVariableRecord *record : at::getDVRAssignmentMarkers(alloca))
+      return wrap(record->getVariable());
+  // The optimiser turns the declaration of a scalar whose address is taken into this form.
+  for (DbgVariableRecord *record : findDVRValues(value))
+    if (record->getExpression()->startsWithDeref())
+      return wrap(record->getVariable());
+  return nullptr;
+}
+
+const char *hipsan_debug_variable_name(LLVMMetadataRef variable, size_t *length) {
+  return text(unwrap<DIVariable>(variable)->getName(), length);
+}
+
+LLVMMetadataRef hipsan_subprogram_of(LLVMMetadataRef scope) {
+  auto *local = dyn_cast_or_null<DILocalScope>(unwrap(scope));
+  return local ? wrap(local->getSubprogram()) : nullptr;
+}
+
+const char *hipsan_subprogram_symbol(LLVMMetadataRef node, size_t *length) {
+  auto *subprogram = unwrap<DISubprogram>(node);
+  StringRef symbol = subprogram->getLinkageName();
+  return text(symbol.empty() ? subprogram->getName() : symbol, length);
+}
+
+} // extern "C"

@@ -1,0 +1,102 @@
+//! The memory accesses that an instruction makes.
+
+use hipsan_abi::info::Action;
+
+use crate::ir::{Opcode, Value};
+
+/// No instruction needs more, whatever its type declares.
+const MAX_ALIGNMENT: u64 = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub(crate) instruction: Value,
+    /// Which operand is the address.
+    pub(crate) operand: usize,
+    /// In bytes: an integer, which is constant except for memory intrinsics.
+    pub(crate) length: Value,
+    pub(crate) alignment: u64,
+    pub(crate) action: Action,
+}
+
+impl Access {
+    /// None, one, or for a copy the read and then the write.
+    pub(crate) fn all_of(instruction: Value) -> Vec<Self> {
+        if instruction.is_memory_intrinsic() {
+            let length = instruction.operand(2);
+            let bytes = |operand, action| Self {
+                instruction,
+                operand,
+                length,
+                alignment: 1,
+                action,
+            };
+            let source = instruction
+                .operand(1)
+                .ty()
+                .is_pointer()
+                .then(|| bytes(1, Action::Read));
+            return source
+                .into_iter()
+                .chain([bytes(0, Action::Write)])
+                .collect();
+        }
+        Self::typed(instruction).into_iter().collect()
+    }
+
+    fn typed(instruction: Value) -> Option<Self> {
+        let plain = |action| {
+            if instruction.is_atomic() {
+                Action::Atomic
+            } else {
+                action
+            }
+        };
+        let (operand, ty, action) = match instruction.opcode()? {
+            Opcode::LLVMLoad => (0, instruction.ty(), plain(Action::Read)),
+            Opcode::LLVMStore => (1, instruction.operand(0).ty(), plain(Action::Write)),
+            Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => {
+                (0, instruction.operand(1).ty(), Action::Atomic)
+            }
+            Opcode::LLVMCall if is_atomic_intrinsic(instruction) => {
+                (0, instruction.operand(1).ty(), Action::Atomic)
+            }
+            _ => return None,
+        };
+        let module = instruction.function().module();
+        let size = ty.has_fixed_size().then(|| module.stored_size_of(ty))?;
+        let alignment = match action {
+            Action::Atomic => size.next_power_of_two(),
+            _ => instruction.alignment(),
+        };
+        let (length, alignment) = (module.i64(size), alignment.min(MAX_ALIGNMENT));
+        Some(Self {
+            instruction,
+            operand,
+            length,
+            alignment,
+            action,
+        })
+    }
+
+    pub(crate) fn pointer(&self) -> Value {
+        self.instruction.operand(self.operand)
+    }
+
+    /// The length, if it is constant and of a size that any object could have.
+    pub(crate) fn fixed_length(&self) -> Option<u64> {
+        self.length
+            .as_integer()
+            .and_then(|length| u32::try_from(length).ok())
+            .map(u64::from)
+    }
+}
+
+/// The atomics that `atomicrmw` cannot express: they take the address and then the value.
+fn is_atomic_intrinsic(call: Value) -> bool {
+    let prefixes = [
+        "llvm.amdgcn.global.atomic.",
+        "llvm.amdgcn.flat.atomic.",
+        "llvm.nvvm.atomic.",
+    ];
+    prefixes.iter().any(|prefix| call.calls(prefix)) && call.operand(0).ty().is_pointer()
+}

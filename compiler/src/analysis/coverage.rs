@@ -1,0 +1,154 @@
+//! Which functions, instructions and variables the passes must leave alone.
+//!
+//! Inlining mixes exempt code into checked functions, and the optimiser drops `!nosanitize` from
+//! instructions that it rewrites. So an exempt function's debug scope is noted as well.
+
+use std::collections::HashSet;
+
+use hipsan_abi::symbols;
+
+use crate::analysis::access::Access;
+use crate::ir::{Metadata, Module, Value};
+
+/// On each function of a checked source file. Others may join it under `-fgpu-rdc`.
+const CHECKED_SOURCE: &str = "hipsan";
+const EXEMPT_SCOPES: &str = "hipsan.exempt";
+/// What `hipsan cc` turns `no_sanitize` into, since that leaves no trace in the IR.
+const NO_SANITIZE: &str = "hipsan.no_sanitize";
+const ANNOTATIONS: &str = "llvm.global.annotations";
+
+pub(crate) struct Coverage {
+    only_marked: bool,
+    exempt_scopes: HashSet<Metadata>,
+}
+
+impl Coverage {
+    pub(crate) fn of_all_functions(module: Module) -> Self {
+        let exempt_scopes = module
+            .notes(EXEMPT_SCOPES)
+            .into_iter()
+            .map(Value::as_metadata)
+            .collect();
+        Self {
+            only_marked: false,
+            exempt_scopes,
+        }
+    }
+
+    pub(crate) fn of_marked_functions(module: Module) -> Self {
+        Self {
+            only_marked: true,
+            ..Self::of_all_functions(module)
+        }
+    }
+
+    pub(crate) fn includes(&self, function: Value) -> bool {
+        !is_exempt(function) && (!self.only_marked || function.has_attribute(CHECKED_SOURCE))
+    }
+
+    pub(crate) fn includes_access(&self, instruction: Value) -> bool {
+        let scope = instruction
+            .debug_location()
+            .and_then(|location| location.subprogram());
+        !has_no_sanitize(instruction) && !scope.is_some_and(|at| self.exempt_scopes.contains(&at))
+    }
+}
+
+pub(crate) fn has_no_sanitize(instruction: Value) -> bool {
+    instruction.metadata("nosanitize").is_some()
+}
+
+/// Whether a global is LLVM's, HIP's or ours rather than the program's.
+pub(crate) fn is_reserved(global: Value) -> bool {
+    let name = global.name();
+    ["llvm.", "__oclc_", "__hip_cuid_", symbols::PREFIX]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
+/// AMD's `ockl` library talks to the HIP runtime through memory that no allocator hands out.
+fn is_exempt(function: Value) -> bool {
+    function.has_attribute("disable_sanitizer_instrumentation")
+        || function.has_attribute("naked")
+        || function.name().starts_with("__ockl_")
+}
+
+fn exempt_accesses(function: Value) {
+    for instruction in function.instructions() {
+        if !Access::all_of(instruction).is_empty() {
+            instruction.set_metadata("nosanitize", &[]);
+        }
+    }
+    if let Some(scope) = function.subprogram() {
+        function.module().add_note(EXEMPT_SCOPES, scope);
+    }
+}
+
+/// Makes coverage survive inlining and linking.
+pub(crate) fn mark_for_inlining(module: Module) {
+    for function in module.definitions() {
+        if is_exempt(function) {
+            exempt_accesses(function);
+            let traps = function
+                .instructions()
+                .into_iter()
+                .filter(|call| call.calls("llvm.trap"));
+            traps.for_each(|trap| trap.set_metadata("nosanitize", &[]));
+        } else {
+            function.add_attribute(CHECKED_SOURCE);
+        }
+    }
+}
+
+pub(crate) fn remove_marks(module: Module) {
+    module
+        .functions()
+        .into_iter()
+        .for_each(|function| function.remove_attribute(CHECKED_SOURCE));
+    module.erase_notes(EXEMPT_SCOPES);
+}
+
+/// Acts on the source's `no_sanitize("address")` attributes.
+pub(crate) fn apply_annotations(module: Module) {
+    let Some(annotations) = module.variable(ANNOTATIONS) else {
+        return;
+    };
+    let entries = annotations
+        .initializer()
+        .map(Value::operands)
+        .unwrap_or_default();
+    let mut all_ours = true;
+    for entry in entries {
+        let [subject, text, _, _, arguments] = entry.operands()[..] else {
+            return;
+        };
+        if text.pointed_to_string().as_deref() != Some(NO_SANITIZE) {
+            all_ours = false;
+        } else if names_address_checks(arguments) {
+            match subject.without_casts() {
+                function if function.is_function() => exempt_accesses(function),
+                variable if variable.is_variable() => variable.set_no_address_flag(),
+                _ => {}
+            }
+        }
+    }
+    if all_ours {
+        // It would keep the functions alive, and count as taking their addresses.
+        annotations.erase_variable();
+    }
+}
+
+/// `no_sanitize_address` has no arguments.
+fn names_address_checks(arguments: Value) -> bool {
+    let list = Some(arguments.without_casts()).filter(|list| list.is_variable());
+    let Some(list) = list.and_then(Value::initializer) else {
+        return true;
+    };
+    let names = list
+        .operands()
+        .into_iter()
+        .filter_map(Value::pointed_to_string);
+    names
+        .into_iter()
+        .any(|name| name == "address" || name == "all")
+}

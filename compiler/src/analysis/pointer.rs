@@ -1,0 +1,171 @@
+//! Where a pointer comes from, and where it goes.
+
+use std::collections::HashSet;
+
+use crate::analysis::access::Access;
+use crate::ir::{Builder, Module, Opcode, Type, Value};
+
+/// A pointer as `anchor + constant + the sum of index * scale`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    /// A root, or a phi or select that merges other addresses.
+    pub(crate) anchor: Value,
+    pub(crate) constant: i64,
+    pub(crate) terms: Vec<(Value, i64)>,
+}
+
+impl Address {
+    pub(crate) fn of(module: Module, pointer: Value) -> Self {
+        let mut address = Self {
+            anchor: pointer,
+            constant: 0,
+            terms: Vec::new(),
+        };
+        loop {
+            address.anchor = address.anchor.without_casts();
+            let gep = Some(address.anchor).filter(|anchor| anchor.is(Opcode::LLVMGetElementPtr));
+            let Some((constant, terms)) = gep.and_then(|gep| module.gep_terms(gep)) else {
+                return address;
+            };
+            address.constant = address.constant.wrapping_add(constant);
+            address.terms.splice(0..0, terms);
+            address.anchor = address.anchor.operand(0);
+        }
+    }
+
+    /// Emits `start` plus the offset from the anchor, in the integer type `ty`.
+    pub(crate) fn emit_offset(&self, builder: &Builder, start: Value, ty: Type) -> Value {
+        let add_term = |sum, &(index, scale): &(Value, i64)| {
+            let index = builder.resize_signed(index, ty);
+            let scaled = match scale {
+                1 => index,
+                2.. if scale.count_ones() == 1 && scale.ilog2() < ty.bits() => {
+                    builder.shift_left(index, ty.constant(scale.ilog2().into()))
+                }
+                _ => builder.mul(index, ty.constant(scale as u64)),
+            };
+            builder.add(sum, scaled)
+        };
+        let variable = self
+            .terms
+            .iter()
+            .fold(builder.resize_signed(start, ty), add_term);
+        builder.add(variable, ty.constant(self.constant as u64))
+    }
+
+    /// Whether `length` bytes here certainly lie within the first `size` bytes from the anchor.
+    pub(crate) fn is_within(&self, module: Module, length: u64, size: u64) -> bool {
+        let (mut least, mut most) = (i128::from(self.constant), i128::from(self.constant));
+        for &(index, scale) in &self.terms {
+            let (min, max) = module.signed_range(index);
+            let [a, b] = [min, max].map(|end| i128::from(end) * i128::from(scale));
+            (least, most) = (
+                least.saturating_add(a.min(b)),
+                most.saturating_add(a.max(b)),
+            );
+        }
+        least >= 0 && most.saturating_add(length.into()) <= size.into()
+    }
+
+    fn trailing_zeros(&self, module: Module) -> u32 {
+        let of_term =
+            |&(index, scale): &(Value, i64)| module.trailing_zeros(index) + scale.trailing_zeros();
+        self.terms
+            .iter()
+            .map(of_term)
+            .fold(self.constant.trailing_zeros(), u32::min)
+    }
+}
+
+/// The pointers that a phi or a select chooses among; `None` for any other value.
+pub(crate) fn merged(value: Value) -> Option<Vec<Value>> {
+    match value.opcode()? {
+        Opcode::LLVMPHI => Some(value.operands()),
+        Opcode::LLVMSelect => Some(value.operands()[1..].to_vec()),
+        _ => None,
+    }
+}
+
+/// All that a pointer may have been derived from.
+pub(crate) struct Provenance {
+    pub(crate) roots: Vec<Value>,
+    /// The distance from the root is a multiple of two to this power.
+    pub(crate) trailing_zeros: u32,
+    pub(crate) may_be_undefined: bool,
+}
+
+impl Provenance {
+    pub(crate) fn of(module: Module, address: &Address) -> Self {
+        let mut found = Self {
+            roots: Vec::new(),
+            trailing_zeros: address.trailing_zeros(module),
+            may_be_undefined: false,
+        };
+        let (mut pending, mut seen) = (vec![address.anchor], HashSet::from([address.anchor]));
+        while let Some(anchor) = pending.pop() {
+            let Some(choices) = merged(anchor) else {
+                found.roots.push(anchor);
+                continue;
+            };
+            for choice in choices {
+                let address = Address::of(module, choice);
+                found.trailing_zeros = found.trailing_zeros.min(address.trailing_zeros(module));
+                if seen.insert(address.anchor) {
+                    pending.push(address.anchor);
+                }
+            }
+        }
+        found.may_be_undefined = found.roots.iter().any(|root| root.is_undefined());
+        // A pointer is not used on the paths where it is undefined.
+        if found.roots.iter().any(|root| !root.is_undefined()) {
+            found.roots.retain(|root| !root.is_undefined());
+        }
+        found
+    }
+}
+
+/// Each use of `root` or of a pointer derived from it, other than to derive another, as the user
+/// and the pointer that it uses.
+pub(crate) fn final_uses(root: Value) -> Vec<(Value, Value)> {
+    let (mut pending, mut seen, mut uses) = (vec![root], HashSet::from([root]), Vec::new());
+    while let Some(pointer) = pending.pop() {
+        for user in pointer.users() {
+            let derives = user.is_pointer_cast()
+                || user.is(Opcode::LLVMGetElementPtr) && user.ty().is_pointer()
+                || matches!(user.opcode(), Some(Opcode::LLVMPHI | Opcode::LLVMSelect));
+            if !derives {
+                uses.push((user, pointer));
+            } else if seen.insert(user) {
+                pending.push(user);
+            }
+        }
+    }
+    uses
+}
+
+/// The users through which the address of `root` gets to where it cannot be traced back.
+pub(crate) fn escapes(root: Value) -> impl Iterator<Item = Value> {
+    let keeps_it = |user: Value, pointer: Value| {
+        if !user.is_instruction() {
+            return false;
+        }
+        let as_address = Access::all_of(user)
+            .iter()
+            .filter(|access| access.pointer() == pointer)
+            .count();
+        user.is(Opcode::LLVMICmp)
+            || ["llvm.lifetime.", "llvm.invariant.", "llvm.assume"]
+                .iter()
+                .any(|name| user.calls(name))
+            || as_address
+                == user
+                    .operands()
+                    .iter()
+                    .filter(|&&operand| operand == pointer)
+                    .count()
+    };
+    final_uses(root)
+        .into_iter()
+        .filter(move |&(user, pointer)| !keeps_it(user, pointer))
+        .map(|used| used.0)
+}

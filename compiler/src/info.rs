@@ -1,0 +1,166 @@
+//! Builds a module's `ModuleInfo`: gives numbers to sites and objects, and finds their lines.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use hipsan_abi::info::{
+    Action, Global, ModuleInfo, Object, ObjectId, Position, PositionId, Site, SiteId, Space,
+    StringId,
+};
+
+use crate::ir::{DebugLocation, DebugVariable, Opcode, SourceLine, Value};
+
+#[derive(Default)]
+pub(crate) struct Info {
+    info: ModuleInfo,
+    strings: HashMap<String, u32>,
+    positions: HashMap<Position, u32>,
+    sites: HashMap<Site, u32>,
+    objects: HashMap<Object, u32>,
+    locations: HashMap<DebugLocation, PositionId>,
+}
+
+fn intern<T: Clone + Eq + Hash>(items: &mut Vec<T>, index: &mut HashMap<T, u32>, item: T) -> u32 {
+    *index.entry(item).or_insert_with_key(|item| {
+        items.push(item.clone());
+        items.len() as u32 - 1
+    })
+}
+
+impl Info {
+    pub(crate) fn continuing(info: ModuleInfo) -> Self {
+        Self {
+            info,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn into_inner(self) -> ModuleInfo {
+        self.info
+    }
+
+    pub(crate) fn string(&mut self, text: String) -> StringId {
+        StringId(intern(&mut self.info.strings, &mut self.strings, text))
+    }
+
+    pub(crate) fn site(&mut self, instruction: Value, action: Action) -> SiteId {
+        let position = match best_location(instruction) {
+            Some(location) => self.location(location),
+            None => {
+                let function = Some(instruction.function().name());
+                self.position(
+                    SourceLine {
+                        function,
+                        file: None,
+                        line: 0,
+                    },
+                    0,
+                    None,
+                )
+            }
+        };
+        SiteId(intern(
+            &mut self.info.sites,
+            &mut self.sites,
+            Site { position, action },
+        ))
+    }
+
+    /// `symbol` names the object if there is no debug information.
+    pub(crate) fn object(
+        &mut self,
+        space: Space,
+        variable: Option<DebugVariable>,
+        symbol: &str,
+    ) -> ObjectId {
+        let name = variable
+            .map(DebugVariable::name)
+            .filter(|name| !name.is_empty());
+        let (space, name) = match (name, symbol.strip_prefix("__const.")) {
+            (Some(name), _) => (space, name),
+            // A local array that is never written is read from its initialiser instead.
+            (None, Some(local)) => (
+                Space::Stack,
+                local.split('.').nth(1).unwrap_or("").to_owned(),
+            ),
+            (None, None) => (space, symbol.split('.').next().unwrap_or("").to_owned()),
+        };
+        let object = Object {
+            space,
+            name: (!name.is_empty()).then(|| self.string(name)),
+            declared: variable.map(|variable| self.position(variable.source_line(), 0, None)),
+        };
+        ObjectId(intern(&mut self.info.objects, &mut self.objects, object))
+    }
+
+    /// The object that a global, an alloca or an argument stores.
+    pub(crate) fn object_in(&mut self, space: Space, storage: Value) -> ObjectId {
+        self.object(space, storage.debug_variable(), &storage.name())
+    }
+
+    pub(crate) fn add_global(&mut self, global: Global) {
+        self.info.globals.push(global);
+    }
+
+    fn location(&mut self, location: DebugLocation) -> PositionId {
+        if let Some(&known) = self.locations.get(&location) {
+            return known;
+        }
+        let inlined_at = location.inlined_at().map(|call| self.location(call));
+        let position = self.position(location.source_line(), location.column(), inlined_at);
+        self.locations.insert(location, position);
+        position
+    }
+
+    fn position(
+        &mut self,
+        at: SourceLine,
+        column: u32,
+        inlined_at: Option<PositionId>,
+    ) -> PositionId {
+        let function = at.function.map(|function| self.string(function));
+        let file = at.file.map(|file| self.string(file));
+        let position = Position {
+            function,
+            file,
+            line: at.line,
+            column,
+            inlined_at,
+        };
+        PositionId(intern(
+            &mut self.info.positions,
+            &mut self.positions,
+            position,
+        ))
+    }
+}
+
+/// The optimiser takes the line from an access that it hoists or merges. What uses the loaded value,
+/// or computes the address or the stored value, is then nearly always of the same statement.
+fn best_location(instruction: Value) -> Option<DebugLocation> {
+    const DEPTH: usize = 4;
+    let with_line = |value: &Value| {
+        value
+            .debug_location()
+            .filter(|location| location.line() != 0)
+    };
+    let mut near = vec![instruction];
+    for _ in 0..DEPTH {
+        if let Some(location) = near.iter().find_map(with_line) {
+            return Some(location);
+        }
+        let neighbours = |value: &Value| match instruction.is(Opcode::LLVMLoad) {
+            true => value.users().into_iter().rev().collect(),
+            false => value.operands(),
+        };
+        near = near
+            .iter()
+            .flat_map(neighbours)
+            .filter(|value| value.is_instruction())
+            .take(16)
+            .collect();
+    }
+    instruction
+        .debug_location()
+        .or(instruction.function().opening_location())
+}

@@ -1,0 +1,108 @@
+//! Methods for values that are global variables or aliases. Those on linkage serve functions too.
+
+use llvm_sys::LLVMVisibility::LLVMProtectedVisibility;
+use llvm_sys::core::*;
+
+use super::shim::*;
+use super::{Linkage, Type, UNNAMED, Value};
+
+impl Value {
+    /// The type of what the global holds, or a function's signature.
+    pub(crate) fn value_type(self) -> Type {
+        Type(llvm!(LLVMGlobalGetValueType(self.0)))
+    }
+
+    pub(crate) fn is_declaration(self) -> bool {
+        llvm!(LLVMIsDeclaration(self.0)) != 0
+    }
+
+    pub(crate) fn linkage(self) -> Linkage {
+        llvm!(LLVMGetLinkage(self.0))
+    }
+
+    pub(crate) fn set_linkage(self, linkage: Linkage) {
+        llvm!(LLVMSetLinkage(self.0, linkage));
+    }
+
+    pub(crate) fn is_local(self) -> bool {
+        matches!(
+            self.linkage(),
+            Linkage::LLVMInternalLinkage | Linkage::LLVMPrivateLinkage
+        )
+    }
+
+    /// Whether the linker may put a different definition in this one's place.
+    pub(crate) fn is_replaceable(self) -> bool {
+        use Linkage::{LLVMCommonLinkage, LLVMLinkOnceAnyLinkage, LLVMWeakAnyLinkage};
+        matches!(
+            self.linkage(),
+            LLVMWeakAnyLinkage | LLVMLinkOnceAnyLinkage | LLVMCommonLinkage
+        )
+    }
+
+    /// Makes the variable one that the loader can find and the host can write.
+    pub(crate) fn expose_to_host(self) {
+        llvm!(LLVMSetVisibility(self.0, LLVMProtectedVisibility));
+        llvm!(LLVMSetExternallyInitialized(self.0, 1));
+    }
+
+    pub(crate) fn initializer(self) -> Option<Self> {
+        Self::optional(llvm!(LLVMGetInitializer(self.0)))
+    }
+
+    pub(crate) fn set_initializer(self, value: Self) {
+        llvm!(LLVMSetInitializer(self.0, value.0));
+    }
+
+    /// Whether the optimiser may read the variable's value from its initialiser.
+    pub(crate) fn is_read_only(self) -> bool {
+        llvm!(LLVMIsGlobalConstant(self.0) != 0 && LLVMIsExternallyInitialized(self.0) == 0)
+    }
+
+    pub(crate) fn has_section(self) -> bool {
+        let name = llvm!(LLVMGetSection(self.0));
+        !name.is_null() && llvm!(*name) != 0
+    }
+
+    pub(crate) fn is_thread_local(self) -> bool {
+        llvm!(LLVMIsThreadLocal(self.0)) != 0
+    }
+
+    /// Whether the global is marked `no_sanitize_address`.
+    pub(crate) fn has_no_address_flag(self) -> bool {
+        llvm!(hipsan_has_no_address_flag(self.0))
+    }
+
+    pub(crate) fn set_no_address_flag(self) {
+        llvm!(hipsan_set_no_address_flag(self.0));
+    }
+
+    /// Copies all but the name, type, linkage and initialiser.
+    pub(crate) fn copy_variable_attributes(self, from: Self) {
+        llvm!(hipsan_copy_variable_attributes(self.0, from.0));
+    }
+
+    /// A new, unnamed alias of this variable, with the type, linkage and visibility of `model`.
+    pub(crate) fn alias_like(self, model: Self) -> Self {
+        let space = self.address_space().unwrap_or(0);
+        let alias = Self(llvm!(LLVMAddAlias2(
+            self.module().0,
+            model.value_type().0,
+            space,
+            self.0,
+            UNNAMED
+        )));
+        alias.set_linkage(model.linkage());
+        llvm!(LLVMSetVisibility(alias.0, LLVMGetVisibility(model.0)));
+        alias
+    }
+
+    /// Turns the constant expressions that use this global in functions into instructions.
+    pub(crate) fn expand_constant_users(self) {
+        llvm!(hipsan_expand_constant_users(self.0));
+    }
+
+    pub(crate) fn erase_variable(self) {
+        llvm!(LLVMDeleteGlobal(self.0));
+    }
+}

@@ -1,0 +1,192 @@
+//! Methods for values that are instructions.
+
+use llvm_sys::LLVMTailCallKind;
+use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMContextRef;
+
+use super::shim::*;
+use super::{Block, Metadata, Opcode, Ordering, Type, Value};
+
+impl Value {
+    pub(super) fn context(self) -> LLVMContextRef {
+        llvm!(LLVMGetTypeContext(self.ty().0))
+    }
+
+    pub(crate) fn block(self) -> Block {
+        Block(llvm!(LLVMGetInstructionParent(self.0)))
+    }
+
+    /// The function that this instruction or argument belongs to.
+    pub(crate) fn function(self) -> Self {
+        if self.is_argument() {
+            return Self(llvm!(LLVMGetParamParent(self.0)));
+        }
+        self.block().function()
+    }
+
+    /// Of any instruction but a terminator.
+    pub(crate) fn next(self) -> Self {
+        Self(llvm!(LLVMGetNextInstruction(self.0)))
+    }
+
+    pub(crate) fn previous(self) -> Option<Self> {
+        Self::optional(llvm!(LLVMGetPreviousInstruction(self.0)))
+    }
+
+    pub(crate) fn erase(self) {
+        llvm!(LLVMInstructionEraseFromParent(self.0));
+    }
+
+    /// Erases any value that is an unused instruction with no effect, and then its operands too.
+    pub(crate) fn erase_if_dead(self) {
+        llvm!(hipsan_erase_if_dead(self.0));
+    }
+
+    pub(crate) fn replace_with(self, other: Self) {
+        self.replace_uses_with(other);
+        self.erase();
+    }
+
+    pub(crate) fn move_before(self, position: Self) {
+        llvm!(hipsan_move_before(self.0, position.0));
+    }
+
+    /// Moves this instruction and all after it to a new block, which the old one branches to.
+    pub(crate) fn split_block_here(self) -> Block {
+        Block(llvm!(hipsan_split_before(self.0)))
+    }
+
+    /// Of a memory access, an alloca or a variable. Zero if a variable states none.
+    pub(crate) fn alignment(self) -> u64 {
+        llvm!(LLVMGetAlignment(self.0)).into()
+    }
+
+    pub(crate) fn set_alignment(self, bytes: u64) {
+        llvm!(LLVMSetAlignment(self.0, bytes as u32));
+    }
+
+    /// Of a load or a store.
+    pub(crate) fn is_atomic(self) -> bool {
+        llvm!(LLVMGetOrdering(self.0)) != Ordering::LLVMAtomicOrderingNotAtomic
+    }
+
+    pub(crate) fn allocated_type(self) -> Type {
+        Type(llvm!(LLVMGetAllocatedType(self.0)))
+    }
+
+    /// Whether this is an alloca of constant size in the entry block.
+    pub(crate) fn is_static_alloca(self) -> bool {
+        self.is(Opcode::LLVMAlloca)
+            && self.operand(0).as_integer().is_some()
+            && self.block() == self.function().entry()
+    }
+
+    /// Of a phi.
+    pub(crate) fn incoming_block(self, index: usize) -> Block {
+        Block(llvm!(LLVMGetIncomingBlock(self.0, index as u32)))
+    }
+
+    pub(crate) fn add_incoming(self, mut value: Self, mut block: Block) {
+        llvm!(LLVMAddIncoming(self.0, &mut value.0, &mut block.0, 1));
+    }
+
+    pub(crate) fn is_call(self) -> bool {
+        self.is(Opcode::LLVMCall)
+    }
+
+    /// The function, if this is a direct call.
+    pub(crate) fn callee(self) -> Option<Self> {
+        let called = self
+            .is_call()
+            .then(|| Self(llvm!(LLVMGetCalledValue(self.0))))?;
+        let resolved = if called.is_alias() {
+            called.operand(0)
+        } else {
+            called
+        };
+        resolved.is_function().then_some(resolved)
+    }
+
+    /// Whether this is a direct call to a function whose name starts with `prefix`.
+    pub(crate) fn calls(self, prefix: &str) -> bool {
+        self.callee()
+            .is_some_and(|callee| callee.name().starts_with(prefix))
+    }
+
+    pub(crate) fn is_indirect_call(self) -> bool {
+        self.is_call()
+            && self.callee().is_none()
+            && llvm!(LLVMIsAInlineAsm(LLVMGetCalledValue(self.0))).is_null()
+    }
+
+    pub(crate) fn called_type(self) -> Type {
+        Type(llvm!(LLVMGetCalledFunctionType(self.0)))
+    }
+
+    /// Of a call.
+    pub(crate) fn arguments(self) -> Vec<Self> {
+        (0..llvm!(LLVMGetNumArgOperands(self.0)))
+            .map(|at| self.operand(at as usize))
+            .collect()
+    }
+
+    pub(crate) fn is_must_tail(self) -> bool {
+        llvm!(LLVMGetTailCallKind(self.0)) == LLVMTailCallKind::LLVMTailCallKindMustTail
+    }
+
+    /// Of a call: makes it call `callee`, which has one more parameter, and returns the new call.
+    pub(crate) fn widen_call(self, callee: Self, argument: Self) -> Self {
+        Self(llvm!(hipsan_widen_call(self.0, callee.0, argument.0)))
+    }
+
+    /// Of a call: gives it the calling convention and parameter attributes of `function`.
+    pub(crate) fn match_convention_of(self, function: Self) {
+        llvm!(LLVMSetInstructionCallConv(
+            self.0,
+            function.calling_convention()
+        ));
+        llvm!(hipsan_copy_parameter_attributes(self.0, function.0));
+    }
+
+    /// Of an indirect call: adds a direct call for when the pointer is `callee`.
+    pub(crate) fn call_directly_if_equal(self, callee: Self) {
+        llvm!(hipsan_call_directly_if_equal(self.0, callee.0));
+    }
+
+    /// Of a memory intrinsic whose pointers have changed address space.
+    pub(crate) fn match_overloads_to_operands(self) {
+        llvm!(hipsan_match_overloads_to_operands(self.0));
+    }
+
+    /// Of a call: promises that it changes nothing that the program can see.
+    pub(crate) fn write_only_hidden_memory(self) {
+        llvm!(hipsan_write_only_hidden_memory(self.0));
+    }
+
+    fn metadata_kind(self, kind: &str) -> u32 {
+        llvm!(LLVMGetMDKindIDInContext(
+            self.context(),
+            kind.as_ptr().cast(),
+            kind.len() as u32
+        ))
+    }
+
+    /// The operands of the node of this kind, if one is attached. Each is a constant, or metadata.
+    pub(crate) fn metadata(self, kind: &str) -> Option<Vec<Self>> {
+        let node = Self::optional(llvm!(LLVMGetMetadata(self.0, self.metadata_kind(kind))))?;
+        Some(node.node_operands())
+    }
+
+    pub(crate) fn set_metadata(self, kind: &str, operands: &[Metadata]) {
+        let node = Metadata::node(self.context(), operands);
+        llvm!(LLVMSetMetadata(self.0, self.metadata_kind(kind), node.0));
+    }
+
+    pub(crate) fn remove_metadata(self, kind: &str) {
+        llvm!(LLVMSetMetadata(
+            self.0,
+            self.metadata_kind(kind),
+            std::ptr::null_mut()
+        ));
+    }
+}

@@ -1,0 +1,301 @@
+//! Modules: their contents, data layout and types, and operations on a module as a whole.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+
+use llvm_sys::bit_reader::LLVMParseBitcodeInContext2;
+use llvm_sys::core::*;
+use llvm_sys::error::LLVMConsumeError;
+use llvm_sys::linker::LLVMLinkModules2;
+use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef, LLVMValueRef};
+use llvm_sys::target::*;
+use llvm_sys::transforms::pass_builder::*;
+
+use super::shim::*;
+use super::types::raw_types;
+use super::value::raw_values;
+use super::{Linkage, Metadata, Type, UNNAMED, Value, list};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Module(pub(super) LLVMModuleRef);
+
+fn c_string(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+impl Module {
+    /// # Safety
+    /// `raw` is a module that is not otherwise used while the handle is.
+    pub(crate) unsafe fn from_raw(raw: LLVMModuleRef) -> Self {
+        Self(raw)
+    }
+
+    pub(super) fn context(self) -> LLVMContextRef {
+        llvm!(LLVMGetModuleContext(self.0))
+    }
+
+    pub(crate) fn triple(self) -> String {
+        llvm!(CStr::from_ptr(LLVMGetTarget(self.0)))
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    /// Makes the compilation fail with this message.
+    pub(crate) fn emit_error(self, message: &str) {
+        llvm!(hipsan_emit_error(
+            self.0,
+            message.as_ptr().cast(),
+            message.len()
+        ));
+    }
+
+    pub(crate) fn functions(self) -> Vec<Value> {
+        list(
+            llvm!(LLVMGetFirstFunction(self.0)),
+            LLVMGetNextFunction,
+            Value,
+        )
+    }
+
+    pub(crate) fn definitions(self) -> Vec<Value> {
+        self.functions()
+            .into_iter()
+            .filter(|function| !function.is_declaration())
+            .collect()
+    }
+
+    pub(crate) fn variables(self) -> Vec<Value> {
+        list(llvm!(LLVMGetFirstGlobal(self.0)), LLVMGetNextGlobal, Value)
+    }
+
+    pub(crate) fn function(self, name: &str) -> Option<Value> {
+        Value::optional(llvm!(LLVMGetNamedFunction(self.0, c_string(name).as_ptr())))
+    }
+
+    pub(crate) fn variable(self, name: &str) -> Option<Value> {
+        Value::optional(llvm!(LLVMGetNamedGlobal(self.0, c_string(name).as_ptr())))
+    }
+
+    /// The direct calls to the function of this name, if there is one.
+    pub(crate) fn calls_to(self, name: &str) -> Vec<Value> {
+        self.function(name)
+            .map(Value::call_sites)
+            .unwrap_or_default()
+    }
+
+    /// The function of this name. It is declared with `signature` if there is none.
+    pub(crate) fn declare(self, name: &str, signature: Type) -> Value {
+        self.function(name).unwrap_or_else(|| {
+            Value(llvm!(LLVMAddFunction(
+                self.0,
+                c_string(name).as_ptr(),
+                signature.0
+            )))
+        })
+    }
+
+    pub(crate) fn intrinsic(self, name: &str, overloads: &[Type]) -> Value {
+        let id = llvm!(LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()));
+        assert_ne!(id, 0, "LLVM has no intrinsic {name}");
+        Value(llvm!(LLVMGetIntrinsicDeclaration(
+            self.0,
+            id,
+            raw_types(overloads).0,
+            overloads.len()
+        )))
+    }
+
+    pub(crate) fn declare_variable(self, name: &str, ty: Type, space: u32) -> Value {
+        Value(llvm!(LLVMAddGlobalInAddressSpace(
+            self.0,
+            ty.0,
+            c_string(name).as_ptr(),
+            space
+        )))
+    }
+
+    pub(crate) fn define_internal(self, name: &str, initializer: Value, space: u32) -> Value {
+        let variable = self.declare_variable(name, initializer.ty(), space);
+        variable.set_initializer(initializer);
+        variable.set_linkage(Linkage::LLVMInternalLinkage);
+        variable
+    }
+
+    /// Adds the globals to `llvm.compiler.used`.
+    pub(crate) fn keep(self, globals: &[Value]) {
+        llvm!(hipsan_keep(self.0, raw_values(globals).0, globals.len()));
+    }
+
+    pub(crate) fn stop_keeping(self, global: Value) {
+        llvm!(hipsan_stop_keeping(self.0, global.0));
+    }
+
+    pub(crate) fn void(self) -> Type {
+        Type(llvm!(LLVMVoidTypeInContext(self.context())))
+    }
+
+    pub(crate) fn int(self, bits: u32) -> Type {
+        Type(llvm!(LLVMIntTypeInContext(self.context(), bits)))
+    }
+
+    pub(crate) fn pointer(self, space: u32) -> Type {
+        Type(llvm!(LLVMPointerTypeInContext(self.context(), space)))
+    }
+
+    pub(crate) fn i32(self, value: u32) -> Value {
+        self.int(32).constant(value.into())
+    }
+
+    pub(crate) fn i64(self, value: u64) -> Value {
+        self.int(64).constant(value)
+    }
+
+    pub(crate) fn constant_struct(self, fields: &[Value]) -> Value {
+        let (start, count) = raw_values(fields);
+        Value(llvm!(LLVMConstStructInContext(
+            self.context(),
+            start,
+            count,
+            0
+        )))
+    }
+
+    pub(crate) fn constant_bytes(self, bytes: &[u8]) -> Value {
+        Value(llvm!(LLVMConstStringInContext2(
+            self.context(),
+            bytes.as_ptr().cast(),
+            bytes.len(),
+            1
+        )))
+    }
+
+    fn layout(self) -> LLVMTargetDataRef {
+        llvm!(LLVMGetModuleDataLayout(self.0))
+    }
+
+    /// With the padding that an array element would have.
+    pub(crate) fn size_of(self, ty: Type) -> u64 {
+        llvm!(LLVMABISizeOfType(self.layout(), ty.0))
+    }
+
+    /// The bytes that a load or store touches.
+    pub(crate) fn stored_size_of(self, ty: Type) -> u64 {
+        llvm!(LLVMStoreSizeOfType(self.layout(), ty.0))
+    }
+
+    pub(crate) fn alignment_of(self, ty: Type) -> u64 {
+        llvm!(LLVMABIAlignmentOfType(self.layout(), ty.0)).into()
+    }
+
+    /// The integer type that is as wide as the pointer `value`.
+    pub(crate) fn address_type(self, value: Value) -> Type {
+        self.int(self.size_of(value.ty()) as u32 * 8)
+    }
+
+    /// A `getelementptr`'s offset in bytes, as a constant and a sum of scaled indices.
+    pub(crate) fn gep_terms(self, gep: Value) -> Option<(i64, Vec<(Value, i64)>)> {
+        extern "C" fn push(terms: *mut c_void, index: LLVMValueRef, scale: i64) {
+            llvm!(&mut *terms.cast::<Vec<(Value, i64)>>()).push((Value(index), scale));
+        }
+        let (mut constant, mut terms) = (0, Vec::<(Value, i64)>::new());
+        llvm!(hipsan_gep_terms(
+            self.0,
+            gep.0,
+            &mut constant,
+            (&raw mut terms).cast(),
+            push
+        ))
+        .then_some((constant, terms))
+    }
+
+    /// How many low bits of an integer or pointer are certainly zero.
+    pub(crate) fn trailing_zeros(self, value: Value) -> u32 {
+        llvm!(hipsan_trailing_zeros(self.0, value.0))
+    }
+
+    /// The least and the greatest value that an integer can have.
+    pub(crate) fn signed_range(self, value: Value) -> (i64, i64) {
+        let (mut min, mut max) = (0, 0);
+        llvm!(hipsan_signed_range(self.0, value.0, &mut min, &mut max));
+        (min, max)
+    }
+
+    pub(crate) fn metadata_string(self, text: &str) -> Metadata {
+        Metadata(llvm!(LLVMMDStringInContext2(
+            self.context(),
+            text.as_ptr().cast(),
+            text.len()
+        )))
+    }
+
+    /// All that was noted under `name`, here or in modules that were linked into this one.
+    pub(crate) fn notes(self, name: &str) -> Vec<Value> {
+        let name = c_string(name);
+        let count = llvm!(LLVMGetNamedMetadataNumOperands(self.0, name.as_ptr()));
+        let mut nodes = vec![null_mut(); count as usize];
+        llvm!(LLVMGetNamedMetadataOperands(
+            self.0,
+            name.as_ptr(),
+            nodes.as_mut_ptr()
+        ));
+        nodes
+            .into_iter()
+            .flat_map(|node| Value(node).node_operands())
+            .collect()
+    }
+
+    pub(crate) fn add_note(self, name: &str, note: Metadata) {
+        let node = Metadata::node(self.context(), &[note]);
+        llvm!(LLVMAddNamedMetadataOperand(
+            self.0,
+            c_string(name).as_ptr(),
+            node.0
+        ));
+    }
+
+    pub(crate) fn erase_notes(self, name: &str) {
+        llvm!(hipsan_erase_named_metadata(
+            self.0,
+            name.as_ptr().cast(),
+            name.len()
+        ));
+    }
+
+    /// Runs LLVM's own passes, named as for `opt -passes`.
+    pub(crate) fn run_passes(self, passes: &str) {
+        let options = llvm!(LLVMCreatePassBuilderOptions());
+        let error = llvm!(LLVMRunPasses(
+            self.0,
+            c_string(passes).as_ptr(),
+            null_mut(),
+            options
+        ));
+        llvm!(LLVMDisposePassBuilderOptions(options));
+        if !error.is_null() {
+            llvm!(LLVMConsumeError(error));
+            panic!("LLVM does not know the passes {passes}");
+        }
+    }
+
+    /// Reads `bitcode` as a module for this one's target, lets `adapt` change it, and links it in.
+    pub(crate) fn link(self, bitcode: &[u8], adapt: impl FnOnce(Self)) -> bool {
+        let (start, length) = (bitcode.as_ptr().cast(), bitcode.len());
+        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            start, length, UNNAMED
+        ));
+        let mut other = null_mut();
+        let failed = llvm!(LLVMParseBitcodeInContext2(
+            self.context(),
+            buffer,
+            &mut other
+        )) != 0;
+        llvm!(LLVMDisposeMemoryBuffer(buffer));
+        if failed {
+            return false;
+        }
+        llvm!(LLVMSetTarget(other, LLVMGetTarget(self.0)));
+        llvm!(LLVMSetModuleDataLayout(other, self.layout()));
+        adapt(Self(other));
+        llvm!(LLVMLinkModules2(self.0, other)) == 0
+    }
+}

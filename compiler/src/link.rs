@@ -1,0 +1,40 @@
+//! Links the parts of device-lib that a module calls into it.
+
+use crate::ir::{Linkage, Module};
+use crate::target::Target;
+
+pub(crate) fn device_lib(module: Module, target: Target) -> Result<(), String> {
+    let model = module
+        .definitions()
+        .into_iter()
+        .find(|function| function.has_attribute("target-cpu"));
+    let mut entry_points = Vec::new();
+    let linked = module.link(target.device_lib(), |library| {
+        library.erase_notes("llvm.module.flags");
+        library.erase_notes("llvm.ident");
+        target.adapt_device_lib(library);
+        for function in library.definitions() {
+            for name in ["target-cpu", "target-features"] {
+                function.remove_attribute(name);
+                if let Some(value) = model.and_then(|model| model.attribute_value(name)) {
+                    function.set_attribute(name, &value);
+                }
+            }
+            if !function.is_local() {
+                // The linker takes such a function only if something calls it.
+                function.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
+                function.add_attribute("noinline");
+                entry_points.push(function.name());
+            }
+        }
+    });
+    if !linked {
+        return Err("cannot link device-lib; is this clang built on LLVM 22?".to_owned());
+    }
+    for function in entry_points.iter().filter_map(|name| module.function(name)) {
+        if !function.is_declaration() {
+            function.set_linkage(Linkage::LLVMInternalLinkage);
+        }
+    }
+    Ok(())
+}

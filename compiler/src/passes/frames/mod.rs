@@ -1,0 +1,64 @@
+//! Frame records, which give findings their call stacks and callees the bounds of their callers'
+//! variables. A GPU has no thread-local storage, so each call passes the innermost record on.
+
+mod record;
+mod threading;
+
+use std::collections::{HashMap, HashSet};
+
+pub(super) use record::FrameRecord;
+pub(super) use threading::Threading;
+
+use crate::analysis::pointer::escapes;
+use crate::context::Context;
+use crate::ir::Value;
+use crate::passes::bounds::Plan;
+use crate::settings::Passes;
+use crate::target::is_shared_variable;
+
+/// For each kernel, the LDS variables that something in it may have to look up. They live as long
+/// as the kernel does, so its record lists them, whichever function declares them.
+pub(super) fn shared_variables_to_list(
+    context: &Context,
+    kernels: &[(Value, Vec<Value>)],
+    plans: &HashMap<Value, Plan>,
+) -> HashMap<Value, Vec<Value>> {
+    if !context.passes.contains(Passes::LDS | Passes::BOUNDS) {
+        return HashMap::new();
+    }
+    let mut by_function = HashMap::<Value, Vec<Value>>::new();
+    for variable in context
+        .module
+        .variables()
+        .into_iter()
+        .filter(|&v| is_shared_variable(v))
+    {
+        for user in escapes(variable).filter(|user| user.is_instruction()) {
+            by_function
+                .entry(user.function())
+                .or_default()
+                .push(variable);
+        }
+    }
+    for (&function, plan) in plans {
+        by_function
+            .entry(function)
+            .or_default()
+            .extend(&plan.looked_up_shared);
+    }
+    let of_kernel = |(kernel, reached): &(Value, Vec<Value>)| {
+        let mut seen = HashSet::new();
+        let variables = reached
+            .iter()
+            .filter_map(|function| by_function.get(function))
+            .flatten();
+        (
+            *kernel,
+            variables
+                .copied()
+                .filter(|&variable| seen.insert(variable))
+                .collect(),
+        )
+    };
+    kernels.iter().map(of_kernel).collect()
+}

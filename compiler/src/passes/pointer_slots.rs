@@ -1,0 +1,87 @@
+//! Readies functions for tracing pointers to their roots.
+//!
+//! Unoptimised code keeps every pointer in a stack slot, where its root is lost. Those slots become
+//! SSA values. All other variables stay in memory, and so do the errors made with them.
+
+use crate::context::Context;
+use crate::ir::{Builder, Opcode, Value};
+use crate::target::space;
+
+pub(crate) fn promote(context: &Context) {
+    let module = context.module;
+    // Each lane of a masked access has its own address and its own condition.
+    if module
+        .functions()
+        .iter()
+        .any(|function| function.name().starts_with("llvm.masked."))
+    {
+        module.run_passes("function(scalarize-masked-mem-intrin)");
+    }
+    for function in module.definitions() {
+        if !context.coverage.includes(function) {
+            continue;
+        }
+        // Only there can a pointer be derived from itself.
+        function.remove_unreachable_blocks();
+        if function.has_attribute("optnone") {
+            let mut slots = function.entry().instructions();
+            slots.retain(|&slot| slot.is_static_alloca() && is_pointer_slot(slot));
+            for cast in slots
+                .iter()
+                .flat_map(|slot| slot.users())
+                .filter(|user| user.is_pointer_cast())
+            {
+                bypass(cast);
+            }
+            function.promote_allocas(&slots);
+        }
+    }
+}
+
+/// Whether `slot` holds a pointer, and is only ever loaded and stored whole.
+fn is_pointer_slot(slot: Value) -> bool {
+    fn only_accessed(address: Value, slot: Value) -> bool {
+        address.users().into_iter().all(|user| match user.opcode() {
+            Some(Opcode::LLVMLoad) => user.ty() == slot.allocated_type(),
+            Some(Opcode::LLVMStore) => {
+                user.operand(0) != address && user.operand(0).ty() == slot.allocated_type()
+            }
+            Some(Opcode::LLVMAddrSpaceCast) => address == slot && only_accessed(user, slot),
+            _ => user.calls("llvm.lifetime."),
+        })
+    }
+    if !slot.allocated_type().is_pointer() {
+        return false;
+    }
+    cast_stored_pointers(slot);
+    only_accessed(slot, slot)
+}
+
+/// clang passes a kernel's pointer arguments through a slot to change their address space.
+fn cast_stored_pointers(slot: Value) {
+    let addresses = slot
+        .users()
+        .into_iter()
+        .filter(|user| user.is_pointer_cast())
+        .chain([slot]);
+    for store in addresses
+        .flat_map(Value::users)
+        .filter(|user| user.is(Opcode::LLVMStore))
+    {
+        let stored = store.operand(0);
+        if stored.is_argument() && stored.address_space() == Some(space::GLOBAL) {
+            store.set_operand(
+                0,
+                Builder::before(store).cast(stored, slot.allocated_type()),
+            );
+        }
+    }
+}
+
+fn bypass(cast: Value) {
+    for user in cast.users() {
+        let index = usize::from(user.is(Opcode::LLVMStore));
+        user.set_operand(index, cast.operand(0));
+    }
+    cast.erase();
+}

@@ -1,0 +1,92 @@
+//! The `trap` pass: makes traps and failed assertions say where they are before they end the kernel.
+
+use hipsan_abi::info::Action;
+use hipsan_abi::symbols;
+
+use crate::analysis::coverage::{Coverage, has_no_sanitize};
+use crate::context::Context;
+use crate::ir::{Builder, Module, Value};
+use crate::target::Target;
+
+/// `void (ptr expression)`. It stands before a failed assertion until sites are numbered.
+const ASSERTION: &str = "__hipsan_assertion";
+/// What `assert` calls in HIP and in CUDA. Each takes the expression first.
+const ASSERTION_HANDLERS: [&str; 3] = [
+    "__assert_fail",
+    "__assertfail",
+    "_ZL13__assert_failPKcS0_jS0_",
+];
+
+fn is_assertion_handler(function: Value) -> bool {
+    ASSERTION_HANDLERS.contains(&function.name().as_str())
+}
+
+/// Runs before the optimiser, which would merge the traps of a function into one.
+pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
+    let covered =
+        |&function: &Value| coverage.includes(function) && !is_assertion_handler(function);
+    for call in module
+        .definitions()
+        .into_iter()
+        .filter(covered)
+        .flat_map(Value::instructions)
+    {
+        let Some(callee) = call.callee().filter(|_| !has_no_sanitize(call)) else {
+            continue;
+        };
+        let marker = if is_assertion_handler(callee) {
+            let pointer = call
+                .arguments()
+                .into_iter()
+                .next()
+                .filter(|first| first.ty().is_pointer());
+            let builder = Builder::before(call);
+            let flat = crate::target::flat_pointer(module);
+            let expression = pointer.map_or(flat.zero(), |pointer| builder.cast(pointer, flat));
+            builder.call_named(ASSERTION, module.void(), &[expression])
+        } else if matches!(callee.name().as_str(), "llvm.trap" | "llvm.ubsantrap") {
+            if call
+                .previous()
+                .is_some_and(|previous| previous.calls(symbols::TRAP_INFO))
+            {
+                continue;
+            }
+            let builder = Builder::before(call);
+            builder.call_named(
+                symbols::TRAP_INFO,
+                module.void(),
+                &[target.program_counter(&builder)],
+            )
+        } else {
+            continue;
+        };
+        marker.add_attribute("nomerge");
+        call.add_attribute("nomerge");
+    }
+}
+
+/// Replaces the markers with reports that carry a site and the call stack. A module that is not
+/// whole keeps its program counters, for whichever runtime it will be linked with.
+pub(crate) fn give_sites(context: &mut Context, function: Value, frame: Value) {
+    for marker in function.instructions() {
+        let action = if marker.calls(ASSERTION) {
+            Action::Assert(
+                marker
+                    .operand(0)
+                    .pointed_to_string()
+                    .map(|text| context.info.string(text)),
+            )
+        } else if marker.calls(symbols::TRAP_INFO) && context.is_whole {
+            let message = "undefined behaviour, caught by -fsanitize-trap";
+            let from_ubsan = marker.next().calls("llvm.ubsantrap");
+            Action::Trap(from_ubsan.then(|| context.info.string(message.to_owned())))
+        } else {
+            continue;
+        };
+        let site = context.module.i32(context.info.site(marker, action).0);
+        Builder::before(marker).call_named(symbols::TRAP, context.module.void(), &[site, frame]);
+        let argument = marker.operand(0);
+        marker.erase();
+        argument.erase_if_dead();
+    }
+}

@@ -1,0 +1,139 @@
+//! The order of the passes, and their places in LLVM's pipeline.
+//!
+//! Checks go in last, so that they neither hinder the optimiser nor pay for accesses that it
+//! removes. What the optimiser would destroy is preserved first.
+
+use crate::analysis::coverage::{self, Coverage};
+use crate::context::Context;
+use crate::info::Info;
+use crate::ir::{Module, Value};
+use crate::passes::{
+    self, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, trap, witness,
+};
+use crate::settings::{Passes, device_code_is_linked_later};
+use crate::target::Target;
+use crate::{link, state};
+
+/// Notes the passes that were begun, until they are finished.
+const BEGUN: &str = "hipsan.begun";
+/// Notes the passes that are finished, so that running them again changes nothing.
+const FINISHED: &str = "hipsan.finished";
+
+pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String> {
+    let target = Target::of(module);
+    let seen_before = [BEGUN, FINISHED]
+        .iter()
+        .any(|note| Passes::noted(module, note).is_some());
+    if target == Target::Other || seen_before {
+        return Ok(false);
+    }
+    let passes = Passes::from_env()?;
+    target.accepts(module, passes)?;
+    passes.note(module, BEGUN);
+    heap::declare_allocator(module, target);
+    coverage::apply_annotations(module);
+    coverage::mark_for_inlining(module);
+    preserve::run(module);
+    let coverage = Coverage::of_marked_functions(module);
+    if passes.contains(Passes::TRAP) {
+        trap::mark(module, target, &coverage);
+    }
+    if optimising {
+        for function in module.definitions() {
+            witness::insert(function, target, passes, &coverage);
+        }
+    }
+    Ok(true)
+}
+
+pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
+    let module = function.module();
+    let Some(passes) = Passes::noted(module, BEGUN) else {
+        return Ok(false);
+    };
+    let coverage = Coverage::of_marked_functions(module);
+    Ok(witness::insert(
+        function,
+        Target::of(module),
+        passes,
+        &coverage,
+    ))
+}
+
+pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<bool, String> {
+    let Some(passes) = Passes::noted(module, BEGUN) else {
+        return Ok(false);
+    };
+    if device_code_is_linked_later() && !linking {
+        return Ok(false);
+    }
+    module.erase_notes(BEGUN);
+    // At link time, nothing has yet dropped the functions that no kernel calls.
+    module.run_passes("globaldce");
+    finish(module, passes, true, Coverage::of_marked_functions(module))?;
+    preserve::undo(module);
+    coverage::remove_marks(module);
+    link::device_lib(module, Target::of(module))?;
+    module.run_passes(if optimising {
+        "globaldce,function(early-cse)"
+    } else {
+        "globaldce"
+    });
+    Ok(true)
+}
+
+/// Both stages at once, with no optimiser between them and no device-lib after them.
+pub(crate) fn alone(module: Module, list: &str) -> Result<bool, String> {
+    let target = Target::of(module);
+    let wanted = Passes::parse(list)?;
+    target.accepts(module, wanted)?;
+    let passes = wanted - Passes::noted(module, FINISHED).unwrap_or(Passes::empty());
+    if passes.is_empty() {
+        return Ok(false);
+    }
+    if passes.contains(Passes::BOUNDS) {
+        heap::declare_allocator(module, target);
+    }
+    coverage::apply_annotations(module);
+    let coverage = Coverage::of_all_functions(module);
+    if passes.contains(Passes::TRAP) {
+        trap::mark(module, target, &coverage);
+    }
+    finish(module, passes, false, coverage)?;
+    Ok(true)
+}
+
+fn finish(
+    module: Module,
+    passes: Passes,
+    is_whole: bool,
+    coverage: Coverage,
+) -> Result<(), String> {
+    let target = Target::of(module);
+    let info = Info::continuing(state::existing_info(module)?);
+    let mut context = Context {
+        module,
+        target,
+        passes,
+        is_whole,
+        coverage,
+        info,
+    };
+    if passes.intersects(Passes::BOUNDS | Passes::STACK) {
+        pointer_slots::promote(&context);
+    }
+    passes::instrument_functions(&mut context);
+    if passes.contains(Passes::STACK) {
+        gc_roots::initialise(&context);
+    }
+    if passes.lower_lds() {
+        lds_heap::lower(&mut context);
+    }
+    if passes.contains(Passes::GLOBALS) {
+        globals::run(&mut context);
+    }
+    target.restore_inputs(module);
+    state::define(context);
+    passes.note(module, FINISHED);
+    Ok(())
+}

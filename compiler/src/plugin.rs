@@ -1,0 +1,77 @@
+//! The entry points that LLVM and `shim/plugin.cpp` call.
+#![allow(unsafe_code, reason = "takes raw handles from LLVM")]
+
+use std::ffi::{c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
+
+use crate::ir::{Module, Value};
+use crate::pipeline;
+
+/// LLVM's `PassPluginLibraryInfo`.
+#[repr(C)]
+struct PluginInfo {
+    api_version: u32,
+    fields: [*const c_void; 4],
+}
+
+unsafe extern "C" {
+    safe fn hipsan_plugin_info() -> PluginInfo;
+}
+
+/// A Rust library exports only what Rust defines, so the shim cannot export this itself.
+#[unsafe(export_name = "llvmGetPassPluginInfo")]
+extern "C" fn plugin_info() -> PluginInfo {
+    hipsan_plugin_info()
+}
+
+/// Turns an error or a panic into a failed compilation. Returns whether the IR may have changed.
+fn run(module: Module, stage: impl FnOnce() -> Result<bool, String>) -> bool {
+    let internal = |_| Err("internal error; please report it with this source file".to_owned());
+    catch_unwind(AssertUnwindSafe(stage))
+        .unwrap_or_else(internal)
+        .unwrap_or_else(|message| {
+            module.emit_error(&format!("hipsan: {message}"));
+            true
+        })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_at_start(module: LLVMModuleRef, optimising: bool) -> bool {
+    // SAFETY: LLVM lends the module to the pass.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || pipeline::at_start(module, optimising))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
+    // SAFETY: LLVM lends the function to the pass.
+    let function = unsafe { Value::from_raw(function) };
+    run(function.module(), || pipeline::after_inlining(function))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, linking: bool) -> bool {
+    // SAFETY: LLVM lends the module to the pass.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || pipeline::at_end(module, optimising, linking))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_alone(
+    module: LLVMModuleRef,
+    list: *const c_char,
+    length: usize,
+) -> bool {
+    // SAFETY: LLVM lends the module to the pass, and the shim passes a string with its length.
+    let (module, list) = unsafe {
+        (
+            Module::from_raw(module),
+            std::slice::from_raw_parts(list.cast(), length),
+        )
+    };
+    run(module, || {
+        pipeline::alone(module, &String::from_utf8_lossy(list))
+    })
+}

@@ -1,0 +1,108 @@
+//! The module's `ModuleState` variable: how code reads it, and what it starts as.
+
+use std::mem::offset_of;
+
+use hipsan_abi::info::ModuleInfo;
+use hipsan_abi::state::{Binding, ModuleState};
+use hipsan_abi::symbols;
+use hipsan_abi::table::CacheEntry;
+
+use crate::context::Context;
+use crate::ir::{Builder, Module, Type, Value};
+use crate::target::{Target, flat_pointer, is_kernel};
+
+const INFO: &str = "__hipsan_info";
+const EMPTY_CACHE: &str = "__hipsan_empty_cache";
+/// The array that `ModuleState::globals` points to.
+pub(crate) const GLOBALS: &str = "__hipsan_globals";
+
+/// The value of the variable. The fields are those of `ModuleState`, with `Binding`'s spelt out.
+fn initializer(module: Module, info_size: u32, pointers: [Option<Value>; 3]) -> Value {
+    const _: () = assert!(offset_of!(ModuleState, binding) + offset_of!(Binding, cache) == 24);
+    let flat = flat_pointer(module);
+    let [info, globals, cache] =
+        pointers.map(|to| to.map_or(flat.zero(), |to| to.constant_cast(flat)));
+    let rest = module
+        .int(64)
+        .array(size_of::<Binding>() as u64 / 8 - 1)
+        .zero();
+    let (version, info_size) = (module.i32(hipsan_abi::VERSION), module.i32(info_size));
+    module.constant_struct(&[version, info_size, info, globals, cache, rest])
+}
+
+fn variable(module: Module, target: Target) -> Value {
+    module.variable(symbols::MODULE).unwrap_or_else(|| {
+        let ty = initializer(module, 0, [None; 3]).ty();
+        let variable = module.declare_variable(symbols::MODULE, ty, target.data_space());
+        variable.set_alignment(8);
+        variable
+    })
+}
+
+/// Loads the field of the module's `Binding` that lies at `offset`.
+pub(crate) fn load_binding(builder: &Builder, target: Target, offset: usize, ty: Type) -> Value {
+    let module = builder.module;
+    let state = variable(module, target).constant_cast(module.pointer(target.table_space()));
+    builder.invariant_load(
+        ty,
+        builder.field(state, offset_of!(ModuleState, binding) + offset),
+    )
+}
+
+/// What earlier runs of other passes have recorded.
+pub(crate) fn existing_info(module: Module) -> Result<ModuleInfo, String> {
+    let Some(variable) = module.variable(INFO) else {
+        return Ok(ModuleInfo::default());
+    };
+    let bytes = variable.initializer().and_then(Value::as_bytes);
+    bytes
+        .and_then(|bytes| ModuleInfo::decode(&bytes))
+        .ok_or_else(|| "the module was instrumented by another version of hipsan".to_owned())
+}
+
+pub(crate) fn define(context: Context) {
+    let Context {
+        module,
+        target,
+        is_whole,
+        coverage,
+        info,
+        ..
+    } = context;
+    let mut info = info.into_inner();
+    if !is_whole && info == ModuleInfo::default() {
+        return;
+    }
+    let checked = |&function: &Value| is_kernel(function) && coverage.includes(function);
+    info.kernels = module
+        .definitions()
+        .into_iter()
+        .filter(checked)
+        .map(Value::name)
+        .collect();
+    let allocators = [symbols::PLAIN_ALLOC, symbols::CHECKED_ALLOC];
+    info.uses_heap = allocators
+        .iter()
+        .any(|name| !module.calls_to(name).is_empty());
+
+    let bytes = info.encode();
+    let space = target.data_space();
+    let earlier_info = module.variable(INFO);
+    let info = module.define_internal("", module.constant_bytes(&bytes), space);
+    if let Some(earlier) = earlier_info {
+        earlier.replace_uses_with(info);
+        earlier.erase_variable();
+    }
+    info.set_name(INFO);
+    let cache = module.variable(EMPTY_CACHE).unwrap_or_else(|| {
+        let entry = module.int(8).array(size_of::<CacheEntry>() as u64).zero();
+        module.define_internal(EMPTY_CACHE, entry, space)
+    });
+    cache.set_alignment(size_of::<CacheEntry>() as u64);
+
+    let state = variable(module, target);
+    let pointers = [Some(info), module.variable(GLOBALS), Some(cache)];
+    state.set_initializer(initializer(module, bytes.len() as u32, pointers));
+    state.expose_to_host();
+    module.keep(&[state]);
+}
