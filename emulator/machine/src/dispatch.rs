@@ -83,6 +83,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) memory: &'a AddressSpace,
     pub(crate) descriptor: KernelDescriptor,
     pub(crate) user_sgprs: Vec<u32>,
+    pub(crate) grid_arrivals: AtomicU64,
     workgroups: [u64; 3],
     next_workgroup: AtomicU64,
     fault: OnceLock<Fault>,
@@ -123,6 +124,7 @@ impl<'a> Launch<'a> {
                     .div_ceil(dispatch.workgroup_size[d])
                     .into()
             }),
+            grid_arrivals: AtomicU64::new(0),
             next_workgroup: AtomicU64::new(0),
             fault: OnceLock::new(),
             statistics: Mutex::default(),

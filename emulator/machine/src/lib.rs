@@ -19,6 +19,7 @@ mod wave;
 mod workgroup;
 
 pub use arch::{Arch, UnknownArch};
+pub use decode::unsupported_instructions;
 pub use descriptor::KernelDescriptor;
 pub use dispatch::Dispatch;
 pub use fault::{Cause, Fault};

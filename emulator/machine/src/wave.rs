@@ -77,6 +77,8 @@ pub(crate) struct Wave {
     pub(crate) mode: Mode,
     /// What `s_set_gpr_idx_on` adds to the register numbers of three sources and the destination.
     pub(crate) register_offsets: [u8; 4],
+    /// While the wave waits at a barrier between workgroups, the arrival count that frees it.
+    pub(crate) awaited_arrivals: Option<u64>,
     pub(crate) scratch: Scratch,
     pub(crate) registers: RegisterCounts,
     size: usize,
@@ -92,6 +94,7 @@ impl Wave {
             pc: 0,
             mode: Mode::default(),
             register_offsets: [0; 4],
+            awaited_arrivals: None,
             scratch: Scratch::new(stack_size),
             registers,
             size,

@@ -49,6 +49,7 @@ impl<'a> Core<'a> {
             lds,
             staging: &mut self.staging,
             interrupt: launch.dispatch.interrupt,
+            grid_arrivals: &launch.grid_arrivals,
         };
         for _ in 0..TIME_SLICE {
             let pc = wave.pc;

@@ -8,8 +8,10 @@ use std::sync::OnceLock;
 pub(crate) use disassembler::Disassembler;
 pub(crate) use syntax::{Assembly, Decoded, Operand, Place, Unsupported};
 
+use crate::arch::Arch;
 use crate::fault::Cause;
 use crate::isa::{self, Execute};
+use crate::loader::LoadError;
 use crate::statistics::Unit;
 use crate::wave::RegisterCounts;
 
@@ -59,11 +61,10 @@ impl Code {
     #[inline(always)]
     pub(crate) fn fetch(&self, pc: u64) -> Option<&Instruction> {
         let index = self.index_of(pc);
-        Some(
-            self.instructions
-                .get(index)?
-                .get_or_init(|| self.decode(index)),
-        )
+        Some(self.instructions.get(index)?.get_or_init(|| {
+            decode(self.disassembler, &self.bytes[index * 4..])
+                .unwrap_or_else(Refusal::into_instruction)
+        }))
     }
 
     /// The assembly text of an instruction that [`Self::fetch`] has returned.
@@ -73,36 +74,65 @@ impl Code {
             .disassemble(&self.bytes[self.index_of(pc) * 4..]);
         decoded.map(|(text, _)| text).unwrap_or_default()
     }
-
-    #[cold]
-    fn decode(&self, index: usize) -> Instruction {
-        let bytes = &self.bytes[index * 4..];
-        let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
-        let Some((text, size)) = self.disassembler.disassemble(bytes) else {
-            return unsupported(format!(
-                "the instruction word {word:#010x}, which LLVM cannot decode"
-            ));
-        };
-        let compiled =
-            Assembly::parse(self.disassembler.arch(), &text, word).and_then(|assembly| {
-                let (registers, unit) = (assembly.registers(), assembly.unit());
-                Ok(Instruction {
-                    execute: isa::compile(assembly)?,
-                    registers,
-                    unit,
-                    size,
-                })
-            });
-        compiled.unwrap_or_else(|problem| unsupported(format!("{problem} `{text}`")))
-    }
 }
 
-/// An instruction that stops the run when a wave reaches it.
-fn unsupported(what: String) -> Instruction {
-    Instruction {
-        execute: Box::new(move |_, _| Err(Cause::Unsupported { what: what.clone() }.into())),
-        registers: RegisterCounts::default(),
-        unit: Unit::Scalar,
-        size: 4,
+/// The first instruction of `bytes`, which has at least one word.
+#[cold]
+fn decode(disassembler: &Disassembler, bytes: &[u8]) -> Result<Instruction, Refusal> {
+    let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+    let Some((text, size)) = disassembler.disassemble(bytes) else {
+        return Err(Refusal {
+            what: format!("the instruction word {word:#010x}, which LLVM cannot decode"),
+            size: 4,
+        });
+    };
+    let compiled = Assembly::parse(disassembler.arch(), &text, word).and_then(|assembly| {
+        let (registers, unit) = (assembly.registers(), assembly.unit());
+        Ok(Instruction {
+            execute: isa::compile(assembly)?,
+            registers,
+            unit,
+            size,
+        })
+    });
+    compiled.map_err(|problem| Refusal {
+        what: format!("{problem} `{text}`"),
+        size,
+    })
+}
+
+/// Describes each instruction in `code` that would stop a run, without running anything.
+pub fn unsupported_instructions(arch: Arch, mut code: &[u8]) -> Result<Vec<String>, LoadError> {
+    let disassembler = Disassembler::for_arch(arch).map_err(LoadError::NoDisassembler)?;
+    let mut found = Vec::new();
+    while code.len() >= 4 {
+        let size = decode(disassembler, code).map_or_else(
+            |refusal| {
+                found.push(refusal.what);
+                refusal.size
+            },
+            |instruction| instruction.size,
+        );
+        code = code.get(size.into()..).unwrap_or_default();
+    }
+    Ok(found)
+}
+
+/// An instruction that the machine cannot execute.
+struct Refusal {
+    what: String,
+    size: u8,
+}
+
+impl Refusal {
+    /// An instruction that stops the run when a wave reaches it.
+    fn into_instruction(self) -> Instruction {
+        let Self { what, size } = self;
+        Instruction {
+            execute: Box::new(move |_, _| Err(Cause::Unsupported { what: what.clone() }.into())),
+            registers: RegisterCounts::default(),
+            unit: Unit::Scalar,
+            size,
+        }
     }
 }

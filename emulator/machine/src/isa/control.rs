@@ -53,6 +53,12 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
         "s_endpgm" => stop(assembly, || Stop::End),
         "s_barrier" => stop(assembly, || Stop::Barrier),
         "s_sleep" => stop(assembly, || Stop::Sleep),
+        // Each barrier brings its own count, so there is nothing to set up.
+        "ds_gws_init" => {
+            assembly.immediate();
+            on_wave(|_| {})
+        }
+        "ds_gws_barrier" => grid_barrier(assembly),
         "s_trap" => match assembly.immediate() {
             // A debug trap does nothing when no debugger is attached.
             3 => on_wave(|_| {}),
@@ -137,6 +143,24 @@ fn stop(
 ) -> Decoded<Execute> {
     assembly.immediate();
     Ok(Box::new(move |_, _| Err(reason())))
+}
+
+/// gfx90a's barrier between workgroups. Its operand is the number of waves to meet, less one.
+fn grid_barrier(assembly: &mut Assembly<'_>) -> Decoded<Execute> {
+    const SIZE: u64 = 8;
+    let others = assembly.operand()?.vgpr()?;
+    assembly.flag("gds");
+    Ok(Box::new(move |wave, context| {
+        let waves = u64::from(wave.vgpr(others)[wave.first_lane()]) + 1;
+        let arrive = || (context.grid_arrivals.fetch_add(1, Ordering::SeqCst) / waves + 1) * waves;
+        let awaited = wave.awaited_arrivals.take().unwrap_or_else(arrive);
+        if context.grid_arrivals.load(Ordering::SeqCst) >= awaited {
+            return Ok(());
+        }
+        wave.awaited_arrivals = Some(awaited);
+        wave.pc -= SIZE;
+        Err(Stop::Sleep)
+    }))
 }
 
 fn branch_distance(assembly: &mut Assembly<'_>) -> u64 {

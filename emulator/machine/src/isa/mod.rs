@@ -10,6 +10,8 @@ mod scalar;
 mod value;
 mod vector;
 
+use std::sync::atomic::AtomicU64;
+
 pub(crate) use vector::{Inputs, LaneLoop, Output, Staging};
 
 use crate::decode::{Assembly, Decoded, Unsupported};
@@ -23,6 +25,8 @@ pub(crate) struct Context<'a, 'space> {
     pub(crate) lds: &'a mut Lds,
     pub(crate) staging: &'a mut Staging,
     pub(crate) interrupt: fn(),
+    /// How many waves have come to the dispatch's barriers between workgroups.
+    pub(crate) grid_arrivals: &'a AtomicU64,
 }
 
 pub(crate) type Execute = Box<dyn Fn(&mut Wave, &mut Context<'_, '_>) -> Step + Send + Sync>;

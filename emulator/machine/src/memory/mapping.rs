@@ -14,6 +14,9 @@ use crate::lanes::FRESH_BYTE;
 /// Allocations from this size on get their pattern page by page, when they are first touched.
 const LAZY_FROM: usize = 1 << 20;
 const PATTERN_FILE_SIZE: usize = 2 << 20;
+/// The driver aligns allocations from this size on to it. AMD's device `malloc` counts on that: it
+/// finds a block's slab by masking the address.
+const LARGE_PAGE_SIZE: usize = 2 << 20;
 
 /// What new memory holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,21 +26,30 @@ pub enum Fill {
     Pattern,
 }
 
-/// Pages owned by this value, followed by a spare one so that no two allocations touch.
+/// Pages owned by this value, with at least one spare at the end so that no two allocations touch.
 pub(super) struct Mapping {
-    address: usize,
+    start: usize,
     length: usize,
+    /// The first aligned address from `start` on.
+    address: usize,
 }
 
 impl Mapping {
     /// `size` is a multiple of the page size.
     pub(super) fn new(size: usize, fill: Fill) -> io::Result<Self> {
-        let length = size.saturating_add(PAGE_SIZE as usize);
+        let alignment = if size < LARGE_PAGE_SIZE {
+            PAGE_SIZE as usize
+        } else {
+            LARGE_PAGE_SIZE
+        };
+        let length = size.saturating_add(alignment);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without `MAP_FIXED`, this takes only unused addresses.
+        let start = unsafe { map(0, length, flags, -1) }?;
         let mapping = Self {
-            address: unsafe { map(0, length, flags, -1) }?,
+            start,
             length,
+            address: start.next_multiple_of(alignment),
         };
         match fill {
             Fill::Zero => {}
@@ -66,7 +78,7 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the pages are ours, and every user holds the region that owns this value.
-        unsafe { libc::munmap(self.address as *mut _, self.length) };
+        unsafe { libc::munmap(self.start as *mut _, self.length) };
     }
 }
 

@@ -1,7 +1,9 @@
 //! Conversions between number types. Like Rust's `as`, they saturate and turn NaN into zero.
 
-use super::operation::{Operation, rare_binary, rare_ternary, rare_unary, unary};
+use super::fp8::Fp8;
+use super::operation::{Operation, binary, rare_binary, rare_ternary, rare_unary, unary};
 use crate::isa::value::Half;
+use crate::lanes::join;
 
 pub(super) fn operation(name: &str) -> Option<Operation> {
     Some(match name.strip_prefix("cvt_")? {
@@ -54,6 +56,20 @@ pub(super) fn operation(name: &str) -> Option<Operation> {
             let shift = 8 * (byte & 3);
             old & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift
         }),
+        name => return eight_bit(name),
+    })
+}
+
+fn eight_bit(name: &str) -> Option<Operation> {
+    let words: Vec<&str> = name.split('_').collect();
+    let format = words.iter().find_map(|word| Fp8::named(word))?;
+    let widen = move |bits: u32| format.decode(bits as u8);
+    Some(match words[..] {
+        ["f32", _] => unary(widen),
+        ["pk", "f32", _] => unary(move |a: u32| join(widen(a).to_bits(), widen(a >> 8).to_bits())),
+        ["pk", _, "f32"] => {
+            binary(move |a: f32, b: f32| u16::from_le_bytes([format.encode(a), format.encode(b)]))
+        }
         _ => return None,
     })
 }

@@ -59,7 +59,7 @@ pub(super) fn compile(name: &str, asm: &mut Assembly<'_>) -> Decoded<Execute> {
         "v_permlanex16_b32" => permute_rows(16, asm),
         "v_permlane64_b32" => {
             // In a wave of 32, which is all that gfx11 runs here, this does nothing.
-            (vgpr(asm)?, vgpr(asm)?);
+            asm.operands.clear();
             on_wave(|_| {})
         }
         "ds_bpermute_b32" => {

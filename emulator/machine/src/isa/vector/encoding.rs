@@ -3,7 +3,7 @@
 use super::dpp::Dpp;
 use super::operation::Operation;
 use super::pipeline::{Destination, Field, Pipeline, Source, Surround};
-use super::{integer, operation};
+use super::{dot, integer, operation};
 use crate::decode::{Assembly, Decoded, Operand, Unsupported};
 use crate::isa::value::{Kind, Uniform};
 use crate::isa::{Execute, aliases};
@@ -62,8 +62,9 @@ fn general_form(name: &str) -> (&str, bool) {
 fn pipeline(mnemonic: &str, assembly: &mut Assembly<'_>) -> Decoded<Pipeline> {
     let written_name = mnemonic.strip_prefix("v_").ok_or(Unsupported::Mnemonic)?;
     let (name, accumulates) = general_form(written_name);
+    let dot_product = dot::operation(name, assembly)?;
     let clamp = assembly.flag("clamp");
-    let operation = clamped_operation(name, clamp)?;
+    let operation = dot_product.map_or_else(|| clamped_operation(name, clamp), Ok)?;
     let clamp = clamp && operation.result.is_float();
 
     let target = (operation.result != Kind::Absent)
@@ -91,7 +92,10 @@ fn pipeline(mnemonic: &str, assembly: &mut Assembly<'_>) -> Decoded<Pipeline> {
         // On gfx9 only the 16-bit instructions that can choose a half leave the other one alone.
         let preserves = assembly.arch.is_rdna()
             || (sources.len() == 3 && !written_name.contains("legacy"))
-            || matches!(name, "add_i16" | "sub_i16");
+            || matches!(
+                name,
+                "add_i16" | "sub_i16" | "cvt_pk_fp8_f32" | "cvt_pk_bf8_f32"
+            );
         Ok(Destination {
             clamp,
             ..destination(target, operation.result, preserves, assembly)?
@@ -123,7 +127,10 @@ fn sources(
         .enumerate()
     {
         // These take the bits of halves, so a float constant is a half.
-        let takes_halves = matches!((name, index), ("pack_b32_f16", _) | ("dot2_f32_f16", 0 | 1));
+        let takes_halves = matches!(
+            (name, index),
+            ("pack_b32_f16", _) | ("dot2_f32_f16" | "dot2_f16_f16", 0 | 1)
+        );
         let operand = assembly.operand()?;
         let mut source = Source {
             kind,

@@ -2,16 +2,19 @@
 //!
 //! Most of them compute each lane on its own. `integer`, `float`, `convert` and `compare` give that
 //! computation as an `Operation`, `encoding` and `packed` attach operands and modifiers to it, and
-//! `pipeline` runs the result. `cross_lane` has the rest.
+//! `pipeline` runs the result. `cross_lane` and `matrix` have the rest.
 
 mod compare;
 mod convert;
 mod cross_lane;
 mod division;
+mod dot;
 mod dpp;
 mod encoding;
 mod float;
+mod fp8;
 mod integer;
+mod matrix;
 mod operation;
 mod packed;
 mod pipeline;
@@ -25,7 +28,12 @@ use operation::Operation;
 
 pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
     first_of(
-        &[cross_lane::compile, packed::compile, encoding::compile],
+        &[
+            cross_lane::compile,
+            matrix::compile,
+            packed::compile,
+            encoding::compile,
+        ],
         name,
         assembly,
     )
