@@ -53,6 +53,11 @@ cargo() { (cd "$root" && command cargo "$@"); }
 prepare() {
     type -P cargo >/dev/null || fail "cargo was not found; install Rust with rustup"
     install_packages "${build_packages[@]}" "$@"
+    # device-lib needs the source of `core`, which the plugin's build can also fetch with micromamba.
+    if ! command -v micromamba >/dev/null; then
+        (cd "$root" && { [[ -d $(rustc --print sysroot)/lib/rustlib/src ]] || rustup component add rust-src; }) ||
+            fail "rustup could not add rust-src; install micromamba, which can fetch it too"
+    fi
 }
 
 build() {
