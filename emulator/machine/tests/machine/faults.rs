@@ -1,0 +1,117 @@
+//! Everything that stops a dispatch says why, and in which thread.
+
+use hipsan_machine::{Arch, Cause, Fault};
+
+use crate::support::Kernel;
+
+fn fault_of(kernel: &Kernel, arguments: &[u64]) -> Fault {
+    kernel.run(&kernel.dispatch(3, 128, arguments)).unwrap_err()
+}
+
+fn cause_of(body: &str) -> Cause {
+    fault_of(&Kernel::assemble(Arch::Gfx942, body), &[]).cause
+}
+
+#[test]
+fn an_access_beyond_the_last_page_faults() {
+    let source = "KERNEL k(u32 *words) { words[BLOCK == 2 ? THREAD * 10 : 0] = 1; }";
+    for arch in Arch::ALL {
+        let kernel = Kernel::compile(arch, "-O2", source);
+        let words = kernel.upload(&[0; 4]);
+        let fault = fault_of(&kernel, &[words]);
+        assert_eq!(
+            fault.cause,
+            Cause::PageFault {
+                address: words + 4120
+            }
+        );
+        assert_eq!((fault.workgroup, fault.thread), ([2, 0, 0], [103, 0, 0]));
+    }
+}
+
+#[test]
+fn freed_and_unpinned_memory_faults() {
+    let kernel = Kernel::compile(Arch::Gfx942, "-O2", "KERNEL k(u32 *word) { *word = 1; }");
+    let (freed, on_host) = (kernel.upload(&[0]), Box::new(0u32));
+    let dispatch = kernel.dispatch(1, 1, &[freed]);
+    assert!(kernel.memory.unmap(freed));
+    assert_eq!(
+        kernel.run(&dispatch).unwrap_err().cause,
+        Cause::PageFault { address: freed }
+    );
+    let address = &raw const *on_host as u64;
+    assert_eq!(
+        fault_of(&kernel, &[address]).cause,
+        Cause::PageFault { address }
+    );
+}
+
+#[test]
+fn a_trap_names_its_thread_and_address() {
+    let kernel = Kernel::assemble(
+        Arch::Gfx942,
+        "v_cmpx_eq_u32 vcc, 70, v0\ns_cbranch_execz 1\ns_trap 2",
+    );
+    let fault = fault_of(&kernel, &[]);
+    assert_eq!(
+        (fault.cause, fault.thread),
+        (Cause::Trap { id: 2 }, [70, 0, 0])
+    );
+    assert_eq!(kernel.download(fault.pc, 1), [0xbf92_0002]);
+}
+
+#[test]
+fn endless_recursion_overflows_the_stack() {
+    let source = "
+        NOINLINE u32 down(u32 n) { return n ? down(n - 1) + 1 : 0; }
+        KERNEL k(u64 depth) { down(depth); }";
+    for arch in Arch::ALL {
+        let kernel = Kernel::compile(arch, "-O0", source);
+        kernel.run(&kernel.dispatch(1, 64, &[3])).unwrap();
+        assert!(
+            matches!(
+                fault_of(&kernel, &[1000]).cause,
+                Cause::StackOverflow { .. }
+            ),
+            "{arch}"
+        );
+    }
+}
+
+#[test]
+fn what_is_not_emulated_is_never_skipped() {
+    let what = |body| match cause_of(body) {
+        Cause::Unsupported { what } => what,
+        other => panic!("{other}"),
+    };
+    assert_eq!(what("s_setkill 1"), "the instruction `s_setkill 1`");
+    assert_eq!(
+        what("s_sendmsg 9"),
+        "the operands of `s_sendmsg sendmsg(MSG_GS_ALLOC_REQ)`"
+    );
+    assert!(
+        what("v_mfma_f32_4x4x1_16b_f32 a[0:3], v0, v0, 0 blgp:1")
+            .starts_with("`blgp:1` in `v_mfma")
+    );
+    assert!(what(".long 0xffffffff").contains("0xffffffff"));
+    assert!(what("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1").contains("rounding"));
+}
+
+#[test]
+fn bad_code_is_stopped() {
+    assert_eq!(
+        cause_of("s_mov_b64 s[4:5], 16\ns_setpc_b64 s[4:5]"),
+        Cause::BadJump { address: 16 }
+    );
+    assert_eq!(
+        cause_of("v_mov_b32 v64, 0"),
+        Cause::UnallocatedRegister {
+            text: "v_mov_b32_e32 v64, 0".to_owned()
+        }
+    );
+    let misaligned = "v_mov_b32 v1, 2\nglobal_atomic_add v1, v1, s[0:1]";
+    assert!(matches!(
+        cause_of(misaligned),
+        Cause::MisalignedAtomic { .. }
+    ));
+}

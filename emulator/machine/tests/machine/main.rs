@@ -1,0 +1,11 @@
+//! Runs real machine code, made by LLVM 22's assembler and by clang, on the machine.
+
+mod differential;
+mod division;
+mod faults;
+mod instructions;
+mod loader;
+mod matrix;
+mod memory;
+mod scheduling;
+mod support;
