@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Error, Result, bail};
 
 /// The architectures that the emulator can present. The first is the default.
-pub(crate) const EMULATED: &[&str] = &["gfx942"];
+pub(crate) const EMULATED: &[&str] = &["gfx942", "gfx90a", "gfx1100"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Vendor {

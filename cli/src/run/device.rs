@@ -146,9 +146,9 @@ fn emulated(wanted: Option<&Arch>, code: &Code) -> Result<Arch> {
     let Code::Amd(archs) = code else {
         return Ok(Arch::fallback());
     };
-    archs
+    arch::EMULATED
         .iter()
-        .find(|arch| arch.is_emulated())
+        .find_map(|name| archs.iter().find(|arch| arch.processor() == *name))
         .cloned()
         .with_context(|| {
             format!(
