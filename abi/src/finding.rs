@@ -122,6 +122,29 @@ pub struct Record {
     pub callers: [u32; MAX_CALLERS],
 }
 
+impl Record {
+    pub const EMPTY: Self = Self {
+        ready: 0,
+        fault: 0,
+        location: Location(0),
+        address: 0,
+        length: 0,
+        origin: 0,
+        object: 0,
+        object_base: 0,
+        object_size: 0,
+        allocated: Location(0),
+        freed: Location(0),
+        launch: 0,
+        thread: [0; 3],
+        block: [0; 3],
+        module: 0,
+        tally: 0,
+        caller_count: 0,
+        callers: [0; MAX_CALLERS],
+    };
+}
+
 /// Stirs `value` into `hash`.
 pub const fn mix(hash: u64, value: u64) -> u64 {
     let product = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);

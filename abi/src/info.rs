@@ -96,7 +96,6 @@ pub struct Global {
     pub object: ObjectId,
     pub size: u64,
     pub red_zone: u64,
-    /// The listed address is that of a pointer to the variable, which HIP fills in: it is
-    /// `__managed__`, and this is the name that HIP registers it by.
-    pub managed_as: Option<StringId>,
+    /// The listed address is that of a pointer to the variable, which HIP fills in.
+    pub is_managed: bool,
 }

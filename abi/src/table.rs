@@ -28,7 +28,7 @@ pub enum Class {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     pub base: u64,
     /// The size, with the [`Class`] in the top byte, so that one store marks an object freed.

@@ -3,6 +3,7 @@
 //! This crate needs neither a GPU nor LLVM. It lives inside the checked process, so bad input
 //! gives an [`Error`] or a poorer report, never a panic.
 
+pub mod decode;
 mod demangle;
 mod error;
 pub mod fatbin;

@@ -51,6 +51,8 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
             "-Xoffload-linker".into(),
             joined("--load-pass-plugin=", plugin),
         ]);
+        // Tells the plugin to leave the checks to the link, where the module is whole.
+        clang.env("HIPSAN_RDC", "1");
         // A padded global and the alias that stands for it must stay in one partition.
         clang.add(["-flto-partitions=1"]);
     }

@@ -36,7 +36,7 @@ pub(crate) fn run(context: &mut Context) {
             object: context.info.object_in(Space::Global, described.storage),
             size,
             red_zone: if padded { red_zone(size) } else { 0 },
-            managed_as: template.map(|_| context.info.string(variable.name())),
+            is_managed: template.is_some(),
         };
         let address = if padded {
             pad(module, variable, global.red_zone)

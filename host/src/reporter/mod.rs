@@ -33,6 +33,7 @@ pub struct Reporter {
     run_dir: Option<PathBuf>,
     groups: HashMap<GroupKey, FindingId>,
     counts: Vec<u64>,
+    has_failed: bool,
 }
 
 impl Reporter {
@@ -70,6 +71,7 @@ impl Reporter {
             run_dir,
             groups: HashMap::new(),
             counts: Vec::new(),
+            has_failed: false,
         })
     }
 
@@ -100,8 +102,14 @@ impl Reporter {
 
     /// Says that hipsan could not do its job, which makes `hipsan run` exit with status 2.
     pub fn error(&mut self, message: &str) {
+        self.has_failed = true;
         self.record(Outcome::Failure);
         self.print(&self.renderer.error(message));
+    }
+
+    /// Whether [`Self::error`] has been called.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
     }
 
     pub fn has_findings(&self) -> bool {

@@ -1,0 +1,135 @@
+//! Every way in which HSA makes memory visible to a GPU. Each range becomes a coarse object, so
+//! that memory from an allocator that is not followed is never taken for wild.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::hsa::{self, Handle, SUCCESS, Status};
+use crate::interpose::exports;
+use crate::objects::{Kind, Object, ObjectId};
+use crate::process::{lock, with_session};
+
+/// By host address, which need not be the one that the GPU uses. A range can be locked many times.
+static LOCKED: Mutex<BTreeMap<u64, Vec<ObjectId>>> = Mutex::new(BTreeMap::new());
+
+/// Adds a coarse object if `status` is success. `range` gives its base and size.
+fn mapped(status: Status, range: impl FnOnce() -> (u64, u64)) -> Status {
+    if status == SUCCESS {
+        let (base, size) = range();
+        with_session(|session| session.add(Object::new(base, size.max(1), Kind::Coarse)));
+    }
+    status
+}
+
+/// Comes before the real call, after which another thread may be given the same addresses.
+fn unmapping(base: u64, size: u64) {
+    with_session(|session| session.remove_coarse(base..base.saturating_add(size)));
+}
+
+fn locked(status: Status, host: u64, size: u64, base: impl FnOnce() -> u64) -> Status {
+    if status == SUCCESS {
+        let id = with_session(|session| session.add(Object::new(base(), size, Kind::Pinned)));
+        lock(&LOCKED).entry(host).or_default().push(id);
+    }
+    status
+}
+
+fn unlocking(host: u64) {
+    let mut locked = lock(&LOCKED);
+    let id = locked.get_mut(&host).and_then(Vec::pop);
+    if locked.get(&host).is_some_and(Vec::is_empty) {
+        locked.remove(&host);
+    }
+    drop(locked);
+    if let Some(id) = id {
+        with_session(|session| session.remove(id));
+    }
+}
+
+/// HSA does not say when shared virtual memory is unmapped, so such a range stays legal.
+fn shared_with_gpu(base: u64, size: u64) {
+    with_session(|session| {
+        let parts = session.objects.owners(base..base.saturating_add(size));
+        if parts.iter().any(|(_, owner)| owner.is_none()) {
+            session.add(Object::new(base, size, Kind::Pinned))?;
+        }
+        Ok(())
+    });
+}
+
+exports! {
+    fn hsa_amd_memory_pool_allocate(pool: Handle, size: u64, flags: u32, address: *mut u64) -> Status {
+        mapped(hsa::hsa_amd_memory_pool_allocate(pool, size, flags, address), || (*address, size))
+    }
+
+    fn hsa_amd_memory_pool_free(address: u64) -> Status {
+        unmapping(address, 1);
+        hsa::hsa_amd_memory_pool_free(address)
+    }
+
+    fn hsa_memory_allocate(region: Handle, size: u64, address: *mut u64) -> Status {
+        mapped(hsa::hsa_memory_allocate(region, size, address), || (*address, size))
+    }
+
+    fn hsa_memory_free(address: u64) -> Status {
+        unmapping(address, 1);
+        hsa::hsa_memory_free(address)
+    }
+
+    fn hsa_amd_memory_lock(host: u64, size: u64, agents: u64, count: i32, address: *mut u64) -> Status {
+        locked(hsa::hsa_amd_memory_lock(host, size, agents, count, address), host, size, || *address)
+    }
+
+    fn hsa_amd_memory_lock_to_pool(
+        host: u64, size: u64, agents: u64, count: i32, pool: Handle, flags: u32, address: *mut u64,
+    ) -> Status {
+        let status = hsa::hsa_amd_memory_lock_to_pool(host, size, agents, count, pool, flags, address);
+        locked(status, host, size, || *address)
+    }
+
+    fn hsa_amd_memory_unlock(host: u64) -> Status {
+        unlocking(host);
+        hsa::hsa_amd_memory_unlock(host)
+    }
+
+    fn hsa_amd_ipc_memory_attach(handle: u64, size: u64, count: u32, agents: u64, address: *mut u64) -> Status {
+        mapped(hsa::hsa_amd_ipc_memory_attach(handle, size, count, agents, address), || (*address, size))
+    }
+
+    fn hsa_amd_ipc_memory_detach(address: u64) -> Status {
+        unmapping(address, 1);
+        hsa::hsa_amd_ipc_memory_detach(address)
+    }
+
+    fn hsa_amd_interop_map_buffer(
+        count: u32, agents: u64, handle: i32, flags: u32, size: *mut u64, address: *mut u64,
+        metadata_size: u64, metadata: u64,
+    ) -> Status {
+        let status = hsa::hsa_amd_interop_map_buffer(
+            count, agents, handle, flags, size, address, metadata_size, metadata,
+        );
+        mapped(status, || (*address, *size))
+    }
+
+    fn hsa_amd_interop_unmap_buffer(address: u64) -> Status {
+        unmapping(address, 1);
+        hsa::hsa_amd_interop_unmap_buffer(address)
+    }
+
+    fn hsa_amd_vmem_map(address: u64, size: u64, offset: u64, memory: Handle, flags: u64) -> Status {
+        mapped(hsa::hsa_amd_vmem_map(address, size, offset, memory, flags), || (address, size))
+    }
+
+    fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status {
+        unmapping(address, size);
+        hsa::hsa_amd_vmem_unmap(address, size)
+    }
+
+    fn hsa_amd_svm_attributes_set(address: u64, size: u64, attributes: u64, count: usize) -> Status {
+        let status = hsa::hsa_amd_svm_attributes_set(address, size, attributes, count);
+        if status == SUCCESS {
+            shared_with_gpu(address, size);
+        }
+        status
+    }
+}

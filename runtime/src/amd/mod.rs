@@ -1,0 +1,13 @@
+//! Stands in front of AMD's HIP and HSA runtimes, through their public interfaces alone. It does
+//! not know whether a GPU or the emulator is below.
+//!
+//! Allocations are followed at the level of HIP, which knows what the program asked for. All else
+//! is followed at the level of HSA, through which every kind of load and launch must pass.
+#![allow(unsafe_code, reason = "is called from C, and calls C")]
+
+mod agent;
+mod executables;
+mod hip;
+mod hsa;
+mod mappings;
+mod queues;

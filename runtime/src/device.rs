@@ -1,0 +1,181 @@
+//! What the runtime keeps on one device: its state, its table, its findings buffer and its heap.
+
+use std::mem::offset_of;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use hipsan_abi::finding::{CAPACITY, PUBLISHED, Record, TALLIES, Tally};
+use hipsan_abi::heap::{Layout, MAX_ARENA_BYTES};
+use hipsan_abi::state::{Binding, DeviceState};
+use hipsan_abi::table::CACHE_MASK;
+use hipsan_host::FindingId;
+
+use crate::memory::{DeviceMemory, Records};
+use crate::table::Table;
+
+/// AMD's own heap grows on demand and ours cannot, so it starts large. This also holds 64 KiB of
+/// lowered LDS for each of the 32 workgroups on each of 304 compute units.
+const DEFAULT_HEAP_BYTES: u64 = 1 << 30;
+/// The default is halved down to this on a device that is short of memory.
+const LEAST_DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+
+/// The vendor's name for a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DeviceId(pub(crate) u64);
+
+pub(crate) struct Device {
+    pub(crate) memory: Box<dyn DeviceMemory>,
+    pub(crate) table: Table,
+    any_address_is_legal: bool,
+    state_address: u64,
+    /// As it was last written. The device changes the counters in its own copy.
+    state: DeviceState,
+    records: Records,
+    next_record: u64,
+    /// Records before `next_record` that were claimed but not finished when last seen.
+    unfinished: Vec<u64>,
+    /// The tally behind each reported record.
+    pub(crate) reported: Vec<(u32, FindingId)>,
+}
+
+/// How often each reported error happened, and how many others did.
+pub(crate) struct Counts {
+    pub(crate) reported: Vec<(FindingId, u64)>,
+    pub(crate) lost: u64,
+}
+
+impl Device {
+    /// `any_address_is_legal` where kernels can use pageable host memory.
+    pub(crate) fn new(memory: Box<dyn DeviceMemory>, any_address_is_legal: bool) -> Result<Self> {
+        let table = Table::new(&*memory)?;
+        let records = Records::new(&*memory)?;
+        let tallies = memory.allocate_zeroed(TALLIES * size_of::<Tally>() as u64)?;
+        let state = DeviceState {
+            table: table.root(),
+            records: records.address(),
+            tallies,
+            ..DeviceState::default()
+        };
+        let state_address = memory.allocate(size_of::<DeviceState>() as u64)?;
+        memory.write(state_address, &[state])?;
+        let (unfinished, reported) = Default::default();
+        Ok(Self {
+            memory,
+            table,
+            any_address_is_legal,
+            state_address,
+            state,
+            records,
+            next_record: 0,
+            unfinished,
+            reported,
+        })
+    }
+
+    pub(crate) fn binding(&self, module: u32, check_declared_alignment: bool) -> Binding {
+        Binding {
+            cache: self.table.cache(),
+            cache_mask: CACHE_MASK,
+            declared_alignment_mask: if check_declared_alignment {
+                u32::MAX
+            } else {
+                0
+            },
+            device: self.state_address,
+            module,
+            any_address_is_legal: self.any_address_is_legal.into(),
+        }
+    }
+
+    /// The addresses of the heap's arena, if there is a heap.
+    pub(crate) fn arena(&self) -> Option<Range<u64>> {
+        let start = self.state.heap + Layout::new(self.state.heap_size).arena * 8;
+        (self.state.heap != 0).then_some(start..start + self.state.heap_size)
+    }
+
+    pub(crate) fn heap_is_in_use(&self) -> Result<bool> {
+        Ok(self.state.heap != 0
+            && self
+                .memory
+                .read_one::<u64>(self.state.heap + Layout::TOP * 8)?
+                != 0)
+    }
+
+    /// Gives the device a new heap, of `limit` bytes if the program has asked for a size.
+    pub(crate) fn create_heap(&mut self, limit: Option<u64>) -> Result<()> {
+        if self.state.heap != 0 {
+            self.memory.release(self.state.heap);
+        }
+        let mut size = limit.unwrap_or(DEFAULT_HEAP_BYTES).min(MAX_ARENA_BYTES);
+        let heap = loop {
+            match self.memory.allocate(Layout::new(size).end * 8) {
+                Err(_) if limit.is_none() && size > LEAST_DEFAULT_HEAP_BYTES => size /= 2,
+                heap => {
+                    break heap
+                        .with_context(|| format!("no room for a device heap of {size} bytes"))?;
+                }
+            }
+        };
+        self.memory.zero(heap, Layout::new(size).arena * 8)?;
+        (self.state.heap, self.state.heap_size) = (heap, size);
+        const _: () =
+            assert!(offset_of!(DeviceState, heap_size) == offset_of!(DeviceState, heap) + 8);
+        self.memory.write(
+            self.state_address + offset_of!(DeviceState, heap) as u64,
+            &[heap, size],
+        )
+    }
+
+    /// The records finished since the last call. It reads only host memory, unless `thorough`: that
+    /// also gets past a record whose writer was stopped, by a trap for one, before it was done.
+    pub(crate) fn new_records(&mut self, thorough: bool) -> Result<Vec<Record>> {
+        let claimed = match thorough {
+            true => self
+                .memory
+                .read_one::<DeviceState>(self.state_address)?
+                .claimed
+                .min(CAPACITY),
+            false => 0,
+        };
+        let mut found = Vec::new();
+        self.unfinished.retain(|&index| {
+            self.records
+                .get(index)
+                .map(|record| found.push(record))
+                .is_none()
+        });
+        loop {
+            match self.records.get(self.next_record) {
+                Some(record) => found.push(record),
+                None if self.next_record < claimed => self.unfinished.push(self.next_record),
+                None => return Ok(found),
+            }
+            self.next_record += 1;
+        }
+    }
+
+    pub(crate) fn counts(&self) -> Result<Counts> {
+        let state: DeviceState = self.memory.read_one(self.state_address)?;
+        let tallied = if state.claimed == 0 {
+            0
+        } else {
+            TALLIES as usize
+        };
+        let mut tallies: Vec<Tally> = self.memory.read(self.state.tallies, tallied)?;
+        let mut take = |tally: u32| {
+            tallies
+                .get_mut(tally as usize)
+                .map_or(0, |tally| std::mem::take(&mut tally.count))
+        };
+        let reported = self
+            .reported
+            .iter()
+            .map(|&(tally, id)| (id, (take(tally) & !PUBLISHED).max(1)))
+            .collect();
+        let lost = tallies
+            .iter()
+            .map(|tally| tally.count & !PUBLISHED)
+            .fold(state.lost, u64::saturating_add);
+        Ok(Counts { reported, lost })
+    }
+}

@@ -1,0 +1,127 @@
+//! The one session of this process: its start, its watcher, its end, and the exit status.
+#![allow(
+    unsafe_code,
+    reason = "uses the C library's exit handlers and unwinder"
+)]
+
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use hipsan_host::{Outcome, outcome};
+
+use crate::session::Session;
+
+pub(crate) const FAILURE_STATUS: u8 = 2;
+/// How soon an error is reported while its kernel is still running.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Enough to get from inside the vendor's runtime well into the program.
+const MAX_STACK_DEPTH: usize = 64;
+
+static SESSION: Mutex<Option<Session>> = Mutex::new(None);
+/// The process that started the session. A forked child has a copy, which it must not end.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// Return addresses, innermost first.
+pub(crate) type Stack = Box<[u64]>;
+
+pub(crate) fn capture_stack() -> Stack {
+    let mut addresses = [std::ptr::null_mut(); MAX_STACK_DEPTH];
+    // SAFETY: the buffer has the stated length.
+    let depth = unsafe { libc::backtrace(addresses.as_mut_ptr(), MAX_STACK_DEPTH as c_int) };
+    addresses
+        .iter()
+        .take(depth as usize)
+        .map(|&address| address as u64)
+        .collect()
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work` on the session, which starts at the first call. The library is loaded into shells
+/// and build tools too, and stays idle there.
+///
+/// If `work` fails or panics, the process ends with a message: going on would be a silent pass.
+/// `work` must not call into the vendor's API above the level that [`Session`] itself uses.
+pub(crate) fn with_session<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> T {
+    let mut slot = lock(&SESSION);
+    let session = match &mut *slot {
+        Some(session) => session,
+        None => slot.insert(start().unwrap_or_else(|error| fail_early(&format!("{error:#}")))),
+    };
+    let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
+    outcome
+        .unwrap_or_else(|_| Err(anyhow!("internal error; please report it")))
+        .unwrap_or_else(|error| {
+            session.reporter.error(&format!("{error:#}"));
+            session.finish();
+            exit_now(FAILURE_STATUS)
+        })
+}
+
+/// Ends the process after the device has stopped a kernel, since the program could not go on.
+/// `explain` says why, after the records so far have been reported.
+pub(crate) fn end_after_device_error(explain: impl FnOnce(&mut Session) -> Result<()>) -> ! {
+    with_session(|session| {
+        session.drain(true)?;
+        explain(session)?;
+        exit_now(session.finish().unwrap_or(FAILURE_STATUS))
+    })
+}
+
+/// For a failure that there is no session to report.
+pub(crate) fn fail_early(message: &str) -> ! {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "hipsan: error: {message}");
+    outcome::record(Outcome::Failure);
+    exit_now(FAILURE_STATUS)
+}
+
+fn start() -> Result<Session> {
+    let session = Session::new()?;
+    OWNER.store(std::process::id(), Relaxed);
+    std::thread::Builder::new()
+        .name("hipsan".to_owned())
+        .spawn(|| {
+            loop {
+                std::thread::sleep(POLL_INTERVAL);
+                with_session(|session| session.drain(false));
+            }
+        })?;
+    Ok(session)
+}
+
+/// Skips the exit handlers, which would wait for the device, but keeps the program's output.
+fn exit_now(status: u8) -> ! {
+    // SAFETY: both may be called at any time.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status.into())
+    }
+}
+
+unsafe extern "C" {
+    safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Registered before the program starts, so it runs after every other handler and destructor.
+extern "C" fn end_of_process(_status: c_int, _: *mut c_void) {
+    if OWNER.load(Relaxed) == std::process::id()
+        && let Some(status) = with_session(|session| Ok(session.finish()))
+    {
+        exit_now(status);
+    }
+}
+
+extern "C" fn start_of_process() {
+    on_exit(end_of_process, std::ptr::null_mut());
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start_of_process;
