@@ -26,7 +26,7 @@ fn build_shim() -> Result<()> {
         .opt_level(1)
         .define("NDEBUG", None);
     build
-        .files(["shim/plugin.cpp", "shim/utilities.cpp"])
+        .files(["shim/loops.cpp", "shim/plugin.cpp", "shim/utilities.cpp"])
         .try_compile("hipsan_shim")?;
     Ok(())
 }

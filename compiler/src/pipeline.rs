@@ -5,12 +5,11 @@
 
 use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
-use crate::info::Info;
 use crate::ir::{Module, Value};
 use crate::passes::{
     self, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, trap, witness,
 };
-use crate::settings::{Passes, device_code_is_linked_later};
+use crate::settings::{Passes, checks_each_access, device_code_is_linked_later};
 use crate::target::Target;
 use crate::{link, state};
 
@@ -70,12 +69,13 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     module.erase_notes(BEGUN);
     // At link time, nothing has yet dropped the functions that no kernel calls.
     module.run_passes("globaldce");
-    finish(module, passes, true, Coverage::of_marked_functions(module))?;
+    let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
+    finish(Context { is_whole: true, optimising: optimising && !checks_each_access(), ..context });
     preserve::undo(module);
     coverage::remove_marks(module);
     link::device_lib(module, Target::of(module))?;
     module.run_passes(if optimising {
-        "globaldce,function(early-cse)"
+        "globaldce,function(early-cse,simplifycfg)"
     } else {
         "globaldce"
     });
@@ -99,26 +99,12 @@ pub(crate) fn alone(module: Module, list: &str) -> Result<bool, String> {
     if passes.contains(Passes::TRAP) {
         trap::mark(module, target, &coverage);
     }
-    finish(module, passes, false, coverage)?;
+    finish(Context::new(module, passes, coverage)?);
     Ok(true)
 }
 
-fn finish(
-    module: Module,
-    passes: Passes,
-    is_whole: bool,
-    coverage: Coverage,
-) -> Result<(), String> {
-    let target = Target::of(module);
-    let info = Info::continuing(state::existing_info(module)?);
-    let mut context = Context {
-        module,
-        target,
-        passes,
-        is_whole,
-        coverage,
-        info,
-    };
+fn finish(mut context: Context) {
+ let Context { module, target, passes, .. } = context;
     if passes.intersects(Passes::BOUNDS | Passes::STACK) {
         pointer_slots::promote(&context);
     }
@@ -135,5 +121,4 @@ fn finish(
     target.restore_inputs(module);
     state::define(context);
     passes.note(module, FINISHED);
-    Ok(())
 }

@@ -135,6 +135,18 @@ impl Target {
         }
     }
 
+    /// Whether `condition` holds in all lanes that must take a branch together. Programs for AMD
+    /// rely on the lanes of a wave running in step, and a branch that they agree on is cheaper.
+    pub(crate) fn in_every_lane(self, builder: &Builder, condition: Value) -> Value {
+        if self != Self::Amdgcn {
+            return condition;
+        }
+        let fails = builder.is_zero(condition);
+        let lanes = builder.intrinsic("llvm.amdgcn.ballot", &[builder.module.int(64)], &[fails]);
+        lanes.function().add_attribute("convergent");
+        builder.is_zero(lanes)
+    }
+
     pub(crate) fn program_counter(self, builder: &Builder) -> Value {
         match self {
             Self::Amdgcn => builder.intrinsic("llvm.amdgcn.s.getpc", &[], &[]),

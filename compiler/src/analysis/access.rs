@@ -7,12 +7,16 @@ use crate::ir::{Opcode, Value};
 /// No instruction needs more, whatever its type declares.
 const MAX_ALIGNMENT: u64 = 16;
 
+/// `i1 (ptr, i64 length, i64 alignment)`, with the address space after the name: whether such an
+/// access would pass its check. It exists only while the checks are being put in.
+pub(crate) const PROBE: &str = "__hipsan_probe.p";
+
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
     pub(crate) instruction: Value,
     /// Which operand is the address.
     pub(crate) operand: usize,
-    /// In bytes: an integer, which is constant except for memory intrinsics.
+    /// In bytes: an integer, which is constant except for memory intrinsics and probes.
     pub(crate) length: Value,
     pub(crate) alignment: u64,
     pub(crate) action: Action,
@@ -40,6 +44,10 @@ impl Access {
                 .chain([bytes(0, Action::Write)])
                 .collect();
         }
+        if instruction.calls(PROBE) {
+            let (length, alignment) = (instruction.operand(1), instruction.operand(2).as_integer().unwrap_or(1) as u64);
+            return vec![Self { instruction, operand: 0, length, alignment, action: Action::Read }];
+        }
         Self::typed(instruction).into_iter().collect()
     }
 
@@ -66,7 +74,8 @@ impl Access {
         let size = ty.has_fixed_size().then(|| module.stored_size_of(ty))?;
         let alignment = match action {
             Action::Atomic => size.next_power_of_two(),
-            _ => instruction.alignment(),
+            // Any more is what the optimiser has worked out, not what the access needs.
+            _ => instruction.alignment().min(size.next_power_of_two()),
         };
         let (length, alignment) = (module.i64(size), alignment.min(MAX_ALIGNMENT));
         Some(Self {
@@ -76,6 +85,10 @@ impl Access {
             alignment,
             action,
         })
+    }
+
+    pub(crate) fn is_probe(&self) -> bool {
+        self.instruction.calls(PROBE)
     }
 
     pub(crate) fn pointer(&self) -> Value {

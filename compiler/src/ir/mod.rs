@@ -18,6 +18,7 @@ mod debug;
 mod function;
 mod global;
 mod instruction;
+mod loops;
 mod module;
 mod shim;
 mod types;
@@ -32,6 +33,7 @@ pub(crate) use llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMIntPredicate as Predicate, LLVMLinkage as Linkage,
     LLVMOpcode as Opcode,
 };
+pub(crate) use loops::{Loop, Loops, Recurrence, clone_region};
 pub(crate) use module::Module;
 pub(crate) use types::Type;
 pub(crate) use value::Value;

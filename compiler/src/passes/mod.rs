@@ -41,6 +41,11 @@ pub(crate) fn instrument_functions(context: &mut Context) {
         .filter(|(_, reached)| reached.iter().copied().any(heap::is_free))
         .flat_map(|(_, reached)| reached.iter().copied())
         .collect();
+    if context.optimising {
+        for &function in &functions {
+            bounds::versions::add(context, function, beside_free.contains(&function));
+        }
+    }
     let plans: HashMap<Value, Plan> = functions
         .iter()
         .map(|&function| {
@@ -64,5 +69,6 @@ pub(crate) fn instrument_functions(context: &mut Context) {
         heap::give_sites(context, function, frame);
         record.close(context, &threading);
     }
-    threading.erase_unused_thunks();
+    bounds::remove_probes(context);
+threading.erase_unused_thunks();
 }

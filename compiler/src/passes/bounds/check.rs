@@ -26,10 +26,7 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let all = |values: Vec<Value>| values.into_iter().reduce(|a, b| builder.and(a, b));
     let passed = all(compared.iter().map(|compared| compared.passed).collect());
     let before = instruction.previous();
-    let verdicts = checks
-        .iter()
-        .zip(&compared)
-        .map(|(check, compared)| judge(tracker, check, compared));
+    let verdicts = checks.iter().zip(&compared).filter(|(check, _)| !check.access.is_probe()).map(|(check, compared)| judge(tracker, check, compared));
     let allowed = all(verdicts.collect());
     let emitted = std::iter::successors(instruction.previous(), |value| value.previous());
     let mut cold: Vec<_> = emitted.take_while(|&value| Some(value) != before).collect();
@@ -68,25 +65,15 @@ fn compare(tracker: &mut Tracker, check: &Check) -> Compared {
         .address
         .emit_offset(&Builder::before(instruction), position, ty);
 
-    let Some(length) = check.access.fixed_length() else {
-        let builder = Builder::before(instruction);
-        let wide = builder.resize(offset, object.size.ty());
-        let length = builder.resize(check.access.length, wide.ty());
-        let starts = builder.compare(Predicate::LLVMIntULE, wide, object.size);
-        let ends = builder.compare(
-            Predicate::LLVMIntULE,
-            length,
-            builder.sub(object.size, wide),
-        );
-        return Compared {
-            passed: builder.and(starts, ends),
-            offset,
-            object,
-        };
-    };
-    let limit = limit(tracker, check, object, length, ty);
+    let fixed_length = check.access.fixed_length();
+    let limit = limit(tracker, check, object, fixed_length.unwrap_or(1), ty);
     let builder = Builder::before(instruction);
     let mut passed = builder.compare(Predicate::LLVMIntULT, offset, limit);
+    if fixed_length.is_none() {
+        let room = builder.resize(builder.sub(limit, offset), object.size.ty());
+        let length = builder.resize(check.access.length, room.ty());
+        passed = builder.and(passed, builder.compare(Predicate::LLVMIntULE, length, room));
+    }
     if !check.is_aligned_from_root() {
         let is_enough = check.mode == Mode::Known && check.has_aligned_root();
         let low_bits = if is_enough {

@@ -2,16 +2,18 @@
 //!
 //! `plan` traces each access to its roots and decides how it is checked. `tracker` emits the bounds
 //! of each root, once, and carries them through phis and selects. `check` compares an access with
-//! them, and `guard` keeps a bad access from happening.
+//! them, and `guard` keeps a bad access from happening. `versions` spares hot code most of that.
 
 mod check;
 mod guard;
 mod lookup;
 mod plan;
 mod tracker;
+pub(super) mod versions;
 
 pub(super) use plan::Plan;
 
+use crate::analysis::access::PROBE;
 use crate::context::Context;
 use crate::ir::Value;
 use tracker::Tracker;
@@ -33,4 +35,15 @@ pub(super) fn insert_checks(context: &mut Context, plan: &Plan, frame: Value, bo
         .map(|checks| check::emit(&mut tracker, checks))
         .collect();
     guards.into_iter().for_each(guard::Guard::apply);
+}
+
+/// Answers the probes that needed no check.
+pub(super) fn remove_probes(context: &Context) {
+    let module = context.module;
+    for probe in module.functions().into_iter().filter(|function| function.name().starts_with(PROBE)) {
+        for call in probe.call_sites() {
+            call.replace_with( module.int(1).constant(1));
+        }
+        probe.erase_function();
+    }
 }

@@ -173,7 +173,7 @@ impl Check {
             ..
         } = *context;
         let wanted = target.can_check(access.pointer()) && access.fixed_length() != Some(0);
-        if !wanted || !context.coverage.includes_access(access.instruction) {
+        if !wanted || !(access.is_probe() || context.coverage.includes_access(access.instruction)) {
             return None;
         }
         let address = Address::of(module, access.pointer());

@@ -1,0 +1,98 @@
+//! A function's innermost loops, how values change in them, and the cloning of regions.
+
+use std::ffi::c_void;
+
+use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
+
+use super::{Block, Value};
+
+unsafe extern "C" {
+    fn hipsan_loops_new(function: LLVMValueRef) -> *mut c_void;
+    fn hipsan_loops_delete(loops: *mut c_void);
+    fn hipsan_loop_preheader(loops: *mut c_void, index: usize) -> LLVMBasicBlockRef;
+    fn hipsan_loop_block(loops: *mut c_void, index: usize, block: usize) -> LLVMBasicBlockRef;
+    fn hipsan_loop_max_repeats(loops: *mut c_void, index: usize) -> LLVMValueRef;
+    fn hipsan_loop_recurrence(
+        loops: *mut c_void,
+        index: usize,
+        value: LLVMValueRef,
+        start: *mut LLVMValueRef,
+        constant: *mut i64,
+        step: *mut LLVMValueRef,
+    ) -> bool;
+    fn hipsan_clone_region(
+        blocks: *mut LLVMBasicBlockRef,
+        count: usize,
+        values: *mut LLVMValueRef,
+        value_count: usize,
+    ) -> LLVMBasicBlockRef;
+}
+
+/// The function's blocks and branches must stay as they are while this lives.
+pub(crate) struct Loops(*mut c_void);
+
+pub(crate) struct Loop<'a> {
+    loops: &'a Loops,
+    index: usize,
+    /// The one block outside the loop that leads into it, and nowhere else.
+    pub(crate) preheader: Block,
+    /// The header comes first.
+    pub(crate) blocks: Vec<Block>,
+}
+
+/// A value that is `start + constant + step * n` in the loop's `n`th repeat, wrapping in its type.
+#[derive(Clone, Copy)]
+pub(crate) struct Recurrence {
+    pub(crate) start: Value,
+    pub(crate) constant: i64,
+    pub(crate) step: Value,
+}
+
+fn present(raw: LLVMBasicBlockRef) -> Option<Block> {
+    (!raw.is_null()).then_some(Block(raw))
+}
+
+impl Loops {
+    /// Gives each innermost loop a preheader.
+    pub(crate) fn of(function: Value) -> Self {
+        Self(llvm!(hipsan_loops_new(function.0)))
+    }
+
+    pub(crate) fn innermost(&self) -> impl Iterator<Item = Loop<'_>> {
+        (0..).map_while(|index| {
+            let preheader = present(llvm!(hipsan_loop_preheader(self.0, index)))?;
+            let blocks = (0..).map_while(|block| present(llvm!(hipsan_loop_block(self.0, index, block))));
+            Some(Loop { loops: self, index, preheader, blocks: blocks.collect() })
+        })
+    }
+}
+
+impl Drop for Loops {
+    fn drop(&mut self) {
+        llvm!(hipsan_loops_delete(self.0));
+    }
+}
+
+/// What these return is computed in the preheader. They give up rather than divide by a variable.
+impl Loop<'_> {
+    /// The most times that the loop can go back to its header, as an unsigned integer.
+    pub(crate) fn max_repeats(&self) -> Option<Value> {
+        Value::optional(llvm!(hipsan_loop_max_repeats(self.loops.0, self.index)))
+    }
+
+    /// Values that differ by a constant have the same `start` and `step`.
+    pub(crate) fn recurrence(&self, value: Value) -> Option<Recurrence> {
+        let (mut start, mut constant, mut step) = (std::ptr::null_mut(), 0, std::ptr::null_mut());
+        llvm!(hipsan_loop_recurrence(self.loops.0, self.index, value.0, &mut start, &mut constant, &mut step))
+            .then_some(Recurrence { start: Value(start), constant, step: Value(step) })
+    }
+}
+
+/// Copies `blocks`, which are entered only through the first, and merges what the two compute where
+/// they are left. Replaces each of `instructions` with its copy, and returns the copy's first block.
+/// The caller must branch to it from the block that leads to the original.
+pub(crate) fn clone_region(blocks: &[Block], instructions: &mut [Value]) -> Block {
+    let mut blocks: Vec<_> = blocks.iter().map(|block| block.0).collect();
+    let (values, count) = (instructions.as_mut_ptr().cast(), instructions.len());
+    Block(llvm!(hipsan_clone_region(blocks.as_mut_ptr(), blocks.len(), values, count)))
+}
