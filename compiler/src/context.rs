@@ -13,14 +13,22 @@ pub(crate) struct Context {
     /// The module is a whole code object, and device-lib will be linked into it.
     pub(crate) is_whole: bool,
     /// Code may grow to make the checks faster.
-pub(crate) optimising: bool,
-pub(crate) coverage: Coverage,
+    pub(crate) optimising: bool,
+    pub(crate) coverage: Coverage,
     pub(crate) info: Info,
 }
 
 impl Context {
     pub(crate) fn new(module: Module, passes: Passes, coverage: Coverage) -> Result<Self, String> {
         let info = Info::continuing(crate::state::existing_info(module)?);
-        Ok(Self { module, target: Target::of(module), passes, is_whole: false, optimising: false, coverage, info })
+        Ok(Self {
+            module,
+            target: Target::of(module),
+            passes,
+            is_whole: false,
+            optimising: false,
+            coverage,
+            info,
+        })
     }
 }

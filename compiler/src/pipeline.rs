@@ -70,7 +70,11 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     // At link time, nothing has yet dropped the functions that no kernel calls.
     module.run_passes("globaldce");
     let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
-    finish(Context { is_whole: true, optimising: optimising && !checks_each_access(), ..context });
+    finish(Context {
+        is_whole: true,
+        optimising: optimising && !checks_each_access(),
+        ..context
+    });
     preserve::undo(module);
     coverage::remove_marks(module);
     link::device_lib(module, Target::of(module))?;
@@ -104,7 +108,12 @@ pub(crate) fn alone(module: Module, list: &str) -> Result<bool, String> {
 }
 
 fn finish(mut context: Context) {
- let Context { module, target, passes, .. } = context;
+    let Context {
+        module,
+        target,
+        passes,
+        ..
+    } = context;
     if passes.intersects(Passes::BOUNDS | Passes::STACK) {
         pointer_slots::promote(&context);
     }

@@ -5,6 +5,7 @@
 
 mod allocator;
 mod amd;
+mod copies;
 mod device;
 mod interpose;
 mod launches;

@@ -84,6 +84,8 @@ pub(crate) fn fail_early(message: &str) -> ! {
 
 fn start() -> Result<Session> {
     let session = Session::new()?;
+    // A process that leaves by `_exit` writes no summary, and has used a device even so.
+    outcome::record(Outcome::Clean);
     OWNER.store(std::process::id(), Relaxed);
     std::thread::Builder::new()
         .name("hipsan".to_owned())

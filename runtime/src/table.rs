@@ -54,7 +54,8 @@ impl Table {
         self.cache
     }
 
-    /// Writes an object's record, for the first time or again.
+    /// Writes an object's record, for the first time or again. Of the objects that start at one
+    /// address, the topmost must be described last: the cache answers for that one.
     pub(crate) fn describe(
         &mut self,
         memory: &dyn DeviceMemory,
@@ -70,10 +71,10 @@ impl Table {
         };
         self.records.insert(id, address);
         memory.write(address, &[record])?;
-        if !matches!(record.class(), Class::Live | Class::Coarse) {
-            return self.uncache(memory, id, record.base);
-        }
         let slot = cache_offset(record.base);
+        if !matches!(record.class(), Class::Live | Class::Coarse) {
+            return self.uncache(memory, slot);
+        }
         self.cached.insert(slot, id);
         memory.write(
             self.cache + u64::from(slot),
@@ -92,7 +93,12 @@ impl Table {
         base: u64,
     ) -> Result<()> {
         self.free_records.extend(self.records.remove(&id));
-        self.uncache(memory, id, base)
+        let slot = cache_offset(base);
+        if self.cached.get(&slot) == Some(&id) {
+            self.uncache(memory, slot)
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives the addresses to an object that has been described, or to none.
@@ -157,12 +163,10 @@ impl Table {
         Ok(address)
     }
 
-    fn uncache(&mut self, memory: &dyn DeviceMemory, id: ObjectId, base: u64) -> Result<()> {
-        let slot = cache_offset(base);
-        if self.cached.get(&slot) != Some(&id) {
+    fn uncache(&mut self, memory: &dyn DeviceMemory, slot: u32) -> Result<()> {
+        if self.cached.remove(&slot).is_none() {
             return Ok(());
         }
-        self.cached.remove(&slot);
         memory.write(self.cache + u64::from(slot), &[CacheEntry::default()])
     }
 
@@ -245,7 +249,7 @@ mod tests {
     }
 
     #[test]
-    fn the_cache_holds_an_object_until_it_is_freed() {
+    fn a_freed_object_also_takes_the_allocation_below_it_out_of_the_cache() {
         let memory: &dyn DeviceMemory = &FakeMemory::default();
         let mut table = Table::new(memory).unwrap();
         let (base, slot) = (
@@ -253,7 +257,7 @@ mod tests {
             table.cache() + u64::from(cache_offset(0x7f00_1000)),
         );
         table
-            .describe(memory, ObjectId(1), Record::new(base, 40, Class::Live))
+            .describe(memory, ObjectId(2), Record::new(base, 40, Class::Coarse))
             .unwrap();
         assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [base, 40]);
         table

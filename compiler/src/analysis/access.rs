@@ -45,8 +45,17 @@ impl Access {
                 .collect();
         }
         if instruction.calls(PROBE) {
-            let (length, alignment) = (instruction.operand(1), instruction.operand(2).as_integer().unwrap_or(1) as u64);
-            return vec![Self { instruction, operand: 0, length, alignment, action: Action::Read }];
+            let (length, alignment) = (
+                instruction.operand(1),
+                instruction.operand(2).as_integer().unwrap_or(1) as u64,
+            );
+            return vec![Self {
+                instruction,
+                operand: 0,
+                length,
+                alignment,
+                action: Action::Read,
+            }];
         }
         Self::typed(instruction).into_iter().collect()
     }

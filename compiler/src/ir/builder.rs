@@ -173,10 +173,20 @@ impl Builder {
     pub(crate) fn scaled_offset(&self, pointer: Value, mut index: Value, scale: i64) -> Value {
         if scale < 0 {
             let ty = self.module.address_type(pointer);
-            return self.offset(pointer, self.mul(self.resize_signed(index, ty), ty.constant(scale as u64)));
+            return self.offset(
+                pointer,
+                self.mul(self.resize_signed(index, ty), ty.constant(scale as u64)),
+            );
         }
         let element = self.module.int(8).array(scale as u64).0;
-        Value(llvm!(LLVMBuildGEP2(self.raw, element, pointer.0, &mut index.0, 1, UNNAMED)))
+        Value(llvm!(LLVMBuildGEP2(
+            self.raw,
+            element,
+            pointer.0,
+            &mut index.0,
+            1,
+            UNNAMED
+        )))
     }
 
     pub(crate) fn freeze(&self, value: Value) -> Value {

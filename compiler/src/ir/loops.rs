@@ -61,8 +61,14 @@ impl Loops {
     pub(crate) fn innermost(&self) -> impl Iterator<Item = Loop<'_>> {
         (0..).map_while(|index| {
             let preheader = present(llvm!(hipsan_loop_preheader(self.0, index)))?;
-            let blocks = (0..).map_while(|block| present(llvm!(hipsan_loop_block(self.0, index, block))));
-            Some(Loop { loops: self, index, preheader, blocks: blocks.collect() })
+            let blocks =
+                (0..).map_while(|block| present(llvm!(hipsan_loop_block(self.0, index, block))));
+            Some(Loop {
+                loops: self,
+                index,
+                preheader,
+                blocks: blocks.collect(),
+            })
         })
     }
 }
@@ -83,8 +89,19 @@ impl Loop<'_> {
     /// Values that differ by a constant have the same `start` and `step`.
     pub(crate) fn recurrence(&self, value: Value) -> Option<Recurrence> {
         let (mut start, mut constant, mut step) = (std::ptr::null_mut(), 0, std::ptr::null_mut());
-        llvm!(hipsan_loop_recurrence(self.loops.0, self.index, value.0, &mut start, &mut constant, &mut step))
-            .then_some(Recurrence { start: Value(start), constant, step: Value(step) })
+        llvm!(hipsan_loop_recurrence(
+            self.loops.0,
+            self.index,
+            value.0,
+            &mut start,
+            &mut constant,
+            &mut step
+        ))
+        .then_some(Recurrence {
+            start: Value(start),
+            constant,
+            step: Value(step),
+        })
     }
 }
 
@@ -94,5 +111,10 @@ impl Loop<'_> {
 pub(crate) fn clone_region(blocks: &[Block], instructions: &mut [Value]) -> Block {
     let mut blocks: Vec<_> = blocks.iter().map(|block| block.0).collect();
     let (values, count) = (instructions.as_mut_ptr().cast(), instructions.len());
-    Block(llvm!(hipsan_clone_region(blocks.as_mut_ptr(), blocks.len(), values, count)))
+    Block(llvm!(hipsan_clone_region(
+        blocks.as_mut_ptr(),
+        blocks.len(),
+        values,
+        count
+    )))
 }

@@ -70,5 +70,5 @@ pub(crate) fn instrument_functions(context: &mut Context) {
         record.close(context, &threading);
     }
     bounds::remove_probes(context);
-threading.erase_unused_thunks();
+    threading.erase_unused_thunks();
 }

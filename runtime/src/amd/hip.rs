@@ -1,18 +1,21 @@
 //! HIP's allocators, and its limit on the device heap.
 
+use std::ffi::CStr;
+
 use hipsan_host::Space;
 
 use crate::allocator::{self, SUCCESS, Status, Vendor};
 use crate::interpose::exports;
 use crate::process::with_session;
 
+pub(super) const LIBRARIES: &[&CStr] = &[c"libamdhip64.so.6", c"libamdhip64.so.7"];
 const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
 
 mod real {
     use super::Status;
 
     crate::interpose::imports! {
-        from &[c"libamdhip64.so.6", c"libamdhip64.so.7"];
+        from super::LIBRARIES;
         fn hipMalloc(address: *mut u64, size: u64) -> Status;
         fn hipExtMallocWithFlags(address: *mut u64, size: u64, flags: u32) -> Status;
         fn hipMallocManaged(address: *mut u64, size: u64, flags: u32) -> Status;

@@ -8,6 +8,7 @@
 mod agent;
 mod executables;
 mod hip;
+mod hip_copies;
 mod hsa;
 mod mappings;
 mod queues;

@@ -60,9 +60,12 @@ impl Session {
         for stale in self.objects.displaced_by(&object) {
             self.remove(stale)?;
         }
-        let extent = object.extent();
+        let (base, extent) = (object.base, object.extent());
         let id = self.objects.insert(object);
         self.describe(id)?;
+        if let Some(above) = self.objects.owner(base).filter(|&owner| owner != id) {
+            self.describe(above)?;
+        }
         self.assign(extent)?;
         Ok(id)
     }

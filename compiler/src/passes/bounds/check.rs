@@ -26,7 +26,11 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let all = |values: Vec<Value>| values.into_iter().reduce(|a, b| builder.and(a, b));
     let passed = all(compared.iter().map(|compared| compared.passed).collect());
     let before = instruction.previous();
-    let verdicts = checks.iter().zip(&compared).filter(|(check, _)| !check.access.is_probe()).map(|(check, compared)| judge(tracker, check, compared));
+    let verdicts = checks
+        .iter()
+        .zip(&compared)
+        .filter(|(check, _)| !check.access.is_probe())
+        .map(|(check, compared)| judge(tracker, check, compared));
     let allowed = all(verdicts.collect());
     let emitted = std::iter::successors(instruction.previous(), |value| value.previous());
     let mut cold: Vec<_> = emitted.take_while(|&value| Some(value) != before).collect();

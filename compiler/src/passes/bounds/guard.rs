@@ -21,9 +21,9 @@ impl Guard {
             allowed,
         } = self;
         if instruction.calls(PROBE) {
- return instruction.replace_with(passed);
-}
-let head = instruction.block();
+            return instruction.replace_with(passed);
+        }
+        let head = instruction.block();
         let access = instruction.split_block_here();
         let rest = instruction.next();
         let tail = rest.split_block_here();

@@ -40,9 +40,13 @@ pub(super) fn insert_checks(context: &mut Context, plan: &Plan, frame: Value, bo
 /// Answers the probes that needed no check.
 pub(super) fn remove_probes(context: &Context) {
     let module = context.module;
-    for probe in module.functions().into_iter().filter(|function| function.name().starts_with(PROBE)) {
+    for probe in module
+        .functions()
+        .into_iter()
+        .filter(|function| function.name().starts_with(PROBE))
+    {
         for call in probe.call_sites() {
-            call.replace_with( module.int(1).constant(1));
+            call.replace_with(module.int(1).constant(1));
         }
         probe.erase_function();
     }

@@ -33,24 +33,48 @@ struct Key {
 
 pub(super) fn find(function: Value, candidates: &HashMap<Value, &Check>) -> Vec<Version> {
     let loops = Loops::of(function);
-    loops.innermost().filter_map(|each| version(&each, candidates)).collect()
+    loops
+        .innermost()
+        .filter_map(|each| version(&each, candidates))
+        .collect()
 }
 
 fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> {
-    let instructions: Vec<_> = each.blocks.iter().flat_map(|block| block.instructions()).collect();
-    if !instructions.iter().any(|value| candidates.contains_key(value)) || !instructions.iter().copied().all(can_copy) {
+    let instructions: Vec<_> = each
+        .blocks
+        .iter()
+        .flat_map(|block| block.instructions())
+        .collect();
+    if !instructions
+        .iter()
+        .any(|value| candidates.contains_key(value))
+        || !instructions.iter().copied().all(can_copy)
+    {
         return None;
     }
-    let repeats = each.max_repeats().filter(|repeats| repeats.ty().bits() <= 64)?;
+    let repeats = each
+        .max_repeats()
+        .filter(|repeats| repeats.ty().bits() <= 64)?;
     let (mut groups, mut covered) = (Vec::new(), Vec::new());
     // The least and the greatest constant that is added to each sweep's index.
     let mut constants = Vec::<(Sweep, i64, i64)>::new();
-    for check in instructions.iter().filter_map(|instruction| candidates.get(instruction)) {
-        let Some((key, constant)) = analyse(each, check).filter(|_| groups.len() < MAX_PROBES) else { continue };
-        let offset = check.address.constant.checked_add(constant * key.sweep.map_or(0, |sweep| sweep.scale))?;
+    for check in instructions
+        .iter()
+        .filter_map(|instruction| candidates.get(instruction))
+    {
+        let Some((key, constant)) = analyse(each, check).filter(|_| groups.len() < MAX_PROBES)
+        else {
+            continue;
+        };
+        let offset = check
+            .address
+            .constant
+            .checked_add(constant * key.sweep.map_or(0, |sweep| sweep.scale))?;
         if let Some(sweep) = key.sweep {
             match constants.iter_mut().find(|known| known.0 == sweep) {
-                Some((_, least, most)) => (*least, *most) = (constant.min(*least), constant.max(*most)),
+                Some((_, least, most)) => {
+                    (*least, *most) = (constant.min(*least), constant.max(*most))
+                }
                 None => constants.push((sweep, constant, constant)),
             }
         }
@@ -60,10 +84,21 @@ fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> 
 
     let builder = Builder::before(each.preheader.terminator());
     let repeats = builder.resize(repeats, builder.module.int(64));
-    let exact = constants.iter().map(|&(sweep, least, most)| sweep.is_exact(&builder, repeats, [least, most]));
-    let tests: Vec<_> = exact.chain(groups.iter().map(|group| probe(&builder, group, repeats))).collect();
-    let is_safe = tests.into_iter().reduce(|all, test| builder.and(all, test))?;
-    Some(Version { before: each.preheader, blocks: each.blocks.clone(), is_safe, covered })
+    let exact = constants
+        .iter()
+        .map(|&(sweep, least, most)| sweep.is_exact(&builder, repeats, [least, most]));
+    let tests: Vec<_> = exact
+        .chain(groups.iter().map(|group| probe(&builder, group, repeats)))
+        .collect();
+    let is_safe = tests
+        .into_iter()
+        .reduce(|all, test| builder.and(all, test))?;
+    Some(Version {
+        before: each.preheader,
+        blocks: each.blocks.clone(),
+        is_safe,
+        covered,
+    })
 }
 
 /// The access's key, and the constant in its sweep's index.
@@ -77,34 +112,68 @@ fn analyse(each: &Loop, check: &Check) -> Option<(Key, i64)> {
         (false, &[(index, scale @ 1..MAX_SCALE)]) => {
             let is_widened = index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt);
             let index = Some(if is_widened { index.operand(0) } else { index });
-            let Recurrence { start, constant, step } = each.recurrence(index.filter(|index| index.ty().bits() <= 64)?)?;
-            (*anchor, Some(Sweep { start: Some(start), step, scale }), constant)
+            let Recurrence {
+                start,
+                constant,
+                step,
+            } = each.recurrence(index.filter(|index| index.ty().bits() <= 64)?)?;
+            (
+                *anchor,
+                Some(Sweep {
+                    start: Some(start),
+                    step,
+                    scale,
+                }),
+                constant,
+            )
         }
         (true, []) if anchor.is(Opcode::LLVMPHI) && anchor.block() == each.blocks[0] => {
-            let entering = (0..anchor.operands().len()).find(|&at| anchor.incoming_block(at) == each.preheader)?;
+            let entering = (0..anchor.operands().len())
+                .find(|&at| anchor.incoming_block(at) == each.preheader)?;
             let step = each.recurrence(*anchor)?.step;
-            (anchor.operand(entering), Some(Sweep { start: None, step, scale: 1 }), 0)
+            (
+                anchor.operand(entering),
+                Some(Sweep {
+                    start: None,
+                    step,
+                    scale: 1,
+                }),
+                0,
+            )
         }
         _ => return None,
     };
     // A probe tests the alignment of the first address only.
     let keeps_alignment = |sweep: Sweep| {
-        module.trailing_zeros(sweep.step) + sweep.scale.trailing_zeros() >= check.access.alignment.trailing_zeros()
+        module.trailing_zeros(sweep.step) + sweep.scale.trailing_zeros()
+            >= check.access.alignment.trailing_zeros()
     };
-    sweep.is_none_or(keeps_alignment).then_some((Key { anchor, terms, sweep }, constant))
+    sweep.is_none_or(keeps_alignment).then_some((
+        Key {
+            anchor,
+            terms,
+            sweep,
+        },
+        constant,
+    ))
 }
 
 impl Sweep {
     /// The least index without its constant, and how much greater the greatest is, as `i64`s.
     fn range(self, builder: &Builder, repeats: Value) -> (Value, Value) {
         let word = repeats.ty();
-        let start = self.start.map_or(word.zero(), |start| builder.resize_signed(start, word));
+        let start = self
+            .start
+            .map_or(word.zero(), |start| builder.resize_signed(start, word));
         match self.step.as_integer() {
             Some(step @ ..0) => {
                 let span = builder.mul(repeats, word.constant(step.unsigned_abs()));
                 (builder.sub(start, span), span)
             }
-            _ => (start, builder.mul(repeats, builder.resize_signed(self.step, word))),
+            _ => (
+                start,
+                builder.mul(repeats, builder.resize_signed(self.step, word)),
+            ),
         }
     }
 
@@ -112,14 +181,21 @@ impl Sweep {
     /// how it is widened, and a step that is not constant goes upwards.
     fn is_exact(self, builder: &Builder, repeats: Value, [least, most]: [i64; 2]) -> Value {
         let word = repeats.ty();
-        let below = |value, bits: u32| builder.compare(Predicate::LLVMIntULT, value, word.constant(1 << bits));
+        let below = |value, bits: u32| {
+            builder.compare(Predicate::LLVMIntULT, value, word.constant(1 << bits))
+        };
         let step = match self.step.as_integer() {
             Some(step) => word.constant(step.unsigned_abs()),
             None => builder.resize_signed(self.step, word),
         };
-        let is_small = builder.and(below(repeats, MAX_FACTOR_BITS), below(step, MAX_FACTOR_BITS));
+        let is_small = builder.and(
+            below(repeats, MAX_FACTOR_BITS),
+            below(step, MAX_FACTOR_BITS),
+        );
         let (first, span) = self.range(builder, repeats);
-        let Some(start) = self.start else { return is_small };
+        let Some(start) = self.start else {
+            return is_small;
+        };
         let lowest = builder.add(first, word.constant(least as u64));
         let highest = builder.add(builder.add(first, span), word.constant(most as u64));
         let bits = (start.ty().bits() - 1).min(MAX_INDEX_BITS);
@@ -128,9 +204,20 @@ impl Sweep {
 }
 
 fn probe(builder: &Builder, group: &Group<Key>, repeats: Value) -> Value {
-    let Key { anchor, ref terms, sweep } = group.key;
-    let Some(sweep) = sweep else { return group.probe(builder, anchor, terms, repeats.ty().zero()) };
+    let Key {
+        anchor,
+        ref terms,
+        sweep,
+    } = group.key;
+    let Some(sweep) = sweep else {
+        return group.probe(builder, anchor, terms, repeats.ty().zero());
+    };
     let (first, span) = sweep.range(builder, repeats);
     let terms = [terms.as_slice(), &[(first, sweep.scale)]].concat();
-    group.probe(builder, anchor, &terms, builder.mul(span, span.ty().constant(sweep.scale as u64)))
+    group.probe(
+        builder,
+        anchor,
+        &terms,
+        builder.mul(span, span.ty().constant(sweep.scale as u64)),
+    )
 }

@@ -43,9 +43,16 @@ pub(in crate::passes) fn add(context: &Context, function: Value, beside_free: bo
     }
     let plan = Plan::new(context, function, beside_free);
     let candidates = candidates(context, &plan);
-    let blocks = function.blocks().into_iter().filter(|block| !seldom_run.contains(block));
-    let versions: Vec<_> = blocks.flat_map(|block| runs::find(block, &candidates)).collect();
-    versions.into_iter().for_each(|version| version.apply(context));
+    let blocks = function
+        .blocks()
+        .into_iter()
+        .filter(|block| !seldom_run.contains(block));
+    let versions: Vec<_> = blocks
+        .flat_map(|block| runs::find(block, &candidates))
+        .collect();
+    versions
+        .into_iter()
+        .for_each(|version| version.apply(context));
 }
 
 /// The accesses that a probe can stand for, by instruction.
@@ -56,16 +63,27 @@ fn candidates<'a>(context: &Context, plan: &'a Plan) -> HashMap<Value, &'a Check
             && !check.access.instruction.is_call()
             && check.required_alignment(context) == as_plain(check)
     };
-    plan.checks.iter().filter(fits).map(|check| (check.access.instruction, check)).collect()
+    plan.checks
+        .iter()
+        .filter(fits)
+        .map(|check| (check.access.instruction, check))
+        .collect()
 }
 
 /// A barrier or a shuffle must be reached by all lanes at one place, and a call may change bounds.
 fn can_copy(instruction: Value) -> bool {
-    const NEVER: [&str; 4] = ["llvm.lifetime.", "llvm.stack", "llvm.trap", "llvm.ubsantrap"];
+    const NEVER: [&str; 4] = [
+        "llvm.lifetime.",
+        "llvm.stack",
+        "llvm.trap",
+        "llvm.ubsantrap",
+    ];
     if !instruction.is_call() {
         return !instruction.is(Opcode::LLVMAlloca);
     }
-    instruction.callee().is_some_and(|callee| callee.is_intrinsic() && !callee.has_attribute("convergent"))
+    instruction
+        .callee()
+        .is_some_and(|callee| callee.is_intrinsic() && !callee.has_attribute("convergent"))
         && !NEVER.iter().any(|name| instruction.calls(name))
 }
 
@@ -90,31 +108,53 @@ fn join<Key: PartialEq>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, 
     };
     match groups.iter_mut().find(fits) {
         Some(group) => (group.first, group.end) = (group.first.min(offset), group.end.max(end)),
-        None => groups.push(Group { key, access, first: offset, end }),
+        None => groups.push(Group {
+            key,
+            access,
+            first: offset,
+            end,
+        }),
     }
 }
 
 impl<Key> Group<Key> {
     /// Emits a probe of the group's bytes and `extra` more, at `anchor` plus the scaled `terms`.
-    fn probe(&self, builder: &Builder, anchor: Value, terms: &[(Value, i64)], extra: Value) -> Value {
+    fn probe(
+        &self,
+        builder: &Builder,
+        anchor: Value,
+        terms: &[(Value, i64)],
+        extra: Value,
+    ) -> Value {
         let module = builder.module;
         let anchor = builder.cast(anchor, self.access.pointer().ty());
-        let step = |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
+        let step =
+            |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
         let first = module.address_type(anchor).constant(self.first as u64);
         let pointer = builder.offset(terms.iter().fold(anchor, step), first);
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
         let name = format!("{PROBE}{}", pointer.address_space().unwrap_or(0));
-        builder.call_named(&name, module.int(1), &[pointer, length, module.i64(self.access.alignment)])
+        builder.call_named(
+            &name,
+            module.int(1),
+            &[pointer, length, module.i64(self.access.alignment)],
+        )
     }
 }
 
 impl Version {
     fn apply(mut self, context: &Context) {
         let copy = clone_region(&self.blocks, &mut self.covered);
-        self.covered.iter().for_each(|access| access.set_metadata("nosanitize", &[]));
+        self.covered
+            .iter()
+            .for_each(|access| access.set_metadata("nosanitize", &[]));
         let builder = Builder::replacing_terminator(self.before);
         // It may be computed from values that the region itself would not have used.
         let is_safe = builder.freeze(self.is_safe);
-        builder.branch_likely(context.target.in_every_lane(&builder, is_safe), copy, self.blocks[0]);
+        builder.branch_likely(
+            context.target.in_every_lane(&builder, is_safe),
+            copy,
+            self.blocks[0],
+        );
     }
 }

@@ -26,7 +26,11 @@ pub(super) fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Ver
         if let Some(check) = candidates.get(&instruction)
             && !(is_open && runs.last_mut().is_some_and(|run| run.extend(check)))
         {
-            let mut run = Run { accesses: Vec::new(), inside: HashSet::new(), groups: Vec::new() };
+            let mut run = Run {
+                accesses: Vec::new(),
+                inside: HashSet::new(),
+                groups: Vec::new(),
+            };
             is_open = run.extend(check);
             runs.push(run);
         }
@@ -43,8 +47,15 @@ impl Run {
     fn extend(&mut self, check: &Check) -> bool {
         let address = &check.address;
         let key = (address.anchor, address.terms.clone());
-        let inputs = || address.terms.iter().map(|term| term.0).chain([address.anchor]);
-        let has_room = self.groups.len() < MAX_PROBES || self.groups.iter().any(|group| group.key == key);
+        let inputs = || {
+            address
+                .terms
+                .iter()
+                .map(|term| term.0)
+                .chain([address.anchor])
+        };
+        let has_room =
+            self.groups.len() < MAX_PROBES || self.groups.iter().any(|group| group.key == key);
         if !has_room || !inputs().all(|input| self.can_hoist(input, MAX_HOISTING_DEPTH)) {
             return false;
         }
@@ -61,15 +72,34 @@ impl Run {
         }
         let is_harmless = matches!(
             value.opcode(),
-            Some(LLVMAdd | LLVMSub | LLVMMul | LLVMShl | LLVMLShr | LLVMAShr | LLVMAnd | LLVMOr | LLVMXor)
-                | Some(LLVMSExt | LLVMZExt | LLVMTrunc | LLVMICmp | LLVMSelect | LLVMGetElementPtr)
-        ) || ["llvm.smin.", "llvm.smax.", "llvm.umin.", "llvm.umax."].iter().any(|name| value.calls(name));
-        is_harmless && depth > 0 && value.operands().into_iter().all(|operand| self.can_hoist(operand, depth - 1))
+            Some(
+                LLVMAdd
+                    | LLVMSub
+                    | LLVMMul
+                    | LLVMShl
+                    | LLVMLShr
+                    | LLVMAShr
+                    | LLVMAnd
+                    | LLVMOr
+                    | LLVMXor
+            ) | Some(LLVMSExt | LLVMZExt | LLVMTrunc | LLVMICmp | LLVMSelect | LLVMGetElementPtr)
+        ) || ["llvm.smin.", "llvm.smax.", "llvm.umin.", "llvm.umax."]
+            .iter()
+            .any(|name| value.calls(name));
+        is_harmless
+            && depth > 0
+            && value
+                .operands()
+                .into_iter()
+                .all(|operand| self.can_hoist(operand, depth - 1))
     }
 
     fn hoist(&mut self, value: Value) {
         if self.inside.remove(&value) {
-            value.operands().into_iter().for_each(|operand| self.hoist(operand));
+            value
+                .operands()
+                .into_iter()
+                .for_each(|operand| self.hoist(operand));
             value.move_before(self.accesses[0]);
         }
     }
@@ -78,11 +108,19 @@ impl Run {
         let (&first, &last) = self.accesses.first().zip(self.accesses.last())?;
         let builder = Builder::before(first);
         let nothing = builder.module.i64(0);
-        let probes = self.groups.iter().map(|group| group.probe(&builder, group.key.0, &group.key.1, nothing));
+        let probes = self
+            .groups
+            .iter()
+            .map(|group| group.probe(&builder, group.key.0, &group.key.1, nothing));
         let is_safe = probes.reduce(|all, probe| builder.and(all, probe))?;
         let before = first.block();
         let region = first.split_block_here();
         last.next().split_block_here();
-        Some(Version { before, blocks: vec![region], is_safe, covered: self.accesses })
+        Some(Version {
+            before,
+            blocks: vec![region],
+            is_safe,
+            covered: self.accesses,
+        })
     }
 }
