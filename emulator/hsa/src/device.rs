@@ -34,7 +34,7 @@ static GPU_COUNT: LazyLock<u64> = LazyLock::new(|| {
         })
 });
 
-fn setting(name: &str) -> Option<String> {
+pub(crate) fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

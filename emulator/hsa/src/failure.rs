@@ -8,7 +8,7 @@ use hipsan_machine::{Cause, Dispatch, Fault};
 
 use crate::device::Agent;
 use crate::status::{Outcome, Status};
-use crate::{executable, lock, os};
+use crate::{executable, lock, os, supervision};
 
 /// The exit status when hipsan cannot do its job.
 const EXIT_UNABLE: i32 = 2;
@@ -22,7 +22,7 @@ pub(crate) fn add_fault_handler(handler: FaultHandler) {
     lock(&FAULT_HANDLERS).push(handler);
 }
 
-fn say(level: &str, message: &dyn Display) {
+pub(crate) fn say(level: &str, message: &dyn Display) {
     // One write, so that lines of different threads do not mix. A closed stderr is not our problem.
     let _ = std::io::stderr().write_all(format!("hipsan: {level}: {message}\n").as_bytes());
 }
@@ -52,6 +52,7 @@ pub(crate) fn report(agent: Agent, dispatch: &Dispatch, fault: &Fault) -> Outcom
         .unwrap_or_default();
     let place = format!("{fault} of kernel {kernel}{offset}");
     let (address, advice) = match fault.cause {
+        Cause::Stopped { ref waves } => return Err(supervision::report_stop(&kernel, waves)),
         Cause::Trap { .. } => return Err(Status::EXCEPTION),
         Cause::Unsupported { .. } | Cause::UnallocatedRegister { .. } => {
             print_error(&format_args!(

@@ -13,6 +13,9 @@ mod queue;
 mod signal;
 mod statistics;
 mod status;
+mod supervision;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

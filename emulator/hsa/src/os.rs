@@ -18,3 +18,27 @@ pub(crate) fn exit_at_once(status: i32) -> ! {
     // SAFETY: this has no preconditions.
     unsafe { libc::_exit(status) }
 }
+
+/// Has Ctrl-C call `handler`, unless the program handles or ignores it itself.
+pub(crate) fn catch_interrupt(handler: extern "C" fn(i32)) {
+    // SAFETY: zeros are a valid `sigaction`, and the handler has the type that the flags imply.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGINT, std::ptr::null(), &raw mut action);
+        if action.sa_sigaction == libc::SIG_DFL {
+            action.sa_sigaction = handler as usize;
+            // A second Ctrl-C always ends the process.
+            action.sa_flags = libc::SA_RESETHAND | libc::SA_RESTART;
+            libc::sigaction(libc::SIGINT, &raw const action, std::ptr::null_mut());
+        }
+    }
+}
+
+/// Ends the process as an uncaught Ctrl-C does. May be called from a signal handler.
+pub(crate) fn die_of_interrupt() {
+    // SAFETY: these have no preconditions.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_DFL);
+        libc::kill(libc::getpid(), libc::SIGINT);
+    }
+}

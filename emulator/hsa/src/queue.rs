@@ -17,7 +17,7 @@ use crate::device::{ADDRESS_SPACE, ARCH, Agent};
 use crate::os::timestamp;
 use crate::signal::{self, Condition, Signal};
 use crate::status::{Outcome, Status};
-use crate::{failure, lock, statistics};
+use crate::{failure, lock, statistics, supervision};
 
 const PACKET_SIZE: u64 = 64;
 const PACKET_VENDOR: u8 = 0;
@@ -181,6 +181,7 @@ impl Packet {
             queue,
             id,
             interrupt: signal::notify,
+            keep_going: supervision::keep_going,
         }
     }
 }
@@ -281,7 +282,7 @@ impl Drop for Queue {
 
 fn run(agent: Agent, dispatch: &Dispatch) -> Outcome<Option<u64>> {
     let (start_time, mut executed) = (timestamp(), Statistics::default());
-    let result = dispatch.run(*ARCH, &ADDRESS_SPACE, &mut executed);
+    let result = supervision::around(|| dispatch.run(*ARCH, &ADDRESS_SPACE, &mut executed));
     statistics::record(dispatch.kernel_object, executed);
     match result {
         Ok(()) => Ok(Some(start_time)),

@@ -66,7 +66,7 @@ const BENCHMARKS: [Benchmark; 4] = [
 ];
 
 impl Benchmark {
-    /// The best time in seconds.
+    /// The best processor time in seconds.
     fn native(&self) -> f64 {
         let source = format!(
             "#include <stdio.h>
@@ -99,8 +99,8 @@ impl Benchmark {
             .unwrap()
     }
 
-    /// The best time in seconds, and the instructions of one launch.
-    fn emulated(&self, arch: Arch) -> (f64, u64) {
+    /// The best processor time and elapsed time in seconds, and the instructions of one launch.
+    fn emulated(&self, arch: Arch) -> (f64, f64, u64) {
         let source = format!(
             "KERNEL k(const float *in, float *out, int n) {{ int id = BLOCK * {THREADS} + THREAD; {} }}",
             self.device
@@ -109,30 +109,46 @@ impl Benchmark {
         let ones = vec![1f32.to_bits(); FLOATS];
         let arguments = [kernel.upload(&ones), kernel.upload(&ones), THREADS.into()];
         let dispatch = kernel.dispatch(self.blocks, THREADS, &arguments);
-        let (mut best, mut instructions) = (f64::INFINITY, 0);
+        let (mut cpu, mut elapsed, mut instructions) = (f64::INFINITY, f64::INFINITY, 0);
         for _ in 0..REPEATS {
-            let start = Instant::now();
+            let (start, cpu_start) = (Instant::now(), cpu_seconds());
             instructions = kernel.run(&dispatch).unwrap().instructions();
-            best = best.min(start.elapsed().as_secs_f64());
+            elapsed = elapsed.min(start.elapsed().as_secs_f64());
+            cpu = cpu.min(cpu_seconds() - cpu_start);
         }
-        (best, instructions)
+        (cpu, elapsed, instructions)
     }
 }
 
+/// The processor time of all threads so far.
+#[allow(unsafe_code, reason = "the standard library has no such clock")]
+fn cpu_seconds() -> f64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is valid for writing.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut now) };
+    now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
+}
+
 fn main() {
-    println!("| Kernel | Architecture | Native, ms | Emulated, ms | Ratio | ns per instruction |");
-    println!("|---|---|---|---|---|---|");
+    println!(
+        "| Kernel | Architecture | Native, ms | Emulated, ms | Ratio | ns per instruction | Elapsed, ms |"
+    );
+    println!("|---|---|---|---|---|---|---|");
     for benchmark in BENCHMARKS {
         let native = benchmark.native();
         for arch in [Arch::Gfx942, Arch::Gfx1100] {
-            let (emulated, instructions) = benchmark.emulated(arch);
+            let (emulated, elapsed, instructions) = benchmark.emulated(arch);
             println!(
-                "| {} | {arch} | {:.1} | {:.1} | {:.1} | {:.1} |",
+                "| {} | {arch} | {:.1} | {:.1} | {:.1} | {:.1} | {:.1} |",
                 benchmark.name,
                 native * 1e3,
                 emulated * 1e3,
                 emulated / native,
                 emulated * 1e9 / instructions as f64,
+                elapsed * 1e3,
             );
         }
     }

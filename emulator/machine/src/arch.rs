@@ -2,6 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
+/// The rate of the clocks that kernels read. It is low, as programs size their delay loops by it.
+pub const CLOCK_MHZ: u32 = 100;
+
 /// An emulated GPU architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {

@@ -4,17 +4,18 @@
 //! does not grow with the grid. A workgroup that sleeps or takes long may be waiting for one that
 //! has not started, so the worker then takes on another and runs them in turn.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::arch::Arch;
 use crate::descriptor::KernelDescriptor;
 use crate::fault::{Cause, Fault};
 use crate::memory::AddressSpace;
 use crate::statistics::Statistics;
-use crate::workgroup::{Core, Progress, Workgroup};
+use crate::workgroup::{Core, Turn, Workgroup};
 
 /// More waves than the device that we present can hold, so a cooperative grid always fits.
 const RESIDENT_WAVES_PER_WORKER: usize = 1024;
@@ -22,6 +23,8 @@ const RESIDENT_WAVES_PER_WORKER: usize = 1024;
 const PATIENCE: u64 = 500_000;
 /// Instructions after which a dispatch is worth starting threads for.
 const WORTH_THREADS: u64 = 4_000;
+/// Instructions between calls of `Dispatch::keep_going`.
+const SUPERVISION_INTERVAL: u64 = 100_000;
 /// Rounds in which every wave only slept, after which a worker gives up its core for a moment.
 const IDLE_ROUNDS: u32 = 64;
 const MAX_WORKGROUP_SIZE: u64 = 1024;
@@ -48,6 +51,16 @@ pub struct Dispatch {
     pub id: u64,
     /// Called when a wave sends the host an interrupt.
     pub interrupt: fn(),
+    /// Called now and then while a long dispatch runs, on any of its threads. False stops it.
+    pub keep_going: fn(&Dispatch, Progress) -> bool,
+}
+
+/// How far a dispatch has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub elapsed: Duration,
+    pub workgroups_started: u64,
+    pub workgroups: u64,
 }
 
 impl Dispatch {
@@ -72,7 +85,15 @@ impl Dispatch {
             .statistics
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
-        launch.fault.into_inner().map_or(Ok(()), Err)
+        let waves = launch
+            .unfinished
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        let stopped = launch
+            .stopped
+            .into_inner()
+            .then(|| Cause::Stopped { waves }.into());
+        launch.fault.into_inner().or(stopped).map_or(Ok(()), Err)
     }
 }
 
@@ -86,7 +107,11 @@ pub(crate) struct Launch<'a> {
     pub(crate) grid_arrivals: AtomicU64,
     workgroups: [u64; 3],
     next_workgroup: AtomicU64,
+    start_time: Instant,
+    stopped: AtomicBool,
     fault: OnceLock<Fault>,
+    /// Once stopped, the number of waves at each address.
+    unfinished: Mutex<BTreeMap<u64, usize>>,
     statistics: Mutex<Statistics>,
 }
 
@@ -126,7 +151,10 @@ impl<'a> Launch<'a> {
             }),
             grid_arrivals: AtomicU64::new(0),
             next_workgroup: AtomicU64::new(0),
+            start_time: Instant::now(),
+            stopped: AtomicBool::new(false),
             fault: OnceLock::new(),
+            unfinished: Mutex::default(),
             statistics: Mutex::default(),
         })
     }
@@ -154,10 +182,32 @@ impl<'a> Launch<'a> {
         })
     }
 
+    fn supervise(&self) {
+        let progress = Progress {
+            elapsed: self.start_time.elapsed(),
+            workgroups_started: self.total() - self.unclaimed(),
+            workgroups: self.total(),
+        };
+        if !(self.dispatch.keep_going)(self.dispatch, progress) {
+            self.stopped.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn note_unfinished(&self, workgroups: &[Workgroup]) {
+        let mut unfinished = self
+            .unfinished
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for pc in workgroups.iter().flat_map(Workgroup::positions) {
+            *unfinished.entry(pc).or_default() += 1;
+        }
+    }
+
     fn work(&self, start_helpers: Option<&dyn Fn()>) {
         let mut core = Core::new(self.memory);
         if let Err(fault) = self.run_workgroups(&mut core, start_helpers) {
             self.fault.get_or_init(|| fault);
+            self.stopped.store(true, Ordering::Relaxed);
         }
         *self
             .statistics
@@ -171,11 +221,15 @@ impl<'a> Launch<'a> {
         mut start_helpers: Option<&dyn Fn()>,
     ) -> Result<(), Fault> {
         let (mut resident, mut spare) = (Vec::<Workgroup>::new(), Vec::new());
-        let (mut last_change, mut idle_rounds) = (0, 0);
-        while self.fault.get().is_none() {
+        let (mut last_change, mut last_supervised, mut idle_rounds) = (0, 0, 0);
+        while !self.stopped.load(Ordering::Relaxed) {
             let executed = core.statistics.instructions();
             if let Some(start) = start_helpers.take_if(|_| executed >= WORTH_THREADS) {
                 start();
+            }
+            if executed - last_supervised > SUPERVISION_INTERVAL {
+                last_supervised = executed;
+                self.supervise();
             }
             let waves: usize = resident.iter().map(Workgroup::wave_count).sum();
             let may_be_waiting = idle_rounds > 0 || executed - last_change > PATIENCE;
@@ -193,9 +247,9 @@ impl<'a> Launch<'a> {
 
             let (mut index, mut all_asleep) = (0, true);
             while let Some(workgroup) = resident.get_mut(index) {
-                let progress = workgroup.take_turn(self, core)?;
-                all_asleep &= progress == Progress::Asleep;
-                if progress == Progress::Finished {
+                let turn = workgroup.take_turn(self, core)?;
+                all_asleep &= turn == Turn::Asleep;
+                if turn == Turn::Finished {
                     spare.push(resident.remove(index));
                     last_change = executed;
                 } else {
@@ -208,6 +262,7 @@ impl<'a> Launch<'a> {
                 idle_rounds = 1;
             }
         }
+        self.note_unfinished(&resident);
         Ok(())
     }
 }

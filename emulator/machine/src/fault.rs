@@ -1,5 +1,6 @@
 //! Why a wave stops running, and why a dispatch fails.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// What ended a dispatch early.
@@ -17,6 +18,9 @@ pub enum Cause {
     BadJump { address: u64 },
     #[error("`{text}` uses more vector registers than the kernel descriptor allocates")]
     UnallocatedRegister { text: String },
+    /// `Dispatch::keep_going` said no. Has the number of unfinished waves at each address.
+    #[error("stopped on request")]
+    Stopped { waves: BTreeMap<u64, usize> },
     /// A limit of the emulator, not an error in the program.
     #[error("the emulator does not support {what}")]
     Unsupported { what: String },

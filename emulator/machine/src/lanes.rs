@@ -52,10 +52,12 @@ impl Row {
                 0 => {}
                 u32::MAX => *old = *new,
                 bits => {
+                    // One store at the end, or the fear of aliasing keeps this from vectorising.
+                    let mut blended = spread(bits);
                     for lane in 0..HALF {
-                        let take = if bits & (1 << lane) != 0 { u32::MAX } else { 0 };
-                        old[lane] = (new[lane] & take) | (old[lane] & !take);
+                        blended[lane] = old[lane] ^ (old[lane] ^ new[lane]) & blended[lane];
                     }
+                    *old = blended;
                 }
             }
         }
@@ -76,6 +78,27 @@ impl DerefMut for Row {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0
     }
+}
+
+/// A word of ones for each set bit, and of zeros for each clear one.
+///
+/// This goes through a table because the optimiser turns arithmetic on single bits into scalar code.
+#[inline(always)]
+pub(crate) fn spread(bits: u32) -> [u32; HALF] {
+    static BY_BYTE: [[u32; 8]; 256] = {
+        let (mut table, mut index) = ([[0; 8]; 256], 0);
+        while index < 256 * 8 {
+            let (byte, bit) = (index / 8, index % 8);
+            table[byte][bit] = (byte as u32 >> bit & 1).wrapping_neg();
+            index += 1;
+        }
+        table
+    };
+    let mut words = [0; HALF];
+    for (eight, byte) in words.as_chunks_mut().0.iter_mut().zip(bits.to_le_bytes()) {
+        *eight = BY_BYTE[usize::from(byte)];
+    }
+    words
 }
 
 /// The lanes of `mask`, lowest first.
@@ -102,14 +125,36 @@ pub(crate) fn for_each_lane(mask: u64, mut visit: impl FnMut(usize)) {
     }
 }
 
-/// The mask of the lanes that pass `test`.
+/// The first lane of each half of the wave in which `mask` has a lane.
+/// Skipping an idle half serves waves of 32 and sparse waves of 64 alike.
 #[inline(always)]
-pub(crate) fn mask_where(test: impl Fn(usize) -> bool) -> u64 {
-    let mut mask = 0;
-    for lane in 0..LANES {
-        mask |= u64::from(test(lane)) << lane;
+pub(crate) fn halves_of(mask: u64) -> impl Iterator<Item = usize> {
+    let halves = usize::from(mask as u32 == 0)..1 + usize::from(mask >> HALF != 0);
+    halves.map(|half| half % 2 * HALF)
+}
+
+/// Visits the lanes of `mask` and their neighbours, in loops that vectorise.
+#[inline(always)]
+pub(crate) fn for_lanes_around(mask: u64, mut visit: impl FnMut(usize)) {
+    for first in halves_of(mask) {
+        for lane in 0..HALF {
+            visit(first + lane);
+        }
     }
-    mask
+}
+
+/// The lanes of `mask` that pass `test`.
+#[inline(always)]
+pub(crate) fn lanes_where(mask: u64, test: impl Fn(usize) -> bool) -> u64 {
+    let mut passed = 0;
+    for first in halves_of(mask) {
+        let mut bits = 0;
+        for lane in 0..HALF {
+            bits |= u32::from(test(first + lane)) << lane;
+        }
+        passed |= u64::from(bits) << first;
+    }
+    passed & mask
 }
 
 #[inline(always)]

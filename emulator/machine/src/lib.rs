@@ -18,10 +18,10 @@ mod statistics;
 mod wave;
 mod workgroup;
 
-pub use arch::{Arch, UnknownArch};
+pub use arch::{Arch, CLOCK_MHZ, UnknownArch};
 pub use decode::unsupported_instructions;
 pub use descriptor::KernelDescriptor;
-pub use dispatch::Dispatch;
+pub use dispatch::{Dispatch, Progress};
 pub use fault::{Cause, Fault};
 pub use loader::{CodeObject, LoadError, Symbol};
 pub use memory::{AddressSpace, Fill, PAGE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE, copy_words};

@@ -1,6 +1,6 @@
 //! The state of one wave: its registers and its lanes' stacks.
 
-use crate::lanes::{FRESH_WORD, Row, join, split};
+use crate::lanes::{FRESH_WORD, Row, join, low_bits, split};
 use crate::memory::Scratch;
 
 /// A scalar register, numbered as in the gfx9 encoding.
@@ -17,6 +17,8 @@ impl Sgpr {
     pub(crate) const SCC: Self = Self(128);
     /// Takes what is written to `null`.
     pub(crate) const SINK: Self = Self(130);
+    /// A pair that is always 0.
+    pub(crate) const ZERO: Self = Self(132);
 
     #[inline(always)]
     pub(crate) fn plus(self, count: usize) -> Self {
@@ -34,6 +36,27 @@ impl Vgpr {
     #[inline(always)]
     pub(crate) fn plus(self, count: usize) -> Self {
         Self(self.0.wrapping_add(count as u16))
+    }
+}
+
+/// A position in [`Wave::rows`]. Staging rows come first, then the vector registers.
+#[derive(Clone, Copy)]
+pub(crate) struct RowIndex(u16);
+
+impl RowIndex {
+    /// The staging rows: the low and high words of three sources.
+    pub(crate) const STAGED: [[Self; 2]; 3] =
+        [[Self(0), Self(1)], [Self(2), Self(3)], [Self(4), Self(5)]];
+    const V0: Self = Self(6);
+
+    /// `None` for an accumulation register, whose position depends on the kernel.
+    pub(crate) fn of(register: Vgpr) -> Option<Self> {
+        (register.0 < Vgpr::A0.0).then_some(Self(Self::V0.0 + register.0))
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(self) -> usize {
+        self.0.into()
     }
 }
 
@@ -82,14 +105,16 @@ pub(crate) struct Wave {
     pub(crate) scratch: Scratch,
     pub(crate) registers: RegisterCounts,
     size: usize,
+    all_lanes: u64,
     sgprs: [u32; 256],
     /// Ends with a spare row, which stands for every register that is not allocated.
-    vgprs: Vec<Row>,
+    rows: Vec<Row>,
 }
 
 impl Wave {
     pub(crate) fn new(size: usize, registers: RegisterCounts, stack_size: u32) -> Self {
-        let rows = usize::from(registers.ordinary + registers.accumulation) + 1;
+        let rows =
+            RowIndex::V0.get() + usize::from(registers.ordinary + registers.accumulation) + 1;
         Self {
             pc: 0,
             mode: Mode::default(),
@@ -98,8 +123,9 @@ impl Wave {
             scratch: Scratch::new(stack_size),
             registers,
             size,
+            all_lanes: low_bits(size as u32),
             sgprs: [0; 256],
-            vgprs: vec![Row::FRESH; rows],
+            rows: vec![Row::FRESH; rows],
         }
     }
 
@@ -110,9 +136,17 @@ impl Wave {
         self.register_offsets = [0; 4];
         self.scratch.reset();
         self.sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
-        self.vgprs.fill(Row::FRESH);
+        self.rows[RowIndex::V0.get()..].fill(Row::FRESH);
         self.set_pair(Sgpr::EXEC, exec);
         self.set_scc(true);
+    }
+
+    /// Whether the wave's mode changes even the operands that an instruction does not modify.
+    #[inline(always)]
+    pub(crate) fn modifies_operands(&self) -> bool {
+        (self.register_offsets != [0; 4])
+            | self.mode.flushes_f32_inputs()
+            | self.mode.flushes_f32_results()
     }
 
     /// The number of lanes.
@@ -146,7 +180,7 @@ impl Wave {
     /// Reads one bit for each lane: one register in a wave of 32, two in a wave of 64.
     #[inline(always)]
     pub(crate) fn mask(&self, first: Sgpr) -> u64 {
-        self.pair(first) & (u64::MAX >> (64 - self.size))
+        self.pair(first) & self.all_lanes
     }
 
     #[inline(always)]
@@ -180,13 +214,23 @@ impl Wave {
 
     #[inline(always)]
     pub(crate) fn vgpr(&self, register: Vgpr) -> &Row {
-        &self.vgprs[self.row_of(register)]
+        &self.rows[self.row_of(register)]
     }
 
     #[inline(always)]
     pub(crate) fn vgpr_mut(&mut self, register: Vgpr) -> &mut Row {
         let row = self.row_of(register);
-        &mut self.vgprs[row]
+        &mut self.rows[row]
+    }
+
+    #[inline(always)]
+    pub(crate) fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    #[inline(always)]
+    pub(crate) fn row_mut(&mut self, index: RowIndex) -> &mut Row {
+        &mut self.rows[index.get()]
     }
 
     #[inline(always)]
@@ -195,6 +239,6 @@ impl Wave {
             Some(index) => usize::from(index) + usize::from(self.registers.ordinary),
             None => usize::from(register.0),
         };
-        row.min(self.vgprs.len() - 1)
+        (RowIndex::V0.get() + row).min(self.rows.len() - 1)
     }
 }

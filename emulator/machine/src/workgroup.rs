@@ -51,9 +51,10 @@ impl<'a> Core<'a> {
             interrupt: launch.dispatch.interrupt,
             grid_arrivals: &launch.grid_arrivals,
         };
+        let fetch = code.fetcher();
         for _ in 0..TIME_SLICE {
             let pc = wave.pc;
-            let Some(instruction) = code.fetch(pc) else {
+            let Some(instruction) = fetch(pc) else {
                 break;
             };
             if !wave.registers.covers(instruction.registers) {
@@ -84,7 +85,7 @@ enum WaveState {
 
 /// What a workgroup did with its turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum Turn {
     Running,
     /// Every wave that could run went to sleep.
     Asleep,
@@ -107,6 +108,14 @@ pub(crate) struct Workgroup {
 impl Workgroup {
     pub(crate) fn wave_count(&self) -> usize {
         self.states.len()
+    }
+
+    /// The next instruction of each wave that has not ended.
+    pub(crate) fn positions(&self) -> impl Iterator<Item = u64> {
+        let waves = self.waves.iter().zip(&self.states);
+        waves
+            .filter(|(_, state)| **state != WaveState::Ended)
+            .map(|(wave, _)| wave.pc)
     }
 
     pub(crate) fn start(&mut self, launch: &Launch<'_>, id: [u32; 3]) {
@@ -160,8 +169,8 @@ impl Workgroup {
         &mut self,
         launch: &Launch<'_>,
         core: &mut Core<'_>,
-    ) -> Result<Progress, Fault> {
-        let mut progress = Progress::Asleep;
+    ) -> Result<Turn, Fault> {
+        let mut turn = Turn::Asleep;
         for index in 0..self.states.len() {
             if self.states[index] != WaveState::Ready {
                 continue;
@@ -173,21 +182,21 @@ impl Workgroup {
                 Err(Stop::End) => WaveState::Ended,
                 Err(Stop::Fault(fault)) => return Err(self.locate(*fault, index)),
             };
-            progress = Progress::Running;
+            turn = Turn::Running;
         }
         if !self.states.contains(&WaveState::Ready) {
             // As in hardware, a barrier does not wait for waves that have ended.
-            progress = Progress::Finished;
+            turn = Turn::Finished;
             for state in self
                 .states
                 .iter_mut()
                 .filter(|state| **state == WaveState::AtBarrier)
             {
                 *state = WaveState::Ready;
-                progress = Progress::Running;
+                turn = Turn::Running;
             }
         }
-        Ok(progress)
+        Ok(turn)
     }
 
     fn locate(&self, fault: LaneFault, index: usize) -> Fault {

@@ -1,6 +1,6 @@
 //! What agents and their instruction sets say about themselves.
 
-use hipsan_machine::Arch;
+use hipsan_machine::{Arch, CLOCK_MHZ};
 
 use super::{Out, UserData, Visitor, visit};
 use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE};
@@ -61,7 +61,8 @@ fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
         0xa000 => value.put(chip_id),
         0xa001 => value.put(64u32),                  // CACHELINE_SIZE
         0xa002 | 0xa014 => value.put(COMPUTE_UNITS), // and COOPERATIVE_COMPUTE_UNIT_COUNT
-        0xa003 | 0xa008 => value.put(1000u32),       // clocks, in MHz
+        0xa003 => value.put(CLOCK_MHZ),              // MAX_CLOCK_FREQUENCY
+        0xa008 => value.put(1000u32),                // MEMORY_MAX_FREQUENCY
         0xa004 => value.put(agent.node()),           // DRIVER_NODE_ID
         0xa006 => value.put(agent.node() << 8),      // BDFID
         0xa007 => value.put(256u32),                 // MEMORY_WIDTH
@@ -75,10 +76,10 @@ fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
         0xa011 => value.put_text(&format!("GPU-{:016x}", agent.node()), 21), // UUID
         0xa013 => value.put(false),                           // SVM_DIRECT_HOST_ACCESS
         0xa015 => value.put(DEVICE_MEMORY_SIZE.saturating_sub(memory::used_by(agent))), // MEMORY_AVAIL
-        0xa016 => value.put(100_000_000u64), // TIMESTAMP_FREQUENCY
-        0xa10a => value.put(2u32),           // NUM_SDMA_ENG
-        0xa113 => value.put(Agent::CPU),     // NEAREST_CPU
-        0xa114 => value.put(0u64),           // MEMORY_PROPERTIES
+        0xa016 => value.put(u64::from(CLOCK_MHZ) * 1_000_000), // TIMESTAMP_FREQUENCY
+        0xa10a => value.put(2u32),                             // NUM_SDMA_ENG
+        0xa113 => value.put(Agent::CPU),                       // NEAREST_CPU
+        0xa114 => value.put(0u64),                             // MEMORY_PROPERTIES
         _ => standard_attribute(agent, attribute, value),
     }
 }

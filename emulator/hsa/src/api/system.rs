@@ -7,6 +7,7 @@ use crate::device::{ARCH, Agent};
 use crate::failure;
 use crate::os::timestamp;
 use crate::status::Status;
+use crate::supervision;
 
 const EXTENSION_AMD_LOADER: u16 = 0x201;
 const EVENT_GPU_MEMORY_FAULT: u32 = 0;
@@ -24,6 +25,7 @@ struct Event {
 export! {
     fn hsa_init() {
         LazyLock::force(&ARCH);
+        supervision::start();
         Ok(())
     }
 

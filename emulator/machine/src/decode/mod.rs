@@ -48,32 +48,41 @@ impl Code {
         self.start
     }
 
-    /// Out of range for a `pc` that is outside the segment or misaligned.
-    #[inline(always)]
-    fn index_of(&self, pc: u64) -> usize {
-        pc.wrapping_sub(self.start).rotate_right(2) as usize
-    }
-
     pub(crate) fn contains(&self, pc: u64) -> bool {
-        self.index_of(pc) < self.instructions.len()
+        index_of(self.start, pc) < self.instructions.len()
     }
 
+    /// A function from an address in this segment to its instruction.
     #[inline(always)]
-    pub(crate) fn fetch(&self, pc: u64) -> Option<&Instruction> {
-        let index = self.index_of(pc);
-        Some(self.instructions.get(index)?.get_or_init(|| {
-            decode(self.disassembler, &self.bytes[index * 4..])
-                .unwrap_or_else(Refusal::into_instruction)
-        }))
+    pub(crate) fn fetcher<'a>(&'a self) -> impl Fn(u64) -> Option<&'a Instruction> {
+        // Copied, so that they stay in registers while instructions run.
+        let (start, instructions) = (self.start, &*self.instructions);
+        move |pc| {
+            let index = index_of(start, pc);
+            let slot = instructions.get(index)?;
+            Some(slot.get().unwrap_or_else(|| self.decode_once(index)))
+        }
     }
 
-    /// The assembly text of an instruction that [`Self::fetch`] has returned.
+    #[cold]
+    fn decode_once(&self, index: usize) -> &Instruction {
+        let decode = || decode(self.disassembler, &self.bytes[index * 4..]);
+        self.instructions[index].get_or_init(|| decode().unwrap_or_else(Refusal::into_instruction))
+    }
+
+    /// The assembly text of an instruction in this segment.
     pub(crate) fn text_at(&self, pc: u64) -> String {
         let decoded = self
             .disassembler
-            .disassemble(&self.bytes[self.index_of(pc) * 4..]);
+            .disassemble(&self.bytes[index_of(self.start, pc) * 4..]);
         decoded.map(|(text, _)| text).unwrap_or_default()
     }
+}
+
+/// Out of range for a `pc` that is outside the segment or misaligned.
+#[inline(always)]
+fn index_of(start: u64, pc: u64) -> usize {
+    pc.wrapping_sub(start).rotate_right(2) as usize
 }
 
 /// The first instruction of `bytes`, which has at least one word.

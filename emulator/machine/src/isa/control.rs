@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::value::{Kind, Uniform};
 use super::{Execute, on_wave};
+use crate::arch::CLOCK_MHZ;
 use crate::decode::{Assembly, Decoded, Unsupported};
 use crate::fault::{Cause, Step, Stop};
 use crate::lanes::low_bits;
@@ -18,8 +19,6 @@ const HW_REG_MODE: u16 = 1;
 const HW_REG_SHADER_CYCLES: u16 = 29;
 /// `HW_ID`, `XCC_ID`, `HW_ID1` and `HW_ID2`. Every wave says that it runs on compute unit 0.
 const HW_REG_LOCATION: [u16; 4] = [4, 20, 23, 24];
-/// The real-time counter runs at 100 MHz and the shader clock at 1 GHz.
-const NANOSECONDS_PER_REALTIME_TICK: u64 = 10;
 
 pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
     match name {
@@ -81,8 +80,7 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                 wave.pc = wave.pc.wrapping_add(distance);
             })
         }
-        "s_memtime" => read_pair(assembly, |_| nanoseconds()),
-        "s_memrealtime" => read_pair(assembly, |_| nanoseconds() / NANOSECONDS_PER_REALTIME_TICK),
+        "s_memtime" | "s_memrealtime" => read_pair(assembly, |_| ticks()),
         "s_sendmsg" => match assembly.immediate() {
             MSG_INTERRUPT => Ok(Box::new(|_, context| {
                 (context.interrupt)();
@@ -92,7 +90,7 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
             _ => Err(Unsupported::Operands),
         },
         "s_sendmsg_rtn_b64" => {
-            let execute = read_pair(assembly, |_| nanoseconds() / NANOSECONDS_PER_REALTIME_TICK);
+            let execute = read_pair(assembly, |_| ticks());
             if assembly.immediate() & 0xff == MSG_RTN_GET_REALTIME {
                 execute
             } else {
@@ -132,9 +130,10 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
     }
 }
 
-fn nanoseconds() -> u64 {
+/// Both the shader clock and the real-time counter.
+fn ticks() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64
+    START.elapsed().as_nanos() as u64 / u64::from(1000 / CLOCK_MHZ)
 }
 
 fn stop(
@@ -220,7 +219,7 @@ fn get_register(assembly: &mut Assembly<'_>) -> Decoded<Execute> {
     } = HardwareField::new(assembly.immediate());
     let read: fn(&Wave) -> u32 = match register {
         HW_REG_MODE => |wave| wave.mode.0,
-        HW_REG_SHADER_CYCLES => |_| nanoseconds() as u32 & 0xf_ffff,
+        HW_REG_SHADER_CYCLES => |_| ticks() as u32 & 0xf_ffff,
         _ if HW_REG_LOCATION.contains(&register) => |_| 0,
         _ => return Err(Unsupported::Operands),
     };

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use super::space::Region;
 use super::{Access, AddressSpace, Data, Memory, lane_bytes, set_lane_bytes, with_size};
 use crate::fault::{Cause, Step};
-use crate::lanes::{LANES, for_each_lane, lanes_of, mask_where, split};
+use crate::lanes::{LANES, for_each_lane, lanes_of, lanes_where, split};
 
 const REMEMBERED_REGIONS: usize = 16;
 
@@ -141,11 +141,10 @@ impl<'a> GlobalView<'a> {
         };
         let last_offset = region.end - region.start - access.size as u64;
         let misalignment = unit(access.size) as u64 - 1;
-        access.lanes
-            & mask_where(|lane| {
-                let offset = access.addresses[lane].wrapping_sub(region.start);
-                (offset <= last_offset) & (offset & misalignment == 0)
-            })
+        lanes_where(access.lanes, |lane| {
+            let offset = access.addresses[lane].wrapping_sub(region.start);
+            (offset <= last_offset) & (offset & misalignment == 0)
+        })
     }
 
     /// Loads the `direct` lanes, which `direct_lanes` has just returned, and then the rest.

@@ -5,7 +5,7 @@
 
 use super::{Access, Data, Memory, update_unshared};
 use crate::fault::{Cause, Step, Stop};
-use crate::lanes::{LANES, Row, lanes_of, mask_where};
+use crate::lanes::{LANES, Row, lanes_of, lanes_where};
 
 pub(crate) struct Scratch {
     /// Bytes for each lane.
@@ -47,8 +47,10 @@ impl Scratch {
     #[inline(always)]
     fn uniform_rows(&mut self, access: Access<'_>) -> Result<Option<&mut [Row]>, Stop> {
         let offset = self.reach(access, access.lanes.trailing_zeros() as usize % LANES)?;
-        let others = mask_where(|lane| access.addresses[lane] as u32 != offset as u32);
-        let uniform = others & access.lanes == 0 && (offset | access.size).is_multiple_of(4);
+        let others = lanes_where(access.lanes, |lane| {
+            access.addresses[lane] as u32 != offset as u32
+        });
+        let uniform = others == 0 && (offset | access.size).is_multiple_of(4);
         Ok(uniform.then(|| &mut self.rows[offset / 4..][..access.size / 4]))
     }
 

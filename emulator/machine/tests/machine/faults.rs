@@ -30,7 +30,7 @@ fn an_access_beyond_the_last_page_faults() {
 }
 
 #[test]
-fn freed_and_unpinned_memory_faults() {
+fn freed_memory_and_the_hosts_own_fault() {
     let kernel = Kernel::compile(Arch::Gfx942, "-O2", "KERNEL k(u32 *word) { *word = 1; }");
     let (freed, on_host) = (kernel.upload(&[0]), Box::new(0u32));
     let dispatch = kernel.dispatch(1, 1, &[freed]);

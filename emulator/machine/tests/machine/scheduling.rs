@@ -1,6 +1,6 @@
 //! Grids, barriers, and waves that wait for each other.
 
-use hipsan_machine::{Arch, Dispatch};
+use hipsan_machine::{Arch, Cause, Dispatch};
 
 use crate::support::{Kernel, compile_to_file};
 
@@ -115,4 +115,23 @@ fn instructions_count_once_for_each_wave() {
         counts.scalar(),
     ];
     assert_eq!(all, [2000, 10_000, 2000, 2000, 4000]);
+}
+
+#[test]
+fn a_stopped_dispatch_says_where_its_waves_are() {
+    let body = "v_cmp_gt_u32 vcc, 64, v0\ns_cbranch_vccz 1\ns_branch -1\ns_barrier";
+    let kernel = Kernel::assemble(Arch::Gfx942, body);
+    let dispatch = Dispatch {
+        keep_going: |_, progress| progress.workgroups_started == 0,
+        ..kernel.dispatch(1, 256, &[])
+    };
+    let Cause::Stopped { waves } = kernel.run(&dispatch).unwrap_err().cause else {
+        panic!("it was not stopped")
+    };
+    let next: Vec<_> = waves
+        .iter()
+        .map(|(&pc, &count)| (kernel.download(pc, 1)[0], count))
+        .collect();
+    let (branch_to_itself, end) = (0xbf82_ffff, 0xbf81_0000);
+    assert_eq!(next, [(branch_to_itself, 1), (end, 3)]);
 }

@@ -150,24 +150,20 @@ impl Kernel {
             workgroup_size: [threads, 1, 1],
             group_segment_size: descriptor.group_segment_size,
             private_segment_size: descriptor.private_segment_size + dynamic,
-            packet: 0,
+            packet: self.upload(&[0; 16]),
             queue: 0,
             id: 0,
             interrupt: || {},
+            keep_going: |_, _| true,
         }
     }
 
     pub(crate) fn run(&self, dispatch: &Dispatch) -> Result<Statistics, Fault> {
         // Kernels read their workgroup and grid sizes from the start of the packet.
         let ([x, y, z], [width, height, depth]) = (dispatch.workgroup_size, dispatch.grid_size);
-        let packet = self.upload(&[0, x | y << 16, z, width, height, depth]);
-        let (dispatch, mut statistics) = (
-            Dispatch {
-                packet,
-                ..dispatch.clone()
-            },
-            Statistics::default(),
-        );
+        let packet = bytes_of(&[0, x | y << 16, z, width, height, depth]);
+        self.memory.write(dispatch.packet, &packet).unwrap();
+        let mut statistics = Statistics::default();
         dispatch
             .run(self.arch, &self.memory, &mut statistics)
             .map(|()| statistics)

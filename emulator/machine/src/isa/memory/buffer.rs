@@ -8,7 +8,7 @@ use crate::decode::{Assembly, Decoded, Place, Unsupported};
 use crate::fault::Cause;
 use crate::isa::value::{Kind, Uniform};
 use crate::isa::{Execute, Staging};
-use crate::lanes::{LANES, Row, low_bits, mask_where};
+use crate::lanes::{LANES, Row, lanes_where, low_bits};
 use crate::memory::PRIVATE_APERTURE;
 use crate::simd;
 use crate::wave::{Sgpr, Wave};
@@ -103,14 +103,14 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                 }
                 // Beyond the resource's size, loads give zero and stores are dropped.
                 let inside = if indexed && resource.stride != 0 {
-                    mask_where(|lane| u64::from(indices[lane]) < resource.records)
+                    lanes_where(exec, |lane| u64::from(indices[lane]) < resource.records)
                 } else {
-                    mask_where(|lane| {
+                    lanes_where(exec, |lane| {
                         addresses[lane] - resource.base + transfer.size() as u64 <= resource.records
                     })
                 };
                 data[1] = [Row::ZERO; 4];
-                transfer.access(context.global, exec & inside, addresses, data)?;
+                transfer.access(context.global, inside, addresses, data)?;
             }
             transfer.complete(wave, &mut data[1]);
             Ok(())

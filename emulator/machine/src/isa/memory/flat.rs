@@ -5,7 +5,7 @@ use super::transfer::{Format, Transfer};
 use crate::decode::{Assembly, Decoded, Operand, Place, Unsupported};
 use crate::isa::value::{Kind, Uniform};
 use crate::isa::{Execute, Staging};
-use crate::lanes::{LANES, join, mask_where};
+use crate::lanes::{LANES, for_lanes_around, join, lanes_where};
 use crate::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::simd;
 use crate::wave::{Vgpr, Wave};
@@ -50,9 +50,13 @@ impl Address {
         };
         let (low, high) = (wave.vgpr(vector), wave.vgpr(vector.plus(1)));
         let high_mask = if self.wide { u32::MAX } else { 0 };
-        for lane in 0..LANES {
-            addresses[lane] = base.wrapping_add(join(low[lane], high[lane] & high_mask));
-        }
+        for_lanes_around(
+            wave.exec(),
+            #[inline(always)]
+            |lane| {
+                addresses[lane] = base.wrapping_add(join(low[lane], high[lane] & high_mask));
+            },
+        );
     }
 }
 
@@ -102,8 +106,8 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                 Segment::Global => (0, 0),
                 Segment::Scratch => (0, exec),
                 Segment::Flat => (
-                    exec & mask_where(|lane| addresses[lane] >> 32 == SHARED_APERTURE >> 32),
-                    exec & mask_where(|lane| addresses[lane] >> 32 == PRIVATE_APERTURE >> 32),
+                    lanes_where(exec, |lane| addresses[lane] >> 32 == SHARED_APERTURE >> 32),
+                    lanes_where(exec, |lane| addresses[lane] >> 32 == PRIVATE_APERTURE >> 32),
                 ),
             };
             transfer.prepare(wave, &mut data[0]);

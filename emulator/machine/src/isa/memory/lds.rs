@@ -4,7 +4,7 @@ use super::atomic;
 use super::transfer::{Format, Transfer};
 use crate::decode::{Assembly, Decoded, Unsupported};
 use crate::isa::{Execute, Staging};
-use crate::lanes::LANES;
+use crate::lanes::for_lanes_around;
 use crate::simd;
 use crate::wave::Vgpr;
 
@@ -62,9 +62,13 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
             // Copied, because the first of two loads may overwrite it.
             let base = *wave.vgpr(address);
             for (transfer, offset) in &transfers {
-                for lane in 0..LANES {
-                    addresses[lane] = base[lane].wrapping_add(*offset).into();
-                }
+                for_lanes_around(
+                    wave.exec(),
+                    #[inline(always)]
+                    |lane| {
+                        addresses[lane] = base[lane].wrapping_add(*offset).into();
+                    },
+                );
                 transfer.prepare(wave, &mut data[0]);
                 transfer.access(context.lds, wave.exec(), addresses, data)?;
                 transfer.complete(wave, &mut data[1]);

@@ -1,7 +1,7 @@
 //! Data-parallel primitives: the first source of an instruction is read from another lane.
 
 use crate::decode::{Assembly, Decoded, Unsupported};
-use crate::lanes::{LANES, Row, has_lane, lanes_of, mask_where};
+use crate::lanes::{LANES, Row, has_lane, lanes_of, lanes_where};
 
 const ROW: usize = 16;
 
@@ -26,7 +26,7 @@ impl Dpp {
         let banks = assembly.number("bank_mask")?.unwrap_or(0xf);
         Ok(Some(Self {
             from: std::array::from_fn(|lane| pattern(lane).map(|from| from as u8)),
-            writable: mask_where(|lane| {
+            writable: lanes_where(u64::MAX, |lane| {
                 rows.unwrap_or(0xf) >> (lane / ROW) & banks >> (lane / 4 % 4) & 1 != 0
             }),
             // DPP8, which has no row mask, always takes zero.

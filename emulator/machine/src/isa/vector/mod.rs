@@ -18,6 +18,7 @@ mod matrix;
 mod operation;
 mod packed;
 mod pipeline;
+mod plain;
 
 pub(crate) use operation::{Inputs, LaneLoop, Output};
 pub(crate) use pipeline::Staging;

@@ -1,16 +1,31 @@
 //! Turns a closure on one lane's values into a loop over a wave's lanes.
 
 use crate::isa::value::{Kind, Outcome, Value};
-use crate::lanes::{HALF, Row};
+use crate::lanes::{HALF, Row, halves_of, spread};
 use crate::simd;
+use crate::wave::RowIndex;
 
 pub(crate) struct Inputs<'a> {
-    /// The low and high words of each source.
-    pub(super) sources: [[&'a Row; 2]; 3],
+    pub(super) rows: &'a [Row],
+    /// Where in `rows` the low and high words of each source are.
+    pub(super) sources: &'a [[RowIndex; 2]; 3],
     /// One flag for each lane: a carry or a choice.
     pub(super) flags: u64,
     /// Lanes outside this mask may be computed too, but their results are not used.
     pub(super) lanes: u64,
+}
+
+impl Inputs<'_> {
+    /// Looks up only the rows that a `T` needs.
+    #[inline(always)]
+    fn source<T: Value>(&self, index: usize) -> [&Row; 2] {
+        let row = |word: usize| &self.rows[self.sources[index][word].get()];
+        match T::KIND {
+            Kind::Absent => [&Row::ZERO; 2],
+            kind if kind.is_wide() => [row(0), row(1)],
+            _ => [row(0); 2],
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -42,21 +57,21 @@ pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
     let lane_loop = simd::lane_loop(
         #[inline(always)]
         move |inputs, output| {
-            let [a, b, c] = inputs.sources;
+            let [a, b, c] = [
+                inputs.source::<A>(0),
+                inputs.source::<B>(1),
+                inputs.source::<C>(2),
+            ];
             output.flags = 0;
-            // Skipping an idle half serves waves of 32 and sparse waves of 64 alike.
-            let halves =
-                usize::from(inputs.lanes as u32 == 0)..1 + usize::from(inputs.lanes >> HALF != 0);
-            for half in halves {
-                let first = half % 2 * HALF;
-                let (flags_in, mut flags_out) = ((inputs.flags >> first) as u32, 0);
+            for first in halves_of(inputs.lanes) {
+                let (flags_in, mut flags_out) = (spread((inputs.flags >> first) as u32), 0);
                 for bit in 0..HALF {
                     let lane = first + bit;
                     let outcome = compute(
                         A::from_words(a[0][lane], a[1][lane], false),
                         B::from_words(b[0][lane], b[1][lane], false),
                         C::from_words(c[0][lane], c[1][lane], false),
-                        F::from_words(0, 0, flags_in & (1 << bit) != 0),
+                        F::from_words(0, 0, flags_in[bit] != 0),
                     );
                     let ([low, high], flag) = outcome.into_parts();
                     if R::VALUE != Kind::Absent {

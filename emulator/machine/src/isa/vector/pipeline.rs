@@ -1,22 +1,23 @@
 //! Runs a lane-by-lane instruction: fetches its sources, computes, and writes the enabled lanes.
 //!
-//! A plain vector register is read where it is. Any other source is first built in a staging row,
-//! so that an operation's loop is the same whatever the encoding and the modifiers.
+//! Each source is first built in a staging row, so that an operation's loop is the same whatever
+//! the encoding and the modifiers.
 
 use super::dpp::Dpp;
 use super::operation::{Inputs, Operation, Output};
+use super::plain::Plain;
 use crate::decode::{Decoded, Operand, Place};
 use crate::isa::Execute;
 use crate::isa::value::{Half, Kind, Uniform, Value};
 use crate::lanes::{LANES, Row, low_bits, split};
 use crate::memory::Data;
 use crate::simd;
-use crate::wave::{Sgpr, Vgpr, Wave};
+use crate::wave::{RowIndex, Sgpr, Vgpr, Wave};
 
 /// Working space for one instruction, kept between instructions so that it need not be cleared.
 pub(crate) struct Staging {
     sources: [[Row; 2]; 3],
-    outputs: [Output; 2],
+    pub(super) outputs: [Output; 2],
     /// What goes to memory, and what comes from it.
     pub(in crate::isa) data: [Data; 2],
     pub(in crate::isa) addresses: [u64; LANES],
@@ -97,7 +98,7 @@ impl Source {
     }
 
     #[inline(always)]
-    fn is_modified(&self) -> bool {
+    pub(super) fn is_modified(&self) -> bool {
         self.field.is_some() | self.widen | self.absolute | self.negate
     }
 
@@ -171,6 +172,10 @@ impl Destination {
             scale: None,
             clamp: false,
         }
+    }
+
+    pub(super) fn is_modified(&self) -> bool {
+        self.field.is_some() || self.scale.is_some() || self.clamp
     }
 
     fn scale_and_clamp(&self, kind: Kind, [low, high]: &mut [Row; 2]) {
@@ -255,23 +260,18 @@ impl Pipeline {
     #[inline(always)]
     fn compute(&self, wave: &Wave, staged: &mut [[Row; 2]; 3], output: &mut Output) -> u64 {
         let mut lanes = wave.exec();
-        let mut sources = [[&Row::ZERO; 2]; 3];
-        for (index, (source, rows)) in self.sources.iter().zip(staged).enumerate() {
-            let flush = source.kind == Kind::F32 && wave.mode.flushes_f32_inputs();
-            let dpp = self.dpp.as_deref().filter(|_| index == 0);
+        for (index, (source, rows)) in self.sources.iter().zip(&mut *staged).enumerate() {
             match source.origin {
                 Origin::Vector(register) => {
                     let register = register.plus(wave.register_offsets[index].into());
-                    sources[index] = [wave.vgpr(register), wave.vgpr(register.plus(1))];
-                    if let Some(dpp) = dpp {
-                        lanes = dpp.gather(sources[index], lanes, rows);
-                    } else if source.is_modified() | flush {
-                        rows[0] = *sources[index][0];
-                        if source.kind.is_wide() {
-                            rows[1] = *sources[index][1];
-                        }
+                    let [low, high] = [wave.vgpr(register), wave.vgpr(register.plus(1))];
+                    if let Some(dpp) = self.dpp.as_deref().filter(|_| index == 0) {
+                        lanes = dpp.gather([low, high], lanes, rows);
                     } else {
-                        continue;
+                        rows[0] = *low;
+                        if source.kind.is_wide() {
+                            rows[1] = *high;
+                        }
                     }
                 }
                 Origin::Uniform(value) => {
@@ -285,15 +285,16 @@ impl Pipeline {
             if source.is_modified() {
                 source.modify(rows);
             }
-            if flush {
+            if source.kind == Kind::F32 && wave.mode.flushes_f32_inputs() {
                 flush_denormals(&mut rows[0]);
             }
-            sources[index] = [&rows[0], &rows[1]];
         }
+        let (rows, flags) = (staged.as_flattened(), self.flags_from.pair(wave));
         (self.operation.lane_loop)(
             &Inputs {
-                sources,
-                flags: self.flags_from.pair(wave),
+                rows,
+                sources: &RowIndex::STAGED,
+                flags,
                 lanes,
             },
             output,
@@ -311,39 +312,46 @@ impl Pipeline {
         }
     }
 
-    pub(super) fn alone(self) -> Execute {
+    #[inline(always)]
+    fn run(pipelines: &[Self], wave: &mut Wave, staging: &mut Staging) {
+        let mut lanes = [0; 2];
+        for (index, pipeline) in pipelines.iter().enumerate() {
+            lanes[index] =
+                pipeline.compute(wave, &mut staging.sources, &mut staging.outputs[index]);
+        }
+        for (index, pipeline) in pipelines.iter().enumerate() {
+            pipeline.commit(wave, &mut staging.outputs[index], lanes[index]);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn run_rarely(pipelines: &[Self], wave: &mut Wave, staging: &mut Staging) {
+        Self::run(pipelines, wave, staging);
+    }
+
+    fn in_full(pipelines: Vec<Self>) -> Execute {
         simd::instruction(
             #[inline(always)]
             move |wave, context| {
-                let Staging {
-                    sources,
-                    outputs: [output, _],
-                    ..
-                } = &mut *context.staging;
-                let lanes = self.compute(wave, sources, output);
-                self.commit(wave, output, lanes);
+                Self::run(&pipelines, wave, context.staging);
                 Ok(())
             },
         )
     }
 
+    pub(super) fn alone(self) -> Execute {
+        match Plain::of(&self) {
+            Some(operands) => Plain::execute([operands], [self]),
+            None => Self::in_full(vec![self]),
+        }
+    }
+
     /// Runs two operations as one instruction: both read before either writes.
     pub(super) fn together(pair: [Self; 2]) -> Execute {
-        simd::instruction(
-            #[inline(always)]
-            move |wave, context| {
-                let Staging {
-                    sources, outputs, ..
-                } = &mut *context.staging;
-                let mut lanes = [0; 2];
-                for index in 0..2 {
-                    lanes[index] = pair[index].compute(wave, sources, &mut outputs[index]);
-                }
-                for index in 0..2 {
-                    pair[index].commit(wave, &mut outputs[index], lanes[index]);
-                }
-                Ok(())
-            },
-        )
+        match pair.each_ref().map(Plain::of) {
+            [Some(first), Some(second)] => Plain::execute([first, second], pair),
+            _ => Self::in_full(pair.into()),
+        }
     }
 }

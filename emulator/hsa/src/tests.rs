@@ -1,0 +1,373 @@
+//! Drives the exported functions as HIP does, with kernels compiled by clang.
+
+#![allow(unsafe_code, reason = "calls the C interface")]
+#![allow(
+    clashing_extern_declarations,
+    reason = "handles and pointers are declared as integers"
+)]
+
+use std::ffi::{CStr, c_char};
+use std::process::Command;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use crate::status::Status;
+
+const GPU: u64 = 2;
+const GPU_COARSE_POOL: u64 = GPU << 8;
+const EQUAL: u32 = 0;
+const FOREVER: u64 = u64::MAX;
+const QUEUE_SIZE: u64 = 4;
+
+// The tests pass valid handles and addresses, which is all that these need.
+unsafe extern "C" {
+    safe fn hsa_amd_memory_pool_allocate(
+        pool: u64,
+        size: u64,
+        flags: u32,
+        address: &mut u64,
+    ) -> Status;
+    safe fn hsa_amd_memory_pool_free(address: u64) -> Status;
+    safe fn hsa_amd_memory_lock(
+        address: u64,
+        size: u64,
+        agents: u64,
+        count: i32,
+        on_device: &mut u64,
+    ) -> Status;
+    safe fn hsa_amd_memory_unlock(address: u64) -> Status;
+    safe fn hsa_amd_pointer_info(
+        address: u64,
+        info: &mut [u64; 7],
+        allocate: u64,
+        count: u64,
+        agents: u64,
+    ) -> Status;
+    safe fn hsa_memory_copy(to: u64, from: u64, size: u64) -> Status;
+    safe fn hsa_amd_memory_async_copy(
+        to: u64,
+        to_agent: u64,
+        from: u64,
+        from_agent: u64,
+        size: u64,
+        count: u32,
+        after: &u64,
+        done: u64,
+    ) -> Status;
+    safe fn hsa_signal_create(value: i64, count: u32, consumers: u64, signal: &mut u64) -> Status;
+    safe fn hsa_signal_store_screlease(signal: u64, value: i64);
+    safe fn hsa_signal_wait_scacquire(
+        signal: u64,
+        condition: u32,
+        value: i64,
+        timeout: u64,
+        hint: u32,
+    ) -> i64;
+    safe fn hsa_amd_signal_async_handler(
+        signal: u64,
+        condition: u32,
+        value: i64,
+        handler: extern "C" fn(i64, u64) -> bool,
+        data: u64,
+    ) -> Status;
+    safe fn hsa_queue_create(
+        agent: u64,
+        size: u32,
+        kind: u32,
+        on_error: extern "C" fn(u32, u64, u64),
+        data: u64,
+        private: u32,
+        group: u32,
+        queue: &mut u64,
+    ) -> Status;
+    safe fn hsa_queue_add_write_index_screlease(queue: u64, count: u64) -> u64;
+    safe fn hsa_queue_load_read_index_scacquire(queue: u64) -> u64;
+    safe fn hsa_code_object_reader_create_from_memory(
+        file: *const u8,
+        size: usize,
+        reader: &mut u64,
+    ) -> Status;
+    safe fn hsa_executable_create_alt(
+        profile: u32,
+        rounding: u32,
+        options: u64,
+        executable: &mut u64,
+    ) -> Status;
+    safe fn hsa_executable_load_agent_code_object(
+        executable: u64,
+        agent: u64,
+        reader: u64,
+        options: u64,
+        loaded: &mut u64,
+    ) -> Status;
+    safe fn hsa_executable_get_symbol_by_name(
+        executable: u64,
+        name: *const c_char,
+        agent: u64,
+        symbol: &mut u64,
+    ) -> Status;
+    safe fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value: &mut u64) -> Status;
+    safe fn hsa_system_get_major_extension_table(
+        extension: u16,
+        major: u16,
+        size: usize,
+        table: &mut [usize; 6],
+    ) -> Status;
+    safe fn hsa_amd_register_system_event_handler(
+        handler: extern "C" fn(&[u64; 4], u64) -> u32,
+        data: u64,
+    ) -> Status;
+}
+
+/// The result that a successful call stores.
+#[track_caller]
+fn result_of(call: impl FnOnce(&mut u64) -> Status) -> u64 {
+    let mut result = 0;
+    assert_eq!(call(&mut result), Status::SUCCESS);
+    result
+}
+
+fn signal(value: i64) -> u64 {
+    result_of(|signal| hsa_signal_create(value, 0, 0, signal))
+}
+
+fn wait_for(signal: u64, value: i64) {
+    const MINUTE: u64 = 60_000_000_000;
+    assert_eq!(
+        hsa_signal_wait_scacquire(signal, EQUAL, value, MINUTE, 0),
+        value
+    );
+}
+
+fn allocate(size: u64) -> u64 {
+    result_of(|address| hsa_amd_memory_pool_allocate(GPU_COARSE_POOL, size, 0, address))
+}
+
+fn read(address: u64) -> u64 {
+    result_of(|word| hsa_memory_copy(std::ptr::from_mut(word) as u64, address, 8))
+}
+
+fn write(address: u64, words: &[u64]) {
+    assert_eq!(
+        hsa_memory_copy(address, words.as_ptr() as u64, size_of_val(words) as u64),
+        Status::SUCCESS
+    );
+}
+
+/// Returns the descriptor of a kernel that has `body` and the argument `unsigned long *word`.
+fn load(body: &str) -> u64 {
+    let folder = tempfile::tempdir().unwrap();
+    let source = format!("__attribute__((amdgpu_kernel)) void k(unsigned long *word) {{ {body} }}");
+    std::fs::write(folder.path().join("k.c"), source).unwrap();
+    let options = "--target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -fno-lto -O2 k.c -o k.co";
+    let clang = Command::new("clang-22")
+        .args(options.split(' '))
+        .current_dir(&folder)
+        .status();
+    assert!(clang.expect("clang-22 is needed").success());
+    let file = std::fs::read(folder.path().join("k.co")).unwrap();
+
+    let reader = result_of(|reader| {
+        hsa_code_object_reader_create_from_memory(file.as_ptr(), file.len(), reader)
+    });
+    let executable = result_of(|executable| hsa_executable_create_alt(0, 0, 0, executable));
+    result_of(|loaded| hsa_executable_load_agent_code_object(executable, GPU, reader, 0, loaded));
+    let find = |name: &CStr, symbol: &mut u64| {
+        hsa_executable_get_symbol_by_name(executable, name.as_ptr(), 0, symbol)
+    };
+    assert_eq!(find(c"absent", &mut 0), Status::INVALID_SYMBOL_NAME);
+    let symbol = result_of(|symbol| find(c"k.kd", symbol));
+    result_of(|address| hsa_executable_symbol_get_info(symbol, 22, address))
+}
+
+struct Queue {
+    address: u64,
+    /// A signal that takes the status given to the error callback.
+    error: u64,
+}
+
+impl Queue {
+    fn new() -> Self {
+        extern "C" fn on_error(status: u32, _queue: u64, error: u64) {
+            hsa_signal_store_screlease(error, status.into());
+        }
+        let error = signal(0);
+        Self {
+            address: result_of(|queue| {
+                hsa_queue_create(GPU, QUEUE_SIZE as u32, 0, on_error, error, 0, 0, queue)
+            }),
+            error,
+        }
+    }
+
+    fn slot(&self, index: u64) -> u64 {
+        read(self.address + 8) + index % QUEUE_SIZE * 64
+    }
+
+    /// Returns the packet's index and its completion signal.
+    fn write(&self, kind: u16, mut packet: [u64; 8]) -> (u64, u64) {
+        let index = hsa_queue_add_write_index_screlease(self.address, 1);
+        (packet[0], packet[7]) = (packet[0] | 1, signal(1));
+        write(self.slot(index), &packet);
+        // SAFETY: the slot is in the ring of a queue that is never destroyed.
+        unsafe { AtomicU16::from_ptr(self.slot(index) as _) }.store(kind, Ordering::Release);
+        (index, packet[7])
+    }
+
+    fn ring(&self, (index, completion): (u64, u64)) -> u64 {
+        hsa_signal_store_screlease(read(self.address + 16), index as i64);
+        completion
+    }
+
+    fn write_launch(&self, kernel: u64, argument: u64) -> (u64, u64) {
+        let kernarg = allocate(8);
+        write(kernarg, &[argument]);
+        self.write(
+            2,
+            [
+                1 << 32 | 1 << 48,
+                1 | 1 << 32,
+                1 | 1 << 32,
+                0,
+                kernel,
+                kernarg,
+                0,
+                0,
+            ],
+        )
+    }
+
+    fn launch(&self, kernel: u64, argument: u64) -> u64 {
+        self.ring(self.write_launch(kernel, argument))
+    }
+}
+
+#[test]
+fn a_kernel_sees_its_packet_in_the_ring_as_the_ring_wraps() {
+    let (queue, word) = (Queue::new(), allocate(8));
+    let kernel = load("*word = (unsigned long)__builtin_amdgcn_dispatch_ptr();");
+    for index in 0..2 * QUEUE_SIZE {
+        wait_for(queue.launch(kernel, word), 0);
+        assert_eq!(read(word), queue.slot(index));
+        assert_eq!(
+            hsa_queue_load_read_index_scacquire(queue.address),
+            index + 1
+        );
+    }
+}
+
+#[test]
+fn packets_wait_for_their_doorbell() {
+    let (queue, word, kernel) = (Queue::new(), allocate(8), load("*word = 1;"));
+    let (first, second) = (
+        queue.write_launch(kernel, word),
+        queue.write_launch(kernel, word),
+    );
+    wait_for(queue.ring(first), 0);
+    assert_eq!(
+        hsa_signal_wait_scacquire(second.1, EQUAL, 0, 50_000_000, 0),
+        1
+    );
+    wait_for(queue.ring(second), 0);
+}
+
+#[test]
+fn the_host_and_other_queues_go_on_while_one_is_blocked() {
+    let (spinning, waiting, word) = (Queue::new(), Queue::new(), allocate(8));
+    let spin = spinning.launch(
+        load("while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != 5) {} *word = 6;"),
+        word,
+    );
+    let barrier = waiting.ring(waiting.write(3, [0, spin, 0, 0, 0, 0, 0, 0]));
+    let (copy, copied) = (allocate(8), signal(1));
+    assert_eq!(
+        hsa_amd_memory_async_copy(copy, GPU, word, GPU, 8, 1, &barrier, copied),
+        Status::SUCCESS
+    );
+    write(word, &[5]);
+    wait_for(copied, 0);
+    assert_eq!(read(copy), 6);
+}
+
+#[test]
+fn traps_and_unknown_instructions_reach_the_error_callback() {
+    for (body, status) in [
+        ("__builtin_trap();", 0x1016),
+        ("__asm__ volatile(\"s_setkill 1\");", 42),
+    ] {
+        let queue = Queue::new();
+        queue.launch(load(body), 0);
+        wait_for(queue.error, status);
+    }
+}
+
+#[test]
+fn host_memory_faults_once_it_is_unlocked() {
+    extern "C" fn on_event(event: &[u64; 4], faulted_at: u64) -> u32 {
+        hsa_signal_store_screlease(faulted_at, event[2] as i64);
+        0
+    }
+    static ON_HOST: AtomicU64 = AtomicU64::new(0);
+    let (queue, kernel, faulted_at) = (Queue::new(), load("*word = 7;"), signal(0));
+    assert_eq!(
+        hsa_amd_register_system_event_handler(on_event, faulted_at),
+        Status::SUCCESS
+    );
+    let address =
+        result_of(|address| hsa_amd_memory_lock(ON_HOST.as_ptr() as u64, 8, 0, 0, address));
+    wait_for(queue.launch(kernel, address), 0);
+    assert_eq!(ON_HOST.load(Ordering::SeqCst), 7);
+    assert_eq!(hsa_amd_memory_unlock(address), Status::SUCCESS);
+    queue.launch(kernel, address);
+    wait_for(faulted_at, address as i64);
+}
+
+#[test]
+fn a_handler_runs_again_while_it_returns_true() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn handler(_value: i64, done: u64) -> bool {
+        let calls = CALLS.fetch_add(1, Ordering::SeqCst) + 1;
+        hsa_signal_store_screlease(done, calls.into());
+        calls < 3
+    }
+    let (trigger, done) = (signal(1), signal(0));
+    assert_eq!(
+        hsa_amd_signal_async_handler(trigger, EQUAL, 0, handler, done),
+        Status::SUCCESS
+    );
+    hsa_signal_store_screlease(trigger, 0);
+    assert_eq!(hsa_signal_wait_scacquire(done, EQUAL, 3, FOREVER, 0), 3);
+}
+
+#[test]
+fn allocations_are_described_and_bad_ones_refused() {
+    let address = allocate(1000);
+    let mut info = [56, 0, 0, 0, 0, 0, 0];
+    assert_eq!(
+        hsa_amd_pointer_info(address + 999, &mut info, 0, 0, 0),
+        Status::SUCCESS
+    );
+    assert_eq!(info, [56 | 1 << 32, address, address, 1000, 0, GPU, 4]);
+    assert_eq!(
+        hsa_amd_memory_pool_free(address + 8),
+        Status::INVALID_ALLOCATION
+    );
+    assert_eq!(hsa_amd_memory_pool_free(address), Status::SUCCESS);
+    let refusal = |size| hsa_amd_memory_pool_allocate(GPU_COARSE_POOL, size, 0, &mut 0);
+    assert_eq!(
+        [refusal(0), refusal(u64::MAX)],
+        [Status::INVALID_ARGUMENT, Status::INVALID_ALLOCATION]
+    );
+}
+
+#[test]
+fn the_loader_table_is_cut_to_the_callers_size() {
+    let mut table = [0; 6];
+    assert_eq!(
+        hsa_system_get_major_extension_table(0x201, 1, 24, &mut table),
+        Status::SUCCESS
+    );
+    assert_eq!(
+        table.map(|function| function != 0),
+        [true, true, true, false, false, false]
+    );
+}
