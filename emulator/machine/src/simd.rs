@@ -43,18 +43,18 @@ static TIER: LazyLock<Tier> = LazyLock::new(|| {
 });
 
 macro_rules! multiversion {
-    ($(#[$doc:meta])* $name:ident: Fn($a:ty, $b:ty) -> $result:ty as $boxed:ty) => {
+    ($(#[$doc:meta])* $name:ident: Fn($a:ty, $b:ty) $(-> $result:ty)? as $boxed:ty) => {
         $(#[$doc])*
-        pub(crate) fn $name(body: impl Fn($a, $b) -> $result + Send + Sync + 'static) -> $boxed {
+        pub(crate) fn $name(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-            fn avx2(body: impl Fn($a, $b) -> $result + Send + Sync + 'static) -> $boxed {
+            fn avx2(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
                 Box::new(move |a, b| body(a, b))
             }
 
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
-            fn avx512(body: impl Fn($a, $b) -> $result + Send + Sync + 'static) -> $boxed {
+            fn avx512(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
                 Box::new(move |a, b| body(a, b))
             }
 
@@ -78,5 +78,5 @@ multiversion! {
 
 multiversion! {
     /// Boxes the arithmetic of a vector instruction.
-    lane_loop: Fn(&Inputs<'_>, &mut Output) -> () as LaneLoop
+    lane_loop: Fn(&Inputs<'_>, &mut Output) as LaneLoop
 }

@@ -11,26 +11,28 @@ use crate::status::{Outcome, Status};
 
 /// Defines one function under a name for each memory order. All get the strongest.
 macro_rules! orders {
-    ($($name:ident)|+ => $arguments:tt -> $result:ty $body:block) => {$(
+    ($name:ident $(| $others:ident)* => $($definition:tt)+) => {
         #[unsafe(no_mangle)]
-        extern "C" fn $name $arguments -> $result $body
-    )+};
+        extern "C" fn $name $($definition)+
+        orders!($($others)|* => $($definition)+);
+    };
+    (=> $($definition:tt)+) => {};
 }
 pub(super) use orders;
 
 orders!(hsa_signal_load_relaxed | hsa_signal_load_scacquire => (signal: &Signal) -> i64 { signal.load() });
 
-orders!(hsa_signal_store_relaxed | hsa_signal_store_screlease => (signal: &Signal, value: i64) -> () {
+orders!(hsa_signal_store_relaxed | hsa_signal_store_screlease => (signal: &Signal, value: i64) {
     if signal.is_doorbell() { queue::ring(signal, value) } else { signal.store(value) }
 });
 
-orders!(hsa_signal_silent_store_relaxed | hsa_signal_silent_store_screlease => (signal: &Signal, value: i64) -> () {
+orders!(hsa_signal_silent_store_relaxed | hsa_signal_silent_store_screlease => (signal: &Signal, value: i64) {
     signal.value.store(value, Ordering::Release)
 });
 
-orders!(hsa_signal_add_relaxed | hsa_signal_add_screlease => (signal: &Signal, value: i64) -> () { signal.add(value) });
+orders!(hsa_signal_add_relaxed | hsa_signal_add_screlease => (signal: &Signal, value: i64) { signal.add(value) });
 
-orders!(hsa_signal_subtract_relaxed | hsa_signal_subtract_screlease => (signal: &Signal, value: i64) -> () {
+orders!(hsa_signal_subtract_relaxed | hsa_signal_subtract_screlease => (signal: &Signal, value: i64) {
     signal.add(value.wrapping_neg())
 });
 

@@ -91,7 +91,7 @@ macro_rules! value {
     };
 }
 
-value!((), Absent, |_, _, _| {}, |_| [0, 0]);
+value!((), Absent, |_, _, _| {}, |()| [0, 0]);
 value!(bool, Flag, |_, _, flag| flag, |flag| [flag.into(), 0]);
 value!(u16, B16, |low, _, _| low as u16, |value| [value.into(), 0]);
 value!(i16, B16, |low, _, _| low as i16, |value| [

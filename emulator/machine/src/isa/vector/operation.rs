@@ -1,7 +1,7 @@
 //! Turns a closure on one lane's values into a loop over a wave's lanes.
 
 use crate::isa::value::{Kind, Outcome, Value};
-use crate::lanes::{HALF, Row, halves_of, spread};
+use crate::lanes::{Row, halves_of, spread};
 use crate::simd;
 use crate::wave::RowIndex;
 
@@ -65,13 +65,13 @@ pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
             output.flags = 0;
             for first in halves_of(inputs.lanes) {
                 let (flags_in, mut flags_out) = (spread((inputs.flags >> first) as u32), 0);
-                for bit in 0..HALF {
+                for (bit, flag_in) in flags_in.iter().enumerate() {
                     let lane = first + bit;
                     let outcome = compute(
                         A::from_words(a[0][lane], a[1][lane], false),
                         B::from_words(b[0][lane], b[1][lane], false),
                         C::from_words(c[0][lane], c[1][lane], false),
-                        F::from_words(0, 0, flags_in[bit] != 0),
+                        F::from_words(0, 0, *flag_in != 0),
                     );
                     let ([low, high], flag) = outcome.into_parts();
                     if R::VALUE != Kind::Absent {
