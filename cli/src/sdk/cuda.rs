@@ -1,5 +1,6 @@
 //! The parts of NVIDIA's toolkit that clang and the runtime's build need, and HIP's headers for it.
 
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -18,10 +19,11 @@ const TOOLKIT: Piece = Piece {
 /// Debian's later releases of HIP leave the NVIDIA half out.
 const HIP_HEADERS: Piece = Piece {
     what: "HIP's headers for NVIDIA",
-    folder: "hip-nvidia-headers-5.7",
-    witness: "usr/include/hip/nvidia_detail/nvidia_hip_runtime.h",
-    fetch: |into| debian::Release::open("trixie")?.unpack(&["libamdhip64-dev"], into),
+    folder: "hip-nvidia-headers-5.7-r1",
+    witness: HIP_RUNTIME_HEADER,
+    fetch: fetch_hip_headers,
 };
+const HIP_RUNTIME_HEADER: &str = "usr/include/hip/nvidia_detail/nvidia_hip_runtime.h";
 
 #[derive(Debug)]
 pub(crate) struct Cuda {
@@ -53,6 +55,17 @@ impl Cuda {
     pub(crate) fn stubs(&self) -> PathBuf {
         self.root.join("lib64/stubs")
     }
+}
+
+fn fetch_hip_headers(into: &Path) -> Result<()> {
+    debian::Release::open("trixie")?.unpack(&["libamdhip64-dev"], into)?;
+    // This header's own `assert` tests `!COND` without parentheses, and traps without a message.
+    let header = into.join(HIP_RUNTIME_HEADER);
+    let text = fs::read_to_string(&header)?;
+    let kept = format!(
+        "#include <assert.h>\n#pragma push_macro(\"assert\")\n{text}\n#pragma pop_macro(\"assert\")\n"
+    );
+    Ok(fs::write(header, kept)?)
 }
 
 fn fetch_toolkit(into: &Path) -> Result<()> {
