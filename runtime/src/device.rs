@@ -10,7 +10,7 @@ use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::CACHE_MASK;
 use hipsan_host::FindingId;
 
-use crate::memory::{DeviceMemory, Records};
+use crate::memory::{DeviceMemory, Records, unless_stopped};
 use crate::table::Table;
 
 /// AMD's own heap grows on demand and ours cannot, so it starts large. This also holds 64 KiB of
@@ -130,11 +130,8 @@ impl Device {
     /// also gets past a record whose writer was stopped, by a trap for one, before it was done.
     pub(crate) fn new_records(&mut self, thorough: bool) -> Result<Vec<Record>> {
         let claimed = match thorough {
-            true => self
-                .memory
-                .read_one::<DeviceState>(self.state_address)?
-                .claimed
-                .min(CAPACITY),
+            true => unless_stopped(self.memory.read_one::<DeviceState>(self.state_address))?
+                .map_or(CAPACITY, |state| state.claimed.min(CAPACITY)),
             false => 0,
         };
         let mut found = Vec::new();
@@ -154,8 +151,10 @@ impl Device {
         }
     }
 
+    /// On a stopped device the tallies are out of reach, so each reported error counts once.
     pub(crate) fn counts(&self) -> Result<Counts> {
-        let state: DeviceState = self.memory.read_one(self.state_address)?;
+        let state: DeviceState =
+            unless_stopped(self.memory.read_one(self.state_address))?.unwrap_or_default();
         let tallied = if state.claimed == 0 {
             0
         } else {

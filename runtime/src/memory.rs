@@ -27,6 +27,27 @@ pub(crate) trait DeviceMemory: Send {
     fn read_bytes(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
 }
 
+/// The error of a read from a device that a trap or a fault has stopped for good, as on NVIDIA.
+/// Only pinned memory can still be read.
+#[derive(Debug)]
+pub(crate) struct Stopped;
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the device has stopped")
+    }
+}
+
+impl std::error::Error for Stopped {}
+
+/// `None` in place of [`Stopped`].
+pub(crate) fn unless_stopped<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is::<Stopped>() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// # Safety
 /// The type has no padding, and any bytes are a value of it.
 pub(crate) unsafe trait Plain: Copy + Default {}

@@ -7,9 +7,10 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use hipsan_abi::finding::Record;
 use hipsan_abi::state::ModuleState;
 use hipsan_host::symbolize::Process;
-use hipsan_host::{Check, Options, Reporter};
+use hipsan_host::{Check, Finding, Options, Reporter};
 
 use crate::allocator::Quarantine;
 use crate::device::{Device, DeviceId};
@@ -26,6 +27,8 @@ pub(crate) struct Session {
     pub(crate) quarantine: Quarantine,
     /// Whether a trap or a failed assertion has been reported.
     pub(crate) has_reported_trap: bool,
+    /// Names a finding's launch, where a record's token alone does not.
+    pub(crate) identify_launch: Option<fn(&Self, &Record, &mut Finding)>,
     devices: BTreeMap<DeviceId, Device>,
     modules: Vec<Module>,
     launches: Launches,
@@ -45,6 +48,7 @@ impl Session {
             objects: Objects::default(),
             quarantine: Quarantine::default(),
             has_reported_trap: false,
+            identify_launch: None,
             devices: BTreeMap::new(),
             modules: Vec::new(),
             launches: Launches::default(),

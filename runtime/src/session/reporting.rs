@@ -80,7 +80,9 @@ impl Session {
                     .error("something wrote over the findings buffer; findings may be missing");
                 continue;
             };
-            if let Some(launch) = self.launches.get(record.launch) {
+            if let Some(identify) = self.identify_launch {
+                identify(self, &record, &mut finding);
+            } else if let Some(launch) = self.launches.get(record.launch) {
                 finding.kernel = Some(demangle(&launch.kernel.symbol));
                 finding.launch = Some(launch.shape);
                 finding.launched = self.frames(&launch.stack);
