@@ -1,9 +1,14 @@
 //! The library inside the checked process: it follows allocations, code objects and launches,
 //! keeps each device's tables, and reports what the device finds.
 //!
-//! `amd` intercepts the vendor's calls and tells `session`. Nothing else knows the vendor.
+//! `amd` or `nvidia` intercepts the vendor's calls and tells `session`. Nothing else knows the vendor.
+#![cfg_attr(
+    feature = "cuda",
+    allow(dead_code, reason = "only AMD's runtime tells of every mapping")
+)]
 
 mod allocator;
+#[cfg(not(feature = "cuda"))]
 mod amd;
 mod copies;
 mod device;
@@ -11,6 +16,8 @@ mod interpose;
 mod launches;
 mod memory;
 mod modules;
+#[cfg(feature = "cuda")]
+mod nvidia;
 mod objects;
 mod process;
 mod session;
