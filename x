@@ -17,6 +17,7 @@ Usage: ./x COMMAND [ARGS]
   ./x build                       Only build
   ./x test [--all] [ARGS]         Run the tests; --all adds the slow ones and NVIDIA's. ARGS go to cargo test
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
+  ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
   ./x lint                        Check formatting and run clippy
 END
 }
@@ -74,7 +75,6 @@ build() {
 build_cuda_runtime() {
     local toolkit target=${hipsan%/release/hipsan}/cuda name=libhipsan_runtime_cuda.so
     toolkit=$("$hipsan" setup --print-cuda-path 2>/dev/null) || return 0
-    grep -q '^cuda *=' "$root/runtime/Cargo.toml" || return 0
     [[ -e ${hipsan%/*}/$name ]] || say "building the runtime for NVIDIA GPUs"
     CUDA_LIBRARY_PATH=$toolkit cargo rustc --quiet --release --target-dir "$target" \
         -p hipsan-runtime --lib --features cuda -- "-Clink-arg=-Wl,-soname,$name" ||
@@ -119,6 +119,20 @@ bless)
     shift
     prepare_tests
     HIPSAN_BLESS=1 cargo test --release -p hipsan-tests "$@"
+    ;;
+gpu-check)
+    shift
+    prepare
+    build
+    case " $* " in
+    *" -h "* | *" --help "*) ;;
+    *[\ =]gfx*) set_up ;;
+    *[\ =]sm_*)
+        set_up --nvidia
+        build_cuda_runtime
+        ;;
+    esac
+    exec "${hipsan%/*}/gpu-check" pack "$@"
     ;;
 setup)
     prepare

@@ -1,0 +1,103 @@
+//! Runs a pack on the machine with the GPU.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use hipsan_host::Options;
+use hipsan_tests::{Run, Vendor};
+
+use crate::{Selection, programs, timing, vendor};
+
+/// What `timeout` exits with when the limit has passed.
+const TIMED_OUT: i32 = 124;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many test programs to run at once. Each may take 3 GiB of device memory
+    #[arg(short, long, default_value_t = 1)]
+    jobs: usize,
+    /// The seconds after which a program counts as hung
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    time_limit: u32,
+    /// A command to start each program through, such as `hipsan run --device emulator --`
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        default_value = "",
+        hide_default_value = true
+    )]
+    through: String,
+    #[command(flatten)]
+    timing: timing::Args,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub(crate) struct Machine {
+    pub(crate) pack: PathBuf,
+    pub(crate) vendor: Vendor,
+    /// Goes before every program's own command line.
+    prefix: Vec<String>,
+}
+
+/// False if a program failed.
+pub(crate) fn run(args: &Args) -> Result<bool> {
+    let this = env::current_exe()?;
+    let pack = this.ancestors().nth(2).unwrap_or(&this).to_owned();
+    let arch = fs::read_to_string(pack.join("arch"))
+        .context("this is not a pack; `./x gpu-check` makes one")?;
+    let mut prefix = vec!["--kill-after=5".to_owned(), args.time_limit.to_string()];
+    prefix.extend(shlex::split(&args.through).context("a quote is not closed in --through")?);
+    let machine = Machine {
+        pack,
+        vendor: vendor(&arch),
+        prefix,
+    };
+    let mut verdicts = programs::run(&machine, &args.selection, args.jobs)?;
+    verdicts.extend(timing::run(&machine, &args.selection, &args.timing)?);
+    ensure!(!verdicts.is_empty(), "the pack has no program of that name");
+    Ok(verdicts.into_iter().all(|passed| passed))
+}
+
+impl Machine {
+    /// Runs a command line with the pack's libraries, and these flags of `hipsan run`.
+    pub(crate) fn execute(&self, words: &[&Path], flags: &[String]) -> Result<Run> {
+        let scratch = tempfile::tempdir()?;
+        let json = scratch.path().join("report.jsonl");
+        let json_flag = format!("--json={}", json.display());
+        let flags = flags.iter().chain([&json_flag]).map(String::as_str);
+
+        let mut libraries = vec![self.pack.join("lib")];
+        libraries.extend(
+            env::var_os("LD_LIBRARY_PATH")
+                .iter()
+                .flat_map(env::split_paths),
+        );
+        if self.vendor == Vendor::Amd {
+            let rocm = env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into());
+            libraries.push(Path::new(&rocm).join("lib"));
+        }
+        let output = Command::new("timeout")
+            .args(&self.prefix)
+            .args(words)
+            .env("LD_LIBRARY_PATH", env::join_paths(libraries)?)
+            .env(Options::VARIABLE, shlex::try_join(flags)?)
+            .stdin(Stdio::null())
+            .output()
+            .context("cannot run `timeout`")?;
+        let run = Run::collect(&output, &json)?;
+        with_output(&run, || {
+            ensure!(run.status != Some(TIMED_OUT), "it passed its time limit");
+            Ok(())
+        })?;
+        Ok(run)
+    }
+}
+
+/// Adds all that the program printed to `judge`'s complaint.
+pub(crate) fn with_output<T>(run: &Run, judge: impl FnOnce() -> Result<T>) -> Result<T> {
+    let Run { stdout, stderr, .. } = run;
+    judge().map_err(|error| anyhow::anyhow!("{error:#}\n--- stdout\n{stdout}--- stderr\n{stderr}"))
+}
