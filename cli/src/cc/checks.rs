@@ -45,16 +45,16 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
         // Keeps mangled names. The driver refuses the flag for this target, so go around it.
         clang.for_device("-Wp,-fdebug-info-for-profiling");
     }
-    // Relocatable code for AMD stays bitcode until the link, and NVIDIA's does not.
-    if vendor == Vendor::Amd && request.relocatable_device_code {
-        clang.add([
-            "-Xoffload-linker".into(),
-            joined("--load-pass-plugin=", plugin),
-        ]);
+    if request.relocatable_device_code {
         // Tells the plugin to leave the checks to the link, where the module is whole.
         clang.env("HIPSAN_RDC", "1");
-        // A padded global and the alias that stands for it must stay in one partition.
-        clang.add(["-flto-partitions=1"]);
+        let (flag, load) = match vendor {
+            // A padded global and the alias that stands for it must stay in one partition.
+            Vendor::Amd => ("-flto-partitions=1", "--load-pass-plugin="),
+            // AMD's code stays bitcode until the link anyway.
+            Vendor::Nvidia => ("-foffload-lto", "-mllvm=-load-pass-plugin="),
+        };
+        clang.add([flag.into(), "-Xoffload-linker".into(), joined(load, plugin)]);
     }
     clang.env("HIPSAN_PASSES", passes::join(&request.passes, ","));
     clang.env("HIPSAN_LDS", passes::join(&[request.lds], ""));
