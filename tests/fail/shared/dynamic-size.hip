@@ -16,6 +16,7 @@ __global__ void rotate(int* data) {
 int main() {
   DeviceArray<int> data(48);
   rotate<<<1, 48, 48 * sizeof(int)>>>(data);
+  waitForKernels();
   rotate<<<1, 48, 47 * sizeof(int)>>>(data);  // <- short
   waitForKernels();
 }
