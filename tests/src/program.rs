@@ -32,7 +32,7 @@ pub struct Program {
     pub run_flags: Vec<String>,
     build_flags: Vec<String>,
     amd_variants: Vec<Vec<String>>,
-    amd_only: bool,
+    only_for: Option<Vendor>,
     status: Option<i32>,
     stdout: Vec<String>,
     pub(crate) expectations: Vec<Expectation>,
@@ -86,7 +86,8 @@ impl Program {
                 ("run", _) => program.run_flags.extend(words()?),
                 ("status", status) => program.status = Some(status.parse()?),
                 ("stdout", line) => program.stdout.push(line.to_owned()),
-                ("targets", "amd") => program.amd_only = true,
+                ("targets", "amd") => program.only_for = Some(Vendor::Amd),
+                ("targets", "nvidia") => program.only_for = Some(Vendor::Nvidia),
                 ("golden", "mask-distances") => program.mask_distances = true,
                 _ => bail!("unknown header line `{key}: {value}`"),
             }
@@ -114,8 +115,8 @@ impl Program {
             variant: Some(extra.join(" ")),
         });
         match vendor {
+            _ if self.only_for.is_some_and(|only| only != vendor) => Vec::new(),
             Vendor::Amd => std::iter::once(main).chain(variants).collect(),
-            Vendor::Nvidia if self.amd_only => Vec::new(),
             Vendor::Nvidia => vec![main],
         }
     }

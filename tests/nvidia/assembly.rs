@@ -1,0 +1,111 @@
+//! Every program that applies is instrumented, assembled by ptxas and linked. For the benchmarks,
+//! what the checks cost in registers and spills is printed.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use hipsan_abi::symbols;
+use hipsan_tests::{Program, Vendor};
+use libtest_mimic::Trial;
+use regex_lite::Regex;
+
+use crate::{TESTS_DIR, built, succeed, trial};
+
+const ARCHITECTURES: [&str; 2] = ["sm_80", "sm_90"];
+
+/// What ptxas says of one kernel on one architecture.
+struct Usage {
+    kernel: String,
+    arch: String,
+    spilled_bytes: u32,
+    registers: u32,
+}
+
+pub(crate) fn trials() -> Result<Vec<Trial>> {
+    let mut trials = Vec::new();
+    for program in Program::find_all(Path::new(TESTS_DIR))? {
+        for build in program.builds(Vendor::Nvidia) {
+            let source = program.source.clone();
+            trials.push(trial(format!("assembles/{}", program.name), move || {
+                compile(&source, &build.flags, true).map(drop)
+            }));
+        }
+    }
+    for entry in fs::read_dir(Path::new(TESTS_DIR).with_file_name("benches/kernels"))? {
+        let source = entry?.path();
+        let name = source.file_name().and_then(|name| name.to_str());
+        if let Some(name) = name.and_then(|name| name.strip_suffix(".hip")) {
+            trials.push(trial(format!("registers/{name}"), move || compare(&source)));
+        }
+    }
+    Ok(trials)
+}
+
+/// Gives what the compiler printed.
+fn compile(source: &Path, flags: &[String], checked: bool) -> Result<String> {
+    let scratch = tempfile::tempdir()?;
+    let executable = scratch.path().join("program");
+    let mut command = Command::new(built("hipsan"));
+    command.current_dir(source.parent().context("a source has a folder")?);
+    command.args(["cc", "-O2", "-Xcuda-ptxas", "-v"]);
+    command.arg(format!("--offload-arch={}", ARCHITECTURES.join(",")));
+    command
+        .args((!checked).then_some("-fno-hipsan"))
+        .args(flags);
+    let output = succeed(command.arg(source).arg("-o").arg(&executable))?;
+
+    let image = String::from_utf8_lossy(&fs::read(executable)?).into_owned();
+    for arch in ARCHITECTURES {
+        // ptxas leaves its command line in each code object.
+        let assembled = image.contains(&format!("-arch {arch}"));
+        ensure!(assembled, "the program has no machine code for {arch}");
+    }
+    ensure!(
+        image.contains(symbols::MODULE) == checked,
+        "only a checked program, and every one, should have hipsan's module state"
+    );
+    Ok(String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+fn usages(source: &Path, checked: bool) -> Result<Vec<Usage>> {
+    let entry = Regex::new(
+        r"(?s)Compiling entry function '(\w+)' for '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers",
+    )?;
+    let log = compile(source, &[], checked)?;
+    let usages = entry.captures_iter(&log).map(|found| {
+        Ok(Usage {
+            kernel: hipsan_host::demangle(&found[1]),
+            arch: found[2].to_owned(),
+            spilled_bytes: found[3].parse()?,
+            registers: found[4].parse()?,
+        })
+    });
+    usages.collect()
+}
+
+fn compare(source: &Path) -> Result<()> {
+    let (plain, checked) = (usages(source, false)?, usages(source, true)?);
+    ensure!(plain.len() >= ARCHITECTURES.len(), "ptxas named no kernel");
+    let mut report = String::new();
+    for plain in plain {
+        let Usage { kernel, arch, .. } = &plain;
+        let checked = checked
+            .iter()
+            .find(|it| it.kernel == *kernel && it.arch == *arch);
+        let checked = checked.with_context(|| format!("the checked build lacks {kernel}"))?;
+        writeln!(
+            report,
+            "{arch} {}: {} registers and {} bytes spilled, against {} and {} plain",
+            kernel.split('(').next().unwrap_or(kernel),
+            checked.registers,
+            checked.spilled_bytes,
+            plain.registers,
+            plain.spilled_bytes,
+        )?;
+    }
+    print!("{report}");
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! The runtime between the programs of `scenarios.cpp` and the test double in `double.cpp`.
+
+use std::fs;
+use std::mem::offset_of;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow};
+use hipsan_abi::finding::{Fault, Record, shape_token};
+use hipsan_abi::info::{Action, ModuleInfo, Position, PositionId, Site, StringId};
+use hipsan_abi::state::{DeviceState, ModuleState};
+use hipsan_host::{Finding, Kind};
+use hipsan_tests::Run;
+use libtest_mimic::Trial;
+
+use crate::{TESTS_DIR, built, succeed, trial};
+
+const BLOCK_THREADS: u32 = 32;
+
+type Check = fn(&Run);
+
+pub(crate) fn trials() -> impl Iterator<Item = Trial> {
+    let scenarios: [(&str, Check); _] = [
+        ("allocations", blocks_get_red_zones_and_wait_in_quarantine),
+        ("launches", every_form_of_launch_is_counted_and_none_waits),
+        ("same-shape", only_a_certain_launch_site_is_named),
+        ("graph", captured_kernels_count_when_their_graph_runs),
+        ("reset", a_reset_loses_no_count_and_no_check),
+        ("trap", a_dead_context_still_gives_its_records),
+        ("illegal-address", an_unexplained_fault_is_a_finding),
+    ];
+    scenarios.into_iter().map(|(name, check)| {
+        trial(format!("interception/{name}"), move || {
+            run(name).map(|run| check(&run))
+        })
+    })
+}
+
+fn blocks_get_red_zones_and_wait_in_quarantine(run: &Run) {
+    assert_eq!(calls(run), ["allocate 512", "fill 100", "wait", "wait"]);
+    assert_eq!(kinds(run), [Kind::HeapBufferOverflow, Kind::DoubleFree]);
+    assert_eq!(run.status, Some(1));
+}
+
+fn every_form_of_launch_is_counted_and_none_waits(run: &Run) {
+    let expected = [
+        &["bind", "stack 4096"][..],
+        &["launch _Z5firstv"; 4],
+        &["launch _Z6secondv"; 2],
+        &["launch _Z5plainv", "wait"],
+    ];
+    assert_eq!(calls(run), expected.concat());
+    assert_eq!(launches(run), (6, 1));
+    let summary = run.summary().unwrap();
+    assert_eq!(summary.unchecked_kernels, ["plain()"]);
+    assert_eq!((summary.arch.as_str(), run.status), ("sm_86", Some(0)));
+}
+
+fn only_a_certain_launch_site_is_named(run: &Run) {
+    let found: Vec<_> = run.findings.iter().map(launch).collect();
+    assert_eq!(found, [("first()", Some("fromHere")), ("second()", None)]);
+    let shapes = run.findings.iter().map(|it| it.launch.unwrap().block);
+    assert!(shapes.eq([[BLOCK_THREADS, 1, 1]; 2]));
+    // The second kernel ran at exit.
+    assert_eq!(run.summary().unwrap().counts, [3, 3]);
+}
+
+fn captured_kernels_count_when_their_graph_runs(run: &Run) {
+    assert_eq!((launches(run), run.status), ((3, 3), Some(0)));
+}
+
+fn a_reset_loses_no_count_and_no_check(run: &Run) {
+    let found: Vec<_> = run.findings.iter().map(launch).collect();
+    assert_eq!(
+        found,
+        [
+            ("first()", Some("fromHere")),
+            ("second()", Some("fromThere"))
+        ]
+    );
+    assert_eq!(run.summary().unwrap().counts, [3, 3]);
+}
+
+fn a_dead_context_still_gives_its_records(run: &Run) {
+    assert_eq!(kinds(run), [Kind::HeapBufferOverflow, Kind::Trap]);
+    assert_eq!(launch(&run.findings[1]), ("second()", Some("fromThere")));
+    assert_eq!(run.summary().unwrap().counts, [1, 1]);
+    assert_eq!((calls(run).pop(), run.status), (Some("wait"), Some(1)));
+}
+
+fn an_unexplained_fault_is_a_finding(run: &Run) {
+    assert_eq!(kinds(run), [Kind::HeapBufferOverflow, Kind::WildAccess]);
+    assert_eq!((launches(run), run.status), ((2, 0), Some(1)));
+}
+
+fn calls(run: &Run) -> Vec<&str> {
+    run.stdout.lines().collect()
+}
+
+fn kinds(run: &Run) -> Vec<Kind> {
+    run.findings.iter().map(|finding| finding.kind).collect()
+}
+
+fn launches(run: &Run) -> (u64, u64) {
+    let launches = run.summary().unwrap().launches;
+    (launches.checked, launches.unchecked)
+}
+
+/// The kernel, and the function that called `launch`.
+fn launch(finding: &Finding) -> (&str, Option<&str>) {
+    let caller = finding.launched.get(1);
+    let caller = caller.and_then(|frame| frame.function.as_ref()?.split('(').next());
+    (finding.kernel.as_deref().unwrap_or_default(), caller)
+}
+
+fn run(scenario: &str) -> Result<Run> {
+    static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(build);
+    let folder = FOLDER.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+    let output = Command::new("./scenarios")
+        .arg(scenario)
+        .current_dir(folder)
+        .env("LD_LIBRARY_PATH", folder)
+        .env("HIPSAN_OPTIONS", format!("--json={scenario}.jsonl"))
+        .output()?;
+    let run = Run::collect(&output, &folder.join(format!("{scenario}.jsonl")))?;
+    run.summary()
+        .map_err(|error| anyhow!("{error}\n{}", run.stderr))?;
+    Ok(run)
+}
+
+/// Builds the double and the scenarios against the toolkit's own headers.
+fn build() -> Result<PathBuf> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda-double");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("layout.h"), layout())?;
+    let runtime = "libhipsan_runtime_cuda.so";
+    symlink(built(runtime), folder.join(runtime))?;
+    let toolkit = succeed(Command::new(built("hipsan")).args(["setup", "--print-cuda-path"]))?;
+    let include = Path::new(String::from_utf8(toolkit.stdout)?.trim_end()).join("include");
+    let compile = |source: &str, flags: &[&str]| {
+        let mut command = Command::new("c++");
+        command
+            .current_dir(&folder)
+            .args(["-std=c++17", "-g", "-I.", "-I"]);
+        command
+            .arg(&include)
+            .arg(Path::new(TESTS_DIR).join("nvidia").join(source));
+        succeed(command.args(flags))
+    };
+    compile("double.cpp", &["-shared", "-fPIC", "-o", "libcuda.so.1"])?;
+    let link = [
+        "-Wl,--no-as-needed",
+        runtime,
+        "libcuda.so.1",
+        "-o",
+        "scenarios",
+    ];
+    compile("scenarios.cpp", &link)?;
+    Ok(folder)
+}
+
+/// Two kernels, each with one site. The second's is a trap, and some site is a call.
+fn module() -> ModuleInfo {
+    let kernels = vec!["_Z5firstv".to_owned(), "_Z6secondv".to_owned()];
+    let position = |kernel| Position {
+        function: Some(StringId(kernel)),
+        file: None,
+        line: 0,
+        column: 0,
+        inlined_at: None,
+    };
+    let site = |(position, action)| Site {
+        position: PositionId(position),
+        action,
+    };
+    let sites = [
+        (0, Action::Write),
+        (1, Action::Trap(None)),
+        (0, Action::Call),
+    ];
+    ModuleInfo {
+        strings: kernels.clone(),
+        positions: vec![position(0), position(1)],
+        sites: sites.map(site).into(),
+        kernels,
+        ..ModuleInfo::default()
+    }
+}
+
+fn layout() -> String {
+    let numbers = [
+        ("VERSION", hipsan_abi::VERSION as usize),
+        ("MODULE_SIZE", size_of::<ModuleState>()),
+        ("MODULE_INFO_SIZE", offset_of!(ModuleState, info_size)),
+        ("MODULE_INFO", offset_of!(ModuleState, info)),
+        ("MODULE_DEVICE", offset_of!(ModuleState, binding.device)),
+        ("MODULE_NUMBER", offset_of!(ModuleState, binding.module)),
+        ("DEVICE_RECORDS", offset_of!(DeviceState, records)),
+        ("DEVICE_TALLIES", offset_of!(DeviceState, tallies)),
+        ("DEVICE_CLAIMED", offset_of!(DeviceState, claimed)),
+        ("RECORD_SIZE", size_of::<Record>()),
+        ("RECORD_FAULT", offset_of!(Record, fault)),
+        ("RECORD_LOCATION", offset_of!(Record, location)),
+        ("RECORD_LAUNCH", offset_of!(Record, launch)),
+        ("RECORD_MODULE", offset_of!(Record, module)),
+        ("RECORD_TALLY", offset_of!(Record, tally)),
+        ("FAULT_OUT_OF_BOUNDS", Fault::OutOfBounds as usize),
+        ("FAULT_TRAP", Fault::Trap as usize),
+        ("BLOCK_THREADS", BLOCK_THREADS as usize),
+        (
+            "SHAPE_TOKEN",
+            shape_token([1; 3], [BLOCK_THREADS, 1, 1]) as usize,
+        ),
+    ];
+    let defines = numbers.map(|(name, value)| format!("#define {name} {value}ull\n"));
+    let info = format!("{:?}", module().encode());
+    let info = info.trim_matches(['[', ']']);
+    format!(
+        "{}const unsigned char kInfo[] = {{{info}}};\n",
+        defines.concat()
+    )
+}

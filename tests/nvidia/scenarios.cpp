@@ -1,0 +1,81 @@
+// Programs that use the test double. The argument names one.
+#include <cstdio>
+#include <cstring>
+#include <initializer_list>
+
+#include "double.h"
+
+const FakeKernel first = {"_Z5firstv", true, 0}, second = {"_Z6secondv", true, 1}, plain = {"_Z5plainv", false, 0};
+
+Behaviour behaviour;
+void* arguments[] = {&behaviour};
+
+void launch(const FakeKernel& kernel, Behaviour chosen, cudaStream_t stream = nullptr) {
+  behaviour = chosen;
+  cudaLaunchKernel(&kernel, 1, 32, arguments, 0, stream);
+}
+
+void fromHere(const FakeKernel& kernel, Behaviour chosen) { launch(kernel, chosen); }
+void fromThere(const FakeKernel& kernel, Behaviour chosen) { launch(kernel, chosen); }
+
+void allocations() {
+  void* block;
+  cudaMalloc(&block, 100);
+  cudaMemset(block, 0, 100);
+  cudaMemset(block, 0, 101);
+  cudaFree(block);
+  cudaFree(block);
+}
+
+void launches() {
+  for (auto form : {cudaLaunchKernel, cudaLaunchKernel_ptsz, cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz})
+    form(&first, 1, 32, arguments, 0, nullptr);
+  cudaLaunchConfig_t configuration = {dim3(1), dim3(32)};
+  for (auto form : {cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz}) form(&configuration, &second, arguments);
+  launch(plain, kBehave);
+  cudaLaunchKernel(&first, 0, 32, arguments, 0, nullptr);
+}
+
+void sameShape() {
+  fromHere(first, kOverflowThreeTimes);
+  fromThere(second, kBehave);
+  cudaDeviceSynchronize();
+  fromHere(second, kOverflowThreeTimes);
+  fromThere(second, kBehave);
+}
+
+void graph() {
+  cudaStream_t stream = cudaStream_t(0x70);
+  cudaGraph_t captured;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  launch(first, kBehave, stream);
+  launch(plain, kBehave, stream);
+  cudaStreamEndCapture(stream, &captured);
+  cudaGraphInstantiate(&executable, captured, 0);
+  for (int i = 0; i < 3; ++i) cudaGraphLaunch(executable, stream);
+}
+
+void reset() {
+  fromHere(first, kOverflowThreeTimes);
+  cudaDeviceReset();
+  fromThere(second, kOverflowThreeTimes);
+}
+
+void stop(Behaviour how) {
+  fromHere(first, kOverflowThreeTimes);
+  fromThere(second, how);
+  cudaDeviceSynchronize();
+  puts("went on");
+}
+
+int main(int, char** argv) {
+  auto is = [&](const char* name) { return strcmp(argv[1], name) == 0; };
+  if (is("allocations")) allocations();
+  if (is("launches")) launches();
+  if (is("same-shape")) sameShape();
+  if (is("graph")) graph();
+  if (is("reset")) reset();
+  if (is("trap")) stop(kTrap);
+  if (is("illegal-address")) stop(kTouchIllegalAddress);
+}
