@@ -346,3 +346,15 @@ fn random_programs_agree_with_the_host() {
     let (first, end) = seeds.split_once("..").expect("HIPSAN_SEEDS is FIRST..END");
     (first.parse().unwrap()..end.parse().unwrap()).for_each(check_seed);
 }
+
+#[test]
+fn lesser_vector_instruction_sets_give_the_same_results() {
+    for tier in ["portable", "avx2"] {
+        let mut tests = Command::new(std::env::current_exe().unwrap());
+        tests
+            .args(["random_programs", "division::"])
+            .env("HIPSAN_SEEDS", "0..2");
+        let report = pipe(tests.env("HIPSAN_EMULATOR_SIMD", tier), &[]);
+        assert!(String::from_utf8_lossy(&report).contains("3 passed"));
+    }
+}
