@@ -76,8 +76,8 @@ build_cuda_runtime() {
     local toolkit target=${hipsan%/release/hipsan}/cuda name=libhipsan_runtime_cuda.so
     toolkit=$("$hipsan" setup --print-cuda-path 2>/dev/null) || return 0
     [[ -e ${hipsan%/*}/$name ]] || say "building the runtime for NVIDIA GPUs"
-    CUDA_LIBRARY_PATH=$toolkit cargo rustc --quiet --release --target-dir "$target" \
-        -p hipsan-runtime --lib --features cuda -- "-Clink-arg=-Wl,-soname,$name" ||
+    CUDA_LIBRARY_PATH=$toolkit cargo build --quiet --release --target-dir "$target" \
+        -p hipsan-runtime --features cuda ||
         fail "the runtime for NVIDIA GPUs did not build"
     cp --update --remove-destination "$target/release/libhipsan_runtime.so" "${hipsan%/*}/$name"
 }
@@ -103,6 +103,8 @@ lint)
     prepare
     cargo fmt --all --check
     cargo clippy --release --workspace --all-targets -- -D warnings
+    # Nothing is linked, so this needs no toolkit. DOCS_RS tells `cust` not to look for one.
+    DOCS_RS=1 cargo clippy --release -p hipsan-runtime --features cuda -- -D warnings
     ;;
 test)
     shift
