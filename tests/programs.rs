@@ -1,11 +1,11 @@
 //! Builds each test program and benchmark kernel with `hipsan cc`, and runs it on the emulator.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode, Output, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use hipsan_tests::{Build, Program, Run, Vendor, masked_report};
+use hipsan_tests::{Build, Program, Run, Vendor, hipsan_path, masked_report};
 use libtest_mimic::{Arguments, Trial};
 
 const TESTS_DIR: &str = env!("CARGO_MANIFEST_DIR");
@@ -159,22 +159,6 @@ fn hipsan(folder: &Path) -> Result<Command> {
         .stdin(Stdio::null())
         .env_remove("HIPSAN_OPTIONS");
     Ok(command)
-}
-
-/// This test is `target/release/deps/programs-HASH`, and the command is `target/release/hipsan`.
-fn hipsan_path() -> Result<PathBuf> {
-    let test = env::current_exe()?;
-    let path = test
-        .ancestors()
-        .nth(2)
-        .context("the test is not in a target folder")?
-        .join("hipsan");
-    ensure!(
-        path.exists(),
-        "{} is missing; `./x test` builds it first",
-        path.display()
-    );
-    Ok(path)
 }
 
 fn finish(mut command: Command) -> Result<Output> {

@@ -21,6 +21,15 @@ pub struct Tally {
 
 pub const PUBLISHED: u64 = 1 << 63;
 
+/// What a bad load of a pointer yields. Accesses through it are skipped in silence, since they only
+/// follow from the error that was reported. A pointer loaded through it is null, so that a walk
+/// along a list ends.
+pub const STAND_IN_POINTER: u64 = 0x6869_7073_8000_0000;
+
+pub const fn is_near_stand_in(address: u64) -> bool {
+    address >> 32 == STAND_IN_POINTER >> 32
+}
+
 /// A place in device code: a program counter, a site of a module, or zero for none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]

@@ -2,6 +2,7 @@
 
 mod device_lib;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -13,8 +14,10 @@ fn main() -> Result<()> {
 
 fn build_shim() -> Result<()> {
     println!("cargo::rerun-if-changed=shim");
-    let llvm_config = std::env::var("DEP_LLVM_22_CONFIG_PATH").context("LLVM 22 was not found")?;
-    let flags = output(Command::new(llvm_config).arg("--cxxflags"))?;
+    let llvm_config = std::env::var("DEP_LLVM_22_CONFIG_PATH")
+        .map(PathBuf::from)
+        .context("LLVM 22 was not found")?;
+    let flags = output(Command::new(&llvm_config).arg("--cxxflags"))?;
     let mut build = cc::Build::new();
     for flag in flags.split_whitespace() {
         build.flag(flag);
@@ -23,12 +26,21 @@ fn build_shim() -> Result<()> {
     build
         .cpp(true)
         .warnings(false)
-        .opt_level(1)
+        .opt_level(0)
         .define("NDEBUG", None);
-    build
-        .files(["shim/loops.cpp", "shim/plugin.cpp", "shim/utilities.cpp"])
-        .try_compile("hipsan_shim")?;
-    Ok(())
+    // Cargo runs this script again for any change to device-lib, and the shim takes a while.
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    for name in ["loops", "plugin", "utilities"] {
+        let source = Path::new("shim").join(name).with_extension("cpp");
+        let object = out.join(name).with_extension("o");
+        if modified(&object) < modified(&source).max(modified(&llvm_config)) {
+            let mut compiler = build.try_get_compiler()?.to_command();
+            output(compiler.arg("-c").arg(&source).arg("-o").arg(&object))?;
+        }
+        build.object(object);
+    }
+    Ok(build.try_compile("hipsan_shim")?)
 }
 
 /// Runs `command` and returns what it printed.

@@ -7,9 +7,9 @@ use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::{
-    self, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, trap, witness,
+    self, dangling, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, trap, witness,
 };
-use crate::settings::{Passes, checks_each_access, device_code_is_linked_later};
+use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
 use crate::{link, state};
 
@@ -38,8 +38,16 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
         trap::mark(module, target, &coverage);
     }
     if optimising {
-        for function in module.definitions() {
-            witness::insert(function, target, passes, &coverage);
+        for function in module
+            .definitions()
+            .into_iter()
+            .filter(|&f| coverage.includes(f))
+        {
+            pointer_slots::promote_in(function);
+            if passes.contains(Passes::STACK) {
+                dangling::keep_frame_that_is_handed_out(function);
+            }
+            keep_errors_visible(function, passes, &coverage);
         }
     }
     Ok(true)
@@ -51,12 +59,13 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
         return Ok(false);
     };
     let coverage = Coverage::of_marked_functions(module);
-    Ok(witness::insert(
-        function,
-        Target::of(module),
-        passes,
-        &coverage,
-    ))
+    Ok(coverage.includes(function) && keep_errors_visible(function, passes, &coverage))
+}
+
+/// Says whether it may have changed the function.
+fn keep_errors_visible(function: Value, passes: Passes, coverage: &Coverage) -> bool {
+    let kept = passes.contains(Passes::STACK) && dangling::keep_late_accesses(function);
+    witness::insert(function, Target::of(function.module()), passes, coverage) || kept
 }
 
 pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<bool, String> {
@@ -72,14 +81,14 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
     finish(Context {
         is_whole: true,
-        optimising: optimising && !checks_each_access(),
+        optimising,
         ..context
     });
     preserve::undo(module);
     coverage::remove_marks(module);
     link::device_lib(module, Target::of(module))?;
     module.run_passes(if optimising {
-        "globaldce,function(early-cse,simplifycfg)"
+        "globaldce,function(early-cse,adce,simplifycfg)"
     } else {
         "globaldce"
     });

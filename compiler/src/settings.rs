@@ -66,8 +66,3 @@ impl Passes {
 pub(crate) fn device_code_is_linked_later() -> bool {
     env::var_os("HIPSAN_RDC").is_some()
 }
-
-/// Whether each access is to have a check of its own, to test that sharing them changes no report.
-pub(crate) fn checks_each_access() -> bool {
-    env::var_os("HIPSAN_CHECK_EACH_ACCESS").is_some()
-}

@@ -9,7 +9,7 @@
 
 use core::sync::atomic::AtomicU64;
 
-use hipsan_abi::finding::{Fault, Location, Origin};
+use hipsan_abi::finding::{Fault, Location, Origin, is_near_stand_in};
 use hipsan_abi::frame::Frame;
 use hipsan_abi::heap::Layout;
 use hipsan_abi::state::{Alignment, ModuleState};
@@ -144,6 +144,9 @@ unsafe extern "unadjusted" fn __hipsan_check_pointer(
     let Some(world) = (unsafe { world(frame) }) else {
         return 1;
     };
+    if is_near_stand_in(root) {
+        return 0;
+    }
     let verdict = judge(&world, root, address, length);
     conclude(
         world,
@@ -233,7 +236,7 @@ fn allocate(size: u64, red_zone: u64, at: Location) -> u64 {
 
 #[inline(always)]
 fn free(world: Option<World<true>>, address: u64, location: Location) {
-    if address == 0 {
+    if address == 0 || is_near_stand_in(address) {
         return;
     }
     let outcome = match heap() {

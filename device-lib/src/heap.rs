@@ -124,12 +124,10 @@ impl<'a> Heap<'a> {
         self.locate(address).map(|block| self.describe(block))
     }
 
-    /// Where the block at `address` was allocated, and where it was freed.
+    /// Where the block whose user was given `address` was allocated, and where it was freed.
     #[inline(always)]
     pub fn history(self, address: u64) -> [Location; 2] {
-        let Some(block) = self.locate(address) else {
-            return Default::default();
-        };
+        let block = address.wrapping_sub(self.address(0)) / GRANULE;
         let read = |word| Location(self.header(block, word).load(Relaxed));
         [read(ALLOCATED_AT), read(FREED_AT)]
     }

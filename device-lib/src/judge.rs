@@ -16,6 +16,9 @@ pub(crate) trait Memory {
     /// The object that holds `address` or has it in its red zone, else [`Object::NONE`].
     fn owner(&self, address: u64) -> Object;
 
+    /// Where the coarse range that holds `address` ends, if there is one.
+    fn coarse_end(&self, address: u64) -> Option<u64>;
+
     /// What an access to `address` is if it has no owner: a fault, or `None` if it may be legal.
     fn unowned(&self, address: u64) -> Option<Fault>;
 }
@@ -36,11 +39,19 @@ pub(crate) fn judge(
     address: u64,
     length: u64,
 ) -> Option<(Fault, Object)> {
-    let rooted = memory.owner(root);
-    if length == 0 || rooted.permits(address, length) {
-        return None;
+    // As a loop, the search is inlined only once.
+    let (mut rooted, mut reached) = (Object::NONE, Object::NONE);
+    let mut searches = 2;
+    while searches > 0 {
+        (rooted, reached) = (
+            reached,
+            memory.owner(if searches == 2 { root } else { address }),
+        );
+        if length == 0 || reached.permits(address, length) && searches == 2 {
+            return None;
+        }
+        searches -= 1;
     }
-    let reached = memory.owner(address);
     if rooted.exists() && rooted.base == root && rooted.state != State::Coarse {
         // Where no red zone separates them, one object's start is also another's end.
         let root_ends_reached = reached.base.wrapping_add(reached.size) == root;
@@ -86,9 +97,9 @@ fn crosses_coarse_seam(memory: &impl Memory, first: Object, address: u64, length
     if first.state != State::Coarse || !first.spans(address, 1) {
         return false;
     }
-    let seam = first.base.wrapping_add(first.size);
-    let second = memory.owner(seam);
-    second.state == State::Coarse && second.spans(seam, length - seam.wrapping_sub(address))
+    memory
+        .coarse_end(first.base.wrapping_add(first.size))
+        .is_some_and(|end| length <= end.wrapping_sub(address))
 }
 
 #[cfg(test)]
@@ -126,6 +137,11 @@ mod tests {
                 origin: Origin::Table,
                 number: 0,
             })
+        }
+
+        fn coarse_end(&self, address: u64) -> Option<u64> {
+            let owner = self.owner(address);
+            (owner.state == State::Coarse).then_some(owner.base + owner.size)
         }
 
         fn unowned(&self, _: u64) -> Option<Fault> {

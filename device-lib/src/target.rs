@@ -9,7 +9,7 @@ pub(crate) enum Aperture {
     Other,
 }
 
-pub(crate) use chosen::{aperture, block, launch, pause, thread};
+pub(crate) use chosen::{aperture, block, launch, pause, thread, uniform};
 
 /// Declares LLVM intrinsics that are safe to call with any arguments.
 #[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
@@ -35,6 +35,7 @@ mod chosen {
         "llvm.amdgcn.workgroup.id.z" fn block_z() -> u32;
         "llvm.amdgcn.is.shared" fn is_shared(*const u8) -> bool;
         "llvm.amdgcn.is.private" fn is_private(*const u8) -> bool;
+        "llvm.amdgcn.readfirstlane.i64" fn first_lane(u64) -> u64;
         "llvm.amdgcn.s.sleep" fn sleep(u32);
     }
 
@@ -62,6 +63,12 @@ mod chosen {
         } else {
             Aperture::Global
         }
+    }
+
+    /// For a value that is the same in every lane: it then takes no vector registers, of which the
+    /// kernel must reserve as many as its hungriest callee uses.
+    pub(crate) fn uniform(value: u64) -> u64 {
+        first_lane(value)
     }
 
     pub(crate) fn pause() {
@@ -117,6 +124,10 @@ mod chosen {
         }
     }
 
+    pub(crate) fn uniform(value: u64) -> u64 {
+        value
+    }
+
     pub(crate) fn pause() {
         sleep(100);
     }
@@ -141,6 +152,10 @@ mod chosen {
 
     pub(crate) fn aperture(_: u64) -> Aperture {
         Aperture::Global
+    }
+
+    pub(crate) fn uniform(value: u64) -> u64 {
+        value
     }
 
     pub(crate) fn pause() {

@@ -27,6 +27,7 @@ use crate::target::{self, Aperture};
 pub(crate) struct World<const FRESH: bool> {
     pub(crate) binding: &'static Binding,
     pub(crate) frames: Frames,
+    device: u64,
 }
 
 impl<const FRESH: bool> World<FRESH> {
@@ -35,7 +36,12 @@ impl<const FRESH: bool> World<FRESH> {
     /// # Safety
     /// `binding` is as the compiler or the runtime wrote it.
     pub(crate) unsafe fn new(binding: &'static Binding, frames: Frames) -> Option<Self> {
-        (binding.device != 0).then_some(Self { binding, frames })
+        let device = target::uniform(binding.device);
+        (device != 0).then_some(Self {
+            binding,
+            frames,
+            device,
+        })
     }
 
     fn load(address: u64) -> u64 {
@@ -49,8 +55,9 @@ impl<const FRESH: bool> World<FRESH> {
         }
     }
 
+    /// A field of the `DeviceState`.
     fn field(&self, offset: usize) -> u64 {
-        Self::load(self.binding.device + offset as u64)
+        target::uniform(Self::load(self.device + offset as u64))
     }
 
     pub(crate) fn heap(&self) -> Option<Heap<'static>> {
@@ -68,7 +75,7 @@ impl<const FRESH: bool> World<FRESH> {
     }
 
     pub(crate) fn findings(&self) -> Findings<'static> {
-        let counter = |offset| (self.binding.device + offset as u64) as *const AtomicU64;
+        let counter = |offset| (self.device + offset as u64) as *const AtomicU64;
         let tallies = self.field(offset_of!(DeviceState, tallies));
         let records = self.field(offset_of!(DeviceState, records));
         // SAFETY: the runtime allocated each of these with the size that the ABI gives it.
@@ -83,9 +90,17 @@ impl<const FRESH: bool> World<FRESH> {
     }
 
     #[inline(always)]
+    fn record(&self, address: u64) -> Option<hipsan_abi::table::Record> {
+        table::find(
+            self.field(offset_of!(DeviceState, table)),
+            address,
+            Self::load,
+        )
+    }
+
+    #[inline(always)]
     fn global_owner(&self, address: u64) -> Object {
-        let root = self.field(offset_of!(DeviceState, table));
-        let Some(record) = table::find(root, address, Self::load) else {
+        let Some(record) = self.record(address) else {
             return Object::NONE;
         };
         let (base, size, origin) = (record.base, record.size(), Origin::Table);
@@ -131,6 +146,14 @@ impl<const FRESH: bool> Memory for World<FRESH> {
         };
         let listed = self.frames.find(address, slack);
         if listed.exists() { listed } else { global }
+    }
+
+    #[inline(always)]
+    fn coarse_end(&self, address: u64) -> Option<u64> {
+        let record = self
+            .record(address)
+            .filter(|record| record.class() == Class::Coarse)?;
+        Some(record.base.wrapping_add(record.size()))
     }
 
     #[inline(always)]

@@ -16,6 +16,12 @@ fn device_flags() -> &'static [&'static str] {
         // An access merged from two branches has no source line.
         "-mllvm=-simplifycfg-sink-common=false",
         "-mllvm=-simplifycfg-hoist-common=false",
+        // Nor has one element of a vector. The back end still joins neighbouring accesses.
+        "-fno-vectorize",
+        "-fno-slp-vectorize",
+        "-mllvm=-disable-loop-idiom-all",
+        // It concludes from `array[i]` that `i` is in range, and deletes the program's own tests.
+        "-mllvm=-enable-constraint-elimination=false",
         // Without ASan these attributes leave no trace in IR, so turn them into ones that do.
         "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
         "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",

@@ -12,6 +12,8 @@ use crate::ir::{Metadata, Module, Value};
 
 /// On each function of a checked source file. Others may join it under `-fgpu-rdc`.
 const CHECKED_SOURCE: &str = "hipsan";
+/// On an access that a test before it has cleared.
+pub(crate) const ALREADY_CHECKED: &str = "hipsan.checked";
 const EXEMPT_SCOPES: &str = "hipsan.exempt";
 /// What `hipsan cc` turns `no_sanitize` into, since that leaves no trace in the IR.
 const NO_SANITIZE: &str = "hipsan.no_sanitize";
@@ -50,7 +52,9 @@ impl Coverage {
         let scope = instruction
             .debug_location()
             .and_then(|location| location.subprogram());
-        !has_no_sanitize(instruction) && !scope.is_some_and(|at| self.exempt_scopes.contains(&at))
+        !has_no_sanitize(instruction)
+            && instruction.metadata(ALREADY_CHECKED).is_none()
+            && !scope.is_some_and(|at| self.exempt_scopes.contains(&at))
     }
 }
 
@@ -89,11 +93,6 @@ pub(crate) fn mark_for_inlining(module: Module) {
     for function in module.definitions() {
         if is_exempt(function) {
             exempt_accesses(function);
-            let traps = function
-                .instructions()
-                .into_iter()
-                .filter(|call| call.calls("llvm.trap"));
-            traps.for_each(|trap| trap.set_metadata("nosanitize", &[]));
         } else {
             function.add_attribute(CHECKED_SOURCE);
         }

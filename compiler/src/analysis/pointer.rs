@@ -5,6 +5,9 @@ use std::collections::HashSet;
 use crate::analysis::access::Access;
 use crate::ir::{Builder, Module, Opcode, Type, Value};
 
+/// The longest chain of `getelementptr`s that is followed. What is left counts as a root.
+const MAX_STEPS: usize = 1 << 12;
+
 /// A pointer as `anchor + constant + the sum of index * scale`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
@@ -21,7 +24,8 @@ impl Address {
             constant: 0,
             terms: Vec::new(),
         };
-        loop {
+        // In unreachable code a pointer can be derived from itself.
+        for _ in 0..MAX_STEPS {
             address.anchor = address.anchor.without_casts();
             let gep = Some(address.anchor).filter(|anchor| anchor.is(Opcode::LLVMGetElementPtr));
             let Some((constant, terms)) = gep.and_then(|gep| module.gep_terms(gep)) else {
@@ -31,6 +35,7 @@ impl Address {
             address.terms.splice(0..0, terms);
             address.anchor = address.anchor.operand(0);
         }
+        address
     }
 
     /// Emits `start` plus the offset from the anchor, in the integer type `ty`.

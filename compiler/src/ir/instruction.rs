@@ -70,6 +70,16 @@ impl Value {
         llvm!(LLVMGetOrdering(self.0)) != Ordering::LLVMAtomicOrderingNotAtomic
     }
 
+    /// Of a load or a store.
+    pub(crate) fn make_volatile(self) {
+        llvm!(LLVMSetVolatile(self.0, 1));
+    }
+
+    /// Of a load or a store.
+    pub(crate) fn is_volatile(self) -> bool {
+        llvm!(LLVMGetVolatile(self.0)) != 0
+    }
+
     pub(crate) fn allocated_type(self) -> Type {
         Type(llvm!(LLVMGetAllocatedType(self.0)))
     }

@@ -22,7 +22,7 @@ pub(crate) fn red_zone(size: u64) -> u64 {
 
 pub(crate) fn run(context: &mut Context) {
     let module = context.module;
-    let mut addresses = Vec::new();
+    let (mut addresses, mut symbols) = (Vec::new(), Vec::new());
     let mut variables = module.variables();
     variables.retain(|&variable| is_listed(context, variable));
     for variable in variables {
@@ -38,17 +38,18 @@ pub(crate) fn run(context: &mut Context) {
             red_zone: if padded { red_zone(size) } else { 0 },
             is_managed: template.is_some(),
         };
-        let address = if padded {
+        let (address, symbol) = if padded {
             pad(module, variable, global.red_zone)
         } else {
-            variable
+            (variable, variable)
         };
         addresses.push(address);
+        symbols.push(symbol);
         context.info.add_global(global);
     }
     if !addresses.is_empty() {
-        // Otherwise link-time optimisation folds each alias into its padded variable.
-        module.keep(&addresses);
+        // Otherwise link-time optimisation folds each alias into its padded variable, or drops it.
+        module.keep(&[addresses.as_slice(), &symbols].concat());
         let flat = flat_pointer(module);
         let pointers: Vec<_> = addresses
             .iter()
@@ -77,9 +78,9 @@ fn is_listed(context: &Context, variable: Value) -> bool {
         && variable.linkage() != Linkage::LLVMAvailableExternallyLinkage
 }
 
-/// Puts a private, padded copy in the variable's place, and returns it. The symbol becomes an alias
+/// Puts a private, padded copy in the variable's place, and returns it with the symbol, now an alias
 /// of the original type, so its size, which `hipGetSymbolSize` reads, leaves the red zone out.
-fn pad(module: Module, variable: Value, red_zone: u64) -> Value {
+fn pad(module: Module, variable: Value, red_zone: u64) -> (Value, Value) {
     let contents = variable
         .initializer()
         .unwrap_or(variable.value_type().zero());
@@ -98,7 +99,7 @@ fn pad(module: Module, variable: Value, red_zone: u64) -> Value {
     variable.replace_uses_with(alias);
     variable.erase_variable();
     alias.set_name(&name);
-    padded
+    (padded, alias)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The changes that are made to the IR, and the order of those that work function by function.
 
 mod bounds;
+pub(crate) mod dangling;
 mod frames;
 pub(crate) mod gc_roots;
 pub(crate) mod globals;

@@ -18,33 +18,36 @@ pub(crate) fn promote(context: &Context) {
         module.run_passes("function(scalarize-masked-mem-intrin)");
     }
     for function in module.definitions() {
-        if !context.coverage.includes(function) {
-            continue;
-        }
-        // Only there can a pointer be derived from itself.
-        function.remove_unreachable_blocks();
-        if function.has_attribute("optnone") {
-            let mut slots = function.entry().instructions();
-            slots.retain(|&slot| slot.is_static_alloca() && is_pointer_slot(slot));
-            for cast in slots
-                .iter()
-                .flat_map(|slot| slot.users())
-                .filter(|user| user.is_pointer_cast())
-            {
-                bypass(cast);
-            }
-            function.promote_allocas(&slots);
+        if context.coverage.includes(function) {
+            promote_in(function);
         }
     }
+}
+
+pub(crate) fn promote_in(function: Value) {
+    // Only there can a pointer be derived from itself.
+    function.remove_unreachable_blocks();
+    let mut slots = function.entry().instructions();
+    slots.retain(|&slot| slot.is_static_alloca() && is_pointer_slot(slot));
+    for cast in slots
+        .iter()
+        .flat_map(|slot| slot.users())
+        .filter(|user| user.is_pointer_cast())
+    {
+        bypass(cast);
+    }
+    function.promote_allocas(&slots);
 }
 
 /// Whether `slot` holds a pointer, and is only ever loaded and stored whole.
 fn is_pointer_slot(slot: Value) -> bool {
     fn only_accessed(address: Value, slot: Value) -> bool {
         address.users().into_iter().all(|user| match user.opcode() {
-            Some(Opcode::LLVMLoad) => user.ty() == slot.allocated_type(),
+            Some(Opcode::LLVMLoad) => !user.is_volatile() && user.ty() == slot.allocated_type(),
             Some(Opcode::LLVMStore) => {
-                user.operand(0) != address && user.operand(0).ty() == slot.allocated_type()
+                !user.is_volatile()
+                    && user.operand(0) != address
+                    && user.operand(0).ty() == slot.allocated_type()
             }
             Some(Opcode::LLVMAddrSpaceCast) => address == slot && only_accessed(user, slot),
             _ => user.calls("llvm.lifetime."),

@@ -31,7 +31,9 @@ pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
         .filter(covered)
         .flat_map(Value::instructions)
     {
-        let Some(callee) = call.callee().filter(|_| !has_no_sanitize(call)) else {
+        // clang marks all of UBSan's own code `!nosanitize`.
+        let is_exempt = has_no_sanitize(call) && !call.calls("llvm.ubsantrap");
+        let Some(callee) = call.callee().filter(|_| !is_exempt) else {
             continue;
         };
         let marker = if is_assertion_handler(callee) {

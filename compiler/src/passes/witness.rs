@@ -78,9 +78,6 @@ impl Witness {
 
 /// Adds the witnesses that are missing and drops those that have proved idle. Says if it did either.
 pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: &Coverage) -> bool {
-    if !coverage.includes(function) {
-        return false;
-    }
     let module = function.module();
     let mut changed = false;
     for instruction in function.instructions() {

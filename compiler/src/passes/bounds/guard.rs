@@ -1,7 +1,10 @@
 //! Makes an access conditional on its check, so that a bad one never reaches memory.
 
+use hipsan_abi::finding::STAND_IN_POINTER;
+
 use crate::analysis::access::PROBE;
-use crate::ir::{Builder, Opcode, Value};
+use crate::analysis::pointer::Address;
+use crate::ir::{Builder, Opcode, Predicate, Value};
 
 pub(super) struct Guard {
     pub(super) instruction: Value,
@@ -42,9 +45,30 @@ impl Guard {
     }
 }
 
-/// What a skipped access yields: zero, but an exchange succeeds, or its loop would never end.
+/// What a skipped access yields: zero, but see [`STAND_IN_POINTER`]; and an exchange succeeds, or
+/// its loop would never end.
 fn stand_in(instruction: Value, builder: &Builder) -> Value {
     let zero = instruction.ty().zero();
+    let module = builder.module;
+    if instruction.is(Opcode::LLVMLoad) && zero.ty().is_pointer() && module.size_of(zero.ty()) == 8
+    {
+        let stand_in = module.i64(STAND_IN_POINTER).constant_pointer(zero.ty());
+        // Taking the address of a local array would keep it out of registers.
+        if Address::of(module, instruction.operand(0))
+            .anchor
+            .is(Opcode::LLVMAlloca)
+        {
+            return stand_in;
+        }
+        let high =
+            builder.shift_right(builder.flat_address(instruction.operand(0)), module.i64(32));
+        let again = builder.compare(
+            Predicate::LLVMIntEQ,
+            high,
+            module.i64(STAND_IN_POINTER >> 32),
+        );
+        return builder.select(again, zero, stand_in);
+    }
     if !instruction.is(Opcode::LLVMAtomicCmpXchg) {
         return zero;
     }

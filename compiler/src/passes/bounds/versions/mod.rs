@@ -13,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::plan::{Check, Mode, Plan};
 use crate::analysis::access::{Access, PROBE};
+use crate::analysis::coverage::ALREADY_CHECKED;
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value, clone_region};
 
@@ -147,7 +148,7 @@ impl Version {
         let copy = clone_region(&self.blocks, &mut self.covered);
         self.covered
             .iter()
-            .for_each(|access| access.set_metadata("nosanitize", &[]));
+            .for_each(|access| access.set_metadata(ALREADY_CHECKED, &[]));
         let builder = Builder::replacing_terminator(self.before);
         // It may be computed from values that the region itself would not have used.
         let is_safe = builder.freeze(self.is_safe);

@@ -1,0 +1,36 @@
+; What differs on NVIDIA GPUs: no program counter, no aliases, and strict alignment.
+; run: default as CHECK
+target triple = "nvptx64-nvidia-cuda"
+
+; CHECK: @table = addrspace(1) externally_initialized global [13 x i32]
+; CHECK: @__hipsan_globals = {{.*}} [1 x ptr] [ptr addrspacecast (ptr addrspace(1) @table to ptr)]
+@table = addrspace(1) externally_initialized global [13 x i32] zeroinitializer
+@dynamic = external addrspace(3) global [0 x i32], align 4
+
+; CHECK-LABEL: @sized_at_launch(
+; CHECK: asm "mov.u32 $0, %dynamic_smem_size;"
+; CHECK: @__hipsan_check_object(
+define ptx_kernel void @sized_at_launch() {
+  store i32 1, ptr addrspacecast (ptr addrspace(3) @dynamic to ptr)
+  ret void
+}
+
+; Both masks of the alignment are 15.
+; CHECK-LABEL: @vector(
+; CHECK: @__hipsan_check_pointer({{.*}}, i32 983055, ptr null)
+define ptx_kernel void @vector(ptr %data) {
+  store <4 x float> zeroinitializer, ptr %data, align 16
+  ret void
+}
+
+; CHECK-LABEL: @allocates_and_traps(
+; CHECK: call i64 @__asan_malloc_impl(i64 12,
+; CHECK: call void @__offload_san_trap_info(i64 0)
+; CHECK-NEXT: call void @llvm.trap()
+define ptx_kernel void @allocates_and_traps() {
+  %block = call ptr @malloc(i64 12)
+  call void @llvm.trap()
+  unreachable
+}
+
+declare ptr @malloc(i64)

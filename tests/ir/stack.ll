@@ -1,0 +1,66 @@
+; An alloca is a number of bytes, and what is provably inside them is left alone.
+; run: stack as CHECK
+; run: default as CHECK
+target triple = "amdgcn-amd-amdhsa"
+
+; CHECK-LABEL: @narrower_than_declared(
+; CHECK-NEXT: %wide = alloca i64
+; CHECK-NEXT: %pair = alloca { i32, float }
+; CHECK-NEXT: store i32 %value, ptr addrspace(5) %wide
+; CHECK-NEXT: store volatile i32 %value, ptr addrspace(5) %pair
+; CHECK-NEXT: %back = load i32, ptr addrspace(5) %wide
+; CHECK-NEXT: ret i32 %back
+define i32 @narrower_than_declared(i32 %value) {
+  %wide = alloca i64, addrspace(5)
+  %pair = alloca { i32, float }, addrspace(5)
+  store i32 %value, ptr addrspace(5) %wide
+  store volatile i32 %value, ptr addrspace(5) %pair
+  %back = load i32, ptr addrspace(5) %wide
+  ret i32 %back
+}
+
+; CHECK-LABEL: @wider_than_declared(
+; CHECK: @__hipsan_check_object(i64 0, i64 0, i64 8, i32 4,
+define void @wider_than_declared() {
+  %narrow = alloca i32, addrspace(5)
+  store i64 0, ptr addrspace(5) %narrow, align 4
+  ret void
+}
+
+; The check needs only the index, so the array can still go into registers.
+; CHECK-LABEL: @indexed(
+; CHECK-NOT: {{ptrtoint|addrspacecast}}
+; CHECK: load volatile i32
+; CHECK-NOT: {{ptrtoint|addrspacecast}}
+; CHECK: @__hipsan_check_object(i64 0, {{.*}}, i64 4, i32 16,
+define i32 @indexed(i32 %index) {
+  %array = alloca [4 x i32], addrspace(5)
+  %cell = getelementptr i32, ptr addrspace(5) %array, i32 %index
+  %value = load volatile i32, ptr addrspace(5) %cell
+  ret i32 %value
+}
+
+; CHECK-LABEL: @dynamic(
+; CHECK: [[SIZE:%.*]] = mul i32 %count, 8
+; CHECK: @__hipsan_check_object(i64 0, i64 16, i64 8,
+define void @dynamic(i32 %count) {
+  %array = alloca i64, i32 %count, addrspace(5)
+  %third = getelementptr i64, ptr addrspace(5) %array, i32 2
+  store i64 0, ptr addrspace(5) %third
+  ret void
+}
+
+; The head and one entry take 32 bytes, and the variable and its red zone 36 more.
+; CHECK-LABEL: @after_scope(
+; CHECK: %hipsan.frame = alloca [68 x i8]
+; CHECK: getelementptr i8, ptr addrspace(5) %hipsan.frame, i32 32
+; CHECK-NOT: @llvm.lifetime
+; CHECK: @__hipsan_check_pointer(
+define i32 @after_scope() {
+  %local = alloca i32, addrspace(5)
+  call void @llvm.lifetime.start(ptr addrspace(5) %local)
+  store i32 1, ptr addrspace(5) %local
+  call void @llvm.lifetime.end(ptr addrspace(5) %local)
+  %late = load i32, ptr addrspace(5) %local
+  ret i32 %late
+}
