@@ -129,8 +129,8 @@ impl Context {
 
     pub(super) fn open(self) -> Result<Device> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the result has a place.
         let stream = self.enter(|| {
+            // SAFETY: the result has a place.
             query("create a stream", |out| unsafe {
                 sys::cuStreamCreate(out, flags)
             })
