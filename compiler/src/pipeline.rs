@@ -137,6 +137,7 @@ fn finish(mut context: Context) {
         globals::run(&mut context);
     }
     target.restore_inputs(module);
+    target.limit_registers(module);
     state::define(context);
     passes.note(module, FINISHED);
 }
