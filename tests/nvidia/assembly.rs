@@ -1,6 +1,7 @@
 //! Every program that applies is instrumented, assembled by ptxas and linked. For the benchmarks,
 //! what the checks cost in registers and spills is printed.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
@@ -15,6 +16,9 @@ use regex_lite::Regex;
 use crate::{TESTS_DIR, built, succeed, trial};
 
 const ARCHITECTURES: [&str; 2] = ["sm_80", "sm_90"];
+const ELF_HEADER: usize = 64;
+/// What each thread of a block of 1024 can have.
+const MOST_REGISTERS: u32 = 64;
 
 /// What ptxas says of one kernel on one architecture.
 struct Usage {
@@ -57,17 +61,26 @@ fn compile(source: &Path, flags: &[String], checked: bool) -> Result<String> {
         .args(flags);
     let output = succeed(command.arg(source).arg("-o").arg(&executable))?;
 
-    let image = String::from_utf8_lossy(&fs::read(executable)?).into_owned();
-    for arch in ARCHITECTURES {
-        // ptxas leaves its command line in each code object.
-        let assembled = image.contains(&format!("-arch {arch}"));
-        ensure!(assembled, "the program has no machine code for {arch}");
-    }
+    let image = fs::read(executable)?;
+    let assembled: BTreeSet<_> = image.windows(ELF_HEADER).filter_map(cubin_arch).collect();
     ensure!(
-        image.contains(symbols::MODULE) == checked,
+        assembled.iter().eq(ARCHITECTURES),
+        "the program has machine code for {assembled:?}"
+    );
+    ensure!(
+        String::from_utf8_lossy(&image).contains(symbols::MODULE) == checked,
         "only a checked program, and every one, should have hipsan's module state"
     );
     Ok(String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+/// The architecture of the code object that starts with `header`, if one does.
+fn cubin_arch(header: &[u8]) -> Option<String> {
+    const MACHINE: usize = 18;
+    const FLAGS: usize = 48;
+    const EM_CUDA: u8 = 190;
+    let is_cubin = header.starts_with(b"\x7fELF") && header[MACHINE] == EM_CUDA;
+    is_cubin.then(|| format!("sm_{}", header[FLAGS]))
 }
 
 fn usages(source: &Path, checked: bool) -> Result<Vec<Usage>> {
@@ -96,6 +109,11 @@ fn compare(source: &Path) -> Result<()> {
             .iter()
             .find(|it| it.kernel == *kernel && it.arch == *arch);
         let checked = checked.with_context(|| format!("the checked build lacks {kernel}"))?;
+        ensure!(
+            checked.registers <= MOST_REGISTERS,
+            "{kernel} needs {} registers on {arch}, so a large block could not be launched",
+            checked.registers
+        );
         writeln!(
             report,
             "{arch} {}: {} registers and {} bytes spilled, against {} and {} plain",
