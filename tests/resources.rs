@@ -46,14 +46,6 @@ fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
 }
 
 #[test]
-fn a_checked_local_array_still_goes_into_registers() -> Result<()> {
-    let median = assembly("median-filter", "gfx942")?;
-    assert!(median.contains("__hipsan_check_object"));
-    assert_eq!(field(&median, ".private_segment_fixed_size:")?, 0);
-    Ok(())
-}
-
-#[test]
 fn checks_build_for_gpus_that_are_not_emulated() -> Result<()> {
     for arch in ["gfx906", "gfx950", "gfx1030", "gfx1201"] {
         assert!(

@@ -56,29 +56,36 @@ impl Frames {
 
     /// The object that holds `address`, else one that ends less than `slack` bytes before it.
     #[inline(always)]
-    pub(crate) fn find(self, address: u64, slack: u32) -> Object {
-        let mut nearby = Object::NONE;
+    pub(crate) fn find(self, address: u64, slack: u32) -> Option<&'static FrameObject> {
+        let mut nearby = None;
         for (_, objects) in self {
             for listed in objects {
                 let offset = address.wrapping_sub(listed.base);
-                let size = u64::from(listed.size);
-                if offset >= size + u64::from(slack) {
-                    continue;
+                if offset < u64::from(listed.size) {
+                    return Some(listed);
                 }
-                let in_scope = listed.object & OUT_OF_SCOPE == 0;
-                nearby = Object {
-                    base: listed.base,
-                    size,
-                    state: if in_scope { State::Live } else { State::Dead },
-                    origin: Origin::Declared,
-                    number: listed.object & !OUT_OF_SCOPE,
-                };
-                if offset < size {
-                    return nearby;
+                if offset < u64::from(listed.size + slack) {
+                    nearby = Some(listed);
                 }
             }
         }
         nearby
+    }
+}
+
+impl From<&FrameObject> for Object {
+    fn from(listed: &FrameObject) -> Self {
+        Self {
+            base: listed.base,
+            size: listed.size.into(),
+            state: if listed.object & OUT_OF_SCOPE == 0 {
+                State::Live
+            } else {
+                State::Dead
+            },
+            origin: Origin::Declared,
+            number: listed.object & !OUT_OF_SCOPE,
+        }
     }
 }
 
@@ -134,15 +141,12 @@ mod tests {
         let kernel = listing(0, 7, IS_KERNEL, [100, 116]);
         let callee = listing(&raw const kernel as u64, NO_CALL, 0, [200, 300]);
         let frames = frames(&callee);
+        let found = |address| frames.find(address, 1).map(|listed| listed.object);
         assert_eq!(frames.calls().collect::<Vec<_>>(), [7]);
-        assert_eq!(frames.find(115, 1).number, 100);
-        assert_eq!(
-            frames.find(116, 1).number,
-            116,
-            "holding it beats ending at it"
-        );
-        assert_eq!(frames.find(132, 1).number, 116);
-        assert!(!frames.find(133, 1).exists());
+        assert_eq!(found(115), Some(100));
+        assert_eq!(found(116), Some(116), "holding it beats ending at it");
+        assert_eq!(found(132), Some(116));
+        assert_eq!(found(133), None);
         assert!(frames.list_every_object());
     }
 

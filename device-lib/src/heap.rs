@@ -212,8 +212,9 @@ impl<'a> Heap<'a> {
         }
     }
 
+    /// The number of the block that [`Self::block_at`] describes.
     #[inline(always)]
-    fn locate(self, address: u64) -> Option<u64> {
+    pub(crate) fn locate(self, address: u64) -> Option<u64> {
         let granule = address.wrapping_sub(self.address(0) - GRANULE) / GRANULE;
         if granule >= self.capacity() {
             return None;
@@ -229,7 +230,7 @@ impl<'a> Heap<'a> {
     }
 
     #[inline(always)]
-    fn describe(self, block: u64) -> Block {
+    pub(crate) fn describe(self, block: u64) -> Block {
         let status = self.header(block, STATUS).load(Relaxed);
         let size = status & ((1 << CLASS_SHIFT) - 1);
         Block {

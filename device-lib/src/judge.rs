@@ -13,8 +13,18 @@ const NULL_PAGES: u64 = 1 << 16;
 
 /// What is known of the memory that a thread can address.
 pub(crate) trait Memory {
-    /// The object that holds `address` or has it in its red zone, else [`Object::NONE`].
-    fn owner(&self, address: u64) -> Object;
+    type Handle: Copy + Default;
+
+    /// Finds the object that holds `address` or has it in its red zone.
+    fn search(&self, address: u64) -> Self::Handle;
+
+    /// [`Object::NONE`] if the search found nothing.
+    fn describe(&self, handle: Self::Handle) -> Object;
+
+    #[inline(always)]
+    fn owner(&self, address: u64) -> Object {
+        self.describe(self.search(address))
+    }
 
     /// Where the coarse range that holds `address` ends, if there is one.
     fn coarse_end(&self, address: u64) -> Option<u64>;
@@ -39,56 +49,55 @@ pub(crate) fn judge(
     address: u64,
     length: u64,
 ) -> Option<(Fault, Object)> {
-    // As a loop, the search is inlined only once.
-    let (mut rooted, mut reached) = (Object::NONE, Object::NONE);
-    let mut searches = 2;
-    while searches > 0 {
-        (rooted, reached) = (
-            reached,
-            memory.owner(if searches == 2 { root } else { address }),
-        );
-        if length == 0 || reached.permits(address, length) && searches == 2 {
-            return None;
-        }
-        searches -= 1;
-    }
-    if rooted.exists() && rooted.base == root && rooted.state != State::Coarse {
-        // Where no red zone separates them, one object's start is also another's end.
-        let root_ends_reached = reached.base.wrapping_add(reached.size) == root;
-        let legal = root_ends_reached && reached.permits(address, length);
-        return (!legal).then(|| blame(rooted, address, length));
-    }
-    // A variable whose address travels is listed, so no pointer into one leads to an unlisted
-    // neighbour, whether in LDS or in the heap block that LDS was lowered to.
-    let listed = rooted.origin == Origin::Declared;
-    let permitted = reached.permits(address, length) && !(listed && reached.origin == Origin::Heap);
-    if permitted || crosses_coarse_seam(memory, reached, address, length) {
+    let (first, second) = (memory.search(root), memory.search(address));
+    // Each object is reduced to a few answers at once, since those take no vector registers.
+    let rooted = memory.describe(first);
+    if length == 0 || rooted.permits(address, length) {
         return None;
     }
-    if rooted.exists() && (rooted.spans(root, 0) || !reached.exists()) {
-        let may_be_unlisted = !listed && !reached.exists() && memory.unowned(address).is_none();
-        return (!may_be_unlisted).then(|| blame(rooted, address, length));
-    }
-    if reached.exists() {
-        return Some(blame(reached, address, length));
-    }
-    if address < NULL_PAGES {
-        return Some((Fault::Null, Object::NONE));
-    }
-    let fault = memory.unowned(address)?;
-    Some((if root == 0 { Fault::Null } else { fault }, Object::NONE))
-}
+    let has_owner = rooted.exists();
+    let is_start = has_owner & (rooted.base == root) & (rooted.state != State::Coarse);
+    let is_inside = has_owner & rooted.spans(root, 0);
+    // A variable whose address travels is listed, so no pointer into one leads to an unlisted
+    // neighbour, whether in LDS or in the heap block that LDS was lowered to.
+    let is_listed = rooted.origin == Origin::Declared;
 
-fn blame(object: Object, address: u64, length: u64) -> (Fault, Object) {
-    let dead = object.state == State::Dead && object.spans(address, length.min(1));
-    (
-        if dead {
+    let reached = memory.describe(second);
+    let may_reach = match is_start {
+        // Where no red zone separates them, one object's start is also another's end.
+        true => reached.base.wrapping_add(reached.size) == root,
+        false => !(is_listed && reached.origin == Origin::Heap),
+    };
+    if may_reach
+        && (reached.permits(address, length)
+            || crosses_coarse_seam(memory, reached, address, length))
+    {
+        return None;
+    }
+    let is_certain =
+        is_start || is_listed || reached.exists() || !has_owner && address < NULL_PAGES;
+    let unowned = if is_certain {
+        Fault::Null
+    } else {
+        memory.unowned(address)?
+    };
+    if !has_owner && !reached.exists() {
+        return Some((if root == 0 { Fault::Null } else { unowned }, Object::NONE));
+    }
+    let blamed = memory.describe(if is_inside || !reached.exists() {
+        first
+    } else {
+        second
+    });
+    let is_dead = blamed.state == State::Dead && blamed.spans(address, 1);
+    Some((
+        if is_dead {
             Fault::Dead
         } else {
             Fault::OutOfBounds
         },
-        object,
-    )
+        blamed,
+    ))
 }
 
 /// Adjacent mappings can be one buffer, so an access may begin in one and end in the next.
@@ -118,7 +127,13 @@ mod tests {
     }
 
     impl Memory for Objects {
-        fn owner(&self, address: u64) -> Object {
+        type Handle = u64;
+
+        fn search(&self, address: u64) -> u64 {
+            address
+        }
+
+        fn describe(&self, address: u64) -> Object {
             let objects = [
                 (A, State::Live, 256),
                 (B, State::Live, 256),

@@ -7,8 +7,8 @@
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hipsan_abi::finding::{CAPACITY, Fault, Origin, Record, TALLIES};
-use hipsan_abi::frame::STACK_RED_ZONE;
+use hipsan_abi::finding::{CAPACITY, Fault, Record, TALLIES};
+use hipsan_abi::frame::{FrameObject, STACK_RED_ZONE};
 use hipsan_abi::heap::Layout;
 use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::Class;
@@ -16,7 +16,7 @@ use hipsan_abi::table::Class;
 use crate::frames::Frames;
 use crate::heap::Heap;
 use crate::judge::Memory;
-use crate::object::{Object, State};
+use crate::object::Object;
 use crate::report::Findings;
 use crate::table;
 use crate::target::{self, Aperture};
@@ -89,54 +89,48 @@ impl<const FRESH: bool> World<FRESH> {
         }
     }
 
+    /// The address of the table's record for `address`, or zero.
     #[inline(always)]
-    fn record(&self, address: u64) -> Option<hipsan_abi::table::Record> {
+    fn record(&self, address: u64) -> u64 {
         table::find(
             self.field(offset_of!(DeviceState, table)),
             address,
             Self::load,
         )
     }
+}
 
-    #[inline(always)]
-    fn global_owner(&self, address: u64) -> Object {
-        let Some(record) = self.record(address) else {
-            return Object::NONE;
-        };
-        let (base, size, origin) = (record.base, record.size(), Origin::Table);
-        let state = match record.class() {
-            Class::Live => State::Live,
-            Class::Freed => State::Dead,
-            Class::Coarse => State::Coarse,
-            Class::Heap => return self.heap_owner(address),
-        };
-        Object {
-            base,
-            size,
-            state,
-            origin,
-            number: 0,
-        }
-    }
+/// The address of what describes an object, with its kind in the low bits; or zero. A search keeps
+/// no more than this, because every register that it uses is taken from the kernel's occupancy.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Handle(u64);
 
-    #[inline(always)]
-    fn heap_owner(&self, address: u64) -> Object {
-        self.heap()
-            .and_then(|heap| heap.block_at(address))
-            .map_or(Object::NONE, Object::from)
-    }
+impl Handle {
+    const KIND: u64 = 3;
+    const RECORD: u64 = 1;
+    /// Above the kind is a block's number.
+    const BLOCK: u64 = 2;
+    const LISTED: u64 = 3;
 }
 
 impl<const FRESH: bool> Memory for World<FRESH> {
+    type Handle = Handle;
+
     #[inline(always)]
-    fn owner(&self, address: u64) -> Object {
+    fn search(&self, address: u64) -> Handle {
         let aperture = target::aperture(address);
-        let mut global = Object::NONE;
+        let mut found = Handle(0);
         if aperture == Aperture::Global {
-            global = self.global_owner(address);
+            let record = self.record(address);
+            if record == 0 {
+                return found;
+            }
+            if table::read(record, Self::load).class() != Class::Heap {
+                return Handle(record | Handle::RECORD);
+            }
             // Lowered LDS lives in a heap block, and the frames list the variables in it.
-            if global.origin != Origin::Heap {
-                return global;
+            if let Some(block) = self.heap().and_then(|heap| heap.locate(address)) {
+                found = Handle(block << 2 | Handle::BLOCK);
             }
         }
         let slack = if aperture == Aperture::Stack {
@@ -145,15 +139,30 @@ impl<const FRESH: bool> Memory for World<FRESH> {
             1
         };
         let listed = self.frames.find(address, slack);
-        if listed.exists() { listed } else { global }
+        listed.map_or(found, |listed| {
+            Handle(core::ptr::from_ref(listed) as u64 | Handle::LISTED)
+        })
+    }
+
+    #[inline(always)]
+    fn describe(&self, handle: Handle) -> Object {
+        let address = handle.0 & !Handle::KIND;
+        match handle.0 & Handle::KIND {
+            Handle::RECORD => table::read(address, Self::load).into(),
+            Handle::BLOCK => self
+                .heap()
+                .map_or(Object::NONE, |heap| heap.describe(address >> 2).into()),
+            // SAFETY: `search` made the handle from a reference.
+            Handle::LISTED => unsafe { &*(address as *const FrameObject) }.into(),
+            _ => Object::NONE,
+        }
     }
 
     #[inline(always)]
     fn coarse_end(&self, address: u64) -> Option<u64> {
-        let record = self
-            .record(address)
-            .filter(|record| record.class() == Class::Coarse)?;
-        Some(record.base.wrapping_add(record.size()))
+        let record = Some(self.record(address)).filter(|&record| record != 0)?;
+        let record = table::read(record, Self::load);
+        (record.class() == Class::Coarse).then(|| record.base.wrapping_add(record.size()))
     }
 
     #[inline(always)]

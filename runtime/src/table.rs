@@ -184,7 +184,7 @@ impl Table {
 mod tests {
     use std::sync::Mutex;
 
-    use hipsan_device_lib::table::find;
+    use hipsan_device_lib::table::{find, read};
     use proptest::prelude::*;
 
     use super::*;
@@ -242,7 +242,9 @@ mod tests {
             let edges = assigned.iter().flat_map(|(r, _)| [r.start - 1, r.start, r.end - 1, r.end]);
             for edge in edges {
                 let last = assigned.iter().rfind(|(range, _)| range.contains(&edge));
-                let found = find(table.root(), edge, |at| memory.read_one(at).unwrap());
+                let load = |at| memory.read_one(at).unwrap();
+                let record = find(table.root(), edge, load);
+                let found = (record != 0).then(|| read(record, load));
                 prop_assert_eq!(found, last.and_then(|(_, record)| *record));
             }
         }

@@ -8,7 +8,8 @@ use hipsan_abi::symbols;
 use super::guard::Guard;
 use super::plan::{Check, Mode};
 use super::tracker::{Bounds, Object, Tracker};
-use crate::ir::{Builder, Predicate, Type, Value};
+use crate::analysis::access::Access;
+use crate::ir::{Builder, Opcode, Predicate, Type, Value};
 use crate::state::load_binding;
 
 /// What the comparison leaves for the call.
@@ -148,13 +149,7 @@ fn judge(tracker: &mut Tracker, check: &Check, compared: &Compared) -> Value {
     let module = tracker.context.module;
     let (word, half) = (module.int(64), module.int(32));
     let builder = Builder::before(check.access.instruction);
-    let site = module.i32(
-        tracker
-            .context
-            .info
-            .site(check.access.instruction, check.access.action)
-            .0,
-    );
+    let site = site(tracker, check);
     let alignment = module.i32(packed_alignment(tracker, check).0);
     let length = builder.resize(check.access.length, word);
     let Object {
@@ -183,4 +178,36 @@ fn judge(tracker: &mut Tracker, check: &Check, compared: &Compared) -> Value {
     };
     call.write_only_hidden_memory();
     builder.is_not_zero(call)
+}
+
+/// The optimiser turns loads on two paths into one load through a phi, with no line. The site then
+/// comes from the address on the path that was taken.
+fn site(tracker: &mut Tracker, check: &Check) -> Value {
+    let Access {
+        instruction,
+        action,
+        ..
+    } = check.access;
+    let context = &mut *tracker.context;
+    let pointer = check.access.pointer();
+    let has_line = |value: &Value| {
+        value.is_instruction() && value.debug_location().is_some_and(|at| at.line() != 0)
+    };
+    let mut number = |source| context.module.i32(context.info.site(source, action).0);
+    if has_line(&instruction) || !pointer.is(Opcode::LLVMPHI) {
+        return number(instruction);
+    }
+    let choice = |(index, address): (usize, Value)| {
+        let block = pointer.incoming_block(index);
+        let last_with_line = || block.instructions().into_iter().rfind(has_line);
+        let source = Some(address).filter(has_line).or_else(last_with_line);
+        (number(source.unwrap_or(instruction)), block)
+    };
+    let choices: Vec<_> = pointer
+        .operands()
+        .into_iter()
+        .enumerate()
+        .map(choice)
+        .collect();
+    Builder::before(pointer).phi(choices[0].0.ty(), &choices)
 }

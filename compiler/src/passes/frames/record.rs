@@ -52,7 +52,16 @@ impl FrameRecord {
             .instructions()
             .iter()
             .any(|&i| threading.body_called_by(i).is_some());
-        let has_objects = !plan.listed.is_empty() || !shared.is_empty() || plan.has_unlisted;
+        // Only with a whole list can a pointer that a callee hands back be shown to dangle.
+        let calls_any = |value: &Value| {
+            value
+                .callee()
+                .is_some_and(|callee| !callee.is_declaration())
+        };
+        let has_objects = !plan.listed.is_empty()
+            || !shared.is_empty()
+            || plan.has_unlisted
+            || function.instructions().iter().any(calls_any);
         if !(makes_calls || has_objects && plan.looks_up_local_memory) {
             return Self {
                 function,
