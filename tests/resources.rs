@@ -9,21 +9,23 @@ use hipsan_tests::hipsan_path;
 /// Above this a gfx942 SIMD no longer holds eight waves.
 const FULL_OCCUPANCY_VGPRS: u64 = 64;
 
-fn assembly(kernel: &str, arch: &str) -> Result<String> {
-    let source =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../benches/kernels/{kernel}.hip"));
-    let mut command = Command::new(hipsan_path()?);
-    command.args(["cc", "-O2", "--cuda-device-only", "-S", "-o", "-"]);
-    let built = command
+/// The device's assembly for `-S`, or its code object for `-c`, with any binary parts garbled.
+fn compile(source: &str, arch: &str, stage: &str) -> Result<String> {
+    let folder = tempfile::tempdir()?;
+    let output = folder.path().join("output");
+    let built = Command::new(hipsan_path()?)
+        .args(["cc", "-O2", "--cuda-device-only", stage])
         .arg(format!("--offload-arch={arch}"))
-        .arg(source)
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(source))
+        .arg("-o")
+        .arg(&output)
         .output()?;
     ensure!(
         built.status.success(),
         "{}",
         String::from_utf8_lossy(&built.stderr)
     );
-    Ok(String::from_utf8(built.stdout)?)
+    Ok(String::from_utf8_lossy(&std::fs::read(output)?).into_owned())
 }
 
 fn field(assembly: &str, name: &str) -> Result<u64> {
@@ -38,7 +40,7 @@ fn field(assembly: &str, name: &str) -> Result<u64> {
 
 #[test]
 fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
-    let saxpy = assembly("saxpy", "gfx942")?;
+    let saxpy = compile("../benches/kernels/saxpy.hip", "gfx942", "-S")?;
     assert!(saxpy.contains("__hipsan_check_pointer"));
     assert!(field(&saxpy, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
     assert_eq!(field(&saxpy, ".private_segment_fixed_size:")?, 0);
@@ -46,10 +48,10 @@ fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
 }
 
 #[test]
-fn checks_build_for_gpus_that_are_not_emulated() -> Result<()> {
-    for arch in ["gfx906", "gfx950", "gfx1030", "gfx1201"] {
+fn checks_and_assertions_build_for_other_gpus() -> Result<()> {
+    for arch in ["gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
         assert!(
-            assembly("reduction", arch)?.contains("__hipsan_check_pointer"),
+            compile("fail/trap/assert.hip", arch, "-c")?.contains("__hipsan_check_pointer"),
             "{arch}"
         );
     }

@@ -11,6 +11,7 @@ extern "C" {
 bool hipsan_at_start(LLVMModuleRef module, bool optimising);
 bool hipsan_after_inlining(LLVMValueRef function);
 bool hipsan_at_end(LLVMModuleRef module, bool optimising, bool linking);
+bool hipsan_after_link_time_optimisation(LLVMModuleRef module);
 bool hipsan_alone(LLVMModuleRef module, const char *passes, size_t length);
 }
 
@@ -58,6 +59,9 @@ void registerCallbacks(PassBuilder &builder) {
   // By the last hook of link-time optimisation, the back end has merged the LDS variables.
   builder.registerFullLinkTimeOptimizationEarlyEPCallback(
       [](ModulePassManager &passes, OptimizationLevel level) { addFinalPass(passes, level, true); });
+  builder.registerFullLinkTimeOptimizationLastEPCallback([](ModulePassManager &passes, OptimizationLevel) {
+    passes.addPass(HipsanPass(hipsan_after_link_time_optimisation));
+  });
   builder.registerPipelineParsingCallback(
       [](StringRef name, ModulePassManager &passes, ArrayRef<PassBuilder::PipelineElement>) {
         if (!name.consume_front("hipsan<") || !name.consume_back(">"))

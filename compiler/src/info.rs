@@ -8,6 +8,7 @@ use hipsan_abi::info::{
     StringId,
 };
 
+use crate::analysis::access::Access;
 use crate::ir::{DebugLocation, DebugVariable, Opcode, SourceLine, Value};
 
 #[derive(Default)]
@@ -145,6 +146,23 @@ fn best_location(instruction: Value) -> Option<DebugLocation> {
             .filter(|location| location.line() != 0)
     };
     let mut near = vec![instruction];
+    // A merged access has line zero, and a hoisted one no location. Only the former's address is
+    // likely to have been computed by its own statement.
+    if instruction.debug_location().is_some() {
+        let addresses = Access::all_of(instruction)
+            .into_iter()
+            .map(|access| access.pointer());
+        let own = addresses
+            .filter(|address| address.is_instruction() && address.is(Opcode::LLVMGetElementPtr));
+        if let Some(location) = near
+            .iter()
+            .copied()
+            .chain(own)
+            .find_map(|value| with_line(&value))
+        {
+            return Some(location);
+        }
+    }
     for _ in 0..DEPTH {
         if let Some(location) = near.iter().find_map(with_line) {
             return Some(location);

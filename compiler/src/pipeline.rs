@@ -92,6 +92,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     } else {
         "globaldce"
     });
+    Target::of(module).ready_traps_for_back_end(module);
     Ok(true)
 }
 

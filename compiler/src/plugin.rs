@@ -8,6 +8,7 @@ use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 
 use crate::ir::{Module, Value};
 use crate::pipeline;
+use crate::target::Target;
 
 /// LLVM's `PassPluginLibraryInfo`.
 #[repr(C)]
@@ -56,6 +57,15 @@ unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, link
     // SAFETY: LLVM lends the module to the pass.
     let module = unsafe { Module::from_raw(module) };
     run(module, || pipeline::at_end(module, optimising, linking))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_after_link_time_optimisation(module: LLVMModuleRef) -> bool {
+    // SAFETY: LLVM lends the module to the pass.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || {
+        Ok(Target::of(module).ready_traps_for_back_end(module))
+    })
 }
 
 #[unsafe(no_mangle)]

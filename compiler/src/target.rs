@@ -2,7 +2,7 @@
 
 use hipsan_abi::symbols;
 
-use crate::ir::{Builder, Module, Type, Value};
+use crate::ir::{Builder, Module, Opcode, Type, Value};
 use crate::settings::Passes;
 
 /// The address spaces. amdgcn and nvptx64 number them alike.
@@ -198,6 +198,20 @@ impl Target {
                 kernel.set_attribute("nvvm.maxnreg", "64");
             }
         }
+    }
+
+    /// On gfx11, LLVM 22 loses its place when it expands a trap that ends its block, and leaves the
+    /// calls in later blocks unexpanded. So each trap is followed by an instruction that emits no
+    /// code. Says whether there were any.
+    pub(crate) fn ready_traps_for_back_end(self, module: Module) -> bool {
+        let mut traps = ["llvm.trap", "llvm.ubsantrap"]
+            .map(|name| module.calls_to(name))
+            .concat();
+        traps.retain(|trap| self == Self::Amdgcn && trap.next().is(Opcode::LLVMUnreachable));
+        for trap in &traps {
+            Builder::before(trap.next()).intrinsic("llvm.amdgcn.unreachable", &[], &[]);
+        }
+        !traps.is_empty()
     }
 
     /// Fits the device-lib module to this target.
