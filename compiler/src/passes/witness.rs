@@ -6,7 +6,7 @@
 //! has become constant and bad turns into a report. Any other is dropped, since its access is
 //! either safe, gone without effect, or checked.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use hipsan_abi::info::{Action, Space};
 use hipsan_abi::state::Alignment;
@@ -14,10 +14,10 @@ use hipsan_abi::symbols;
 
 use crate::analysis::access::Access;
 use crate::analysis::coverage::Coverage;
-use crate::analysis::pointer::Address;
+use crate::analysis::pointer::{Address, Provenance, merged};
 use crate::analysis::root::{Root, Variable};
 use crate::context::Context;
-use crate::ir::{Builder, DebugVariable, Value};
+use crate::ir::{Builder, DebugVariable, Opcode, Predicate, Value};
 use crate::passes::bounds::Plan;
 use crate::settings::Passes;
 use crate::target::{Target, flat_pointer};
@@ -79,7 +79,7 @@ impl Witness {
 /// Adds the witnesses that are missing and drops those that have proved idle. Says if it did either.
 pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: &Coverage) -> bool {
     let module = function.module();
-    let mut changed = false;
+    let (mut changed, mut offsets) = (false, HashMap::new());
     for instruction in function.instructions() {
         if let Some(idle) = Witness::read(instruction).filter(|w| w.is_in_bounds() == Some(true)) {
             idle.erase();
@@ -95,27 +95,73 @@ pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: 
             .filter(|_| coverage.includes_access(instruction))
         {
             let address = Address::of(module, access.pointer());
-            let foldable = address.anchor.is_static_alloca()
-                || address.anchor.is_variable() && address.anchor.is_read_only();
-            let root = foldable.then(|| Root::classify(module, target, passes, address.anchor));
+            let provenance = Provenance::of(module, &address);
+            let [root] = provenance.roots[..] else {
+                continue;
+            };
+            let foldable = root.is_static_alloca() || root.is_variable() && root.is_read_only();
+            let root = foldable.then(|| Root::classify(module, target, passes, root));
             if let Some(variable) = root.and_then(Root::variable) {
-                changed |= insert_one(access, &address, variable);
+                changed |= insert_one(access, &address, variable, &mut offsets);
             }
         }
     }
     changed
 }
 
-fn insert_one(access: &Access, address: &Address, variable: Variable) -> bool {
+/// Emits the distance of `address` from its one root, before `at`. `known` holds that of each phi
+/// and select on the way. Subtracting the two pointers would keep the root out of registers.
+fn emit_offset(address: &Address, at: Value, known: &mut HashMap<Value, Value>) -> Value {
+    let module = at.function().module();
+    let (anchor, word) = (address.anchor, module.int(64));
+    if let Some(choices) = merged(anchor).filter(|_| !known.contains_key(&anchor)) {
+        let choices = choices
+            .into_iter()
+            .map(|choice| Address::of(module, choice));
+        if anchor.is(Opcode::LLVMPHI) {
+            let phi = Builder::before(anchor).phi(word, &[]);
+            known.insert(anchor, phi);
+            // A block that comes in twice must bring the same value both times.
+            let mut by_block = HashMap::new();
+            for (index, choice) in choices.enumerate() {
+                let block = anchor.incoming_block(index);
+                let offset = by_block
+                    .entry(block)
+                    .or_insert_with(|| emit_offset(&choice, block.terminator(), known));
+                phi.add_incoming(*offset, block);
+            }
+        } else {
+            let offsets: Vec<_> = choices
+                .map(|choice| emit_offset(&choice, anchor, known))
+                .collect();
+            known.insert(
+                anchor,
+                Builder::before(anchor).select(anchor.operand(0), offsets[0], offsets[1]),
+            );
+        }
+    }
+    address.emit_offset(
+        &Builder::before(at),
+        known.get(&anchor).copied().unwrap_or(word.zero()),
+        word,
+    )
+}
+
+fn insert_one(
+    access: &Access,
+    address: &Address,
+    variable: Variable,
+    offsets: &mut HashMap<Value, Value>,
+) -> bool {
     let module = access.instruction.function().module();
     let (Some(length @ 1..), Some(size)) = (access.fixed_length(), variable.size) else {
         return false;
     };
-    if address.is_within(module, length, size) {
+    if address.anchor == variable.storage && address.is_within(module, length, size) {
         return false;
     }
     let builder = Builder::before(access.instruction);
-    let offset = address.emit_offset(&builder, module.i64(0), module.int(64));
+    let offset = emit_offset(address, access.instruction, offsets);
     let null = flat_pointer(module).zero();
     let arguments = [offset, null, null, module.i32(0)];
     let call = builder.intrinsic("llvm.annotation", &[offset.ty(), null.ty()], &arguments);
@@ -146,7 +192,11 @@ pub(crate) fn take_out_of_bounds(function: Value, plan: &Plan) -> Vec<Witness> {
         .into_iter()
         .filter_map(Witness::read)
     {
-        if witness.is_in_bounds() == Some(false) && !checked.contains(&place(witness.call)) {
+        // LLVM takes any index into a variable of one element for zero.
+        let is_suspect = witness
+            .is_in_bounds()
+            .map_or(witness.size == witness.length, |is| !is);
+        if is_suspect && !checked.contains(&place(witness.call)) {
             bad.push(witness);
         } else {
             // Its offset stays for the final clean-up: the plan may name a value that only it uses.
@@ -181,6 +231,17 @@ pub(crate) fn report(context: &mut Context, witnesses: Vec<Witness>, frame: Valu
             alignment,
             frame,
         ];
+        // Splitting the entry block must not make an alloca dynamic.
+        witness.call.function().gather_static_allocas();
+        let (head, report) = (witness.call.block(), witness.call.split_block_here());
+        let rest = witness.call.next().split_block_here();
+        let builder = Builder::replacing_terminator(head);
+        let fits = builder.compare(
+            Predicate::LLVMIntULT,
+            offset,
+            module.i64((witness.size + 1).saturating_sub(witness.length)),
+        );
+        builder.branch_likely(fits, rest, report);
         Builder::before(witness.call).call_named(symbols::CHECK_OBJECT, module.int(32), &arguments);
         witness.erase();
     }

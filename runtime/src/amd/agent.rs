@@ -77,8 +77,8 @@ fn pool(agent: Handle, flag: u32) -> Option<Handle> {
         hsa::hsa_amd_agent_iterate_memory_pools(agent, visit, data)
     });
     pools.ok()?.into_iter().find(|&pool| {
-        // SAFETY: none of these attributes is wider than a `u32`, and the rest of it stays zero.
         let get = |which| {
+            // SAFETY: none of these attributes is wider than a `u32`, and the rest of it stays zero.
             unsafe {
                 attribute::<u32>(|value| hsa::hsa_amd_memory_pool_get_info(pool, which, value))
             }
@@ -121,8 +121,8 @@ struct AgentMemory {
 
 fn allocate(pool: Handle, bytes: u64) -> Result<u64> {
     let mut address = 0;
-    // SAFETY: the pool is one of HSA's, and the result has a place.
     check(
+        // SAFETY: the pool is one of HSA's, and the result has a place.
         unsafe { hsa::hsa_amd_memory_pool_allocate(pool, bytes, 0, &mut address) },
         "allocate memory",
     )?;
@@ -148,16 +148,16 @@ impl DeviceMemory for AgentMemory {
     }
 
     fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the source is a slice of this length.
         check(
+            // SAFETY: the source is a slice of this length.
             unsafe { hsa::hsa_memory_copy(address, bytes.as_ptr() as u64, bytes.len()) },
             "copy to the GPU",
         )
     }
 
     fn read_bytes(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the destination is a slice of this length.
         check(
+            // SAFETY: the destination is a slice of this length.
             unsafe { hsa::hsa_memory_copy(bytes.as_mut_ptr() as u64, address, bytes.len()) },
             "copy from the GPU",
         )

@@ -180,8 +180,8 @@ impl Symbol {
         };
         let length = number(SYMBOL_NAME_LENGTH)? as usize;
         let mut name = vec![0u8; length + 1];
-        // SAFETY: the buffer holds the name, and the terminator that some versions write.
         check(
+            // SAFETY: the buffer holds the name, and the terminator that some versions write.
             unsafe {
                 hsa::hsa_executable_symbol_get_info(symbol, SYMBOL_NAME, name.as_mut_ptr().cast())
             },

@@ -104,7 +104,9 @@ fn join<Key: PartialEq>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, 
         group.key == key
             && group.access.pointer().ty() == access.pointer().ty()
             && group.access.alignment == access.alignment
-            && offset.abs_diff(group.first) % access.alignment == 0
+            && offset
+                .abs_diff(group.first)
+                .is_multiple_of(access.alignment)
             && offset.abs_diff(group.first) < 1 << 30
     };
     match groups.iter_mut().find(fits) {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Group, Version, can_copy, join};
+use crate::analysis::pointer::Address;
 use crate::ir::{Block, Builder, Opcode, Value};
 use crate::passes::bounds::plan::Check;
 
@@ -14,8 +15,8 @@ struct Run {
     accesses: Vec<Value>,
     /// The instructions from the first access on.
     inside: HashSet<Value>,
-    /// By anchor and terms.
-    groups: Vec<Group<(Value, Vec<(Value, i64)>)>>,
+    /// By their addresses without the constant.
+    groups: Vec<Group<Address>>,
 }
 
 pub(super) fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Version> {
@@ -46,7 +47,10 @@ impl Run {
     /// Adds the access if it can, and moves what its address needs before the run.
     fn extend(&mut self, check: &Check) -> bool {
         let address = &check.address;
-        let key = (address.anchor, address.terms.clone());
+        let key = Address {
+            constant: 0,
+            ..address.clone()
+        };
         let inputs = || {
             address
                 .terms
@@ -111,7 +115,7 @@ impl Run {
         let probes = self
             .groups
             .iter()
-            .map(|group| group.probe(&builder, group.key.0, &group.key.1, nothing));
+            .map(|group| group.probe(&builder, group.key.anchor, &group.key.terms, nothing));
         let is_safe = probes.reduce(|all, probe| builder.and(all, probe))?;
         let before = first.block();
         let region = first.split_block_here();
