@@ -53,10 +53,11 @@ fn stand_in(instruction: Value, builder: &Builder) -> Value {
     if instruction.is(Opcode::LLVMLoad) && zero.ty().is_pointer() && module.size_of(zero.ty()) == 8
     {
         let stand_in = module.i64(STAND_IN_POINTER).constant_pointer(zero.ty());
-        // Taking the address of a local array would keep it out of registers.
-        if Address::of(module, instruction.operand(0))
-            .anchor
-            .is(Opcode::LLVMAlloca)
+        // Taking the address of a local array would keep it out of registers. And where a pointer
+        // from a kernel's `byval` argument meets a choice of constants, LLVM 22's NVPTX crashes.
+        let anchor = Address::of(module, instruction.operand(0)).anchor;
+        if anchor.is(Opcode::LLVMAlloca)
+            || anchor.is_argument() && anchor.argument_type_attribute("byval").is_some()
         {
             return stand_in;
         }
