@@ -65,9 +65,10 @@ pub fn masked_report(program: &Program, stderr: &str) -> String {
     reports.join("\n")
 }
 
-/// HIP's log lines, such as the one before it aborts on a trap, begin with their level.
+/// HIP's log lines, such as the one before it aborts on a trap, begin with their level. Its own
+/// message for a failed assertion may come before or after ours.
 fn is_from_hip(line: &str) -> bool {
-    line.starts_with(":0:")
+    line.starts_with(":0:") || line.contains("Device-side assertion")
 }
 
 fn source_line(report: &str) -> Option<u32> {
