@@ -16,9 +16,32 @@ const TIME_LIMIT: &str = "300s";
 /// What `timeout` exits with when the limit has passed.
 const TIMED_OUT: i32 = 124;
 
+const ARCH: &str = "gfx942";
+/// These run only the programs in `SAMPLE`, whose reports must be the same there.
+const OTHER_ARCHS: [&str; 2] = ["gfx90a", "gfx1100"];
+const SAMPLE: [&str; 6] = [
+    "fail/calls/backtraces",
+    "fail/devheap/use-after-free",
+    "fail/heap/access-forms",
+    "fail/shared/static-arrays",
+    "fail/trap/assert",
+    "pass/features/launches",
+];
+
 fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
-    for program in Program::find_all(Path::new(TESTS_DIR))? {
+    let programs = Program::find_all(Path::new(TESTS_DIR))?;
+    for name in SAMPLE {
+        let program = programs.iter().find(|program| program.name == name);
+        let program = program.with_context(|| format!("there is no program {name}"))?;
+        for arch in OTHER_ARCHS {
+            let (program, build) = (program.clone(), program.builds(Vendor::Amd).remove(0));
+            trials.push(trial(format!("{name} {OPTIMISED} {arch}"), move || {
+                test_program(&program, &build, arch, OPTIMISED)
+            }));
+        }
+    }
+    for program in programs {
         for build in program.builds(Vendor::Amd) {
             for level in [OPTIMISED, "-O0"] {
                 let variant = build
@@ -28,7 +51,9 @@ fn main() -> Result<ExitCode> {
                     .unwrap_or_default();
                 let (program, build) = (program.clone(), build.clone());
                 let name = format!("{} {level}{variant}", program.name);
-                trials.push(trial(name, move || test_program(&program, &build, level)));
+                trials.push(trial(name, move || {
+                    test_program(&program, &build, ARCH, level)
+                }));
             }
         }
     }
@@ -57,9 +82,10 @@ fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Tr
     })
 }
 
-fn test_program(program: &Program, build: &Build, level: &str) -> Result<()> {
+fn test_program(program: &Program, build: &Build, arch: &str, level: &str) -> Result<()> {
     let run = build_and_run(
         &program.source,
+        arch,
         level,
         &build.flags,
         &program.run_flags,
@@ -69,11 +95,11 @@ fn test_program(program: &Program, build: &Build, level: &str) -> Result<()> {
     if !program.has_bugs() || level != OPTIMISED {
         return Ok(());
     }
-    let report = masked_report(program, &run.stderr);
+    let report = masked_report(program, &run.stderr).replace(arch, ARCH);
     let golden_path = program.source.with_extension("stderr");
     if env::var_os("HIPSAN_BLESS").is_some_and(|value| value == "1") {
         // Variants are compared with the main build's report in the next run.
-        if build.variant.is_none() {
+        if build.variant.is_none() && arch == ARCH {
             fs::write(&golden_path, report)?;
         }
         return Ok(());
@@ -89,7 +115,7 @@ fn test_program(program: &Program, build: &Build, level: &str) -> Result<()> {
 
 /// The kernels are correct programs, so they double as a test for false reports.
 fn test_benchmark(name: &str, source: &Path) -> Result<()> {
-    let run = build_and_run(source, OPTIMISED, &[], &[], &["small", "1"])?;
+    let run = build_and_run(source, ARCH, OPTIMISED, &[], &[], &["small", "1"])?;
     let verify = || {
         ensure!(run.status == Some(0), "exit status {:?}", run.status);
         let time = run
@@ -114,6 +140,7 @@ fn with_output(run: &Run, verdict: Result<()>) -> Result<()> {
 
 fn build_and_run(
     source: &Path,
+    arch: &str,
     level: &str,
     build_flags: &[String],
     run_flags: &[String],
@@ -129,7 +156,7 @@ fn build_and_run(
 
     let mut build = hipsan(folder)?;
     build
-        .args(["cc", "--offload-arch=gfx942", level])
+        .args(["cc", &format!("--offload-arch={arch}"), level])
         .args(build_flags)
         .arg(source)
         .arg("-o")
