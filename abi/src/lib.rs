@@ -13,6 +13,7 @@ pub mod heap;
 #[cfg(feature = "info")]
 pub mod info;
 pub mod state;
+pub mod stop;
 pub mod symbols;
 pub mod table;
 

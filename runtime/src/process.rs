@@ -74,6 +74,24 @@ pub(crate) fn end_after_device_error(explain: impl FnOnce(&mut Session) -> Resul
     })
 }
 
+/// Ends the process of Ctrl-C, after the findings so far, what `explain` says, and the summary.
+pub(crate) fn end_after_interrupt(explain: impl FnOnce(&Session) -> String) -> ! {
+    with_session(|session| {
+        session.drain(true)?;
+        let message = explain(session);
+        session.reporter.warn(&message);
+        session.finish();
+        // SAFETY: all three may be called at any time.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::raise(libc::SIGINT);
+        }
+        // This thread blocks the signal.
+        exit_now(128 + libc::SIGINT as u8)
+    })
+}
+
 /// For a failure that there is no session to report.
 pub(crate) fn fail_early(message: &str) -> ! {
     use std::io::Write;

@@ -2,6 +2,7 @@
 
 mod child;
 mod device;
+mod emulator;
 
 use std::env;
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hipsan_host::{Options, Outcome, outcome};
 
 use self::device::{Choice, Code, Device, Machine};
+use self::emulator::EmulatorOptions;
 use crate::arch::{Arch, Vendor};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
@@ -34,6 +36,8 @@ pub(crate) struct Args {
     /// A program, or a source file to build first, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    emulator: EmulatorOptions,
 }
 
 /// The flags in `HIPSAN_OPTIONS`. They go before the command line's, which override them.
@@ -51,6 +55,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let name = Path::new(name);
     let run_dir = tempfile::Builder::new().prefix("hipsan-").tempdir();
     let run_dir = run_dir.context("cannot create a temporary folder; check TMPDIR")?;
+    if args.device == Choice::Gpu {
+        args.emulator.refuse()?;
+    }
     let machine = Machine::detect();
 
     let program = if cc::is_gpu_source(name) {
@@ -63,10 +70,18 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else {
         find_program(name)?
     };
-    let device = machine.choose(args.device, args.arch.as_ref(), &Code::of(&program))?;
+    let code = Code::of(&program);
+    let device = machine.choose(args.device, args.arch.as_ref(), &code)?;
+    if matches!(code, Code::Amd(_)) {
+        warn_of_spaces(&program);
+    }
 
     let mut command = Command::new(&program);
     command.arg0(name).args(program_args);
+    match device {
+        Device::Gpu(_) => args.emulator.refuse()?,
+        Device::Emulator(_) => args.emulator.pass_to(&mut command)?,
+    }
     set_environment(&mut command, &device, &args.options, run_dir.path())?;
     if let Some(json) = &args.options.json {
         // Emptied once, here; the processes append.
@@ -112,6 +127,18 @@ fn find_program(name: &Path) -> Result<PathBuf> {
         "{shown} is neither an executable nor a HIP source file"
     );
     bail!("cannot find the program {shown}; check the name, or build it with `hipsan cc`")
+}
+
+/// HIP reads the program's path from /proc/self/maps, as far as the first space.
+fn warn_of_spaces(program: &Path) {
+    let path = program.canonicalize().unwrap_or_default();
+    if path.to_string_lossy().contains(' ') {
+        eprintln!(
+            "hipsan: warning: {} has a space in its path, where HIP 6.3 cannot find its kernels; if \
+             launches fail, move it",
+            path.display()
+        );
+    }
 }
 
 fn set_environment(

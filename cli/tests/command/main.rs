@@ -3,6 +3,7 @@
 //! They need the whole workspace built and the SDK set up, which `./x test` does first.
 
 mod cc;
+mod emulator;
 mod instrument;
 mod nvidia;
 mod run;

@@ -26,6 +26,11 @@ impl Scratch {
         Self(TempDir::with_prefix("hipsan test ").unwrap())
     }
 
+    /// HIP 6.3 finds no kernels in a program whose path has a space.
+    pub(crate) fn without_space() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

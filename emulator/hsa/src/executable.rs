@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use hipsan_machine::{CodeObject, LoadError, Symbol};
 
@@ -24,6 +24,8 @@ pub(crate) struct Loaded {
     pub(crate) range: Range<u64>,
     /// Where the program kept the file.
     pub(crate) storage: Range<u64>,
+    /// A copy, for its line tables: programs free theirs once HIP has loaded it.
+    pub(crate) file: Arc<[u8]>,
 }
 
 #[derive(Default)]
@@ -120,6 +122,7 @@ pub(crate) fn load(executable: u64, agent: Agent, file: &[u8]) -> Outcome<u64> {
         agent,
         range,
         storage: storage.start as u64..storage.end as u64,
+        file: file.into(),
     };
     with(executable, |executable| {
         executable.objects.push(loaded);

@@ -4,11 +4,12 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
+use hipsan_abi::stop::Reason;
 use hipsan_machine::{Cause, Dispatch, Fault};
 
 use crate::device::Agent;
-use crate::status::{Outcome, Status};
-use crate::{executable, lock, os, supervision};
+use crate::status::Status;
+use crate::{executable, lock, os, stop, supervision};
 
 /// The exit status when hipsan cannot do its job.
 const EXIT_UNABLE: i32 = 2;
@@ -43,22 +44,35 @@ pub(crate) fn internal_error() -> Status {
     Status::ILLEGAL_INSTRUCTION
 }
 
-/// Returns the error for the queue's callback, or `Ok` if a fault handler has dealt with it.
-pub(crate) fn report(agent: Agent, dispatch: &Dispatch, fault: &Fault) -> Outcome {
+/// Tells the handlers of memory faults, or else `fail_queue`.
+pub(crate) fn report(
+    agent: Agent,
+    dispatch: &Dispatch,
+    fault: &Fault,
+    fail_queue: impl Fn(Status),
+) {
     let kernel = executable::kernel_name(dispatch.kernel_object);
     let offset = executable::offset_in_code_object(fault.pc);
     let offset = offset
         .map(|offset| format!(" (code object offset {offset:#x})"))
         .unwrap_or_default();
     let place = format!("{fault} of kernel {kernel}{offset}");
+    let fail_for =
+        |reason, status| stop::publish(reason, dispatch, fault, "", || fail_queue(status));
     let (address, advice) = match fault.cause {
-        Cause::Stopped { ref waves } => return Err(supervision::report_stop(&kernel, waves)),
-        Cause::Trap { .. } => return Err(Status::EXCEPTION),
+        Cause::Stopped { ref waves } => {
+            let reason = supervision::reason_for_stop();
+            if !stop::has_reader() {
+                supervision::report_stop(reason, &kernel, waves);
+            }
+            return fail_for(reason, Status::ERROR);
+        }
+        Cause::Trap { .. } => return fail_for(Reason::Fault, Status::EXCEPTION),
         Cause::Unsupported { .. } | Cause::UnallocatedRegister { .. } => {
             print_error(&format_args!(
                 "{place}; run it on a GPU or build it for another architecture, and please report this"
             ));
-            return Err(Status::ILLEGAL_INSTRUCTION);
+            return fail_queue(Status::ILLEGAL_INSTRUCTION);
         }
         Cause::PageFault { address }
         | Cause::MisalignedAtomic { address }
@@ -68,15 +82,18 @@ pub(crate) fn report(agent: Agent, dispatch: &Dispatch, fault: &Fault) -> Outcom
             "; if it recurses, raise the limit with hipDeviceSetLimit(hipLimitStackSize, ...)",
         ),
     };
-    say("emulator", &format_args!("{place}{advice}"));
+    if !stop::has_reader() {
+        say("emulator", &format_args!("{place}{advice}"));
+    }
     let handlers = lock(&FAULT_HANDLERS).clone();
-    if handlers
-        .iter()
-        .filter(|handler| handler(agent, address))
-        .count()
-        == 0
-    {
+    let description = format!("{}{advice}", fault.cause);
+    let dealt_with_it = stop::publish(Reason::Fault, dispatch, fault, &description, || {
+        handlers
+            .iter()
+            .filter(|handler| handler(agent, address))
+            .count()
+    });
+    if dealt_with_it == 0 {
         std::process::abort();
     }
-    Ok(())
 }

@@ -13,6 +13,7 @@ mod queue;
 mod signal;
 mod statistics;
 mod status;
+mod stop;
 mod supervision;
 #[cfg(test)]
 mod tests;

@@ -211,11 +211,26 @@ impl Queue {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.process_packets()));
         // As on a GPU, a queue executes nothing more after an error.
         if let Err(status) = outcome.unwrap_or_else(|_| Err(failure::internal_error())) {
-            match &self.on_error {
-                Some(callback) => callback(status, self.address()),
-                None => std::process::abort(),
-            }
+            self.fail(status);
         }
+    }
+
+    fn fail(&self, status: Status) {
+        match &self.on_error {
+            Some(callback) => callback(status, self.address()),
+            None => std::process::abort(),
+        }
+    }
+
+    /// Returns when the kernel began, or `None` if it failed, which has then been reported.
+    fn run(&self, dispatch: &Dispatch) -> Option<u64> {
+        let (start_time, mut executed) = (timestamp(), Statistics::default());
+        let result = supervision::around(|| dispatch.run(*ARCH, &ADDRESS_SPACE, &mut executed));
+        statistics::record(dispatch.kernel_object, executed);
+        if let Err(fault) = &result {
+            failure::report(self.agent, dispatch, fault, |status| self.fail(status));
+        }
+        result.ok().map(|()| start_time)
     }
 
     fn process_packets(&self) -> Outcome {
@@ -244,15 +259,12 @@ impl Queue {
         Ok(())
     }
 
-    /// Returns when the packet's work began, or `None` if the queue is to stop without an error.
+    /// Returns when the packet's work began, or `None` if the queue is to stop with no more said.
     fn execute(&self, packet: &Packet, index: u64) -> Outcome<Option<u64>> {
         let [kind, _, vendor_format, ..] = packet.0[0].to_le_bytes();
         let released = match kind {
             PACKET_DISPATCH => {
-                return run(
-                    self.agent,
-                    &packet.to_dispatch(self.slot(index), self.address(), index),
-                );
+                return Ok(self.run(&packet.to_dispatch(self.slot(index), self.address(), index)));
             }
             PACKET_BARRIER_AND => packet
                 .dependencies()
@@ -277,15 +289,5 @@ impl Drop for Queue {
     fn drop(&mut self) {
         self.header.doorbell.destroy();
         ADDRESS_SPACE.unmap(self.address());
-    }
-}
-
-fn run(agent: Agent, dispatch: &Dispatch) -> Outcome<Option<u64>> {
-    let (start_time, mut executed) = (timestamp(), Statistics::default());
-    let result = supervision::around(|| dispatch.run(*ARCH, &ADDRESS_SPACE, &mut executed));
-    statistics::record(dispatch.kernel_object, executed);
-    match result {
-        Ok(()) => Ok(Some(start_time)),
-        Err(fault) => failure::report(agent, dispatch, &fault).map(|()| None),
     }
 }

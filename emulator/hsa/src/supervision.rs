@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use hipsan_abi::stop::Reason;
 use hipsan_machine::{Cause, Dispatch, Fault, Progress};
 
 use crate::device::setting;
-use crate::status::Status;
 use crate::{executable, failure, lock, os};
 
 const SHOW_PROGRESS_AFTER: Duration = Duration::from_secs(3);
@@ -53,7 +53,6 @@ extern "C" fn on_interrupt(_signal: i32) {
 pub(crate) fn around(run: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
     RUNNING_KERNELS.fetch_add(1, Ordering::SeqCst);
     let result = run();
-    RUNNING_KERNELS.fetch_sub(1, Ordering::SeqCst);
     if lock(&DRAWN).take().is_some() {
         draw("");
     }
@@ -64,7 +63,12 @@ pub(crate) fn around(run: impl FnOnce() -> Result<(), Fault>) -> Result<(), Faul
             ..
         })
     );
-    if INTERRUPTED.load(Ordering::SeqCst) && !will_report {
+    // An interrupted kernel goes on counting, so that no other ends the process before its report.
+    if will_report && INTERRUPTED.load(Ordering::SeqCst) {
+        return result;
+    }
+    let was_last = RUNNING_KERNELS.fetch_sub(1, Ordering::SeqCst) == 1;
+    if was_last && INTERRUPTED.load(Ordering::SeqCst) {
         os::die_of_interrupt();
     }
     result
@@ -100,8 +104,16 @@ fn draw(line: &str) {
     }
 }
 
-/// Says where the waves of a stopped kernel were, and returns the error for its queue.
-pub(crate) fn report_stop(kernel: &str, waves: &BTreeMap<u64, usize>) -> Status {
+pub(crate) fn reason_for_stop() -> Reason {
+    if INTERRUPTED.load(Ordering::SeqCst) {
+        Reason::Interrupt
+    } else {
+        Reason::TimeLimit
+    }
+}
+
+/// Says where the waves of a stopped kernel were. An interrupt then ends the process.
+pub(crate) fn report_stop(reason: Reason, kernel: &str, waves: &BTreeMap<u64, usize>) {
     let mut places: Vec<_> = waves.iter().collect();
     places.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut text = String::new();
@@ -116,7 +128,7 @@ pub(crate) fn report_stop(kernel: &str, waves: &BTreeMap<u64, usize>) -> Status 
             places.len() - PLACES_SHOWN
         );
     }
-    if INTERRUPTED.load(Ordering::SeqCst) {
+    if reason == Reason::Interrupt {
         failure::say(
             "emulator",
             &format_args!("interrupted in kernel {kernel}; its waves were:{text}"),
@@ -127,5 +139,4 @@ pub(crate) fn report_stop(kernel: &str, waves: &BTreeMap<u64, usize>) -> Status 
             "kernel {kernel} ran past the time limit; its waves were:{text}"
         ));
     }
-    Status::ILLEGAL_INSTRUCTION
 }

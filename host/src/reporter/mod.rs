@@ -96,6 +96,11 @@ impl Reporter {
         }
     }
 
+    /// Words a stack as one place, for a message.
+    pub fn place(&self, stack: &[Frame]) -> String {
+        self.renderer.place(stack)
+    }
+
     pub fn warn(&mut self, message: &str) {
         self.print(&self.renderer.warning(message));
     }

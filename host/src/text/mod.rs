@@ -69,6 +69,14 @@ impl Renderer {
         self.message(Style::ERROR, "FAILURE", message)
     }
 
+    /// The function and line of a stack's innermost frame in the user's source.
+    pub(crate) fn place(&self, stack: &[Frame]) -> String {
+        let frame = stack.get(first_user_frame(stack).unwrap_or(0));
+        frame
+            .map(|frame| self.page().place(frame))
+            .unwrap_or_default()
+    }
+
     fn message(&self, style: Style, label: &str, message: &str) -> String {
         let mut page = self.page();
         let mut lines = message.lines();
@@ -157,9 +165,13 @@ impl Page<'_> {
     }
 
     fn frame(&mut self, depth: usize, frame: &Frame) {
-        let function = frame.function.as_deref().unwrap_or("??");
-        let line = format!("    #{depth} {function} {}", self.location(frame));
+        let line = format!("    #{depth} {}", self.place(frame));
         self.line(Style::PLAIN, line.trim_end());
+    }
+
+    fn place(&self, frame: &Frame) -> String {
+        let function = frame.function.as_deref().unwrap_or("??");
+        format!("{function} {}", self.location(frame))
     }
 
     fn location(&self, frame: &Frame) -> String {

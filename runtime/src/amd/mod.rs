@@ -12,3 +12,4 @@ mod hip_copies;
 mod hsa;
 mod mappings;
 mod queues;
+mod stops;

@@ -8,13 +8,18 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 
 use anyhow::Result;
+use hipsan_abi::stop::Reason;
 use hipsan_host::{Finding, Kind, LaunchShape};
 
 use super::executables;
 use super::hsa::{self, DispatchPacket, Event, Handle, Queue, QueueCallback, SUCCESS, Status};
+use super::stops::{self, Stop};
 use crate::interpose::exports;
 use crate::launches::Launch;
-use crate::process::{capture_stack, end_after_device_error, lock, with_session};
+use crate::process::{
+    capture_stack, end_after_device_error, end_after_interrupt, lock, with_session,
+};
+use crate::session::Session;
 
 const PACKET_TYPE_MASK: u16 = 0xff;
 const INVALID_PACKET: u16 = 1;
@@ -145,22 +150,27 @@ fn launching(slot: *mut DispatchPacket, packet: &DispatchPacket) {
 
 /// HIP's own callback would abort, and lose the program's buffered output.
 unsafe extern "C" fn queue_failed(status: Status, queue: *mut Queue, _: *mut c_void) {
-    let unlocated = |kind, message: &str| Finding {
-        message: Some(message.to_owned()),
-        ..Finding::new(kind)
-    };
+    let stop = Stop::current();
+    match stop.as_ref().map(|stop| (stop, stop.reason)) {
+        Some((stop, Reason::TimeLimit)) => end_after_device_error(|session| {
+            anyhow::bail!(stop.waves(session, "ran past the time limit"))
+        }),
+        Some((stop, Reason::Interrupt)) => {
+            end_after_interrupt(|session| stop.waves(session, "was interrupted"))
+        }
+        Some((_, Reason::Fault)) | None => {}
+    }
     match status {
         hsa::EXCEPTION => end_after_device_error(|session| {
             if !session.has_reported_trap {
-                session.report(unlocated(Kind::Trap, "code that is not checked trapped"));
+                let message = "code that is not checked trapped".to_owned();
+                session.report(fault(session, Kind::Trap, message, stop));
             }
             Ok(())
         }),
         hsa::MEMORY_APERTURE_VIOLATION => end_after_device_error(|session| {
-            session.report(unlocated(
-                Kind::WildAccess,
-                "code that is not checked used an address beyond all memory",
-            ));
+            let message = "code that is not checked used an address beyond all memory".to_owned();
+            session.report(fault(session, Kind::WildAccess, message, stop));
             Ok(())
         }),
         hsa::ILLEGAL_INSTRUCTION => end_after_device_error(|_| {
@@ -180,6 +190,18 @@ unsafe extern "C" fn queue_failed(status: Status, queue: *mut Queue, _: *mut c_v
     }
 }
 
+/// A finding of the device's own, with as much as it can say of the place.
+fn fault(session: &Session, kind: Kind, message: String, stop: Option<Stop>) -> Finding {
+    let mut finding = Finding {
+        message: Some(message),
+        ..Finding::new(kind)
+    };
+    if let Some(stop) = stop {
+        stop.locate(session, &mut finding);
+    }
+    finding
+}
+
 pub(super) fn watch_for_page_faults() -> Result<()> {
     unsafe extern "C" fn handle(event: *const Event, _: *mut c_void) -> Status {
         const NOT_HANDLED: Status = 0x1000;
@@ -192,22 +214,24 @@ pub(super) fn watch_for_page_faults() -> Result<()> {
         else {
             return NOT_HANDLED;
         };
+        let stop = Stop::current();
         end_after_device_error(|session| {
-            let message = Some(format!(
-                "code that is not checked made a page fault at {address:#x}"
-            ));
+            let message = match &stop {
+                Some(stop) => format!("the device stopped the kernel: {}", stop.description),
+                None => format!("code that is not checked made a page fault at {address:#x}"),
+            };
             let object = session
                 .objects
                 .owner(address)
                 .and_then(|id| session.report_of(id, address));
             session.report(Finding {
-                message,
                 object,
-                ..Finding::new(Kind::WildAccess)
+                ..fault(session, Kind::WildAccess, message, stop)
             });
             Ok(())
         })
     }
+    stops::look_for_extension();
     // SAFETY: the handler needs no data.
     let status =
         unsafe { hsa::hsa_amd_register_system_event_handler(handle, std::ptr::null_mut()) };

@@ -57,6 +57,15 @@ impl Session {
         })
     }
 
+    /// Adds the kernel and the launch that had this token.
+    pub(crate) fn name_launch(&self, token: u64, finding: &mut Finding) {
+        if let Some(launch) = self.launches.get(token) {
+            finding.kernel = Some(demangle(&launch.kernel.symbol));
+            finding.launch = Some(launch.shape);
+            finding.launched = self.frames(&launch.stack);
+        }
+    }
+
     /// Reports one occurrence of something that the host has found.
     pub(crate) fn report(&mut self, finding: Finding) {
         let id = self.reporter.report(finding);
@@ -82,10 +91,8 @@ impl Session {
             };
             if let Some(identify) = self.identify_launch {
                 identify(self, &record, &mut finding);
-            } else if let Some(launch) = self.launches.get(record.launch) {
-                finding.kernel = Some(demangle(&launch.kernel.symbol));
-                finding.launch = Some(launch.shape);
-                finding.launched = self.frames(&launch.stack);
+            } else {
+                self.name_launch(record.launch, &mut finding);
             }
             self.has_reported_trap |= matches!(finding.kind, Kind::Trap | Kind::AssertionFailure);
             let id = self.reporter.report(finding);

@@ -1,0 +1,66 @@
+//! An HSA extension that tells where a kernel stopped. The emulator has it, and GPUs do not.
+//!
+//! It only adds detail to the errors that HSA delivers anyway. Whoever fetches the [`Table`]
+//! takes over telling the user about them.
+
+/// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
+pub const EXTENSION: u16 = 0x3f0;
+pub const MAJOR_VERSION: u16 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Table {
+    /// For a queue's error callback or a handler of memory faults, which may use the result until
+    /// it returns. Null if there is nothing to add.
+    pub current_stop: Option<extern "C" fn() -> *const Stop>,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// One thread trapped or made a memory fault.
+    Fault,
+    TimeLimit,
+    /// Ctrl-C. The process should end of that signal.
+    Interrupt,
+}
+
+#[repr(C)]
+pub struct Stop {
+    pub reason: Reason,
+    /// The address of the dispatch packet.
+    pub packet: u64,
+    pub kernel_object: u64,
+    /// Of a fault: who made it, and what it was, in UTF-8.
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    pub description: Array,
+    /// Of [`Place`]s: the faulting instruction, or those of all unfinished waves.
+    pub places: Array,
+}
+
+#[repr(C)]
+pub struct Place {
+    /// The bytes of the code object.
+    pub file: Array,
+    /// From the code object's load address.
+    pub offset: u64,
+    pub waves: u64,
+}
+
+/// In host memory.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Array {
+    pub address: u64,
+    pub length: u64,
+}
+
+impl Array {
+    pub fn of<T>(elements: &[T]) -> Self {
+        Self {
+            address: elements.as_ptr() as u64,
+            length: elements.len() as u64,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! `hipsan run` with the emulator's own options, and with code that is not checked.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::Stdio;
+
+use crate::support::{Ran, Scratch};
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/programs");
+
+/// A folder with this program in it, as `app`.
+fn built(source: &str, flags: &str) -> Scratch {
+    let scratch = Scratch::without_space();
+    let line = format!("cc --offload-arch=gfx942 -O2 '{PROGRAMS}/{source}' {flags} -o app");
+    scratch.hipsan(&line).succeeds();
+    scratch
+}
+
+#[test]
+fn its_options_are_refused_on_a_gpu_and_with_bad_values() {
+    let scratch = Scratch::new();
+    for (options, advice) in [
+        ("gpu --stats s.jsonl", "--stats does not work on a real GPU"),
+        ("gpu --gpus 2", "--gpus does not work on a real GPU"),
+        ("gpu --timeout 1", "--timeout does not work on a real GPU"),
+        ("emulator --gpus 0", "1..=16"),
+        ("emulator --timeout 0", "seconds above 0"),
+        ("emulator --timeout nan", "seconds above 0"),
+        ("emulator --stats absent/s", "cannot write absent/s"),
+    ] {
+        scratch
+            .hipsan(&format!("run --device {options} true"))
+            .refuses(advice);
+    }
+}
+
+#[test]
+fn an_endless_kernel_is_stopped_with_its_line_and_the_findings_so_far() {
+    let scratch = built("endless.hip", "");
+    let tells_all = |ran: Ran| {
+        ran.prints("launching")
+            .says("heap-buffer-overflow in spin")
+            .says("its waves were:\n")
+            .says(" in spin(int volatile*) ")
+            .says("endless.hip:6:")
+            .says("SUMMARY: hipsan: 1 finding; 1 launch checked")
+    };
+    let ran = scratch.hipsan("run --device emulator --timeout 1 ./app");
+    tells_all(ran).refuses("FAILURE: hipsan: spin(int volatile*) ran past the time limit");
+
+    let mut command =
+        scratch.command("run --device emulator --error-exitcode 0 --timeout 100 ./app");
+    let mut hipsan = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut errors, mut stderr) = (BufReader::new(hipsan.stderr.take().unwrap()), String::new());
+    // The finding shows that the kernel is running.
+    while !stderr.contains("ERROR") {
+        assert_ne!(errors.read_line(&mut stderr).unwrap(), 0, "{stderr}");
+    }
+    let kill = format!("-c 'kill -INT {}'", hipsan.id());
+    Ran::of(&mut scratch.command_of(Path::new("sh"), &kill)).succeeds();
+    errors.read_to_string(&mut stderr).unwrap();
+    let output = hipsan.wait_with_output().unwrap();
+    let ran = Ran {
+        status: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr,
+    };
+    tells_all(ran).exits(130).says("was interrupted");
+}
+
+#[test]
+fn a_fault_in_unchecked_code_has_its_kernel_thread_and_line() {
+    let scratch = built("faults.hip", "-fno-hipsan -gline-tables-only");
+    scratch
+        .hipsan("run --device emulator ./app")
+        .exits(1)
+        .says("wild-access in poke(int*, bool)")
+        .says("by thread (70,0,0) of block (1,0,0)")
+        .says("faults.hip:7:")
+        .says("page fault: 0x123450")
+        .says("0 launches checked, 1 unchecked");
+    scratch
+        .hipsan("run --device emulator ./app trap")
+        .exits(1)
+        .says("trap in poke(int*, bool)")
+        .says("by thread (70,0,0) of block (1,0,0)")
+        .says("faults.hip:6:");
+
+    fs::rename(scratch.path("app"), scratch.path("my app")).unwrap();
+    scratch
+        .hipsan("run --device emulator './my app'")
+        .says("has a space in its path");
+}
+
+#[test]
+fn a_module_is_checked_and_a_kernel_from_hiprtc_runs_beside_it() {
+    let scratch = built("modules.hip", "-lhiprtc");
+    let genco = format!("cc --genco --offload-arch=gfx942 '{PROGRAMS}/module.hip' -o module.co");
+    scratch.hipsan(&genco).succeeds();
+    scratch
+        .hipsan("run --device emulator ./app")
+        .exits(1)
+        .prints("ok")
+        .says("heap-buffer-overflow in twice")
+        .says("ran unchecked: increment")
+        .says("1 launch checked, 1 unchecked");
+}
+
+#[test]
+fn a_peers_memory_is_checked_and_launches_are_counted() {
+    let scratch = built("peers.hip", "");
+    scratch
+        .hipsan("run --device emulator --gpus 2 --stats stats.jsonl ./app")
+        .exits(1)
+        .prints("ok")
+        .says("0 bytes after a 400-byte device allocation")
+        .says("1 finding; 2 launches checked");
+    let stats = scratch.read("stats.jsonl");
+    let line = r#"{"kernel":"negate","launches":2,"waves":4,"instructions":"#;
+    assert!(stats.contains(line), "{stats}");
+
+    scratch.hipsan("run --device emulator --stats stats.jsonl true");
+    assert_eq!(scratch.read("stats.jsonl"), "");
+}

@@ -1,0 +1,70 @@
+//! Gives hipsan's runtime the place where a kernel stopped, which HSA's errors have no room for.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hipsan_abi::stop::{Array, Place, Reason, Stop, Table};
+use hipsan_machine::{Cause, Dispatch, Fault};
+
+use crate::executable;
+
+static HAS_READER: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static CURRENT: Cell<*const Stop> = const { Cell::new(ptr::null()) };
+}
+
+pub(crate) fn extension() -> Table {
+    extern "C" fn current_stop() -> *const Stop {
+        CURRENT.get()
+    }
+    HAS_READER.store(true, Ordering::Relaxed);
+    Table {
+        current_stop: Some(current_stop),
+    }
+}
+
+/// Whether something else tells the user of stops, with source lines.
+pub(crate) fn has_reader() -> bool {
+    HAS_READER.load(Ordering::Relaxed)
+}
+
+/// Makes the stop known on this thread while `deliver` calls the program's handlers.
+pub(crate) fn publish<T>(
+    reason: Reason,
+    dispatch: &Dispatch,
+    fault: &Fault,
+    description: &str,
+    deliver: impl FnOnce() -> T,
+) -> T {
+    let waves = match &fault.cause {
+        Cause::Stopped { waves } => waves.clone(),
+        _ => [(fault.pc, 1)].into(),
+    };
+    let located: Vec<_> = waves
+        .into_iter()
+        .filter_map(|(pc, waves)| Some((executable::object_at(pc)?, pc, waves)))
+        .collect();
+    let places: Vec<_> = located
+        .iter()
+        .map(|(object, pc, waves)| Place {
+            file: Array::of(&object.file),
+            offset: pc - object.range.start,
+            waves: *waves as u64,
+        })
+        .collect();
+    let stop = Stop {
+        reason,
+        packet: dispatch.packet,
+        kernel_object: dispatch.kernel_object,
+        block: fault.workgroup,
+        thread: fault.thread,
+        description: Array::of(description.as_bytes()),
+        places: Array::of(&places),
+    };
+    CURRENT.set(&raw const stop);
+    let result = deliver();
+    CURRENT.set(ptr::null());
+    result
+}
