@@ -1,6 +1,7 @@
 //! Links the parts of device-lib that a module calls into it.
 
 use crate::ir::{Linkage, Module};
+use crate::passes::ptx_registers;
 use crate::target::Target;
 
 pub(crate) fn device_lib(module: Module, target: Target) -> Result<(), String> {
@@ -31,10 +32,15 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<(), String> {
     if !linked {
         return Err("cannot link device-lib; is this clang built on LLVM 22?".to_owned());
     }
-    for function in entry_points.iter().filter_map(|name| module.function(name)) {
-        if !function.is_declaration() {
-            function.set_linkage(Linkage::LLVMInternalLinkage);
-        }
+    let mut used: Vec<_> = entry_points
+        .iter()
+        .filter_map(|name| module.function(name))
+        .collect();
+    used.retain(|function| !function.is_declaration() && !function.users().is_empty());
+    used.iter()
+        .for_each(|function| function.set_linkage(Linkage::LLVMInternalLinkage));
+    if target == Target::Nvptx && !used.is_empty() {
+        ptx_registers::share_registers(module, &used);
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::{
-    self, dangling, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, trap, witness,
+    self, dangling, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, ptx_registers,
+    trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -78,6 +79,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     module.erase_notes(BEGUN);
     // At link time, nothing has yet dropped the functions that no kernel calls.
     module.run_passes("globaldce");
+    if Target::of(module) == Target::Nvptx {
+        ptx_registers::limit(module);
+    }
     let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
     finish(Context {
         is_whole: true,
@@ -138,7 +142,6 @@ fn finish(mut context: Context) {
         globals::run(&mut context);
     }
     target.restore_inputs(module);
-    target.limit_registers(module);
     state::define(context);
     passes.note(module, FINISHED);
 }

@@ -186,20 +186,6 @@ impl Target {
         }
     }
 
-    /// Keeps every launch possible that was. ptxas gives a kernel the registers of its costliest
-    /// callee, and a block of 1024 threads has only 64 for each.
-    pub(crate) fn limit_registers(self, module: Module) {
-        const LIMITS: [&str; 3] = ["nvvm.maxnreg", "nvvm.maxntid", "nvvm.reqntid"];
-        if self != Self::Nvptx {
-            return;
-        }
-        for kernel in module.definitions().into_iter().filter(|&it| is_kernel(it)) {
-            if !LIMITS.iter().any(|limit| kernel.has_attribute(limit)) {
-                kernel.set_attribute("nvvm.maxnreg", "64");
-            }
-        }
-    }
-
     /// On gfx11, LLVM 22 loses its place when it expands a trap that ends its block, and leaves the
     /// calls in later blocks unexpanded. So each trap is followed by an instruction that emits no
     /// code. Says whether there were any.

@@ -4,5 +4,6 @@ pub(crate) mod access;
 pub(crate) mod call_graph;
 pub(crate) mod coverage;
 pub(crate) mod pointer;
+pub(crate) mod pressure;
 pub(crate) mod root;
 pub(crate) mod scope;

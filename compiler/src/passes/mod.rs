@@ -9,6 +9,7 @@ pub(crate) mod heap;
 pub(crate) mod lds_heap;
 pub(crate) mod pointer_slots;
 pub(crate) mod preserve;
+pub(crate) mod ptx_registers;
 pub(crate) mod trap;
 pub(crate) mod witness;
 

@@ -1,0 +1,62 @@
+//! Keeps device-lib, which seldom runs, from deciding how many registers an NVIDIA kernel takes.
+//!
+//! ptxas compiles a callee anew for each kernel, and by default adds its registers to the kernel's.
+
+use crate::analysis::pressure::peak_live_words;
+use crate::ir::{Module, Value};
+use crate::target::{flat_pointer, is_kernel, space};
+
+const LIMIT: &str = "nvvm.maxnreg";
+/// The most registers at which a multiprocessor holds 64, 48, 40 and 32 warps. The last is also
+/// the most with which a block of 1024 threads can be launched.
+const TIERS: [u64; 4] = [32, 40, 48, 64];
+/// What a kernel needs beyond its live values: for addressing, and for the bounds of its pointers.
+const MARGIN: u64 = 10;
+
+/// Limits each kernel to about what its own code needs, so that it is device-lib that spills. Call
+/// it before the checks go in.
+pub(crate) fn limit(module: Module) {
+    for kernel in module
+        .definitions()
+        .into_iter()
+        .filter(|&function| is_kernel(function))
+    {
+        let is_real_call = |call: &Value| {
+            call.is_indirect_call() || call.callee().is_some_and(|f| !f.is_intrinsic())
+        };
+        let has_unknown_needs = kernel
+            .instructions()
+            .iter()
+            .any(|value| is_real_call(value) || value.is_static_alloca());
+        let needed = if has_unknown_needs {
+            u64::MAX
+        } else {
+            peak_live_words(kernel) + MARGIN
+        };
+        // Without launch bounds, any block size must still launch.
+        let is_bounded = ["nvvm.maxntid", "nvvm.reqntid"]
+            .iter()
+            .any(|bound| kernel.has_attribute(bound));
+        let fallback = TIERS.last().filter(|_| !is_bounded);
+        let is_users_choice = [LIMIT, "nvvm.minctasm"]
+            .iter()
+            .any(|name| kernel.has_attribute(name));
+        if let Some(limit) = TIERS
+            .iter()
+            .find(|&&tier| needed <= tier)
+            .or(fallback)
+            .filter(|_| !is_users_choice)
+        {
+            kernel.set_attribute(LIMIT, &limit.to_string());
+        }
+    }
+}
+
+/// Takes the addresses of device-lib's functions. ptxas then calls them by the standard convention,
+/// under which they save what they use of the kernel's registers, rather than needing more.
+pub(crate) fn share_registers(module: Module, entry_points: &[Value]) {
+    let addresses = flat_pointer(module).constant_array(entry_points);
+    let table = module.declare_variable("__hipsan_entry_points", addresses.ty(), space::GLOBAL);
+    table.set_initializer(addresses);
+    module.keep(&[table]);
+}
