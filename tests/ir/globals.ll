@@ -17,6 +17,10 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK-DAG: @__hipsan_padded.cursor = {{.*}} { ptr addrspace(4) @weights,
 @cursor = addrspace(1) global ptr addrspace(4) @weights
 
+; CHECK-DAG: @__hipsan_unnamed = private alias i8,
+@0 = private addrspace(1) global i8 1
+@user = addrspace(1) global ptr addrspace(1) @0
+
 ; CHECK-DAG: @elsewhere = external addrspace(1) global i32
 ; CHECK-DAG: @in_section = addrspace(1) global i32 1, section "set"
 ; CHECK-DAG: @tile = addrspace(3) global [4 x i32] poison
@@ -24,4 +28,4 @@ target triple = "amdgcn-amd-amdhsa"
 @in_section = addrspace(1) global i32 1, section "set"
 @tile = addrspace(3) global [4 x i32] poison
 
-; CHECK-DAG: @__hipsan_globals = internal addrspace(1) global [4 x ptr]
+; CHECK-DAG: @__hipsan_globals = internal addrspace(1) global [6 x ptr]

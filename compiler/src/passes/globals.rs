@@ -38,6 +38,10 @@ pub(crate) fn run(context: &mut Context) {
             red_zone: if padded { red_zone(size) } else { 0 },
             is_managed: template.is_some(),
         };
+        if variable.name().is_empty() {
+            // Only a global with a name can be kept.
+            variable.set_name("__hipsan_unnamed");
+        }
         let (address, symbol) = if padded {
             pad(module, variable, global.red_zone)
         } else {
