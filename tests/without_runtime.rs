@@ -19,11 +19,12 @@ fn checked_kernels_compute_and_allocate_without_the_runtime() -> Result<()> {
         ensure!(ran.status.success(), "{stderr}");
         Ok((stdout, stderr))
     };
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("pass/devheap/divergent.hip");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("pass/shared/layouts.hip");
     hipsan(&[
         "cc",
         "--offload-arch=gfx942",
         "-O2",
+        "-fhipsan-lds=heap",
         "-c",
         &source.display().to_string(),
         "-o",
