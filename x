@@ -103,6 +103,7 @@ lint)
     prepare
     cargo fmt --all --check
     cargo clippy --release --workspace --all-targets -- -D warnings
+    cargo clippy --release -p hipsan-machine --features bench --benches -- -D warnings
     # Nothing is linked, so this needs no toolkit. DOCS_RS tells `cust` not to look for one.
     DOCS_RS=1 cargo clippy --release -p hipsan-runtime --features cuda -- -D warnings
     ;;
