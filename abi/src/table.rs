@@ -68,6 +68,8 @@ pub struct CacheEntry {
     pub size: u64,
 }
 
+/// Only objects that start at a multiple of this are cached. No access needs more.
+pub const CACHE_ALIGNMENT: u64 = 16;
 pub const CACHE_BYTES: u32 = 1 << 20;
 pub const CACHE_MASK: u32 = CACHE_BYTES - size_of::<CacheEntry>() as u32;
 /// Allocators align to at least 2^8, so lower bits tell nothing apart.

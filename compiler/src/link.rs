@@ -1,10 +1,11 @@
 //! Links the parts of device-lib that a module calls into it.
 
-use crate::ir::{Linkage, Module};
-use crate::passes::ptx_registers;
+use crate::ir::{Linkage, Module, Value};
+
 use crate::target::Target;
 
-pub(crate) fn device_lib(module: Module, target: Target) -> Result<(), String> {
+/// Returns the entry points that are used.
+pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, String> {
     let model = module
         .definitions()
         .into_iter()
@@ -39,8 +40,5 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<(), String> {
     used.retain(|function| !function.is_declaration() && !function.users().is_empty());
     used.iter()
         .for_each(|function| function.set_linkage(Linkage::LLVMInternalLinkage));
-    if target == Target::Nvptx && !used.is_empty() {
-        ptx_registers::share_registers(module, &used);
-    }
-    Ok(())
+    Ok(used)
 }

@@ -79,8 +79,11 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     module.erase_notes(BEGUN);
     // At link time, nothing has yet dropped the functions that no kernel calls.
     module.run_passes("globaldce");
-    if Target::of(module) == Target::Nvptx {
-        ptx_registers::limit(module);
+    let target = Target::of(module);
+    // In relocatable code, ptxas holds a function whose address is taken to no kernel's limit.
+    let shares_registers = target == Target::Nvptx && !linking;
+    if target == Target::Nvptx {
+        ptx_registers::limit(module, shares_registers);
     }
     let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
     finish(Context {
@@ -90,13 +93,16 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     });
     preserve::undo(module);
     coverage::remove_marks(module);
-    link::device_lib(module, Target::of(module))?;
+    let entry_points = link::device_lib(module, target)?;
+    if shares_registers && !entry_points.is_empty() {
+        ptx_registers::share_registers(module, &entry_points);
+    }
     module.run_passes(if optimising {
         "globaldce,function(early-cse,adce,simplifycfg)"
     } else {
         "globaldce"
     });
-    Target::of(module).ready_traps_for_back_end(module);
+    target.ready_traps_for_back_end(module);
     Ok(true)
 }
 

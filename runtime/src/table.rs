@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 use hipsan_abi::table::{
-    ADDRESS_BITS, CACHE_BYTES, CacheEntry, Class, NODE_BITS, NODE_TAG, ROOT_BITS, ROOT_SHIFT,
-    Record, cache_offset,
+    ADDRESS_BITS, CACHE_ALIGNMENT, CACHE_BYTES, CacheEntry, Class, NODE_BITS, NODE_TAG, ROOT_BITS,
+    ROOT_SHIFT, Record, cache_offset,
 };
 
 use crate::memory::DeviceMemory;
@@ -72,7 +72,9 @@ impl Table {
         self.records.insert(id, address);
         memory.write(address, &[record])?;
         let slot = cache_offset(record.base);
-        if !matches!(record.class(), Class::Live | Class::Coarse) {
+        if !matches!(record.class(), Class::Live | Class::Coarse)
+            || !record.base.is_multiple_of(CACHE_ALIGNMENT)
+        {
             return self.uncache(memory, slot);
         }
         self.cached.insert(slot, id);

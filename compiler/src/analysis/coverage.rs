@@ -14,6 +14,8 @@ use crate::ir::{Metadata, Module, Value};
 const CHECKED_SOURCE: &str = "hipsan";
 /// On an access that a test before it has cleared.
 pub(crate) const ALREADY_CHECKED: &str = "hipsan.checked";
+/// On an access that only runs once a test that includes it has failed.
+pub(crate) const SUSPECTED: &str = "hipsan.suspected";
 const EXEMPT_SCOPES: &str = "hipsan.exempt";
 /// What `hipsan cc` turns `no_sanitize` into, since that leaves no trace in the IR.
 const NO_SANITIZE: &str = "hipsan.no_sanitize";

@@ -14,8 +14,8 @@ const TIERS: [u64; 4] = [32, 40, 48, 64];
 const MARGIN: u64 = 10;
 
 /// Limits each kernel to about what its own code needs, so that it is device-lib that spills. Call
-/// it before the checks go in.
-pub(crate) fn limit(module: Module) {
+/// it before the checks go in. Without `shares_registers`, it only keeps every launch possible.
+pub(crate) fn limit(module: Module, shares_registers: bool) {
     for kernel in module
         .definitions()
         .into_iter()
@@ -24,10 +24,11 @@ pub(crate) fn limit(module: Module) {
         let is_real_call = |call: &Value| {
             call.is_indirect_call() || call.callee().is_some_and(|f| !f.is_intrinsic())
         };
-        let has_unknown_needs = kernel
-            .instructions()
-            .iter()
-            .any(|value| is_real_call(value) || value.is_static_alloca());
+        let has_unknown_needs = !shares_registers
+            || kernel
+                .instructions()
+                .iter()
+                .any(|value| is_real_call(value) || value.is_static_alloca());
         let needed = if has_unknown_needs {
             u64::MAX
         } else {

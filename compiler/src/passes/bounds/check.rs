@@ -9,6 +9,7 @@ use super::guard::Guard;
 use super::plan::{Check, Mode};
 use super::tracker::{Bounds, Object, Tracker};
 use crate::analysis::access::Access;
+use crate::analysis::coverage::SUSPECTED;
 use crate::ir::{Builder, Opcode, Predicate, Type, Value};
 use crate::state::load_binding;
 
@@ -63,6 +64,7 @@ fn compare(tracker: &mut Tracker, check: &Check) -> Compared {
         object = Object {
             size: found.size,
             ready: instruction,
+            is_from_cache: false,
             ..object
         };
     }
@@ -70,6 +72,13 @@ fn compare(tracker: &mut Tracker, check: &Check) -> Compared {
         .address
         .emit_offset(&Builder::before(instruction), position, ty);
 
+    if instruction.metadata(SUSPECTED).is_some() {
+        return Compared {
+            passed: module.int(1).zero(),
+            offset,
+            object,
+        };
+    }
     let fixed_length = check.access.fixed_length();
     let limit = limit(tracker, check, object, fixed_length.unwrap_or(1), ty);
     let builder = Builder::before(instruction);
@@ -108,15 +117,32 @@ fn limit(tracker: &mut Tracker, check: &Check, object: Object, length: u64, ty: 
     if let Some(&limit) = tracker.limits.get(&key) {
         return limit;
     }
-    let builder = Builder::before(object.ready);
-    let mut limit = builder.resize(builder.saturating_sub(object.size, length - 1), ty);
-    if by_root {
-        limit = builder.select(
-            is_aligned(tracker, &builder, check, object.root),
-            limit,
-            ty.zero(),
-        );
-    }
+    let in_general = |at, size| {
+        let builder = Builder::before(at);
+        let limit = builder.resize(builder.saturating_sub(size, length - 1), ty);
+        match by_root {
+            true => builder.select(
+                is_aligned(tracker, &builder, check, object.root),
+                limit,
+                ty.zero(),
+            ),
+            false => limit,
+        }
+    };
+    let limit = match Some(object.size).filter(|_| object.is_from_cache) {
+        // The cache holds only aligned starts, so there the offset is a multiple of the length.
+        Some(sizes) if by_root && length == check.access.alignment => {
+            let [hit, miss] = [0, 1].map(|index| sizes.incoming_block(index));
+            let builder = Builder::before(hit.terminator());
+            let whole = builder.resize(
+                builder.and(sizes.operand(0), sizes.ty().constant(!(length - 1))),
+                ty,
+            );
+            let otherwise = in_general(miss.terminator(), sizes.operand(1));
+            Builder::before(sizes).phi(ty, &[(whole, hit), (otherwise, miss)])
+        }
+        _ => in_general(object.ready, object.size),
+    };
     tracker.limits.insert(key, limit);
     limit
 }

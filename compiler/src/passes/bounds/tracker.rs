@@ -29,6 +29,8 @@ pub(super) struct Object {
     pub(super) root: Value,
     /// With [`Mode::Known`], the variable's number as an `i32`.
     pub(super) number: Value,
+    /// `size` is a phi of the base cache's answer, and then of device-lib's.
+    pub(super) is_from_cache: bool,
     /// The first instruction before which all of these are there.
     pub(super) ready: Value,
 }
@@ -107,6 +109,7 @@ impl<'a> Tracker<'a> {
             size: zero,
             root: zero,
             number: module.i32(0),
+            is_from_cache: false,
             ready,
         };
         if root.is_undefined() {
@@ -141,6 +144,7 @@ impl<'a> Tracker<'a> {
                 _ => lookup.through_cache(&builder, ready),
             };
             (position, object.size) = (found.position, found.size);
+            object.is_from_cache = found.size.is(Opcode::LLVMPHI);
         }
         Bounds { position, object }
     }
@@ -188,6 +192,7 @@ impl<'a> Tracker<'a> {
                 size: fields[1],
                 root: fields[2],
                 number: fields[3],
+                is_from_cache: false,
                 ready,
             }),
         };

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::plan::{Check, Mode, Plan};
 use crate::analysis::access::{Access, PROBE};
-use crate::analysis::coverage::ALREADY_CHECKED;
+use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value, clone_region};
 
@@ -51,9 +51,14 @@ pub(in crate::passes) fn add(context: &Context, function: Value, beside_free: bo
     let versions: Vec<_> = blocks
         .flat_map(|block| runs::find(block, &candidates))
         .collect();
-    versions
-        .into_iter()
-        .for_each(|version| version.apply(context));
+    for version in versions {
+        // A run's test is exact, so comparing again would only cost code and registers.
+        version
+            .covered
+            .iter()
+            .for_each(|access| access.set_metadata(SUSPECTED, &[]));
+        version.apply(context);
+    }
 }
 
 /// The accesses that a probe can stand for, by instruction.
