@@ -25,6 +25,10 @@ pub struct Options {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub check: Vec<Check>,
 
+    /// With `--check race`: also report lanes of one wave, and stores of the same value
+    #[arg(long)]
+    pub strict: bool,
+
     /// Unused bytes after each allocation (suffixes: K, M, G)
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "256")]
     pub redzone: u64,
@@ -39,6 +43,14 @@ pub struct Options {
 pub enum Check {
     /// Every access below its type's alignment, even where the hardware allows it
     Align,
+    /// Allocations that are never freed
+    Leak,
+    /// Data races, on the emulator
+    Race,
+    /// Use of memory that was never written, on the emulator
+    Init,
+    /// Barriers that only part of a workgroup reaches, on the emulator
+    Sync,
 }
 
 impl Default for Options {
@@ -47,6 +59,7 @@ impl Default for Options {
             json: None,
             error_exitcode: DEFAULT_ERROR_EXITCODE,
             check: Vec::new(),
+            strict: false,
             redzone: DEFAULT_REDZONE,
             quarantine: DEFAULT_QUARANTINE,
         }
@@ -95,6 +108,9 @@ impl Options {
         ];
         let checks = self.check.iter().filter_map(Check::to_possible_value);
         flags.extend(checks.map(|check| format!("--check={}", check.get_name())));
+        if self.strict {
+            flags.push("--strict".into());
+        }
         if let Some(path) = &self.json {
             let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             // Quoting fails only on a NUL, which cannot come from a command line.
@@ -155,6 +171,7 @@ mod tests {
             json: Some("/a folder/it's \"here\".jsonl".into()),
             error_exitcode: 0,
             check: vec![Check::Align],
+            strict: true,
             redzone: 17,
             quarantine: 3 << 30,
         };
