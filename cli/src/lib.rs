@@ -23,7 +23,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 /// The exit status that says hipsan could not do its job.
-const FAILURE: u8 = 2;
+const FAILURE: u8 = hipsan_host::outcome::FAILURE_STATUS;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,8 +9,18 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("bad HIPSAN_OPTIONS: {0}")]
     Options(String),
-    #[error("cannot write the JSON report {}: {cause}", path.display())]
-    Json { path: PathBuf, cause: io::Error },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("{}, line {number}: {problem}", path.display())]
+    Line {
+        path: PathBuf,
+        number: usize,
+        problem: String,
+    },
+    #[error("cannot name the file {}: the variable {name} is not set", template.display())]
+    UnsetVariable { name: String, template: PathBuf },
     #[error("not a valid ELF file: {0}")]
     Elf(String),
     #[error("the offload bundle is cut off or damaged")]

@@ -1,15 +1,23 @@
-//! The JSON Lines report: its records, and the file that they are appended to.
-
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+//! The records of the JSON Lines report. Old reports must stay readable: only ever add fields.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Finding, Result};
+use crate::Finding;
+use crate::text::Renderer;
+
+/// Where launchers put a process's rank. `mpirun` within a Slurm job inherits the last.
+const RANK_VARIABLES: [&str; 7] = [
+    "OMPI_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMIX_RANK",
+    "PALS_RANKID",
+    "FLUX_TASK_RANK",
+    "SLURM_PROCID",
+];
 
 /// Raised when a field changes its meaning, not when one is added.
-const SCHEMA: u32 = 1;
+pub(crate) const SCHEMA: u32 = 1;
 
 /// One line of the report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,13 +25,19 @@ const SCHEMA: u32 = 1;
 pub enum Record {
     Finding {
         schema: u32,
+        #[serde(default)]
         pid: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rank: Option<u32>,
         #[serde(flatten)]
         finding: Box<Finding>,
     },
     Summary {
         schema: u32,
+        #[serde(default)]
         pid: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rank: Option<u32>,
         #[serde(flatten)]
         summary: Summary,
     },
@@ -34,6 +48,7 @@ impl Record {
         Self::Finding {
             schema: SCHEMA,
             pid: std::process::id(),
+            rank: rank(),
             finding: Box::new(finding),
         }
     }
@@ -42,18 +57,40 @@ impl Record {
         Self::Summary {
             schema: SCHEMA,
             pid: std::process::id(),
+            rank: rank(),
             summary,
         }
     }
+
+    pub(crate) fn line(&self) -> Vec<u8> {
+        // Only a map with keys that are not strings could fail, and there is none.
+        let mut line = serde_json::to_vec(self).unwrap_or_default();
+        line.push(b'\n');
+        line
+    }
+}
+
+fn rank() -> Option<u32> {
+    let rank = |name| std::env::var(name).ok()?.parse().ok();
+    RANK_VARIABLES.into_iter().find_map(rank)
 }
 
 /// The last record of a process.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     pub findings: usize,
     /// How often each finding occurred, in the order of their records.
     pub counts: Vec<u64>,
+    /// The findings beyond `--max-reports`. They have no record, and their counts come last.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unreported: usize,
+    /// The errors that a suppression hid.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub suppressed: u64,
     pub launches: Launches,
+    /// Those that `--kernel` or `--skip-kernel` left out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub skipped_launches: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked_kernels: Vec<String>,
     /// Errors that did not fit the findings buffer.
@@ -63,48 +100,34 @@ pub struct Summary {
     pub arch: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launches {
     pub checked: u64,
     pub unchecked: u64,
 }
 
-fn is_zero(count: &u64) -> bool {
-    *count == 0
+impl Summary {
+    /// The summary line, after a warning for each way in which the options hid something.
+    pub(crate) fn text(&self, renderer: &Renderer) -> String {
+        let hidden = [
+            (
+                "launches left out by --kernel or --skip-kernel",
+                self.skipped_launches,
+            ),
+            ("errors hidden by --suppressions", self.suppressed),
+            (
+                "findings not shown because of --max-reports",
+                self.unreported as u64,
+            ),
+        ];
+        let warnings = hidden.iter().filter(|(_, count)| *count > 0);
+        warnings
+            .map(|(what, count)| renderer.warning(&format!("{what}: {count}")))
+            .chain([renderer.summary(self)])
+            .collect()
+    }
 }
 
-pub(crate) struct JsonFile {
-    file: File,
-    path: PathBuf,
-}
-
-impl JsonFile {
-    pub(crate) fn open(path: &Path, truncate: bool) -> Result<Self> {
-        let open = || -> io::Result<File> {
-            let file = OpenOptions::new().append(true).create(true).open(path)?;
-            // A pipe or a terminal cannot be truncated.
-            if truncate && file.metadata()?.is_file() {
-                file.set_len(0)?;
-            }
-            Ok(file)
-        };
-        let path = path.to_owned();
-        match open() {
-            Ok(file) => Ok(Self { file, path }),
-            Err(cause) => Err(Error::Json { path, cause }),
-        }
-    }
-
-    /// One write in append mode, so that the records of several processes never interleave.
-    pub(crate) fn append(&mut self, record: &Record) -> Result<()> {
-        let mut write = || -> io::Result<()> {
-            let mut line = serde_json::to_vec(record)?;
-            line.push(b'\n');
-            self.file.write_all(&line)
-        };
-        write().map_err(|cause| Error::Json {
-            path: self.path.clone(),
-            cause,
-        })
-    }
+fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
 }

@@ -8,11 +8,16 @@ mod demangle;
 mod error;
 pub mod fatbin;
 mod finding;
+mod group;
 mod json;
 mod options;
 mod origin;
 pub mod outcome;
+mod path_template;
+mod pattern;
 mod reporter;
+mod sink;
+mod suppressions;
 pub mod symbolize;
 mod text;
 
@@ -22,4 +27,13 @@ pub use finding::{Access, AccessKind, Finding, Frame, Kind, LaunchShape, Object,
 pub use json::{Launches, Record, Summary};
 pub use options::{Check, Options};
 pub use outcome::Outcome;
+pub use path_template::PathTemplate;
+pub use pattern::Pattern;
 pub use reporter::{FindingId, Reporter, RunFacts};
+pub use sink::Sink;
+pub use suppressions::Suppressions;
+
+/// Whether text for this stream is to be coloured.
+pub fn wants_color(stream: &impl std::io::IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

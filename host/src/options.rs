@@ -1,10 +1,13 @@
 //! The options of a run: flags of `hipsan run`, and the same flags in `HIPSAN_OPTIONS`.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
 
-use crate::{Error, Result};
+use crate::{Error, PathTemplate, Pattern, Result};
 
 const DEFAULT_ERROR_EXITCODE: u8 = 1;
 const DEFAULT_REDZONE: u64 = 256;
@@ -13,13 +16,42 @@ const DEFAULT_QUARANTINE: u64 = 256 << 20;
 #[derive(Args, Clone, Debug, PartialEq, Eq)]
 #[command(about = None, long_about = None)]
 pub struct Options {
-    /// Also write findings and the summary to FILE, one JSON record a line
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    /// Also write findings and the summary to FILE, one JSON record a line. In FILE, %p is the
+    /// process id and %q{VAR} an environment variable
+    #[arg(long, value_name = "FILE", value_parser = path_template())]
+    pub json: Option<PathTemplate>,
+
+    /// Write the reports to FILE instead of stderr. Takes %p and %q{VAR} too
+    #[arg(long, value_name = "FILE", value_parser = path_template())]
+    pub log_file: Option<PathTemplate>,
 
     /// The exit status when there was a finding
     #[arg(long, value_name = "STATUS", default_value_t = DEFAULT_ERROR_EXITCODE)]
     pub error_exitcode: u8,
+
+    /// End a process at its first finding
+    #[arg(long)]
+    pub halt_on_error: bool,
+
+    /// Exit with status 2 if a kernel ran unchecked, or if no checked kernel ran
+    #[arg(long)]
+    pub require_checked: bool,
+
+    /// Report only on kernels whose name holds PATTERN (with *, ^ and $). May be repeated
+    #[arg(long, value_name = "PATTERN")]
+    pub kernel: Vec<Pattern>,
+
+    /// Do not report on kernels whose name holds PATTERN. May be repeated
+    #[arg(long, value_name = "PATTERN")]
+    pub skip_kernel: Vec<Pattern>,
+
+    /// Hide the findings that match a KIND:PATTERN line of FILE. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+
+    /// Report at most N findings a process, and only count the rest. 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub max_reports: usize,
 
     /// Checks to add to bounds and traps, separated by commas
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -58,6 +90,13 @@ impl Default for Options {
         Self {
             json: None,
             error_exitcode: DEFAULT_ERROR_EXITCODE,
+            log_file: None,
+            halt_on_error: false,
+            require_checked: false,
+            kernel: Vec::new(),
+            skip_kernel: Vec::new(),
+            suppressions: Vec::new(),
+            max_reports: 0,
             check: Vec::new(),
             strict: false,
             redzone: DEFAULT_REDZONE,
@@ -84,44 +123,76 @@ impl Options {
     /// Reads `HIPSAN_OPTIONS`. Unset means the defaults.
     pub fn from_env() -> Result<Self> {
         let flags = std::env::var_os(Self::VARIABLE).unwrap_or_default();
-        let flags = flags
-            .to_str()
-            .ok_or_else(|| Error::Options("not UTF-8".into()))?;
-        Self::from_flags(flags)
+        Self::from_flags(flags.as_bytes())
     }
 
-    fn from_flags(flags: &str) -> Result<Self> {
-        let words =
-            shlex::split(flags).ok_or_else(|| Error::Options("a quote is not closed".into()))?;
-        match FlagsOnly::try_parse_from(words) {
+    /// Reads flags that are quoted as for a shell.
+    pub fn from_flags(flags: impl AsRef<[u8]>) -> Result<Self> {
+        match FlagsOnly::try_parse_from(Self::split(flags.as_ref())?) {
             Ok(parsed) => Ok(parsed.options),
             Err(error) => Err(Error::Options(without_usage(&error))),
         }
     }
 
-    /// The value of `HIPSAN_OPTIONS` that gives these options, in any working directory.
-    pub fn to_env_string(&self) -> String {
-        let mut flags = vec![
-            format!("--error-exitcode={}", self.error_exitcode),
-            format!("--redzone={}", self.redzone),
-            format!("--quarantine={}", self.quarantine),
-        ];
-        let checks = self.check.iter().filter_map(Check::to_possible_value);
-        flags.extend(checks.map(|check| format!("--check={}", check.get_name())));
-        if self.strict {
-            flags.push("--strict".into());
-        }
-        if let Some(path) = &self.json {
-            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-            // Quoting fails only on a NUL, which cannot come from a command line.
-            let path = path.to_string_lossy();
-            flags.push(format!(
-                "--json={}",
-                shlex::try_quote(&path).unwrap_or_default()
+    /// The words of a value of `HIPSAN_OPTIONS`.
+    pub fn split(flags: &[u8]) -> Result<Vec<OsString>> {
+        let refuse = |problem: &str| Error::Options(problem.into());
+        let words = shlex::bytes::split(flags).ok_or_else(|| refuse("a quote is not closed"))?;
+        if words.first().is_some_and(|word| !word.starts_with(b"-")) {
+            return Err(refuse(
+                "it takes the flags of `hipsan run`, as in '--halt-on-error --json out.jsonl'",
             ));
         }
-        flags.join(" ")
+        Ok(words.into_iter().map(OsString::from_vec).collect())
     }
+
+    /// The value of `HIPSAN_OPTIONS` that gives these options, in any working directory.
+    pub fn to_env_string(&self) -> OsString {
+        let mut flags = Vec::new();
+        let mut add = |name: &str, value: OsString| {
+            // Quoting fails only on a NUL, which cannot come from a command line.
+            let value = shlex::bytes::try_quote(value.as_bytes()).unwrap_or_default();
+            flags.push([b"--", name.as_bytes(), b"=", &value].concat());
+        };
+        add("error-exitcode", self.error_exitcode.to_string().into());
+        add("max-reports", self.max_reports.to_string().into());
+        add("redzone", self.redzone.to_string().into());
+        add("quarantine", self.quarantine.to_string().into());
+        for check in self.check.iter().filter_map(Check::to_possible_value) {
+            add("check", check.get_name().into());
+        }
+        for (name, file) in [("json", &self.json), ("log-file", &self.log_file)] {
+            file.iter()
+                .for_each(|file| add(name, file.anchored().text()));
+        }
+        for (name, patterns) in [("kernel", &self.kernel), ("skip-kernel", &self.skip_kernel)] {
+            patterns
+                .iter()
+                .for_each(|pattern| add(name, pattern.to_string().into()));
+        }
+        for path in &self.suppressions {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            add("suppressions", path.into());
+        }
+        let switches = [
+            ("--strict", self.strict),
+            ("--halt-on-error", self.halt_on_error),
+            ("--require-checked", self.require_checked),
+        ];
+        let given = switches.into_iter().filter(|&(_, is_on)| is_on);
+        flags.extend(given.map(|(name, _)| name.into()));
+        OsString::from_vec(flags.join(&b' '))
+    }
+
+    /// Whether `--kernel` and `--skip-kernel` let a kernel's findings through.
+    pub(crate) fn selects(&self, kernel: &str) -> bool {
+        let named = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(kernel));
+        (self.kernel.is_empty() || named(&self.kernel)) && !named(&self.skip_kernel)
+    }
+}
+
+fn path_template() -> impl TypedValueParser<Value = PathTemplate> {
+    OsStringValueParser::new().try_map(PathTemplate::parse)
 }
 
 /// clap's message and tip on one line. Its usage text would describe a command that does not exist.
@@ -168,7 +239,14 @@ mod tests {
     #[test]
     fn options_survive_the_environment() {
         let options = Options {
-            json: Some("/a folder/it's \"here\".jsonl".into()),
+            json: PathTemplate::parse("/a folder/it's \"here\".%p.%%".into()).ok(),
+            log_file: PathTemplate::parse(OsString::from_vec(b"/\xff.%q{RANK}".into())).ok(),
+            halt_on_error: true,
+            require_checked: true,
+            kernel: vec!["^f(int, int)$".parse().unwrap(), "-g".parse().unwrap()],
+            skip_kernel: vec!["#*".parse().unwrap()],
+            suppressions: vec!["/a".into(), "/b c".into()],
+            max_reports: 7,
             error_exitcode: 0,
             check: vec![Check::Align],
             strict: true,
@@ -176,7 +254,7 @@ mod tests {
             quarantine: 3 << 30,
         };
         assert_eq!(
-            Options::from_flags(&options.to_env_string()).unwrap(),
+            Options::from_flags(options.to_env_string().as_bytes()).unwrap(),
             options
         );
     }
@@ -184,10 +262,10 @@ mod tests {
     #[test]
     fn a_relative_report_path_survives_a_change_of_directory() {
         let options = Options::from_flags("--json r.jsonl").unwrap();
-        let inherited = Options::from_flags(&options.to_env_string()).unwrap();
+        let inherited = Options::from_flags(options.to_env_string().as_bytes()).unwrap();
         assert_eq!(
-            inherited.json,
-            Some(std::env::current_dir().unwrap().join("r.jsonl"))
+            inherited.json.unwrap().expand().unwrap(),
+            std::env::current_dir().unwrap().join("r.jsonl")
         );
     }
 
@@ -202,13 +280,15 @@ mod tests {
 
     #[test]
     fn mistakes_get_one_line_with_a_suggestion() {
-        let message = |flags| Options::from_flags(flags).unwrap_err().to_string();
+        let message = |flags: &str| Options::from_flags(flags).unwrap_err().to_string();
         let misspelt = message("--redzon 4");
         assert!(
             misspelt.contains("'--redzone'") && !misspelt.contains('\n'),
             "{misspelt}"
         );
         assert!(message("--json 'open").contains("quote"));
+        assert!(message("halt_on_error=1").contains("--halt-on-error"));
+        assert!(message("--json r.%r").contains("after % comes"));
         assert!(message("--check everything").contains("align"));
     }
 }

@@ -9,10 +9,16 @@ use std::path::{Path, PathBuf};
 /// The environment variable that names the folder.
 pub const RUN_DIR_VARIABLE: &str = "HIPSAN_RUN_DIR";
 
+/// The exit status that says hipsan could not do its job.
+pub const FAILURE_STATUS: u8 = 2;
+
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
+    /// A device was used.
     Clean,
+    /// A checked kernel ran, too.
+    Checked,
     Finding,
     /// hipsan could not do its job.
     Failure,
@@ -22,6 +28,7 @@ impl Outcome {
     fn marker(self, dir: &Path) -> PathBuf {
         dir.join(match self {
             Self::Clean => "clean",
+            Self::Checked => "checked",
             Self::Finding => "finding",
             Self::Failure => "failure",
         })
@@ -47,9 +54,14 @@ pub(crate) fn record_in(dir: &Path, outcome: Outcome) {
 
 /// The worst outcome that any process recorded, or `None` if none recorded any.
 pub fn collect(dir: &Path) -> Option<Outcome> {
-    [Outcome::Failure, Outcome::Finding, Outcome::Clean]
-        .into_iter()
-        .find(|outcome| outcome.marker(dir).exists())
+    [
+        Outcome::Failure,
+        Outcome::Finding,
+        Outcome::Checked,
+        Outcome::Clean,
+    ]
+    .into_iter()
+    .find(|outcome| outcome.marker(dir).exists())
 }
 
 #[cfg(test)]

@@ -238,10 +238,9 @@ call();  // <- call
                     checked: 1,
                     unchecked: 0,
                 },
-                unchecked_kernels: Vec::new(),
-                lost: 0,
                 device: "emulator".into(),
                 arch: "gfx942".into(),
+                ..Summary::default()
             }],
         }
     }

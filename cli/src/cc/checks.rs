@@ -38,6 +38,8 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
     for flag in device_flags() {
         clang.for_device(flag);
     }
+    // For hipsan.h, and for programs that want to know.
+    clang.add(["-D__HIPSAN__=1"]);
     // Lifetime markers at -O0. The driver cannot send `-Xclang` to the device alone.
     clang.add(["-Xclang", "-fsanitize-address-use-after-scope"]);
     // A tail call to hipMalloc would take the caller's frame out of the allocation's stack.

@@ -6,14 +6,14 @@ mod emulator;
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
-use hipsan_host::{Options, Outcome, outcome};
+use hipsan_host::{Options, Outcome, Sink, Suppressions, outcome};
 
 use self::device::{Choice, Code, Device, Machine};
 use self::emulator::EmulatorOptions;
@@ -43,8 +43,8 @@ pub(crate) struct Args {
 /// The flags in `HIPSAN_OPTIONS`. They go before the command line's, which override them.
 pub(crate) fn flags_from_env() -> Result<Vec<OsString>> {
     Options::from_env()?;
-    let flags = shlex::split(&env::var(Options::VARIABLE).unwrap_or_default());
-    Ok(flags.into_iter().flatten().map(OsString::from).collect())
+    let flags = env::var_os(Options::VARIABLE).unwrap_or_default();
+    Ok(Options::split(flags.as_bytes())?)
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
@@ -58,6 +58,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if args.device == Choice::Gpu {
         args.emulator.refuse()?;
     }
+    Suppressions::load(&args.options.suppressions)?;
     let machine = Machine::detect();
 
     let program = if cc::is_gpu_source(name) {
@@ -83,10 +84,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         Device::Emulator(_) => args.emulator.pass_to(&mut command)?,
     }
     set_environment(&mut command, &device, &args.options, run_dir.path())?;
-    if let Some(json) = &args.options.json {
-        // Emptied once, here; the processes append.
-        File::create(json).with_context(|| format!("cannot write {}", json.display()))?;
-    }
+    let _reports = open_reports(&args.options, run_dir.path())?;
     let status =
         child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
     Ok(conclude(
@@ -95,6 +93,19 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         outcome::collect(run_dir.path()),
         &args.options,
     ))
+}
+
+/// Empties the report files that can be named here, so that a run in which no process reports
+/// leaves no earlier run's findings. While they are open, no other run empties them.
+fn open_reports(options: &Options, run_dir: &Path) -> Result<Vec<Sink>> {
+    let templates = [&options.json, &options.log_file].into_iter().flatten();
+    // A launcher below us may set the variables that are missing here.
+    let paths = templates
+        .filter(|template| !template.has_process_id())
+        .filter_map(|template| template.anchored().expand().ok());
+    Ok(paths
+        .map(|path| Sink::create(&path, Some(run_dir)))
+        .collect::<Result<_, _>>()?)
 }
 
 fn build(source: &Path, program: &Path, args: &Args, machine: &Machine) -> Result<ExitStatus> {
@@ -202,7 +213,18 @@ fn conclude(
     } else if outcome.is_none() {
         eprintln!("hipsan: warning: nothing was checked: {name} and its children used no GPU");
     }
+    if let (Some(Outcome::Finding), Some(log)) = (outcome, &options.log_file) {
+        let log = match log.expand() {
+            Ok(path) if !log.has_process_id() => path,
+            _ => log.text().into(),
+        };
+        eprintln!("hipsan: there were findings; see {}", log.display());
+    }
     match outcome {
+        None | Some(Outcome::Clean) if options.require_checked => {
+            eprintln!("hipsan: error: --require-checked: no checked kernel ran");
+            ExitCode::from(crate::FAILURE)
+        }
         Some(Outcome::Failure) => ExitCode::from(crate::FAILURE),
         // A status of 0 for findings must not hide the program's own failure.
         Some(Outcome::Finding) if options.error_exitcode != 0 => options.error_exitcode.into(),

@@ -169,7 +169,7 @@ fn bad_input_is_refused_with_advice() {
         ),
         (
             "--json absent/out.jsonl true",
-            "cannot write absent/out.jsonl",
+            "absent/out.jsonl: No such file",
         ),
         ("--devise gpu true", "--device"),
     ] {

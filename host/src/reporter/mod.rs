@@ -1,21 +1,36 @@
-//! Groups findings by kind and source location, and sends each group out once, as text and JSON.
+//! Groups a process's findings, hides those that the options say to, and sends each group out
+//! once, as text and JSON.
+
+mod launches;
+mod output;
 
 use std::collections::HashMap;
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::path::PathBuf;
 
-use crate::json::JsonFile;
-use crate::origin::first_user_frame;
+use self::launches::LaunchCounts;
+use self::output::{Output, Start};
+use crate::group::GroupKey;
+use crate::suppressions::ends_the_program;
 use crate::text::Renderer;
-use crate::{Finding, Frame, Kind, Launches, Options, Outcome, Record, Result, Summary, outcome};
+use crate::{Finding, Frame, Options, Outcome, Record, Result, Summary, Suppressions, outcome};
 
-/// Names a group of findings with the same kind and source location.
+/// Names the count that a finding's occurrences add to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FindingId(usize);
+pub struct FindingId(Fate);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Fate {
+    Group(usize),
+    Suppressed,
+    /// Its kernel was left out.
+    Skipped,
+}
 
 /// What the runtime knows at the end of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunFacts {
+    /// These three add to what [`Reporter::count_launch`] was told.
     pub checked: u64,
     pub unchecked: u64,
     pub unchecked_kernels: Vec<String>,
@@ -27,72 +42,109 @@ pub struct RunFacts {
 
 /// Everything that a checked process says. It also records the process's [`Outcome`].
 pub struct Reporter {
+    options: Options,
+    suppressions: Suppressions,
     renderer: Renderer,
-    terminal: Box<dyn Write + Send>,
-    json: Option<JsonFile>,
-    run_dir: Option<PathBuf>,
-    groups: HashMap<GroupKey, FindingId>,
+    output: Output,
+    groups: HashMap<GroupKey, usize>,
     counts: Vec<u64>,
+    /// The groups that were written out, in ascending order.
+    shown: Vec<usize>,
+    suppressed: u64,
+    launches: LaunchCounts,
+    has_lost_errors: bool,
     has_failed: bool,
+    has_finished: bool,
 }
 
 impl Reporter {
     pub fn new(options: &Options) -> Result<Self> {
-        let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let renderer = Renderer {
-            color: io::stderr().is_terminal() && !no_color,
-            working_dir: std::env::current_dir().ok(),
-        };
-        Self::with_output(
-            options,
-            renderer,
-            Box::new(io::stderr()),
-            outcome::run_dir(),
-        )
+        Self::open(options, outcome::run_dir(), Start::Fresh)
     }
 
-    fn with_output(
-        options: &Options,
-        renderer: Renderer,
-        terminal: Box<dyn Write + Send>,
-        run_dir: Option<PathBuf>,
-    ) -> Result<Self> {
-        // `hipsan run` empties the file itself, since many processes may share it.
-        let truncate = run_dir.is_none();
-        let json = options
-            .json
-            .as_deref()
-            .map(|path| JsonFile::open(path, truncate))
-            .transpose()?;
+    /// Like [`Self::new`], but keeps what the parent has written.
+    pub fn for_forked_child(options: &Options) -> Result<Self> {
+        Self::open(options, outcome::run_dir(), Start::Forked)
+    }
+
+    fn open(options: &Options, run_dir: Option<PathBuf>, start: Start) -> Result<Self> {
+        let suppressions = Suppressions::load(&options.suppressions)?;
+        let output = Output::open(options, run_dir, start)?;
         Ok(Self {
-            renderer,
-            terminal,
-            json,
-            run_dir,
+            options: options.clone(),
+            suppressions,
+            renderer: Renderer {
+                color: !output.has_log() && crate::wants_color(&io::stderr()),
+                working_dir: std::env::current_dir().ok(),
+                pid: Some(std::process::id()),
+            },
+            output,
             groups: HashMap::new(),
             counts: Vec::new(),
+            shown: Vec::new(),
+            suppressed: 0,
+            launches: LaunchCounts::default(),
+            has_lost_errors: false,
             has_failed: false,
+            has_finished: false,
         })
     }
 
-    /// Reports the finding unless its group has been reported. Counting is [`Self::add_count`]'s job.
+    /// Reports the finding, unless the options hide it or its group has been reported. Counting is
+    /// [`Self::add_count`]'s job.
     pub fn report(&mut self, finding: Finding) -> FindingId {
-        let next = FindingId(self.counts.len());
-        let id = *self.groups.entry(GroupKey::of(&finding)).or_insert(next);
-        if id == next {
-            self.counts.push(0);
-            self.record(Outcome::Finding);
-            let text = self.renderer.finding(&finding);
-            self.save(&Record::finding(finding));
-            self.print(&text);
+        if !ends_the_program(finding.kind) {
+            let kernel = finding.kernel.as_deref();
+            if kernel.is_some_and(|kernel| !self.options.selects(kernel)) {
+                return FindingId(Fate::Skipped);
+            }
+            if self.suppressions.covers(&finding) {
+                return FindingId(Fate::Suppressed);
+            }
         }
-        id
+        let limit = self.options.max_reports;
+        self.add_to_group(finding, limit == 0 || self.counts.len() < limit)
+    }
+
+    /// For a finding that ends the process, which no option hides.
+    pub fn report_fatal(&mut self, finding: Finding) -> FindingId {
+        self.add_to_group(finding, true)
+    }
+
+    fn add_to_group(&mut self, finding: Finding, has_room: bool) -> FindingId {
+        let next = self.counts.len();
+        let group = *self.groups.entry(GroupKey::of(&finding)).or_insert(next);
+        if group == next {
+            self.counts.push(0);
+            self.output.record(Outcome::Finding);
+            if has_room || ends_the_program(finding.kind) {
+                self.shown.push(group);
+                let text = self.renderer.finding(&finding);
+                self.save(&Record::finding(finding));
+                self.print(&text);
+            }
+        }
+        FindingId(Fate::Group(group))
     }
 
     /// Adds to the number of times that a finding occurred.
     pub fn add_count(&mut self, id: FindingId, occurrences: u64) {
-        if let Some(count) = self.counts.get_mut(id.0) {
+        let count = match id.0 {
+            Fate::Group(group) => self.counts.get_mut(group),
+            Fate::Suppressed => Some(&mut self.suppressed),
+            Fate::Skipped => None,
+        };
+        if let Some(count) = count {
             *count = count.saturating_add(occurrences);
+        }
+    }
+
+    /// Counts one launch of the kernel with this symbol. HIP's own kernels do not count.
+    pub fn count_launch(&mut self, symbol: &str, is_checked: bool) {
+        let before = self.launches.selected.checked;
+        self.launches.add(symbol, is_checked, &self.options);
+        if before == 0 && self.launches.selected.checked > 0 {
+            self.output.record(Outcome::Checked);
         }
     }
 
@@ -108,8 +160,12 @@ impl Reporter {
     /// Says that hipsan could not do its job, which makes `hipsan run` exit with status 2.
     pub fn error(&mut self, message: &str) {
         self.has_failed = true;
-        self.record(Outcome::Failure);
-        self.print(&self.renderer.error(message));
+        self.output.record(Outcome::Failure);
+        let text = self.renderer.error(message);
+        if self.output.has_log() {
+            self.output.print_to_stderr(&text);
+        }
+        self.print(&text);
     }
 
     /// Whether [`Self::error`] has been called.
@@ -121,76 +177,83 @@ impl Reporter {
         !self.counts.is_empty()
     }
 
+    /// Whether `--halt-on-error` wants the process to finish and exit now.
+    pub fn must_halt(&self) -> bool {
+        self.options.halt_on_error && self.has_findings() && !self.has_finished
+    }
+
+    /// The status to exit with after [`Self::finish`], unless it is to be the program's own.
+    pub fn exit_status(&self) -> Option<u8> {
+        if self.has_failed {
+            return Some(outcome::FAILURE_STATUS);
+        }
+        let status = self.options.error_exitcode;
+        ((self.has_findings() || self.has_lost_errors) && status != 0).then_some(status)
+    }
+
     /// Writes the summary.
     pub fn finish(&mut self, facts: RunFacts) {
-        self.record(if facts.lost > 0 {
-            Outcome::Finding
-        } else {
-            Outcome::Clean
+        self.has_finished = true;
+        self.has_lost_errors = facts.lost > 0;
+        let mut launches = std::mem::take(&mut self.launches);
+        launches.selected.checked += facts.checked;
+        launches.selected.unchecked += facts.unchecked;
+        launches.unchecked_kernels.extend(facts.unchecked_kernels);
+        self.output.record(match launches.selected.checked {
+            _ if self.has_lost_errors => Outcome::Finding,
+            0 => Outcome::Clean,
+            _ => Outcome::Checked,
         });
         let summary = Summary {
             findings: self.counts.len(),
-            counts: self.counts.clone(),
-            launches: Launches {
-                checked: facts.checked,
-                unchecked: facts.unchecked,
-            },
-            unchecked_kernels: facts.unchecked_kernels,
+            counts: self.counts_with_the_shown_first(),
+            unreported: self.counts.len() - self.shown.len(),
+            suppressed: self.suppressed,
+            launches: launches.selected,
+            skipped_launches: launches.skipped,
+            unchecked_kernels: launches.unchecked_kernels.into_iter().collect(),
             lost: facts.lost,
             device: facts.device,
             arch: facts.arch,
         };
-        let text = self.renderer.summary(&summary);
+        if let Some(shortfall) = self.shortfall(&summary) {
+            self.error(&format!("--require-checked: {shortfall}"));
+        }
+        let text = summary.text(&self.renderer);
         self.save(&Record::summary(summary));
         self.print(&text);
     }
 
-    fn print(&mut self, text: &str) {
-        // With stderr closed there is nowhere to complain; JSON and the exit status still tell.
-        let _ = self.terminal.write_all(text.as_bytes());
+    /// A summary's counts follow the order of the records.
+    fn counts_with_the_shown_first(&self) -> Vec<u64> {
+        let mut groups = Vec::from_iter(0..self.counts.len());
+        groups.sort_by_key(|group| self.shown.binary_search(group).is_err());
+        groups.iter().map(|&group| self.counts[group]).collect()
     }
 
-    fn save(&mut self, record: &Record) {
-        if let Some(Err(error)) = self.json.as_mut().map(|json| json.append(record)) {
-            self.json = None;
+    fn shortfall(&self, summary: &Summary) -> Option<&'static str> {
+        if !self.options.require_checked {
+            None
+        } else if summary.launches.unchecked > 0 {
+            Some(
+                "kernels ran unchecked; build them with `hipsan cc`, or name them in --skip-kernel",
+            )
+        } else {
+            // In a suite, one test may launch nothing. `hipsan run` judges the whole.
+            let is_alone = self.output.run_dir().is_none();
+            (is_alone && summary.launches.checked == 0).then_some("no checked kernel ran")
+        }
+    }
+
+    fn print(&mut self, text: &str) {
+        if let Err(error) = self.output.print(text) {
             self.error(&error.to_string());
         }
     }
 
-    fn record(&self, outcome: Outcome) {
-        if let Some(dir) = &self.run_dir {
-            outcome::record_in(dir, outcome);
-        }
-    }
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct GroupKey {
-    kind: Kind,
-    /// Down to the user's line, so that two calls of `atomicAdd` stay apart.
-    location: Vec<Frame>,
-    /// Only where the stack does not reach the user's source.
-    kernel: Option<String>,
-}
-
-impl GroupKey {
-    fn of(finding: &Finding) -> Self {
-        let user_frame = first_user_frame(&finding.stack);
-        let depth = user_frame.map_or(finding.stack.len(), |index| index + 1);
-        let place = |frame: &Frame| match frame.line {
-            // All instances of a template share their source location.
-            Some(_) => Frame {
-                function: None,
-                module: None,
-                offset: None,
-                ..frame.clone()
-            },
-            None => frame.clone(),
-        };
-        Self {
-            kind: finding.kind,
-            location: finding.stack.iter().take(depth).map(place).collect(),
-            kernel: finding.kernel.clone().filter(|_| user_frame.is_none()),
+    fn save(&mut self, record: &Record) {
+        if let Err(error) = self.output.save(record) {
+            self.error(&error.to_string());
         }
     }
 }

@@ -1,30 +1,53 @@
 //! Grouping, the JSON file and the outcome markers.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Access, AccessKind, Object, Space};
+use crate::{Access, AccessKind, Kind, Object, PathTemplate, Space};
 
-/// Sends the text to `dir/stderr`.
+/// Sends the text to `dir/log`.
 fn reporter(dir: &TempDir, json: &Path, run_dir: Option<&Path>) -> Reporter {
     let options = Options {
-        json: Some(json.into()),
+        json: Some(PathTemplate::literal(json)),
+        log_file: Some(PathTemplate::literal(&dir.path().join("log"))),
         ..Options::default()
     };
-    let renderer = Renderer {
-        color: false,
-        working_dir: None,
-    };
-    let terminal = Box::new(File::create(dir.path().join("stderr")).unwrap());
-    Reporter::with_output(&options, renderer, terminal, run_dir.map(Into::into)).unwrap()
+    Reporter::open(&options, run_dir.map(Into::into), Start::Fresh).unwrap()
+}
+
+/// With these flags, and its files in `dir`.
+fn reporter_with(dir: &TempDir, flags: &str) -> Reporter {
+    let dir = dir.path().display();
+    let flags = format!("--json '{dir}/json' --log-file '{dir}/log' {flags}");
+    Reporter::open(&Options::from_flags(flags).unwrap(), None, Start::Fresh).unwrap()
 }
 
 fn printed(dir: &TempDir) -> String {
-    fs::read_to_string(dir.path().join("stderr")).unwrap()
+    fs::read_to_string(dir.path().join("log")).unwrap()
+}
+
+fn saved(dir: &TempDir) -> Vec<Value> {
+    let text = fs::read_to_string(dir.path().join("json")).unwrap();
+    let records = text.lines().map(|line| serde_json::from_str(line).unwrap());
+    records.collect()
+}
+
+fn group(id: FindingId) -> usize {
+    let Fate::Group(group) = id.0 else {
+        panic!("hidden: {id:?}");
+    };
+    group
+}
+
+fn in_kernel(kind: Kind, kernel: &str) -> Finding {
+    Finding {
+        kernel: Some(kernel.into()),
+        ..Finding::new(kind)
+    }
 }
 
 fn frame(function: &str, file: &str, line: u32) -> Frame {
@@ -55,7 +78,7 @@ fn findings_are_grouped_by_kind_and_the_users_line() {
             frame(function, "/a.hip", line),
             frame("kernel", "/a.hip", caller),
         ];
-        reporter.report(finding(kind, &stack)).0
+        group(reporter.report(finding(kind, &stack)))
     };
     assert_eq!(report(Kind::WildAccess, "add<int>", 5, 20), 0);
     assert_eq!(
@@ -86,14 +109,8 @@ fn findings_are_grouped_by_kind_and_the_users_line() {
 fn findings_without_a_stack_are_grouped_by_kernel() {
     let dir = TempDir::new().unwrap();
     let mut reporter = reporter(&dir, Path::new("/dev/null"), None);
-    let ids = ["a()", "b()", "a()"].map(|kernel| {
-        reporter
-            .report(Finding {
-                kernel: Some(kernel.into()),
-                ..Finding::new(Kind::Trap)
-            })
-            .0
-    });
+    let ids =
+        ["a()", "b()", "a()"].map(|kernel| group(reporter.report(in_kernel(Kind::Trap, kernel))));
     assert_eq!(ids, [0, 1, 0]);
 }
 
@@ -121,8 +138,8 @@ fn records_have_the_documented_form_and_read_back() {
 
     reporter.add_count(id, 20);
     reporter.add_count(id, 4);
+    reporter.count_launch("_Z1fv", true);
     reporter.finish(RunFacts {
-        checked: 1,
         device: "emulator".into(),
         arch: "gfx942".into(),
         ..RunFacts::default()
@@ -152,10 +169,18 @@ fn records_have_the_documented_form_and_read_back() {
 fn the_file_is_emptied_unless_a_run_shares_it() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("report.jsonl");
-    for (run_dir, lines) in [(None, 1), (Some(dir.path()), 2), (None, 1)] {
+    let lines_after_a_process = |run_dir| {
         reporter(&dir, &path, run_dir).finish(RunFacts::default());
-        assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), lines);
-    }
+        fs::read_to_string(&path).unwrap().lines().count()
+    };
+    let run = Some(dir.path());
+    assert_eq!(
+        [None, run, run, None].map(lines_after_a_process),
+        [1, 1, 2, 1]
+    );
+
+    let _still_running = reporter(&dir, &path, None);
+    assert_eq!([None, None].map(lines_after_a_process), [1, 2]);
 }
 
 #[test]
@@ -177,11 +202,85 @@ fn a_full_disk_is_one_failure_and_the_text_goes_on() {
     reporter.report(Finding::new(Kind::Trap));
     reporter.finish(RunFacts::default());
     let text = printed(&dir);
-    assert_eq!(
-        text.matches("cannot write the JSON report /dev/full")
-            .count(),
-        1
-    );
+    assert_eq!(text.matches("cannot write /dev/full").count(), 1);
     assert!(text.contains("ERROR: hipsan: trap") && text.contains("SUMMARY"));
     assert_eq!(outcome::collect(dir.path()), Some(Outcome::Failure));
+}
+
+#[test]
+fn kernels_that_are_left_out_count_apart_and_only_their_traps_show() {
+    let dir = TempDir::new().unwrap();
+    let mut reporter = reporter_with(&dir, "--kernel ^scan --skip-kernel _slow --require-checked");
+    for (symbol, is_checked) in [("_Z4scanv", true), ("scan_slow", false), ("sum", true)] {
+        reporter.count_launch(symbol, is_checked);
+        let id = reporter.report(in_kernel(Kind::WildAccess, &crate::demangle(symbol)));
+        reporter.add_count(id, 5);
+    }
+    let id = reporter.report(in_kernel(Kind::Trap, "sum"));
+    reporter.add_count(id, 1);
+    reporter.finish(RunFacts::default());
+    let [scan, trap, summary] = &saved(&dir)[..] else {
+        panic!("{:?}", saved(&dir));
+    };
+    assert_eq!([&scan["kernel"], &trap["kind"]], ["scan()", "trap"]);
+    assert_eq!(summary["counts"], json!([5, 1]));
+    assert_eq!(summary["launches"], json!({"checked": 1, "unchecked": 0}));
+    assert_eq!(summary["skipped_launches"], 2);
+    assert_eq!(reporter.exit_status(), Some(1));
+}
+
+#[test]
+fn counting_goes_on_beyond_the_last_report() {
+    let dir = TempDir::new().unwrap();
+    let mut reporter = reporter_with(&dir, "--max-reports 1");
+    for (kind, count) in [(Kind::BadFree, 2), (Kind::Leak, 3), (Kind::Trap, 4)] {
+        let id = reporter.report(Finding::new(kind));
+        reporter.add_count(id, count);
+    }
+    reporter.finish(RunFacts::default());
+    let records = saved(&dir);
+    assert_eq!(
+        [&records[0]["kind"], &records[1]["kind"]],
+        ["bad-free", "trap"]
+    );
+    assert_eq!(records[2]["counts"], json!([2, 4, 3]));
+    let text = printed(&dir);
+    assert!(
+        text.contains("--max-reports: 1\n") && text.contains("3 findings (9 times)"),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_exit_status_follows_the_options() {
+    let dir = TempDir::new().unwrap();
+    let status = |flags, launches: &[bool], has_finding| {
+        let mut reporter = reporter_with(&dir, flags);
+        for &is_checked in launches {
+            reporter.count_launch("k", is_checked);
+        }
+        if has_finding {
+            reporter.report(Finding::new(Kind::Leak));
+        }
+        reporter.finish(RunFacts::default());
+        reporter.exit_status()
+    };
+    assert_eq!(status("", &[false], false), None);
+    assert_eq!(status("--error-exitcode 9", &[true], true), Some(9));
+    assert_eq!(status("--error-exitcode 0", &[true], true), None);
+    assert_eq!(status("--require-checked", &[true], false), None);
+    assert_eq!(status("--require-checked", &[true, false], false), Some(2));
+    assert_eq!(status("--require-checked", &[], false), Some(2));
+}
+
+#[test]
+fn only_a_finding_that_counts_halts() {
+    let dir = TempDir::new().unwrap();
+    let mut reporter = reporter_with(&dir, "--halt-on-error --skip-kernel old");
+    reporter.report(in_kernel(Kind::WildAccess, "old"));
+    assert!(!reporter.must_halt());
+    reporter.report_fatal(in_kernel(Kind::WildAccess, "old"));
+    assert!(reporter.must_halt());
+    reporter.finish(RunFacts::default());
+    assert!(!reporter.must_halt());
 }

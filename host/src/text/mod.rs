@@ -15,6 +15,8 @@ pub(crate) struct Renderer {
     pub(crate) color: bool,
     /// Files below this folder are shown by their relative path.
     pub(crate) working_dir: Option<PathBuf>,
+    /// `None` for a report that is merged from many processes.
+    pub(crate) pid: Option<u32>,
 }
 
 /// The values are ANSI SGR parameters.
@@ -109,10 +111,9 @@ impl Page<'_> {
     }
 
     fn headline(&mut self, style: Style, label: &str, text: &str) {
-        self.line(
-            style,
-            &format!("=={}== {label}: hipsan: {text}", std::process::id()),
-        );
+        let process = self.renderer.pid.map(|pid| format!("=={pid}== "));
+        let process = process.unwrap_or_default();
+        self.line(style, &format!("{process}{label}: hipsan: {text}"));
     }
 
     fn object(&mut self, place: String, object: &Object) {

@@ -6,6 +6,7 @@ use crate::{Access, AccessKind, Kind, LaunchShape, Launches, Space};
 const PLAIN: Renderer = Renderer {
     color: false,
     working_dir: None,
+    pid: Some(4711),
 };
 
 fn frame(function: &str, file: &Path, line: u32, column: u32) -> Frame {
@@ -67,8 +68,8 @@ fn a_whole_report() {
         ..bad_write(Kind::HeapUseAfterFree, object)
     };
     let renderer = Renderer {
-        color: false,
         working_dir: Some(dir.path().into()),
+        ..PLAIN
     };
     let expected = format!(
         "\
@@ -86,7 +87,7 @@ The kernel was launched with <<<(4,1,1), (256,1,1)>>> at
     #0 ?? (/lib/app.so+0x12)
     #1 main scale.hip:21:5
 ",
-        std::process::id()
+        4711
     );
     assert_eq!(renderer.finding(&finding), expected);
 }
@@ -202,8 +203,7 @@ fn the_summary_warns_of_what_was_not_checked() {
             launches: Launches { checked, unchecked },
             unchecked_kernels: (0..unchecked).map(|index| format!("k{index}")).collect(),
             lost,
-            device: String::new(),
-            arch: String::new(),
+            ..Summary::default()
         })
     };
     assert!(summary(0, 1, 0).contains("NO KERNEL WAS CHECKED"));

@@ -1,0 +1,35 @@
+//! What makes two findings the same bug: their kind and source location.
+
+use crate::origin::first_user_frame;
+use crate::{Finding, Frame, Kind};
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct GroupKey {
+    kind: Kind,
+    /// Down to the user's line, so that two calls of `atomicAdd` stay apart.
+    location: Vec<Frame>,
+    /// Only where the stack does not reach the user's source.
+    kernel: Option<String>,
+}
+
+impl GroupKey {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        let user_frame = first_user_frame(&finding.stack);
+        let depth = user_frame.map_or(finding.stack.len(), |index| index + 1);
+        let place = |frame: &Frame| match frame.line {
+            // All instances of a template share their source location.
+            Some(_) => Frame {
+                function: None,
+                module: None,
+                offset: None,
+                ..frame.clone()
+            },
+            None => frame.clone(),
+        };
+        Self {
+            kind: finding.kind,
+            location: finding.stack.iter().take(depth).map(place).collect(),
+            kernel: finding.kernel.clone().filter(|_| user_frame.is_none()),
+        }
+    }
+}
