@@ -127,3 +127,19 @@ fn a_peers_memory_is_checked_and_launches_are_counted() {
     scratch.hipsan("run --device emulator --stats stats.jsonl true");
     assert_eq!(scratch.read("stats.jsonl"), "");
 }
+
+#[test]
+fn with_xnack_kernels_reach_what_the_host_can() {
+    let scratch = Scratch::without_space();
+    let source = format!("'{PROGRAMS}/pageable.hip'");
+    let line = format!("cc -fno-hipsan --offload-arch=gfx942:xnack+ -O2 {source} -o app");
+    scratch.hipsan(&line).succeeds();
+    let run = |memory| {
+        scratch.hipsan(&format!(
+            "run --device emulator --arch gfx942 env HSA_XNACK=1 ./app {memory}"
+        ))
+    };
+    run("writable").prints("value 1");
+    run("read-only").says("page fault: 0x");
+    run("unmapped").says("page fault: 0x7000 ");
+}

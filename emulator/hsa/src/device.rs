@@ -11,7 +11,19 @@ pub(crate) const DEVICE_MEMORY_SIZE: u64 = 16 << 30;
 const MAX_GPUS: u64 = 16;
 
 /// All GPUs share it, so each can reach the others' memory.
-pub(crate) static ADDRESS_SPACE: LazyLock<AddressSpace> = LazyLock::new(AddressSpace::default);
+#[allow(unsafe_code, reason = "XNACK opens the process's memory to kernels")]
+pub(crate) static ADDRESS_SPACE: LazyLock<AddressSpace> = LazyLock::new(|| {
+    if *XNACK {
+        // SAFETY: the user has asked for this, and on a GPU the program has the same duties.
+        unsafe { AddressSpace::with_host_memory() }
+    } else {
+        AddressSpace::default()
+    }
+});
+
+/// Whether kernels reach pageable host memory. Radeon GPUs cannot.
+pub(crate) static XNACK: LazyLock<bool> =
+    LazyLock::new(|| setting("HSA_XNACK").is_some_and(|value| value == "1") && !ARCH.is_rdna());
 
 pub(crate) static ARCH: LazyLock<Arch> = LazyLock::new(|| match setting("HIPSAN_EMULATOR_ARCH") {
     Some(name) => name

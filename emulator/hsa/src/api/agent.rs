@@ -3,7 +3,7 @@
 use hipsan_machine::{Arch, CLOCK_MHZ};
 
 use super::{Out, UserData, Visitor, visit};
-use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE};
+use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE, XNACK};
 use crate::memory;
 use crate::status::{Outcome, Status};
 
@@ -16,6 +16,8 @@ const EXTENSION_IMAGES: u8 = 1 << 1;
 fn isa_name() -> String {
     let features = if ARCH.is_rdna() {
         ""
+    } else if *XNACK {
+        ":sramecc+:xnack+"
     } else {
         ":sramecc+:xnack-"
     };

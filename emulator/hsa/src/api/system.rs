@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
 use super::{Out, UserData, executable};
-use crate::device::{ARCH, Agent};
+use crate::device::{ARCH, Agent, XNACK};
 use crate::failure;
 use crate::os::timestamp;
 use crate::status::Status;
@@ -48,7 +48,8 @@ export! {
             4 => value.put(u64::MAX), // SIGNAL_MAX_WAIT
             5 => value.put(0u32), // ENDIANNESS: little
             6 => value.put(1u32), // MACHINE_MODEL: large
-            0x201..=0x206 => value.put(false), // SVM, MWAITX, DMABUF, VMEM and XNACK
+            0x202 | 0x206 => value.put(*XNACK), // SVM_ACCESSIBLE_BY_DEFAULT, XNACK_ENABLED
+            0x201..=0x205 => value.put(false), // SVM, MWAITX, DMABUF and VMEM
             _ => Err(Status::INVALID_ARGUMENT),
         }
     }

@@ -72,6 +72,22 @@ impl<'a> GlobalView<'a> {
         Ok(range)
     }
 
+    /// Only the host's own memory can be read-only.
+    #[cold]
+    fn require_writable(&mut self, access: Access<'_>) -> Step {
+        for lane in lanes_of(access.lanes) {
+            let first = access.addresses[lane];
+            for address in [first, first.wrapping_add(access.size as u64 - 1)] {
+                self.region(address).map_err(|cause| cause.in_lane(lane))?;
+                let mut regions = self.recent.iter();
+                if regions.any(|(range, region)| range.contains(&address) && !region.writable) {
+                    return Err(Cause::PageFault { address }.in_lane(lane));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Calls `copy(address, offset, length)` for each piece that lies in one region.
     fn for_each_piece(
         &mut self,
@@ -211,6 +227,9 @@ impl Memory for GlobalView<'_> {
 
     #[inline(always)]
     fn store(&mut self, access: Access<'_>, data: &Data) -> Step {
+        if self.space.reaches_host() {
+            self.require_writable(access)?;
+        }
         let direct = self.direct_lanes(access);
         with_size!(access.size, self.store_sized(access, direct, data))
     }
@@ -221,6 +240,9 @@ impl Memory for GlobalView<'_> {
         change: &dyn Fn(usize, u64) -> u64,
         old: &mut Data,
     ) -> Step {
+        if self.space.reaches_host() {
+            self.require_writable(access)?;
+        }
         for lane in lanes_of(access.lanes) {
             let address = access.addresses[lane];
             self.region(address).map_err(|cause| cause.in_lane(lane))?;

@@ -1,6 +1,7 @@
 //! The three kinds of memory that a wave can reach: global memory, LDS and scratch.
 
 mod global;
+mod host;
 mod lds;
 mod mapping;
 mod scratch;

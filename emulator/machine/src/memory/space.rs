@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::mapping::{Fill, Mapping};
-use super::{GlobalView, PAGE_SIZE};
+use super::{GlobalView, PAGE_SIZE, host};
 use crate::decode::Code;
 use crate::fault::Cause;
 
 /// Whole pages that the device may touch. Holding one keeps an allocation's pages mapped.
 pub(super) struct Region {
     pub(super) range: Range<u64>,
+    pub(super) writable: bool,
     _backing: Option<Mapping>,
 }
 
@@ -31,6 +32,7 @@ pub struct AddressSpace {
     tables: RwLock<Tables>,
     /// How often something was unmapped, so that views know when to drop what they remember.
     removals: AtomicU64,
+    reaches_host: bool,
 }
 
 fn pages_of(range: Range<u64>) -> Range<u64> {
@@ -38,6 +40,18 @@ fn pages_of(range: Range<u64>) -> Range<u64> {
 }
 
 impl AddressSpace {
+    /// A space in which kernels may also touch whatever the process has mapped, as with XNACK.
+    ///
+    /// # Safety
+    /// Memory that a running kernel uses must stay mapped, and kernels must be trusted with all of it.
+    #[allow(unsafe_code, reason = "kernels will dereference any address")]
+    pub unsafe fn with_host_memory() -> Self {
+        Self {
+            reaches_host: true,
+            ..Self::default()
+        }
+    }
+
     /// Maps whole pages for `size` bytes and returns their address.
     pub fn allocate(&self, size: u64, fill: Fill) -> io::Result<u64> {
         let size = pages_of(0..size.max(1)).end;
@@ -45,6 +59,7 @@ impl AddressSpace {
         let start = mapping.address();
         let region = Region {
             range: start..start + size,
+            writable: true,
             _backing: Some(mapping),
         };
         self.tables_mut()
@@ -74,6 +89,7 @@ impl AddressSpace {
     pub unsafe fn pin(&self, range: Range<u64>) {
         self.tables_mut().pinned.push(Arc::new(Region {
             range: pages_of(range),
+            writable: true,
             _backing: None,
         }));
     }
@@ -112,6 +128,21 @@ impl AddressSpace {
     }
 
     pub(super) fn region_at(&self, address: u64) -> Option<Arc<Region>> {
+        self.device_region_at(address).or_else(|| {
+            let mapping = self.reaches_host.then(|| host::mapping_at(address))??;
+            Some(Arc::new(Region {
+                range: mapping.range,
+                writable: mapping.writable,
+                _backing: None,
+            }))
+        })
+    }
+
+    pub(super) fn reaches_host(&self) -> bool {
+        self.reaches_host
+    }
+
+    fn device_region_at(&self, address: u64) -> Option<Arc<Region>> {
         let tables = self.tables();
         let below = tables
             .allocations
