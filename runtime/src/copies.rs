@@ -5,105 +5,163 @@
 
 use hipsan_host::{Access, AccessKind, Finding, Space};
 
-use crate::allocator::{INVALID_VALUE, Status};
-use crate::objects::{Kind, Object};
-use crate::process::{capture_stack, with_session};
+use crate::objects::{Kind, Object, ObjectId, Source};
+use crate::process::with_session;
 use crate::session::Session;
+use crate::stack::capture_stack;
+use crate::vendor::{INVALID_VALUE, Status};
 
-/// Makes the program's `call`, which writes `length` bytes at `to` and reads as many at `from`,
-/// unless that is an error. Either may be host memory that the runtime knows nothing of.
-pub(crate) fn copy(
-    to: u64,
-    from: Option<u64>,
-    length: u64,
-    call: impl FnOnce() -> Status,
-) -> Status {
-    let read = from.map(|address| Access {
-        kind: AccessKind::Read,
-        size: length,
-        address,
-    });
-    checked(
-        read.into_iter().chain([Access {
-            kind: AccessKind::Write,
-            size: length,
-            address: to,
-        }]),
-        call,
-    )
+/// The bytes from the first to the last that one side of a call touches. They may be host memory
+/// that the runtime knows nothing of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    kind: AccessKind,
+    /// The program's pointer, whose object the span is held to.
+    root: u64,
+    offset: u64,
+    size: u64,
 }
 
-/// The same for `rows` rows of `width` bytes. Each side is an address and a pitch.
-pub(crate) fn copy_rows(
-    to: (u64, u64),
-    from: Option<(u64, u64)>,
-    [width, rows]: [u64; 2],
-    call: impl FnOnce() -> Status,
-) -> Status {
-    let access = |kind, (address, pitch): (u64, u64)| {
-        let before_last = rows.checked_sub(1).filter(|_| width > 0);
-        let size = before_last.map_or(0, |rows| rows.saturating_mul(pitch).saturating_add(width));
-        Access {
-            kind,
+impl Span {
+    pub(crate) fn read(root: u64, size: u64) -> Self {
+        Self {
+            kind: AccessKind::Read,
+            root,
+            offset: 0,
             size,
-            address,
         }
-    };
-    let read = from.map(|from| access(AccessKind::Read, from));
-    checked(
-        read.into_iter().chain([access(AccessKind::Write, to)]),
-        call,
-    )
+    }
+
+    pub(crate) fn write(root: u64, size: u64) -> Self {
+        Self {
+            kind: AccessKind::Write,
+            ..Self::read(root, size)
+        }
+    }
+
+    /// Repeats the span `count` times, each `pitch` bytes after the last.
+    pub(crate) fn repeated(self, count: u64, pitch: u64) -> Self {
+        let before_last = count.checked_sub(1).filter(|_| self.size > 0);
+        let size = before_last.map_or(0, |n| n.saturating_mul(pitch).saturating_add(self.size));
+        Self { size, ..self }
+    }
+
+    /// Starts the span `count` times `pitch` bytes later.
+    pub(crate) fn skip(self, count: u64, pitch: u64) -> Self {
+        let offset = self.offset.saturating_add(count.saturating_mul(pitch));
+        Self { offset, ..self }
+    }
 }
 
-fn checked(accesses: impl Iterator<Item = Access>, call: impl FnOnce() -> Status) -> Status {
-    let errors: Vec<_> = with_session(|session| {
-        Ok(accesses
-            .filter_map(|access| judge(session, access))
-            .collect())
-    });
+pub(crate) fn linear(to: u64, from: u64, size: u64) -> [Span; 2] {
+    [Span::read(from, size), Span::write(to, size)]
+}
+
+/// Each side is an address and a pitch.
+pub(crate) fn rows(to: [u64; 2], from: [u64; 2], width: u64, height: u64) -> [Span; 2] {
+    [
+        Span::read(from[0], width).repeated(height, from[1]),
+        Span::write(to[0], width).repeated(height, to[1]),
+    ]
+}
+
+/// Makes the program's `call` unless it is an error. `is_for_graph` says whether the call only
+/// adds a node to a graph.
+pub(crate) fn checked(
+    spans: &[Span],
+    is_for_graph: impl Fn() -> bool,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    let is_exact = |object: &Object| matches!(object.kind, Kind::Block(_) | Kind::Variable { .. });
+    let mut errors = find_errors(spans, is_exact);
+    // A graph's block is alive again by the time that a node uses it.
+    if errors.iter().any(|&(id, _)| is_freed_graph_block(id)) && is_for_graph() {
+        errors.retain(|&(id, _)| !is_freed_graph_block(id));
+    }
     if errors.is_empty() {
-        return call();
+        let status = call();
+        if status != INVALID_VALUE {
+            // A copy waits for kernels, and the program should not get past their errors.
+            with_session(|session| session.drain(false));
+            return status;
+        }
+        // A coarse object may be part of something larger, so it counts only if the vendor agrees.
+        errors = find_errors(spans, |object| !is_exact(object));
     }
     let stack = capture_stack();
     with_session(|session| {
         session.drain(false)?;
-        let stack = session.frames(&stack);
-        errors.into_iter().for_each(|error| {
-            session.report(Finding {
-                stack: stack.clone(),
-                ..error
-            })
-        });
+        for (id, span) in errors {
+            if let Some(error) = judge(session, id, span) {
+                let stack = session.frames(&stack);
+                session.report(Finding { stack, ..error });
+            }
+        }
         Ok(INVALID_VALUE)
     })
 }
 
-fn judge(session: &Session, access: Access) -> Option<Finding> {
+fn find_errors(spans: &[Span], counts: impl Fn(&Object) -> bool) -> Vec<(ObjectId, Span)> {
+    with_session(|session| {
+        let error = |&span: &Span| {
+            let id = session.objects.owner(span.root)?;
+            let object = session.objects.get(id)?;
+            (counts(object) && is_error(object, span)).then_some((id, span))
+        };
+        Ok(spans.iter().filter_map(error).collect())
+    })
+}
+
+fn is_freed_graph_block(id: ObjectId) -> bool {
+    with_session(|session| {
+        let object = session.objects.get(id);
+        Ok(
+            object
+                .is_some_and(|object| object.source() == Some(Source::Graph) && object.is_freed()),
+        )
+    })
+}
+
+fn is_error(object: &Object, span: Span) -> bool {
+    let start = (span.root - object.base).saturating_add(span.offset);
+    span.size > 0 && (object.is_freed() || start.saturating_add(span.size) > object.size)
+}
+
+/// The finding, without its stack, if the span is no legal use of the object that owns its root.
+pub(crate) fn judge(session: &Session, id: ObjectId, span: Span) -> Option<Finding> {
     use hipsan_host::Kind::{GlobalBufferOverflow, HeapBufferOverflow, HeapUseAfterFree};
-    let id = session
-        .objects
-        .owner(access.address)
-        .filter(|_| access.size > 0)?;
-    let Object {
-        base, size, kind, ..
-    } = session.objects.get(id)?;
-    let fits = (access.address - base)
-        .checked_add(access.size)
-        .is_some_and(|end| end <= *size);
-    let is_freed = matches!(kind, Kind::Allocation { freed: Some(_), .. });
-    if !matches!(kind, Kind::Allocation { .. } | Kind::Variable { .. }) || fits && !is_freed {
-        return None;
-    }
-    let object = session.report_of(id, access.address)?;
-    let kind = match object.space {
-        _ if is_freed => HeapUseAfterFree,
+    let object = session.objects.get(id).filter(|o| is_error(o, span))?;
+    let address = span.root.wrapping_add(span.offset);
+    let described = session.report_of(id, address)?;
+    let kind = match described.space {
+        _ if object.is_freed() => HeapUseAfterFree,
         Space::Global => GlobalBufferOverflow,
         _ => HeapBufferOverflow,
     };
+    let access = Access {
+        kind: span.kind,
+        size: span.size,
+        address,
+    };
     Some(Finding {
         access: Some(access),
-        object: Some(object),
+        object: Some(described),
         ..Finding::new(kind)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_box_ends_with_its_last_row_and_never_wraps() {
+        let rows = Span::read(0, 10).repeated(3, 16);
+        assert_eq!(rows.size, 42);
+        let boxed = rows.repeated(2, 64).skip(1, 64).skip(2, 1);
+        assert_eq!((boxed.offset, boxed.size), (66, 106));
+        assert_eq!(rows.repeated(0, 64).size, 0);
+        assert_eq!(Span::read(0, 0).repeated(3, 16).size, 0);
+        assert_eq!(rows.repeated(u64::MAX, 64).size, u64::MAX);
+    }
 }

@@ -21,4 +21,11 @@ mod nvidia;
 mod objects;
 mod process;
 mod session;
+mod stack;
 mod table;
+mod vendor;
+
+#[cfg(not(feature = "cuda"))]
+use amd::Hip as Gpu;
+#[cfg(feature = "cuda")]
+use nvidia::Cuda as Gpu;

@@ -62,10 +62,8 @@ impl Module {
                 object: global.object,
             };
             placed.push(Object {
-                base,
-                size: global.size,
                 red_zone: global.red_zone,
-                kind,
+                ..Object::new(base, global.size, kind)
             });
         }
         Ok(placed)

@@ -1,42 +1,29 @@
 //! The one session of this process: its start, its watcher, its end, and the exit status.
-#![allow(
-    unsafe_code,
-    reason = "uses the C library's exit handlers and unwinder"
-)]
+#![allow(unsafe_code, reason = "uses the C library's exit and fork handlers")]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use hipsan_host::{Outcome, outcome};
+use hipsan_host::outcome::{self, FAILURE_STATUS, Outcome};
 
 use crate::session::Session;
 
-pub(crate) const FAILURE_STATUS: u8 = 2;
 /// How soon an error is reported while its kernel is still running.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// Enough to get from inside the vendor's runtime well into the program.
-const MAX_STACK_DEPTH: usize = 64;
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 /// The process that started the session. A forked child has a copy, which it must not end.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
-/// Return addresses, innermost first.
-pub(crate) type Stack = Box<[u64]>;
-
-pub(crate) fn capture_stack() -> Stack {
-    let mut addresses = [std::ptr::null_mut(); MAX_STACK_DEPTH];
-    // SAFETY: the buffer has the stated length.
-    let depth = unsafe { libc::backtrace(addresses.as_mut_ptr(), MAX_STACK_DEPTH as c_int) };
-    addresses
-        .iter()
-        .take(depth as usize)
-        .map(|&address| address as u64)
-        .collect()
+thread_local! {
+    /// Held across a fork, so that the child gets the session whole and unlocked.
+    static FORKING: Cell<Option<MutexGuard<'static, Option<Session>>>> = const { Cell::new(None) };
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -55,13 +42,15 @@ pub(crate) fn with_session<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> T
         None => slot.insert(start().unwrap_or_else(|error| fail_early(&format!("{error:#}")))),
     };
     let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
-    outcome
-        .unwrap_or_else(|_| Err(anyhow!("internal error; please report it")))
-        .unwrap_or_else(|error| {
+    match outcome.unwrap_or_else(|_| Err(anyhow!("internal error; please report it"))) {
+        Ok(_) if session.reporter.must_halt() => exit_now(session.finish().unwrap_or(0)),
+        Ok(result) => result,
+        Err(error) => {
             session.reporter.error(&format!("{error:#}"));
             session.finish();
             exit_now(FAILURE_STATUS)
-        })
+        }
+    }
 }
 
 /// Ends the process after the device has stopped a kernel, since the program could not go on.
@@ -101,7 +90,7 @@ pub(crate) fn fail_early(message: &str) -> ! {
 }
 
 fn start() -> Result<Session> {
-    let session = Session::new()?;
+    let session = Session::new(IS_FORKED.load(Relaxed))?;
     // A process that leaves by `_exit` writes no summary, and has used a device even so.
     outcome::record(Outcome::Clean);
     OWNER.store(std::process::id(), Relaxed);
@@ -132,14 +121,43 @@ unsafe extern "C" {
 /// Registered before the program starts, so it runs after every other handler and destructor.
 extern "C" fn end_of_process(_status: c_int, _: *mut c_void) {
     if OWNER.load(Relaxed) == std::process::id()
-        && let Some(status) = with_session(|session| Ok(session.finish()))
+        && let Some(status) = with_session(|session| {
+            session.report_leaks()?;
+            Ok(session.finish())
+        })
     {
         exit_now(status);
     }
 }
 
+extern "C" fn before_fork() {
+    let _ = FORKING.try_with(|held| held.set(Some(lock(&SESSION))));
+}
+
+extern "C" fn after_fork_in_parent() {
+    let _ = FORKING.try_with(Cell::take);
+}
+
+/// A child of a process that has not used a device yet starts a session of its own.
+extern "C" fn after_fork_in_child() {
+    IS_FORKED.store(true, Relaxed);
+    if let Ok(Some(mut slot)) = FORKING.try_with(Cell::take)
+        && let Some(session) = &mut *slot
+    {
+        session.disown();
+    }
+}
+
 extern "C" fn start_of_process() {
     on_exit(end_of_process, std::ptr::null_mut());
+    // SAFETY: the library is never unloaded.
+    unsafe {
+        libc::pthread_atfork(
+            Some(before_fork),
+            Some(after_fork_in_parent),
+            Some(after_fork_in_child),
+        )
+    };
 }
 
 #[used]

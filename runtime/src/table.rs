@@ -54,8 +54,11 @@ impl Table {
         self.cache
     }
 
-    /// Writes an object's record, for the first time or again. Of the objects that start at one
-    /// address, the topmost must be described last: the cache answers for that one.
+    pub(crate) fn knows(&self, id: ObjectId) -> bool {
+        self.records.contains_key(&id)
+    }
+
+    /// Writes an object's record, for the first time or again.
     pub(crate) fn describe(
         &mut self,
         memory: &dyn DeviceMemory,
@@ -70,7 +73,16 @@ impl Table {
             None => self.cut(memory, size_of::<Record>() as u64)?,
         };
         self.records.insert(id, address);
-        memory.write(address, &[record])?;
+        memory.write(address, &[record])
+    }
+
+    /// Has the cache answer for the object's start, or else not for any object that starts there.
+    pub(crate) fn cache_start(
+        &mut self,
+        memory: &dyn DeviceMemory,
+        id: ObjectId,
+        record: Record,
+    ) -> Result<()> {
         let slot = cache_offset(record.base);
         if !matches!(record.class(), Class::Live | Class::Coarse)
             || !record.base.is_multiple_of(CACHE_ALIGNMENT)
@@ -174,7 +186,10 @@ impl Table {
 
     fn cut(&mut self, memory: &dyn DeviceMemory, bytes: u64) -> Result<u64> {
         if self.chunk.end - self.chunk.start < bytes {
-            let start = memory.allocate(CHUNK_BYTES)?;
+            // Slower to read, but the program may have a use for the device's last byte.
+            let start = memory
+                .allocate(CHUNK_BYTES)
+                .or_else(|_| memory.allocate_pinned(CHUNK_BYTES))?;
             self.chunk = start..start + CHUNK_BYTES;
         }
         self.chunk.start += bytes;
@@ -261,11 +276,11 @@ mod tests {
             table.cache() + u64::from(cache_offset(0x7f00_1000)),
         );
         table
-            .describe(memory, ObjectId(2), Record::new(base, 40, Class::Coarse))
+            .cache_start(memory, ObjectId(2), Record::new(base, 40, Class::Coarse))
             .unwrap();
         assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [base, 40]);
         table
-            .describe(memory, ObjectId(1), Record::new(base, 40, Class::Freed))
+            .cache_start(memory, ObjectId(1), Record::new(base, 40, Class::Freed))
             .unwrap();
         assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [0, 0]);
     }

@@ -10,6 +10,7 @@ mod failure;
 mod memory;
 mod os;
 mod queue;
+mod sharing;
 mod signal;
 mod statistics;
 mod status;

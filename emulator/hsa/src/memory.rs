@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use hipsan_machine::{Fill, PAGE_SIZE};
 
 use crate::device::{ADDRESS_SPACE, Agent, Pool, PoolKind};
-use crate::lock;
 use crate::status::{Outcome, Status};
+use crate::{lock, sharing};
 
 #[derive(Clone)]
 pub(crate) struct Block {
@@ -37,22 +37,18 @@ pub(crate) fn allocate(pool: Pool, size: u64) -> Outcome<u64> {
     if pool.kind == PoolKind::Group || size > pool.size() {
         return Err(Status::INVALID_ALLOCATION);
     }
-    let (mut ledger, pages) = (lock(&LEDGER), size.next_multiple_of(PAGE_SIZE));
-    let used = ledger.used.entry(pool.owner.0).or_default();
-    if *used + pages > pool.size() {
-        return Err(Status::OUT_OF_RESOURCES);
-    }
+    charge(pool, size)?;
     // The operating system clears host pages, and HIP counts on that.
     let fill = if pool.owner.is_gpu() {
         Fill::Pattern
     } else {
         Fill::Zero
     };
-    let address = ADDRESS_SPACE
-        .allocate(size, fill)
-        .map_err(|_| Status::OUT_OF_RESOURCES)?;
-    *used += pages;
-    ledger.allocated.insert(
+    let Ok(address) = ADDRESS_SPACE.allocate(size, fill) else {
+        refund(pool, size);
+        return Err(Status::OUT_OF_RESOURCES);
+    };
+    lock(&LEDGER).allocated.insert(
         address,
         Block {
             range: address..address + size,
@@ -63,18 +59,33 @@ pub(crate) fn allocate(pool: Pool, size: u64) -> Outcome<u64> {
 }
 
 pub(crate) fn free(address: u64) -> Outcome {
-    let mut ledger = lock(&LEDGER);
+    let block = lock(&LEDGER).allocated.remove(&address);
     let Some(Block {
         range,
         pool: Some(pool),
-    }) = ledger.allocated.remove(&address)
+    }) = block
     else {
         return Err(Status::INVALID_ALLOCATION);
     };
-    *ledger.used.entry(pool.owner.0).or_default() -=
-        (range.end - range.start).next_multiple_of(PAGE_SIZE);
+    refund(pool, range.end - range.start);
+    sharing::withdraw(address);
     ADDRESS_SPACE.unmap(address);
     Ok(())
+}
+
+/// Counts the pages for `size` bytes as used, if the pool has room for them.
+pub(crate) fn charge(pool: Pool, size: u64) -> Outcome {
+    let mut ledger = lock(&LEDGER);
+    let used = ledger.used.entry(pool.owner.0).or_default();
+    if size > pool.size() - *used {
+        return Err(Status::OUT_OF_RESOURCES);
+    }
+    *used += size.next_multiple_of(PAGE_SIZE);
+    Ok(())
+}
+
+pub(crate) fn refund(pool: Pool, size: u64) {
+    *lock(&LEDGER).used.entry(pool.owner.0).or_default() -= size.next_multiple_of(PAGE_SIZE);
 }
 
 pub(crate) fn used_by(agent: Agent) -> u64 {

@@ -225,7 +225,9 @@ impl Queue {
     /// Returns when the kernel began, or `None` if it failed, which has then been reported.
     fn run(&self, dispatch: &Dispatch) -> Option<u64> {
         let (start_time, mut executed) = (timestamp(), Statistics::default());
+        let in_place = crate::sharing::keep_in_place();
         let result = supervision::around(|| dispatch.run(*ARCH, &ADDRESS_SPACE, &mut executed));
+        drop(in_place);
         statistics::record(dispatch.kernel_object, executed);
         if let Err(fault) = &result {
             failure::report(self.agent, dispatch, fault, |status| self.fail(status));

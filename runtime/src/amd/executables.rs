@@ -13,7 +13,7 @@ use super::hsa::{self, Handle, LoaderTable, SUCCESS, Status, attribute, check};
 use crate::device::DeviceId;
 use crate::interpose::exports;
 use crate::launches::Kernel;
-use crate::objects::{Kind, Object};
+use crate::objects::{Kind, Layer, Object};
 use crate::process::{lock, with_session};
 use crate::session::Session;
 
@@ -147,7 +147,7 @@ fn unload(session: &mut Session, executable: Handle) -> Result<()> {
         lock(&KERNELS)
             .extract_if(code.addresses.clone(), |_, _| true)
             .for_each(drop);
-        session.remove_coarse(code.addresses)?;
+        session.remove_within(Layer::Coarse, code.addresses)?;
     }
     Ok(())
 }

@@ -88,6 +88,7 @@ imports! {
     fn hsa_amd_interop_unmap_buffer(address: u64) -> Status;
     fn hsa_amd_vmem_map(address: u64, size: u64, offset: u64, memory: Handle, flags: u64) -> Status;
     fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status;
+    fn hsa_amd_vmem_address_free(address: u64, size: u64) -> Status;
     fn hsa_amd_svm_attributes_set(address: u64, size: u64, attributes: u64, count: usize) -> Status;
     fn hsa_executable_load_agent_code_object(executable: Handle, agent: Handle, reader: Handle, options: *const c_char, loaded: *mut Handle) -> Status;
     fn hsa_executable_freeze(executable: Handle, options: *const c_char) -> Status;

@@ -1,34 +1,74 @@
-//! Every way in which HSA makes memory visible to a GPU. Each range becomes a coarse object, so
+//! The ways in which HSA makes memory visible to a GPU. Each range becomes a coarse object, so
 //! that memory from an allocator that is not followed is never taken for wild.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::hsa::{self, Handle, SUCCESS, Status};
 use crate::interpose::exports;
-use crate::objects::{Kind, Object, ObjectId};
+use crate::objects::{Kind, Layer, Object, ObjectId};
 use crate::process::{lock, with_session};
+use crate::stack::{Stack, capture_stack};
 
 /// By host address, which need not be the one that the GPU uses. A range can be locked many times.
 static LOCKED: Mutex<BTreeMap<u64, Vec<ObjectId>>> = Mutex::new(BTreeMap::new());
+
+/// The call into HIP that a thread is in, as far as it matters here.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Unknown,
+    /// The program registers or maps the memory itself, so reports should say where.
+    Requested,
+    /// An exact object will cover the memory before any kernel can have its address.
+    Followed,
+}
+
+thread_local! {
+    static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Unknown) };
+}
+
+pub(super) fn with_purpose<T>(purpose: Purpose, call: impl FnOnce() -> T) -> T {
+    let outer = PURPOSE.replace(purpose);
+    let result = call();
+    PURPOSE.set(outer);
+    result
+}
+
+/// An object for memory that HSA has just made visible.
+pub(super) fn new_object(base: u64, size: u64, kind: Kind) -> Object {
+    let allocated = match PURPOSE.get() {
+        Purpose::Requested => capture_stack(),
+        Purpose::Unknown | Purpose::Followed => Stack::default(),
+    };
+    Object {
+        allocated,
+        ..Object::new(base, size.max(1), kind)
+    }
+}
 
 /// Adds a coarse object if `status` is success. `range` gives its base and size.
 fn mapped(status: Status, range: impl FnOnce() -> (u64, u64)) -> Status {
     if status == SUCCESS {
         let (base, size) = range();
-        with_session(|session| session.add(Object::new(base, size.max(1), Kind::Coarse)));
+        let object = new_object(base, size, Kind::Coarse);
+        with_session(|session| match PURPOSE.get() {
+            Purpose::Followed => session.add_unpublished(object),
+            Purpose::Unknown | Purpose::Requested => session.add(object),
+        });
     }
     status
 }
 
 /// Comes before the real call, after which another thread may be given the same addresses.
-fn unmapping(base: u64, size: u64) {
-    with_session(|session| session.remove_coarse(base..base.saturating_add(size)));
+fn unmapping(base: u64) {
+    with_session(|session| session.remove_within(Layer::Coarse, base..base.saturating_add(1)));
 }
 
 fn locked(status: Status, host: u64, size: u64, base: impl FnOnce() -> u64) -> Status {
     if status == SUCCESS {
-        let id = with_session(|session| session.add(Object::new(base(), size, Kind::Pinned)));
+        let object = new_object(base(), size, Kind::Pinned);
+        let id = with_session(|session| session.add(object));
         lock(&LOCKED).entry(host).or_default().push(id);
     }
     status
@@ -63,7 +103,7 @@ exports! {
     }
 
     fn hsa_amd_memory_pool_free(address: u64) -> Status {
-        unmapping(address, 1);
+        unmapping(address);
         hsa::hsa_amd_memory_pool_free(address)
     }
 
@@ -72,7 +112,7 @@ exports! {
     }
 
     fn hsa_memory_free(address: u64) -> Status {
-        unmapping(address, 1);
+        unmapping(address);
         hsa::hsa_memory_free(address)
     }
 
@@ -97,7 +137,7 @@ exports! {
     }
 
     fn hsa_amd_ipc_memory_detach(address: u64) -> Status {
-        unmapping(address, 1);
+        unmapping(address);
         hsa::hsa_amd_ipc_memory_detach(address)
     }
 
@@ -112,17 +152,8 @@ exports! {
     }
 
     fn hsa_amd_interop_unmap_buffer(address: u64) -> Status {
-        unmapping(address, 1);
+        unmapping(address);
         hsa::hsa_amd_interop_unmap_buffer(address)
-    }
-
-    fn hsa_amd_vmem_map(address: u64, size: u64, offset: u64, memory: Handle, flags: u64) -> Status {
-        mapped(hsa::hsa_amd_vmem_map(address, size, offset, memory, flags), || (address, size))
-    }
-
-    fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status {
-        unmapping(address, size);
-        hsa::hsa_amd_vmem_unmap(address, size)
     }
 
     fn hsa_amd_svm_attributes_set(address: u64, size: u64, attributes: u64, count: usize) -> Status {

@@ -8,8 +8,10 @@
 mod agent;
 mod executables;
 mod hip;
-mod hip_copies;
 mod hsa;
 mod mappings;
 mod queues;
 mod stops;
+mod virtual_memory;
+
+pub(crate) use hip::Hip;

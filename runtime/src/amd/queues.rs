@@ -16,10 +16,9 @@ use super::hsa::{self, DispatchPacket, Event, Handle, Queue, QueueCallback, SUCC
 use super::stops::{self, Stop};
 use crate::interpose::exports;
 use crate::launches::Launch;
-use crate::process::{
-    capture_stack, end_after_device_error, end_after_interrupt, lock, with_session,
-};
+use crate::process::{end_after_device_error, end_after_interrupt, lock, with_session};
 use crate::session::Session;
+use crate::stack::{Stack, capture_stack};
 
 const PACKET_TYPE_MASK: u16 = 0xff;
 const INVALID_PACKET: u16 = 1;
@@ -138,7 +137,7 @@ fn launching(slot: *mut DispatchPacket, packet: &DispatchPacket) {
     let stack = if is_checked {
         capture_stack()
     } else {
-        Box::default()
+        Stack::default()
     };
     let launch = Launch {
         kernel: loaded.kernel,
@@ -164,13 +163,13 @@ unsafe extern "C" fn queue_failed(status: Status, queue: *mut Queue, _: *mut c_v
         hsa::EXCEPTION => end_after_device_error(|session| {
             if !session.has_reported_trap {
                 let message = "code that is not checked trapped".to_owned();
-                session.report(fault(session, Kind::Trap, message, stop));
+                session.report_fatal(fault(session, Kind::Trap, message, stop));
             }
             Ok(())
         }),
         hsa::MEMORY_APERTURE_VIOLATION => end_after_device_error(|session| {
             let message = "code that is not checked used an address beyond all memory".to_owned();
-            session.report(fault(session, Kind::WildAccess, message, stop));
+            session.report_fatal(fault(session, Kind::WildAccess, message, stop));
             Ok(())
         }),
         hsa::ILLEGAL_INSTRUCTION => end_after_device_error(|_| {
@@ -224,7 +223,7 @@ pub(super) fn watch_for_page_faults() -> Result<()> {
                 .objects
                 .owner(address)
                 .and_then(|id| session.report_of(id, address));
-            session.report(Finding {
+            session.report_fatal(Finding {
                 object,
                 ..fault(session, Kind::WildAccess, message, stop)
             });

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 use hipsan_abi::table::ADDRESS_BITS;
 
-use crate::objects::{Kind, Object};
+use crate::objects::{Kind, Layer, Object};
 use crate::process::lock;
 use crate::session::Session;
 
@@ -51,7 +51,11 @@ pub(super) fn update(session: &mut Session) -> Result<()> {
     let maps = fs::read("/proc/self/maps").context("cannot read /proc/self/maps")?;
     for zone in legal_zones(&String::from_utf8_lossy(&maps)) {
         let range = (zone << ZONE_BITS).max(LOWEST_ADDRESS)..(zone + 1) << ZONE_BITS;
-        if session.objects.coarse_in(range.clone()).is_empty() {
+        if session
+            .objects
+            .within(Layer::Coarse, range.clone())
+            .is_empty()
+        {
             let size = range.end - range.start;
             session.add(Object::new(range.start, size, Kind::Coarse))?;
         }

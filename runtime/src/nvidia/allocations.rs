@@ -4,10 +4,10 @@
 use hipsan_host::Space;
 
 use super::{in_flight, lifetime, wrap};
-use crate::allocator::{self, SUCCESS, Status, Vendor};
+use crate::allocator::{self, stream_ordered::hand_back};
 use crate::interpose::exports;
-use crate::objects::{Kind, Object};
-use crate::process::{capture_stack, with_session};
+use crate::objects::{Block, Source};
+use crate::vendor::{SUCCESS, Status, Stream, Vendor};
 
 mod real {
     use super::Status;
@@ -24,11 +24,13 @@ mod real {
         fn cudaGetDevice(device: *mut i32) -> Status;
         fn cudaSetDevice(device: i32) -> Status;
         fn cudaDeviceSynchronize() -> Status;
+        fn cudaStreamIsCapturing(stream: u64, status: *mut u32) -> Status;
+        fn cudaStreamSynchronize(stream: u64) -> Status;
         fn cudaGetLastError() -> Status;
     }
 }
 
-pub(super) struct Cuda;
+pub(crate) struct Cuda;
 
 impl Vendor for Cuda {
     fn current_device() -> i32 {
@@ -38,22 +40,17 @@ impl Vendor for Cuda {
         device
     }
 
-    fn synchronize(device: i32) -> Status {
-        let current = Self::current_device();
-        // SAFETY: none of these takes a pointer.
-        unsafe {
-            let wait = || in_flight::wait(None, || real::cudaDeviceSynchronize());
-            if device == current {
-                return wait();
-            }
-            real::cudaSetDevice(device);
-            let status = wait();
-            real::cudaSetDevice(current);
-            status
-        }
+    fn set_device(device: i32) {
+        // SAFETY: it takes no pointer.
+        unsafe { real::cudaSetDevice(device) };
     }
 
-    fn release(base: u64, space: Space) {
+    fn wait_before_free() -> Status {
+        // SAFETY: it takes no arguments.
+        in_flight::wait(None, || unsafe { real::cudaDeviceSynchronize() })
+    }
+
+    fn release(base: u64, space: Space, _: Option<Stream>) {
         // SAFETY: the program has freed the block, and CUDA still has it.
         unsafe {
             if space == Space::Pinned {
@@ -67,6 +64,22 @@ impl Vendor for Cuda {
     fn clear_error() {
         // SAFETY: it takes no arguments.
         unsafe { real::cudaGetLastError() };
+    }
+
+    fn is_capturing(stream: Stream) -> bool {
+        let mut capture = 0;
+        // SAFETY: the stream is the program's, and the result has a place.
+        unsafe { real::cudaStreamIsCapturing(stream, &mut capture) != SUCCESS || capture != 0 }
+    }
+
+    /// A host function may not call CUDA, as writing the tables does, so this waits instead.
+    fn in_stream_order(stream: Stream, work: Box<dyn FnOnce() + Send>) -> Status {
+        // SAFETY: the stream is the program's.
+        let status = lifetime::observe(unsafe { real::cudaStreamSynchronize(stream) });
+        if status == SUCCESS {
+            work();
+        }
+        status
     }
 }
 
@@ -87,24 +100,12 @@ exports! {
         allocate(address, size, Space::Pinned, |size| real::cudaHostAlloc(address, size, flags))
     }
 
-    /// CUDA chooses the pitch, so the red zone is one more row.
     fn cudaMallocPitch(address: *mut u64, pitch: *mut u64, width: u64, height: u64) -> Status {
-        if width == 0 || height == 0 {
-            return real::cudaMallocPitch(address, pitch, width, height);
-        }
-        let status = real::cudaMallocPitch(address, pitch, width, height.saturating_add(1));
-        if status == SUCCESS {
-            lifetime::begin();
-            let kind = Kind::Allocation {
-                space: Space::Device,
-                device: Cuda::current_device(),
-                allocated: capture_stack(),
-                freed: None,
-            };
-            let block = Object { red_zone: *pitch, ..Object::new(*address, *pitch * height, kind) };
-            with_session(|session| session.add(block));
-        }
-        lifetime::observe(status)
+        let call = |height| match real::cudaMallocPitch(address, pitch, width, height) {
+            SUCCESS => Ok((*address, *pitch)),
+            status => Err(status),
+        };
+        allocated(allocator::allocate_rows::<Cuda>([width, height], call, || block(Space::Device)))
     }
 }
 
@@ -116,6 +117,7 @@ wrap! {
 
 wrap! {
     fn [cudaFreeAsync, cudaFreeAsync_ptsz](address: u64, stream: usize) |call| {
+        // The quarantine would have to wait for the device, which a stream-ordered free must not.
         lifetime::observe(if hand_back(address) {
             call()
         } else {
@@ -124,19 +126,8 @@ wrap! {
     }
 }
 
-/// Stops following the live block at `address`, if there is one. The quarantine would have to wait
-/// for the device, which a stream-ordered free must not.
-fn hand_back(address: u64) -> bool {
-    with_session(|session| {
-        let is_live_block = |object: &Object| {
-            object.base == address && matches!(object.kind, Kind::Allocation { freed: None, .. })
-        };
-        let owner = session.objects.owner(address);
-        match owner.filter(|&id| session.objects.get(id).is_some_and(is_live_block)) {
-            Some(id) => session.remove(id).map(|()| true),
-            None => Ok(false),
-        }
-    })
+fn block(space: Space) -> Block {
+    Block::new(Source::Direct, space, Cuda::current_device())
 }
 
 /// # Safety
@@ -147,11 +138,15 @@ unsafe fn allocate(
     space: Space,
     call: impl Fn(u64) -> Status,
 ) -> Status {
-    let status = allocator::allocate::<Cuda>(size, space, |size| match call(size) {
+    let call = |size| match call(size) {
         // SAFETY: passed on from the caller.
         SUCCESS => Ok(unsafe { *address }),
         status => Err(status),
-    });
+    };
+    allocated(allocator::allocate::<Cuda>(size, call, || block(space)))
+}
+
+fn allocated(status: Status) -> Status {
     if status == SUCCESS {
         lifetime::begin();
     }

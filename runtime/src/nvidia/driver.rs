@@ -8,9 +8,9 @@ use std::ptr::null_mut;
 use anyhow::{Result, bail};
 use cust::sys::{self, CUdevice_attribute, CUresult, CUstreamCaptureMode};
 
-use crate::allocator::{SUCCESS, Status};
 use crate::device::{Device, DeviceId};
 use crate::memory::{DeviceMemory, Stopped, unless_stopped};
+use crate::vendor::{SUCCESS, Status};
 
 /// The errors that end a context. The runtime API and the driver number them alike.
 pub(super) mod sticky {

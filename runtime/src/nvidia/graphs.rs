@@ -12,8 +12,8 @@ use super::functions::Function;
 use super::in_flight::Stream;
 use super::launches::{Dim3, Dispatch, launch};
 use super::wrap;
-use crate::allocator::{SUCCESS, Status};
 use crate::process::lock;
+use crate::vendor::{SUCCESS, Status};
 
 const KERNEL_NODE: u32 = CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL as u32;
 const CHILD_NODE: u32 = CUgraphNodeType::CU_GRAPH_NODE_TYPE_GRAPH as u32;

@@ -12,9 +12,10 @@ use hipsan_host::{Finding, LaunchShape, demangle};
 
 use super::driver::Context;
 use super::lifetime;
-use crate::allocator::{SUCCESS, Status};
-use crate::process::{Stack, lock, with_session};
+use crate::process::{lock, with_session};
 use crate::session::Session;
+use crate::stack::Stack;
+use crate::vendor::{SUCCESS, Status};
 
 /// A `cudaStream_t`, with the default stream spelt out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,10 +8,11 @@ use super::driver::{Context, query};
 use super::functions::{Function, Loaded};
 use super::in_flight::{self, Flight, Stream};
 use super::{address_space, lifetime, wrap};
-use crate::allocator::{SUCCESS, Status, Vendor};
 use crate::launches::{Kernel, Launch};
 use crate::memory::unless_stopped;
-use crate::process::{capture_stack, with_session};
+use crate::process::with_session;
+use crate::stack::{Stack, capture_stack};
+use crate::vendor::{SUCCESS, Status, Vendor};
 
 /// What the summary calls kernels that could not be looked up. They count as unchecked.
 const UNKNOWN_KERNEL: &str = "(unknown kernel)";
@@ -208,7 +209,7 @@ fn count(dispatches: &[Dispatch], loaded: Vec<Option<Loaded>>) {
                 let launch = Launch {
                     kernel: loaded.map_or_else(unknown, |loaded| loaded.kernel),
                     shape: dispatch.shape,
-                    stack: Box::default(),
+                    stack: Stack::default(),
                 };
                 // Findings are matched with launches by `in_flight`, so one token serves for all.
                 session.launch(0, launch)

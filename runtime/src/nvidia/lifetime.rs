@@ -9,9 +9,9 @@ use hipsan_host::{Finding, Kind};
 
 use super::driver::{Context, sticky};
 use super::{address_space, functions, in_flight, wrap};
-use crate::allocator::{SUCCESS, Status};
 use crate::interpose::exports;
 use crate::process::{end_after_device_error, with_session};
+use crate::vendor::{SUCCESS, Status};
 
 const LIMIT_STACK_SIZE: u32 = 0;
 const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
@@ -79,7 +79,7 @@ pub(super) fn observe(status: Status) -> Status {
     end_after_device_error(|session| {
         let is_trap = matches!(kind, Kind::Trap | Kind::AssertionFailure);
         if !(is_trap && session.has_reported_trap) {
-            session.report(Finding {
+            session.report_fatal(Finding {
                 message: Some(message.to_owned()),
                 ..Finding::new(kind)
             });
@@ -128,6 +128,10 @@ wrap! {
     fn [cudaDeviceReset, cudaThreadExit]() |call| {
         wait_for_kernels();
         close();
+        with_session(|session| {
+            session.leaks.clear();
+            Ok(())
+        });
         call()
     }
 }

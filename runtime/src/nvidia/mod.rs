@@ -16,6 +16,8 @@ mod waits;
 
 use std::ffi::CStr;
 
+pub(crate) use allocations::Cuda;
+
 const CUDA_RUNTIME: &[&CStr] = &[c"libcudart.so.12"];
 
 /// Exports functions of one signature, with a body in which `call()` is the program's own call.
@@ -29,11 +31,11 @@ macro_rules! wrap {
             impl Real {
                 $crate::interpose::imports! {
                     from $crate::nvidia::CUDA_RUNTIME;
-                    fn $name($($argument: $ty),*) -> $crate::allocator::Status;
+                    fn $name($($argument: $ty),*) -> $crate::vendor::Status;
                 }
             }
             $crate::interpose::exports! {
-                fn $name($($argument: $ty),*) -> $crate::allocator::Status {
+                fn $name($($argument: $ty),*) -> $crate::vendor::Status {
                     let $call = || Real::$name($($argument),*);
                     $body
                 }

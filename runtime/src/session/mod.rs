@@ -1,8 +1,10 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 
+mod leaks;
 mod reporting;
+mod tables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::offset_of;
 use std::ops::Range;
 
@@ -12,11 +14,12 @@ use hipsan_abi::state::ModuleState;
 use hipsan_host::symbolize::Process;
 use hipsan_host::{Check, Finding, Options, Reporter};
 
-use crate::allocator::Quarantine;
+use self::leaks::Leaks;
+use crate::allocator::quarantine::Quarantine;
 use crate::device::{Device, DeviceId};
-use crate::launches::{Launch, Launches};
+use crate::launches::{Kernel, Launch};
 use crate::modules::Module;
-use crate::objects::{Kind, Object, ObjectId, Objects};
+use crate::objects::{Kind, Layer, Object, Objects};
 
 pub(crate) struct Session {
     pub(crate) options: Options,
@@ -25,100 +28,64 @@ pub(crate) struct Session {
     pub(crate) arch: String,
     pub(crate) objects: Objects,
     pub(crate) quarantine: Quarantine,
+    pub(crate) leaks: Leaks,
     /// Whether a trap or a failed assertion has been reported.
     pub(crate) has_reported_trap: bool,
     /// Names a finding's launch, where a record's token alone does not.
     pub(crate) identify_launch: Option<fn(&Self, &Record, &mut Finding)>,
     devices: BTreeMap<DeviceId, Device>,
+    /// Addresses whose owners have changed since the tables were written.
+    unpublished: Vec<Range<u64>>,
     modules: Vec<Module>,
-    launches: Launches,
+    /// The latest for each value of a record's `launch` field.
+    launches: HashMap<u64, Launch>,
     heap_limit: Option<u64>,
     symbols: Process,
     lost: u64,
+    has_closed: bool,
     finished: bool,
 }
 
 impl Session {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new(is_forked: bool) -> Result<Self> {
         let options = Options::from_env()?;
+        let reporter = match is_forked {
+            true => Reporter::for_forked_child(&options)?,
+            false => Reporter::new(&options)?,
+        };
         Ok(Self {
-            reporter: Reporter::new(&options)?,
+            reporter,
             options,
             arch: String::new(),
             objects: Objects::default(),
             quarantine: Quarantine::default(),
+            leaks: Leaks::default(),
             has_reported_trap: false,
             identify_launch: None,
             devices: BTreeMap::new(),
+            unpublished: Vec::new(),
             modules: Vec::new(),
-            launches: Launches::default(),
+            launches: HashMap::new(),
             heap_limit: None,
             symbols: Process::new(),
             lost: 0,
+            has_closed: false,
             finished: false,
         })
     }
 
-    /// Makes `object` legal on every device.
-    pub(crate) fn add(&mut self, object: Object) -> Result<ObjectId> {
-        for stale in self.objects.displaced_by(&object) {
-            self.remove(stale)?;
-        }
-        let (base, extent) = (object.base, object.extent());
-        let id = self.objects.insert(object);
-        self.describe(id)?;
-        if let Some(above) = self.objects.owner(base).filter(|&owner| owner != id) {
-            self.describe(above)?;
-        }
-        self.assign(extent)?;
-        Ok(id)
+    /// Whether the objects are known. They are not once the vendor's runtime has gone down, nor in
+    /// the child of a fork.
+    pub(crate) fn is_following(&self) -> bool {
+        self.objects.iter().next().is_some() || !self.has_closed
     }
 
-    /// Tells every device of an object that is new or has been freed.
-    pub(crate) fn describe(&mut self, id: ObjectId) -> Result<()> {
-        let Some(record) = self.objects.get(id).map(Object::record) else {
-            return Ok(());
-        };
-        self.devices
-            .values_mut()
-            .try_for_each(|device| device.table.describe(&*device.memory, id, record))
-    }
-
-    /// Forgets an object. Memory that is given back takes the objects in it along.
-    pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
-        // A record names its object by an address that may soon be another's.
-        self.drain(false)?;
-        let Some(object) = self.objects.remove(id) else {
-            return Ok(());
-        };
-        let inside = match object.kind {
-            Kind::Coarse => self.objects.exact_in(object.extent()),
-            _ => Vec::new(),
-        };
-        self.assign(object.extent())?;
-        for device in self.devices.values_mut() {
-            device.table.forget(&*device.memory, id, object.base)?;
-        }
-        inside.into_iter().try_for_each(|id| self.remove(id))
-    }
-
-    pub(crate) fn remove_coarse(&mut self, range: Range<u64>) -> Result<()> {
-        self.objects
-            .coarse_in(range)
-            .into_iter()
-            .try_for_each(|id| self.remove(id))
-    }
-
-    fn assign(&mut self, range: Range<u64>) -> Result<()> {
-        if self.devices.is_empty() {
-            return Ok(());
-        }
-        for (part, owner) in self.objects.owners(range) {
-            for device in self.devices.values_mut() {
-                device.table.assign(&*device.memory, part.clone(), owner)?;
-            }
-        }
-        Ok(())
+    /// In the child of a fork. The devices and what was found on them are the parent's.
+    pub(crate) fn disown(&mut self) {
+        self.devices.clear();
+        self.objects.clear();
+        self.leaks.clear();
+        (self.has_closed, self.finished) = (true, true);
     }
 
     /// Binds a checked code object, whose `ModuleState` is at `state`, to its device's tables.
@@ -131,14 +98,7 @@ impl Session {
     ) -> Result<u32> {
         if !self.devices.contains_key(&id) {
             let mut device = open().context("cannot set up the device's tables")?;
-            for (id, object) in self.objects.iter() {
-                device
-                    .table
-                    .describe(&*device.memory, id, object.record())?;
-                device
-                    .table
-                    .assign(&*device.memory, object.extent(), Some(id))?;
-            }
+            tables::assign(&self.objects, &mut device, 0..u64::MAX)?;
             self.devices.insert(id, device);
         }
         let device = &self.devices[&id];
@@ -169,10 +129,13 @@ impl Session {
     pub(crate) fn launch(&mut self, token: u64, launch: Launch) -> Result<()> {
         // The launch that had this token before is about to be forgotten.
         self.drain(false)?;
+        self.publish()?;
         if let Some(module) = launch.kernel.module {
             self.place_globals(module)?;
         }
-        self.launches.add(token, launch);
+        let Kernel { symbol, module } = &launch.kernel;
+        self.reporter.count_launch(symbol, module.is_some());
+        self.launches.insert(token, launch);
         Ok(())
     }
 
@@ -199,7 +162,7 @@ impl Session {
         };
         let old = device
             .arena()
-            .map(|arena| self.objects.exact_in(arena))
+            .map(|arena| self.objects.within(Layer::Exact, arena))
             .unwrap_or_default();
         device.create_heap(self.heap_limit)?;
         let arena = device.arena().unwrap_or_default();
@@ -210,6 +173,11 @@ impl Session {
             Kind::Heap,
         ))
         .map(drop)
+    }
+
+    /// Adds the managed variables that no launch has needed yet.
+    pub(crate) fn place_all_globals(&mut self) -> Result<()> {
+        (0..self.modules.len() as u32).try_for_each(|number| self.place_globals(number))
     }
 
     fn place_globals(&mut self, number: u32) -> Result<()> {

@@ -14,52 +14,58 @@ impl Program for Session {
     }
 
     fn object_at(&self, base: u64) -> Option<Object> {
-        self.report_of(self.objects.owner(base)?, base)
+        // The start of an allocation may lie in a marked block.
+        let ids = [self.objects.owner(base), self.objects.below_marks(base)];
+        let mut objects = ids.into_iter().filter_map(|id| self.objects.get(id?));
+        let object = objects.find(|object| object.base == base)?;
+        let mut described = self.describe_object(object, base)?;
+        // To a kernel, a block whose free is still queued is live.
+        if object.is_freeing() {
+            described.freed.clear();
+        }
+        Some(described)
     }
 }
 
 impl Session {
     pub(crate) fn frames(&self, stack: &[u64]) -> Vec<Frame> {
+        if stack.is_empty() {
+            return Vec::new();
+        }
         self.symbols.frames(stack)
     }
 
     /// What a finding at `address` says of an object.
     pub(crate) fn report_of(&self, id: ObjectId, address: u64) -> Option<Object> {
-        let objects::Object {
-            base,
-            size,
-            ref kind,
-            ..
-        } = *self.objects.get(id)?;
-        let object = match kind {
+        self.describe_object(self.objects.get(id)?, address)
+    }
+
+    pub(super) fn describe_object(&self, object: &objects::Object, address: u64) -> Option<Object> {
+        let size = object.size;
+        let described = match &object.kind {
             objects::Kind::Pinned => Object::new(Space::Pinned, size, 0),
-            objects::Kind::Coarse | objects::Kind::Heap => Object::new(Space::Device, size, 0),
+            objects::Kind::Coarse | objects::Kind::Mapped | objects::Kind::Heap => {
+                Object::new(Space::Device, size, 0)
+            }
             objects::Kind::Variable { module, object } => {
                 decode::variable(self.module(*module)?, *object, size)?
             }
-            objects::Kind::Allocation {
-                space,
-                allocated,
-                freed,
-                ..
-            } => Object {
-                allocated: self.frames(allocated),
-                freed: freed
-                    .as_ref()
-                    .map(|freed| self.frames(freed))
-                    .unwrap_or_default(),
-                ..Object::new(*space, size, 0)
+            objects::Kind::Block(block) => Object {
+                freed: block.freed().map_or(Vec::new(), |stack| self.frames(stack)),
+                ..Object::new(block.space, size, 0)
             },
         };
         Some(Object {
-            offset: address.wrapping_sub(base) as i64,
-            ..object
+            name: object.name.as_deref().map(str::to_owned).or(described.name),
+            offset: address.wrapping_sub(object.base) as i64,
+            allocated: self.frames(&object.allocated),
+            ..described
         })
     }
 
     /// Adds the kernel and the launch that had this token.
     pub(crate) fn name_launch(&self, token: u64, finding: &mut Finding) {
-        if let Some(launch) = self.launches.get(token) {
+        if let Some(launch) = self.launches.get(&token) {
             finding.kernel = Some(demangle(&launch.kernel.symbol));
             finding.launch = Some(launch.shape);
             finding.launched = self.frames(&launch.stack);
@@ -69,6 +75,12 @@ impl Session {
     /// Reports one occurrence of something that the host has found.
     pub(crate) fn report(&mut self, finding: Finding) {
         let id = self.reporter.report(finding);
+        self.reporter.add_count(id, 1);
+    }
+
+    /// The same for an error that ends the process, which no option may hide.
+    pub(crate) fn report_fatal(&mut self, finding: Finding) {
+        let id = self.reporter.report_fatal(finding);
         self.reporter.add_count(id, 1);
     }
 
@@ -107,7 +119,9 @@ impl Session {
     /// Call it while the vendor's runtime still works.
     pub(crate) fn close_devices(&mut self) -> Result<()> {
         let drained = self.drain(true);
+        self.note_leaks();
         self.objects.clear();
+        self.has_closed = true;
         for device in std::mem::take(&mut self.devices).into_values() {
             let counts = device.counts()?;
             counts
@@ -127,17 +141,12 @@ impl Session {
                     .error(&format!("cannot read the last findings: {error:#}"));
             }
             self.reporter.finish(RunFacts {
-                checked: self.launches.checked,
-                unchecked: self.launches.unchecked,
-                unchecked_kernels: self.launches.unchecked_kernels(),
                 lost: self.lost,
                 device: std::env::var("HIPSAN_DEVICE").unwrap_or_else(|_| "gpu".to_owned()),
                 arch: self.arch.clone(),
+                ..RunFacts::default()
             });
         }
-        if self.reporter.has_failed() {
-            return Some(crate::process::FAILURE_STATUS);
-        }
-        (self.reporter.has_findings() || self.lost > 0).then_some(self.options.error_exitcode)
+        self.reporter.exit_status()
     }
 }

@@ -33,6 +33,7 @@ impl Pitched {
 }
 
 fn copy(to: usize, from: usize, size: usize) {
+    let _in_place = crate::sharing::keep_in_place();
     // SAFETY: the caller of the HSA function promised both ranges, until its copy completes.
     unsafe { copy_words(to as *mut u8, from as *const u8, size) };
 }

@@ -27,6 +27,7 @@ mod copy;
 mod executable;
 mod memory;
 mod queue;
+mod sharing;
 mod signal;
 mod system;
 mod unsupported;

@@ -49,7 +49,8 @@ export! {
             5 => value.put(0u32), // ENDIANNESS: little
             6 => value.put(1u32), // MACHINE_MODEL: large
             0x202 | 0x206 => value.put(*XNACK), // SVM_ACCESSIBLE_BY_DEFAULT, XNACK_ENABLED
-            0x201..=0x205 => value.put(false), // SVM, MWAITX, DMABUF and VMEM
+            0x201 | 0x203 | 0x204 => value.put(false), // SVM, MWAITX and DMABUF
+            0x205 => value.put(true), // VIRTUAL_MEM_API_SUPPORTED
             _ => Err(Status::INVALID_ARGUMENT),
         }
     }

@@ -1,0 +1,114 @@
+//! Holds freed blocks back from the vendor's allocator, so that their addresses stay unused.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use hipsan_host::Space;
+
+use crate::objects::{Layer, Life, Object, ObjectId, Source};
+use crate::process::with_session;
+use crate::session::Session;
+use crate::stack::Stack;
+use crate::vendor::{Stream, Vendor};
+
+#[derive(Default)]
+pub(crate) struct Quarantine {
+    /// Each oldest first. Only pools take blocks back without waiting for the device.
+    direct: VecDeque<Held>,
+    pooled: VecDeque<Held>,
+    /// How many blocks have ever come in.
+    arrivals: u64,
+    bytes: u64,
+    /// The bytes of the blocks whose frees wait in streams.
+    pub(super) on_their_way: u64,
+}
+
+struct Held {
+    id: ObjectId,
+    bytes: u64,
+    arrival: u64,
+}
+
+impl Quarantine {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = ObjectId> {
+        self.direct.iter().chain(&self.pooled).map(|held| held.id)
+    }
+
+    fn take_oldest(&mut self, only_pooled: bool) -> Option<ObjectId> {
+        let age = |queue: &VecDeque<Held>| queue.front().map_or(u64::MAX, |held| held.arrival);
+        let held = if only_pooled || age(&self.pooled) < age(&self.direct) {
+            self.pooled.pop_front()
+        } else {
+            self.direct.pop_front()
+        }?;
+        self.bytes -= held.bytes;
+        Some(held.id)
+    }
+}
+
+/// From now on, kernels that use the block are reported.
+pub(super) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
+    session.set_life(id, Life::Freed(freed))?;
+    let Some(object) = session.objects.get(id) else {
+        return Ok(());
+    };
+    let quarantine = &mut session.quarantine;
+    let queue = match object.source() {
+        Some(Source::Direct) => &mut quarantine.direct,
+        Some(Source::Pool(_)) => &mut quarantine.pooled,
+        _ => return Ok(()),
+    };
+    quarantine.arrivals += 1;
+    quarantine.bytes += object.footprint();
+    queue.push_back(Held {
+        id,
+        bytes: object.footprint(),
+        arrival: quarantine.arrivals,
+    });
+    Ok(())
+}
+
+/// Really frees the oldest blocks until the quarantine is within its limit. With a stream, only
+/// those that can be freed in its order.
+pub(super) fn trim<V: Vendor>(stream: Option<Stream>) {
+    let evicted = with_session(|session| {
+        let limit = session.options.quarantine;
+        let room = limit.saturating_sub(session.quarantine.on_their_way);
+        evict(session, room, stream.is_some())
+    });
+    release::<V>(&evicted, stream);
+}
+
+/// Really frees every block, or every block of a pool. Says if there were any.
+pub(crate) fn empty<V: Vendor>(only_pooled: bool) -> bool {
+    let evicted = with_session(|session| evict(session, 0, only_pooled));
+    release::<V>(&evicted, None);
+    !evicted.is_empty()
+}
+
+fn release<V: Vendor>(blocks: &[(u64, Space)], stream: Option<Stream>) {
+    for &(base, space) in blocks {
+        V::release(base, space, stream);
+    }
+}
+
+fn evict(session: &mut Session, limit: u64, only_pooled: bool) -> Result<Vec<(u64, Space)>> {
+    let mut evicted = Vec::new();
+    while session.quarantine.bytes > limit
+        && let Some(id) = session.quarantine.take_oldest(only_pooled)
+    {
+        // The block is gone already if the device was reset.
+        if let Some(object) = session.objects.get(id)
+            && let Some(block) = object.block()
+        {
+            evicted.push((object.base, block.space));
+            // The memory below is about to go too, and one change of the tables does for both.
+            let is_all_of = |below: &Object| below.extent() == object.extent();
+            let below = session.objects.at(Layer::Coarse, object.base);
+            let below =
+                below.filter(|(_, below)| block.source == Source::Direct && is_all_of(below));
+            session.remove(below.map_or(id, |(below, _)| below))?;
+        }
+    }
+    Ok(evicted)
+}

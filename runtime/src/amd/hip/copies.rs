@@ -1,0 +1,162 @@
+//! HIP's copies and fills, with the spans that each reads and writes. Of a copy to or from an array,
+//! only the linear side is checked.
+
+use super::layouts::{
+    Copy3d, DriverCopy2d, DriverCopy3d, Fill, PeerCopy3d, Pitched, Triple, spans,
+};
+use super::{Hip, real};
+use crate::copies::{self, Span, linear, rows};
+use crate::objects::Layer;
+use crate::process::with_session;
+use crate::vendor::{SUCCESS, Stream, Vendor};
+
+/// Each line names functions with one signature, says when they copy, and gives their spans.
+macro_rules! checked {
+    ($([$($name:ident),+] $parameters:tt $when:expr => $spans:expr;)*) => {
+        $($(checked!(@one $name $parameters $when => $spans);)+)*
+    };
+    (@one $name:ident($($argument:ident: $ty:ty),*) $when:expr => $spans:expr) => {
+        hooks! {
+            fn [$name]($($argument: $ty),*) |real| {
+                copies::checked(&$spans, || $when.is_for_graph(), || real($($argument),*))
+            }
+        }
+    };
+}
+
+enum When {
+    Now,
+    On(Stream),
+    InGraph,
+}
+use When::{InGraph, Now, On};
+
+impl When {
+    fn is_for_graph(&self) -> bool {
+        match *self {
+            Now => false,
+            On(stream) => Hip::is_capturing(stream),
+            InGraph => true,
+        }
+    }
+}
+
+fn elements(to: u64, count: u64, size: u64) -> Span {
+    Span::write(to, count.saturating_mul(size))
+}
+
+/// Where a variable lies on the current device, or zero. HIP loads its code object to answer.
+fn address_of(symbol: u64) -> u64 {
+    let mut address = 0;
+    // SAFETY: HIP only looks the symbol up, and the result has a place.
+    if unsafe { real::hipGetSymbolAddress(&mut address, symbol) } != SUCCESS {
+        Hip::clear_error();
+        return 0;
+    }
+    with_session(|session| match session.objects.at(Layer::Exact, address) {
+        Some(_) => Ok(()),
+        None => session.place_all_globals(),
+    });
+    address
+}
+
+fn to_symbol(symbol: u64, from: u64, size: u64, offset: u64) -> [Span; 2] {
+    let to = Span::write(address_of(symbol), size);
+    [Span::read(from, size), to.skip(offset, 1)]
+}
+
+fn from_symbol(to: u64, symbol: u64, size: u64, offset: u64) -> [Span; 2] {
+    let from = Span::read(address_of(symbol), size);
+    [from.skip(offset, 1), Span::write(to, size)]
+}
+
+checked! {
+    [hipMemcpy, hipMemcpy_spt](to: u64, from: u64, size: u64, kind: u32) Now => linear(to, from, size);
+    [hipMemcpyAsync, hipMemcpyAsync_spt, hipMemcpyWithStream]
+        (to: u64, from: u64, size: u64, kind: u32, stream: Stream) On(stream) => linear(to, from, size);
+    [hipMemcpyHtoD, hipMemcpyDtoH, hipMemcpyDtoD](to: u64, from: u64, size: u64) Now => linear(to, from, size);
+    [hipMemcpyHtoDAsync, hipMemcpyDtoHAsync, hipMemcpyDtoDAsync]
+        (to: u64, from: u64, size: u64, stream: Stream) On(stream) => linear(to, from, size);
+    [hipMemcpyPeer](to: u64, to_device: i32, from: u64, from_device: i32, size: u64) Now => linear(to, from, size);
+    [hipMemcpyPeerAsync](to: u64, to_device: i32, from: u64, from_device: i32, size: u64, stream: Stream)
+        On(stream) => linear(to, from, size);
+
+    [hipMemcpyToSymbol, hipMemcpyToSymbol_spt](symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
+        Now => to_symbol(symbol, from, size, offset);
+    [hipMemcpyToSymbolAsync, hipMemcpyToSymbolAsync_spt]
+        (symbol: u64, from: u64, size: u64, offset: u64, kind: u32, stream: Stream)
+        On(stream) => to_symbol(symbol, from, size, offset);
+    [hipMemcpyFromSymbol, hipMemcpyFromSymbol_spt](to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
+        Now => from_symbol(to, symbol, size, offset);
+    [hipMemcpyFromSymbolAsync, hipMemcpyFromSymbolAsync_spt]
+        (to: u64, symbol: u64, size: u64, offset: u64, kind: u32, stream: Stream)
+        On(stream) => from_symbol(to, symbol, size, offset);
+
+    [hipMemcpy2D, hipMemcpy2D_spt]
+        (to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32)
+        Now => rows([to, to_pitch], [from, from_pitch], width, height);
+    [hipMemcpy2DAsync, hipMemcpy2DAsync_spt]
+        (to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32, stream: Stream)
+        On(stream) => rows([to, to_pitch], [from, from_pitch], width, height);
+    [hipMemcpyParam2D, hipDrvMemcpy2DUnaligned](copy: *const DriverCopy2d) Now => spans(copy);
+    [hipMemcpyParam2DAsync](copy: *const DriverCopy2d, stream: Stream) On(stream) => spans(copy);
+    [hipMemcpy3D, hipMemcpy3D_spt](copy: *const Copy3d) Now => spans(copy);
+    [hipMemcpy3DAsync, hipMemcpy3DAsync_spt](copy: *const Copy3d, stream: Stream) On(stream) => spans(copy);
+    [hipDrvMemcpy3D](copy: *const DriverCopy3d) Now => spans(copy);
+    [hipDrvMemcpy3DAsync](copy: *const DriverCopy3d, stream: Stream) On(stream) => spans(copy);
+
+    [hipMemset, hipMemset_spt](to: u64, value: i32, size: u64) Now => [Span::write(to, size)];
+    [hipMemsetAsync, hipMemsetAsync_spt](to: u64, value: i32, size: u64, stream: Stream)
+        On(stream) => [Span::write(to, size)];
+    [hipMemsetD8](to: u64, value: u8, count: u64) Now => [elements(to, count, 1)];
+    [hipMemsetD16](to: u64, value: u16, count: u64) Now => [elements(to, count, 2)];
+    [hipMemsetD32](to: u64, value: i32, count: u64) Now => [elements(to, count, 4)];
+    [hipMemsetD8Async](to: u64, value: u8, count: u64, stream: Stream) On(stream) => [elements(to, count, 1)];
+    [hipMemsetD16Async](to: u64, value: u16, count: u64, stream: Stream) On(stream) => [elements(to, count, 2)];
+    [hipMemsetD32Async](to: u64, value: i32, count: u64, stream: Stream) On(stream) => [elements(to, count, 4)];
+    [hipMemset2D, hipMemset2D_spt](to: u64, pitch: u64, value: i32, width: u64, height: u64)
+        Now => [Span::write(to, width).repeated(height, pitch)];
+    [hipMemset2DAsync, hipMemset2DAsync_spt](to: u64, pitch: u64, value: i32, width: u64, height: u64, stream: Stream)
+        On(stream) => [Span::write(to, width).repeated(height, pitch)];
+    [hipMemset3D, hipMemset3D_spt](to: Pitched, value: i32, extent: Triple)
+        Now => [to.span(Span::write, Triple::default(), extent)];
+    [hipMemset3DAsync, hipMemset3DAsync_spt](to: Pitched, value: i32, extent: Triple, stream: Stream)
+        On(stream) => [to.span(Span::write, Triple::default(), extent)];
+
+    [hipMemcpyToArray](array: u64, x: u64, y: u64, from: u64, size: u64, kind: u32) Now => [Span::read(from, size)];
+    [hipMemcpyFromArray, hipMemcpyFromArray_spt](to: u64, array: u64, x: u64, y: u64, size: u64, kind: u32)
+        Now => [Span::write(to, size)];
+    [hipMemcpyHtoA, hipMemcpyDtoA](array: u64, offset: u64, from: u64, size: u64) Now => [Span::read(from, size)];
+    [hipMemcpyAtoH, hipMemcpyAtoD](to: u64, array: u64, offset: u64, size: u64) Now => [Span::write(to, size)];
+    [hipMemcpyHtoAAsync](array: u64, offset: u64, from: u64, size: u64, stream: Stream)
+        On(stream) => [Span::read(from, size)];
+    [hipMemcpyAtoHAsync](to: u64, array: u64, offset: u64, size: u64, stream: Stream)
+        On(stream) => [Span::write(to, size)];
+    [hipMemcpy2DToArray, hipMemcpy2DToArray_spt]
+        (array: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: u32)
+        Now => [Span::read(from, width).repeated(height, pitch)];
+    [hipMemcpy2DToArrayAsync, hipMemcpy2DToArrayAsync_spt]
+        (array: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: u32, stream: Stream)
+        On(stream) => [Span::read(from, width).repeated(height, pitch)];
+    [hipMemcpy2DFromArray, hipMemcpy2DFromArray_spt]
+        (to: u64, pitch: u64, array: u64, x: u64, y: u64, width: u64, height: u64, kind: u32)
+        Now => [Span::write(to, width).repeated(height, pitch)];
+    [hipMemcpy2DFromArrayAsync, hipMemcpy2DFromArrayAsync_spt]
+        (to: u64, pitch: u64, array: u64, x: u64, y: u64, width: u64, height: u64, kind: u32, stream: Stream)
+        On(stream) => [Span::write(to, width).repeated(height, pitch)];
+
+    [hipGraphAddMemcpyNode1D](node: u64, graph: u64, after: u64, count: u64, to: u64, from: u64, size: u64, kind: u32)
+        InGraph => linear(to, from, size);
+    [hipGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: *const Copy3d) InGraph => spans(copy);
+    [hipGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: *const Fill) InGraph => spans(fill);
+    [hipGraphAddMemcpyNodeToSymbol]
+        (node: u64, graph: u64, after: u64, count: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
+        InGraph => to_symbol(symbol, from, size, offset);
+    [hipGraphAddMemcpyNodeFromSymbol]
+        (node: u64, graph: u64, after: u64, count: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
+        InGraph => from_symbol(to, symbol, size, offset);
+
+    // HIP 7 added these.
+    [hipMemcpy3DPeer](copy: *const PeerCopy3d) Now => spans(copy);
+    [hipMemcpy3DPeerAsync](copy: *const PeerCopy3d, stream: Stream) On(stream) => spans(copy);
+}

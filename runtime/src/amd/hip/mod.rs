@@ -1,0 +1,160 @@
+//! HIP's own calls: those that know what the program asked for, which HSA below no longer does.
+
+/// Exports functions in HIP's place. In each body, the name between the bars is HIP's own function.
+macro_rules! hooks {
+    ($($(#[$doc:meta])* fn [$($name:ident),+] $parameters:tt |$real:ident| $body:block)*) => {
+        $($(hooks!(@one $name $parameters $real $body);)+)*
+    };
+    (@one $name:ident($($argument:ident: $ty:ty),* $(,)?) $real:ident $body:block) => {
+        const _: () = {
+            struct Real;
+            impl Real {
+                $crate::interpose::imports! {
+                    from $crate::amd::hip::LIBRARIES;
+                    fn $name($($argument: $ty),*) -> $crate::vendor::Status;
+                }
+            }
+            $crate::interpose::exports! {
+                fn $name($($argument: $ty),*) -> $crate::vendor::Status {
+                    let $real = Real::$name;
+                    $body
+                }
+            }
+        };
+    };
+}
+
+mod allocations;
+mod copies;
+mod ipc;
+mod layouts;
+mod queries;
+
+use std::ffi::{CStr, c_void};
+
+use hipsan_host::Space;
+
+use super::mappings::{Purpose, with_purpose};
+use crate::process::with_session;
+use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
+
+const LIBRARIES: &[&CStr] = &[c"libamdhip64.so.6", c"libamdhip64.so.7"];
+const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
+
+/// The functions that the runtime calls of its own accord.
+mod real {
+    use super::{Status, Stream, c_void};
+
+    crate::interpose::imports! {
+        from super::LIBRARIES;
+        fn hipMalloc(address: *mut u64, size: u64) -> Status;
+        fn hipFree(address: u64) -> Status;
+        fn hipFreeAsync(address: u64, stream: Stream) -> Status;
+        fn hipHostFree(address: u64) -> Status;
+        fn hipGetDevice(device: *mut i32) -> Status;
+        fn hipSetDevice(device: i32) -> Status;
+        fn hipGetStreamDeviceId(stream: Stream) -> i32;
+        fn hipDeviceGetMemPool(pool: *mut u64, device: i32) -> Status;
+        fn hipDeviceSynchronize() -> Status;
+        fn hipGetLastError() -> Status;
+        fn hipGetSymbolAddress(address: *mut u64, symbol: u64) -> Status;
+        fn hipStreamIsCapturing(stream: Stream, capture: *mut u32) -> Status;
+        fn hipLaunchHostFunc(stream: Stream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status;
+    }
+}
+
+pub(crate) struct Hip;
+
+impl Vendor for Hip {
+    fn current_device() -> i32 {
+        let mut device = 0;
+        // SAFETY: the result has a place.
+        unsafe { real::hipGetDevice(&mut device) };
+        device
+    }
+
+    fn set_device(device: i32) {
+        // SAFETY: it takes no pointer.
+        unsafe { real::hipSetDevice(device) };
+    }
+
+    /// By freeing a byte. `hipDeviceSynchronize` would ruin the graphs that other threads are
+    /// capturing, even in the modes that let this one free.
+    fn wait_before_free() -> Status {
+        let mut byte = 0;
+        // SAFETY: the result has a place, and nobody else knows the block.
+        with_purpose(Purpose::Followed, || unsafe {
+            match real::hipMalloc(&mut byte, 1) {
+                SUCCESS => real::hipFree(byte),
+                OUT_OF_MEMORY => {
+                    Self::clear_error();
+                    real::hipDeviceSynchronize()
+                }
+                status => status,
+            }
+        })
+    }
+
+    fn release(base: u64, space: Space, stream: Option<Stream>) {
+        // SAFETY: the program has freed the block, and HIP still has it.
+        unsafe {
+            match (stream, space) {
+                (Some(stream), _) => real::hipFreeAsync(base, stream),
+                (None, Space::Pinned) => real::hipHostFree(base),
+                (None, _) => real::hipFree(base),
+            }
+        };
+    }
+
+    fn clear_error() {
+        // SAFETY: it takes no arguments.
+        unsafe { real::hipGetLastError() };
+    }
+
+    fn is_capturing(stream: Stream) -> bool {
+        let mut capture = 0;
+        // SAFETY: HIP checks the stream, and the result has a place.
+        unsafe { real::hipStreamIsCapturing(stream, &mut capture) != SUCCESS || capture != 0 }
+    }
+
+    fn in_stream_order(stream: Stream, work: Box<dyn FnOnce() + Send>) -> Status {
+        type Work = Box<dyn FnOnce() + Send>;
+        unsafe extern "C" fn run(work: *mut c_void) {
+            // SAFETY: HIP calls it once, with the data given below.
+            let work = unsafe { Box::from_raw(work.cast::<Work>()) };
+            work();
+        }
+        // SAFETY: the function and its data belong together.
+        unsafe { real::hipLaunchHostFunc(stream, run, Box::into_raw(Box::new(work)).cast()) }
+    }
+}
+
+/// The program has waited for kernels, and should not get past their errors before the reports.
+fn waited(status: Status) -> Status {
+    with_session(|session| session.drain(false));
+    status
+}
+
+hooks! {
+    fn [hipDeviceSynchronize]() |real| { waited(real()) }
+
+    fn [hipStreamSynchronize, hipStreamSynchronize_spt, hipEventSynchronize](handle: u64) |real| {
+        waited(real(handle))
+    }
+
+    /// HIP frees the device's memory through HSA, which takes the blocks in it along. It does not
+    /// wait for kernels first, and those that still run would find their memory gone.
+    fn [hipDeviceReset]() |real| {
+        Hip::wait_before_free();
+        waited(SUCCESS);
+        real()
+    }
+
+    fn [hipDeviceSetLimit](limit: u32, value: u64) |real| {
+        let status = real(limit, value);
+        if status == SUCCESS && limit == LIMIT_MALLOC_HEAP_SIZE {
+            with_session(|session| session.set_heap_limit(value));
+        }
+        status
+    }
+}

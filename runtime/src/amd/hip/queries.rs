@@ -1,0 +1,153 @@
+//! Keeps red zones and the quarantine out of what HIP says about pointers and memory.
+
+use hipsan_host::Space;
+
+use super::Hip;
+use crate::objects::{Block, Layer, Object, Source};
+use crate::process::with_session;
+use crate::vendor::{SUCCESS, Vendor};
+
+const POINTER_RANGE_SIZE: u32 = 12;
+const POOL_USED_NOW: u32 = 7;
+
+/// Host memory that HIP does not know.
+static STRANGER: u8 = 0;
+
+/// What to ask HIP about in the place of one of the program's pointers.
+struct Subject {
+    address: u64,
+    /// The size that the program asked for, if HIP was asked for another.
+    size: Option<u64>,
+}
+
+impl Subject {
+    fn of(address: u64) -> Self {
+        with_session(|session| {
+            let block = session
+                .objects
+                .at(Layer::Exact, address)
+                .map(|(_, found)| found);
+            let block = block.filter(|object| match object.block() {
+                Some(block) => block.is_quarantinable() || block.source == Source::Imported,
+                None => false,
+            });
+            Ok(match block {
+                Some(block) if block.is_freed() && !block.is_freeing() => Self {
+                    address: &raw const STRANGER as u64,
+                    size: None,
+                },
+                _ => Self {
+                    address,
+                    size: block.map(|block| block.size),
+                },
+            })
+        })
+    }
+
+    /// # Safety
+    /// HIP has just written the range's size to `size`, unless that is null.
+    unsafe fn correct(&self, size: *mut u64) {
+        // SAFETY: passed on from the caller.
+        if let (Some(size), Some(own)) = (unsafe { size.as_mut() }, self.size) {
+            *size = own;
+        }
+    }
+
+    /// # Safety
+    /// HIP has just written the attribute to `value`.
+    unsafe fn correct_attribute(&self, attribute: u32, value: *mut u32) {
+        if let (POINTER_RANGE_SIZE, Some(size)) = (attribute, self.size) {
+            // SAFETY: HIP gives this attribute as 32 bits, though its header speaks of a `size_t`.
+            unsafe { value.write(size as u32) };
+        }
+    }
+}
+
+hooks! {
+    fn [hipMemGetAddressRange](base: u64, size: *mut u64, address: u64) |real| {
+        let subject = Subject::of(address);
+        let status = real(base, size, subject.address);
+        if status == SUCCESS {
+            subject.correct(size);
+        }
+        status
+    }
+
+    fn [hipMemPtrGetInfo](address: u64, size: *mut u64) |real| {
+        let subject = Subject::of(address);
+        let status = real(subject.address, size);
+        if status == SUCCESS {
+            subject.correct(size);
+        }
+        status
+    }
+
+    fn [hipPointerGetAttributes](attributes: u64, address: u64) |real| {
+        real(attributes, Subject::of(address).address)
+    }
+
+    fn [hipPointerGetAttribute](value: *mut u32, attribute: u32, address: u64) |real| {
+        let subject = Subject::of(address);
+        let status = real(value, attribute, subject.address);
+        if status == SUCCESS {
+            subject.correct_attribute(attribute, value);
+        }
+        status
+    }
+
+    fn [hipDrvPointerGetAttributes](count: u32, attributes: *const u32, values: *const *mut u32, address: u64) |real| {
+        let subject = Subject::of(address);
+        let status = real(count, attributes, values, subject.address);
+        if status == SUCCESS {
+            for index in 0..count as usize {
+                subject.correct_attribute(*attributes.add(index), *values.add(index));
+            }
+        }
+        status
+    }
+
+    /// The quarantine is given up as soon as the program needs its memory.
+    fn [hipMemGetInfo](free: *mut u64, total: u64) |real| {
+        let status = real(free, total);
+        if let (SUCCESS, Some(free)) = (status, free.as_mut()) {
+            *free += quarantined_on(Hip::current_device());
+        }
+        status
+    }
+
+    fn [hipMemPoolGetAttribute](pool: u64, attribute: u32, value: *mut u64) |real| {
+        let status = real(pool, attribute, value);
+        if status == SUCCESS && attribute == POOL_USED_NOW {
+            *value = (*value).saturating_sub(added_to(pool));
+        }
+        status
+    }
+}
+
+fn quarantined_on(device: i32) -> u64 {
+    with_session(|session| {
+        let is_here = |block: &Block| block.device == device && block.space == Space::Device;
+        let held = session.quarantine.blocks();
+        Ok(held
+            .filter_map(|id| session.objects.get(id))
+            .filter(|object| object.block().is_some_and(is_here))
+            .map(Object::footprint)
+            .sum())
+    })
+}
+
+/// The bytes that a pool takes for used, and the program does not.
+fn added_to(pool: u64) -> u64 {
+    with_session(|session| {
+        let objects = session.objects.iter().map(|(_, object)| object);
+        let blocks = objects.filter(|object| object.source() == Some(Source::Pool(pool)));
+        let added = blocks.map(|block| {
+            // The pool may have reused a larger allocation.
+            let below = session.objects.at(Layer::Coarse, block.base);
+            let below = below.filter(|(_, below)| below.base == block.base);
+            let taken = below.map_or(block.size + block.red_zone, |(_, below)| below.size);
+            taken.saturating_sub(if block.is_freed() { 0 } else { block.size })
+        });
+        Ok(added.sum())
+    })
+}

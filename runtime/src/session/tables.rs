@@ -1,0 +1,124 @@
+//! Changes the set of objects, and every device's table with it.
+//!
+//! Each write to a table is a round trip to the device, so an object is described only once it
+//! owns an address. The coarse allocation below a `hipMalloc` never is.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::Session;
+use crate::device::Device;
+use crate::objects::{Layer, Life, Object, ObjectId, Objects};
+
+impl Session {
+    /// Makes `object` legal on every device.
+    pub(crate) fn add(&mut self, object: Object) -> Result<ObjectId> {
+        let id = self.add_unpublished(object)?;
+        self.publish()?;
+        Ok(id)
+    }
+
+    /// The same, but the devices only learn of it with the next change or launch.
+    pub(crate) fn add_unpublished(&mut self, object: Object) -> Result<ObjectId> {
+        for stale in self.objects.displaced_by(&object) {
+            self.remove(stale)?;
+        }
+        self.unpublished.push(object.extent());
+        Ok(self.objects.insert(object))
+    }
+
+    /// Forgets an object. Memory that is given back takes the objects in it along.
+    pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
+        // A record names its object by an address that may soon be another's.
+        self.drain(false)?;
+        let Some(object) = self.objects.remove(id) else {
+            return Ok(());
+        };
+        let inside = self.objects.resting_on(&object);
+        let mut gone = self.take_all(inside);
+        gone.push((id, object));
+        self.forget(gone)
+    }
+
+    pub(crate) fn remove_within(&mut self, layer: Layer, range: Range<u64>) -> Result<()> {
+        let ids = self.objects.within(layer, range);
+        ids.into_iter().try_for_each(|id| self.remove(id))
+    }
+
+    /// Puts new objects in the place of old ones, and leaves those above them. An address that is
+    /// in both is never without an owner, so kernels may be running.
+    pub(crate) fn replace(&mut self, old: Vec<ObjectId>, new: Vec<Object>) -> Result<()> {
+        self.drain(false)?;
+        let gone = self.take_all(old);
+        for object in new {
+            self.add_unpublished(object)?;
+        }
+        self.forget(gone)
+    }
+
+    /// Tells every device that a block has been freed, or is live again. Marks in it end.
+    pub(crate) fn set_life(&mut self, id: ObjectId, life: Life) -> Result<()> {
+        // What happened while the block was live must not be told with the stack that freed it.
+        self.drain(false)?;
+        let Some(object) = self.objects.get(id) else {
+            return Ok(());
+        };
+        let marks = self.objects.resting_on(object);
+        self.replace(marks, Vec::new())?;
+        self.objects.set_life(id, life);
+        let mut devices = self.devices.values_mut();
+        devices.try_for_each(|device| describe(&self.objects, device, id))
+    }
+
+    /// Brings the tables up to date.
+    pub(crate) fn publish(&mut self) -> Result<()> {
+        let mut ranges = std::mem::take(&mut self.unpublished);
+        ranges.dedup();
+        for device in self.devices.values_mut() {
+            for range in &ranges {
+                assign(&self.objects, device, range.clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_all(&mut self, ids: Vec<ObjectId>) -> Vec<(ObjectId, Object)> {
+        let take = |id| Some((id, self.objects.remove(id)?));
+        ids.into_iter().filter_map(take).collect()
+    }
+
+    fn forget(&mut self, gone: Vec<(ObjectId, Object)>) -> Result<()> {
+        let extents = gone.iter().map(|(_, object)| object.extent());
+        self.unpublished.extend(extents);
+        self.publish()?;
+        for device in self.devices.values_mut() {
+            for (id, object) in &gone {
+                device.table.forget(&*device.memory, *id, object.base)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes the owners of these addresses to one device's table.
+pub(super) fn assign(objects: &Objects, device: &mut Device, range: Range<u64>) -> Result<()> {
+    for (part, owner) in objects.owners(range) {
+        if let Some(id) = owner.filter(|&id| !device.table.knows(id)) {
+            describe(objects, device, id)?;
+        }
+        device.table.assign(&*device.memory, part, owner)?;
+    }
+    Ok(())
+}
+
+fn describe(objects: &Objects, device: &mut Device, id: ObjectId) -> Result<()> {
+    let Some(record) = objects.get(id).map(Object::record) else {
+        return Ok(());
+    };
+    device.table.describe(&*device.memory, id, record)?;
+    if objects.owner(record.base) == Some(id) {
+        device.table.cache_start(&*device.memory, id, record)?;
+    }
+    Ok(())
+}
