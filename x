@@ -7,7 +7,8 @@ hipsan=${CARGO_TARGET_DIR:-target}/release/hipsan
 [[ $hipsan == /* ]] || hipsan=$root/$hipsan
 
 build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
-test_packages=(llvm-22-tools libclang-rt-22-dev)
+test_packages=(llvm-22-tools libclang-rt-22-dev make)
+slow_test_packages=(cmake git libopenmpi-dev ninja-build openmpi-bin)
 
 usage() {
     cat <<'END'
@@ -18,6 +19,7 @@ Usage: ./x COMMAND [ARGS]
   ./x test [--all] [ARGS]         Run the tests; --all adds the slow ones and NVIDIA's. ARGS go to cargo test
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
   ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
+  ./x dist                        Pack hipsan into a tarball, and print its path
   ./x lint                        Check formatting and run clippy
 END
 }
@@ -91,6 +93,25 @@ prepare_tests() {
     set_up
 }
 
+# The command finds its libraries beside its real path, so they can all move together.
+pack() {
+    local built=${hipsan%/*} name tree
+    name=$("$hipsan" --version | tr ' ' -)-x86_64-linux
+    tree=${built%/*}/dist/$name
+    rm -rf "$tree"
+    mkdir -p "$tree"/{bin,include,lib/hipsan,share/{bash-completion/completions,fish/vendor_completions.d,zsh/site-functions}}
+    cp "$hipsan" "$built"/libhipsan_*.so "$tree/lib/hipsan"
+    ln -s ../lib/hipsan/hipsan "$tree/bin"
+    cp "$root/include/hipsan.h" "$tree/include"
+    cp -r "$root"/{README.md,LICENSE-*,docs,examples} "$tree"
+    "$hipsan" completions bash >"$tree/share/bash-completion/completions/hipsan"
+    "$hipsan" completions fish >"$tree/share/fish/vendor_completions.d/hipsan.fish"
+    "$hipsan" completions zsh >"$tree/share/zsh/site-functions/_hipsan"
+    tar --create --gzip --owner=0 --group=0 --file "$tree.tar.gz" --directory "${tree%/*}" "$name"
+    rm -r "$tree"
+    echo "$tree.tar.gz"
+}
+
 case ${1:-} in
 "")
     usage
@@ -99,10 +120,15 @@ build)
     prepare
     build
     ;;
+dist)
+    prepare
+    build
+    pack
+    ;;
 lint)
     prepare
     cargo fmt --all --check
-    cargo clippy --release --workspace --all-targets -- -D warnings
+    cargo clippy --release --workspace --all-targets --test slow -- -D warnings
     cargo clippy --release -p hipsan-machine --features bench --benches -- -D warnings
     # Nothing is linked, so this needs no toolkit. DOCS_RS tells `cust` not to look for one.
     DOCS_RS=1 cargo clippy --release -p hipsan-runtime --features cuda -- -D warnings
@@ -113,10 +139,12 @@ test)
     if [[ ${1:-} == --all ]]; then
         shift
         export HIPSAN_TEST_ALL=1
+        install_packages "${slow_test_packages[@]}"
         set_up --nvidia
         build_cuda_runtime
     fi
     cargo test --release --workspace "$@"
+    [[ -z ${HIPSAN_TEST_ALL:-} ]] || cargo test --release --workspace --test slow "$@"
     ;;
 bless)
     shift

@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let libraries = match env::var(SWITCH).as_deref() {
         Ok("0") => Vec::new(),
-        _ => build_libraries(&out.join("target"))?,
+        _ => build_libraries(&target_folder(&out))?,
     };
 
     let mut hasher = DefaultHasher::new();
@@ -42,6 +42,13 @@ fn main() -> Result<(), Box<dyn Error>> {
          const EMBEDDED_HASH: &str = \"{hash:016x}\";\n"
     );
     Ok(fs::write(out.join("embedded.rs"), source)?)
+}
+
+/// `out` differs for each commit that is installed. A lasting target folder saves most of the work.
+fn target_folder(out: &Path) -> PathBuf {
+    let lasting = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
+    let lasting = lasting.filter(|folder| folder.is_absolute());
+    lasting.as_deref().unwrap_or(out).join("libraries")
 }
 
 fn build_libraries(target: &Path) -> Result<Vec<(&'static str, PathBuf)>, Box<dyn Error>> {

@@ -37,6 +37,10 @@ impl Arch {
         }
     }
 
+    pub(crate) fn has_xnack(&self) -> bool {
+        self.0.split(':').any(|feature| feature == "xnack+")
+    }
+
     pub(crate) fn is_emulated(&self) -> bool {
         EMULATED.contains(&self.processor())
     }

@@ -2,9 +2,14 @@
 
 use std::env;
 use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
+
+use crate::console::say;
 
 /// Written last. Entries are filled in place, since conda packages record their own path.
 const COMPLETE: &str = ".complete";
@@ -67,16 +72,61 @@ impl Entry {
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                eprintln!(
-                    "hipsan: waiting for another hipsan to fill {}",
-                    self.path.display()
-                );
+                say!("waiting for another hipsan to fill {}", self.path.display());
                 file.lock()?;
             }
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
         Ok(file)
     }
+}
+
+/// A small file that hipsan writes for other tools to read.
+#[derive(Hash)]
+pub(crate) struct GeneratedFile<'a> {
+    name: &'a str,
+    text: &'a str,
+    mode: u32,
+}
+
+impl<'a> GeneratedFile<'a> {
+    pub(crate) fn text(name: &'a str, text: &'a str) -> Self {
+        Self {
+            name,
+            text,
+            mode: 0o666,
+        }
+    }
+
+    pub(crate) fn script(name: &'a str, text: &'a str) -> Self {
+        Self {
+            name,
+            text,
+            mode: 0o777,
+        }
+    }
+
+    fn write_in(&self, folder: &Path) -> io::Result<()> {
+        let path = folder.join(self.name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(self.mode)
+            .open(path)?;
+        file.write_all(self.text.as_bytes())
+    }
+}
+
+/// A folder that holds these files. It is named by their contents, so it never changes.
+pub(crate) fn generated(purpose: &str, files: &[GeneratedFile<'_>]) -> Result<PathBuf> {
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(files);
+    let entry = Entry::named(&format!("{purpose}-{hash:016x}"))?;
+    entry.ensure(|folder| {
+        let written = files.iter().try_for_each(|file| file.write_in(folder));
+        written.with_context(|| format!("cannot write in {}", folder.display()))
+    })?;
+    Ok(entry.path)
 }
 
 /// The folder that an environment variable names, unless it is unset or empty.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::sdk::{Cuda, Rocm};
-use crate::{arch, gpu};
+use crate::{arch, console, gpu};
 
 pub(crate) fn run() -> ExitCode {
     let mut report = Report::default();
@@ -103,5 +103,6 @@ fn nvidia() {
 }
 
 fn line(state: &str, what: &str, detail: impl std::fmt::Display) {
-    println!("{state:<8} {what:<17} {detail}");
+    // The exit status has the verdict, should stdout fail.
+    let _ = console::print(format!("{state:<8} {what:<17} {detail}\n"));
 }

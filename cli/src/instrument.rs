@@ -1,16 +1,20 @@
 //! `hipsan instrument`: runs the passes on LLVM IR, through LLVM's `opt`.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::console;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::passes::{self, Pass};
 use crate::process::joined;
+
+pub(crate) const EXAMPLES: &str = "\
+Example:
+  hipsan instrument kernel.ll --passes trap,bounds -o -";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,10 +55,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     ensure!(result.status.success(), "cannot instrument {input}");
 
     if to_stdout {
-        return match io::stdout().write_all(&result.stdout) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write to stdout"),
-        };
+        return console::print(result.stdout);
     }
     fs::write(&args.output, result.stdout)
         .with_context(|| format!("cannot write {}", args.output.display()))

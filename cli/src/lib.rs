@@ -3,6 +3,8 @@
 mod arch;
 mod cache;
 mod cc;
+mod cmake;
+mod console;
 mod doctor;
 mod gpu;
 mod instrument;
@@ -10,6 +12,7 @@ mod libraries;
 mod llvm;
 mod passes;
 mod process;
+mod report;
 mod run;
 mod sdk;
 mod setup;
@@ -20,7 +23,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::console::say;
 
 /// The exit status that says hipsan could not do its job.
 const FAILURE: u8 = hipsan_host::outcome::FAILURE_STATUS;
@@ -31,8 +37,13 @@ Examples:
   hipsan cc -O2 app.hip -o app          Build with checks
   hipsan run --json out.jsonl -- ./app  Run, and save the findings
   hipsan run -- ctest                   Fail if any test had a finding
+  hipsan report r.*.jsonl               Merge the findings of many ranks
 
 Exit status: 1 if there was a finding, 2 if hipsan could not do its job, else the program's own.";
+
+const COMPLETIONS_EXAMPLE: &str = "\
+Example:
+  hipsan completions bash > ~/.local/share/bash-completion/completions/hipsan";
 
 /// Finds memory errors, traps and races in HIP kernels.
 #[derive(Parser)]
@@ -45,26 +56,40 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Compile and link with checks, in place of hipcc or clang++
+    #[command(after_help = cc::HELP)]
     Cc {
         #[arg(allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
     /// Run a program and report what its kernels do wrong
+    #[command(after_help = run::EXAMPLES)]
     Run(Box<run::Args>),
+    /// Merge saved runs, and print each bug once
+    #[command(after_help = report::EXAMPLES)]
+    Report(report::Args),
+    /// Print the path of a toolchain file that makes CMake build with checks
+    #[command(after_help = cmake::EXAMPLES)]
+    CmakeToolchain,
     /// Run the passes on LLVM IR
+    #[command(after_help = instrument::EXAMPLES)]
     Instrument(instrument::Args),
     /// Print source locations for addresses in a code object or fat binary
+    #[command(after_help = symbolize::EXAMPLES)]
     Symbolize(symbolize::Args),
-    /// Fetch a HIP SDK where there is none
+    /// Fetch clang 22 and a HIP SDK where they are missing
+    #[command(after_help = setup::EXAMPLES)]
     Setup(setup::Args),
     /// Say what was found and what is missing
     Doctor,
+    /// Print a script that completes hipsan's commands and options in a shell
+    #[command(after_help = COMPLETIONS_EXAMPLE)]
+    Completions { shell: Shell },
 }
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     parse().and_then(dispatch).unwrap_or_else(|error| {
-        eprintln!("hipsan: error: {error:#}");
+        say!("error: {error:#}");
         ExitCode::from(FAILURE)
     })
 }
@@ -72,7 +97,8 @@ pub fn main() -> ExitCode {
 fn parse() -> Result<Command> {
     let mut args: Vec<_> = env::args_os().collect();
     match args.get(1).and_then(|subcommand| subcommand.to_str()) {
-        // All that follows is the compiler's, `--help` and `--` too.
+        Some("cc") if args.len() == 3 && args[2] == "--help" => {}
+        // All that follows is the compiler's, `--` too.
         Some("cc") => {
             return Ok(Command::Cc {
                 args: args.split_off(2),
@@ -88,9 +114,18 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Cc { args } => cc::compile(args).map(process::exit_code),
         Command::Run(args) => run::run(*args),
+        Command::Report(args) => report::run(&args),
+        Command::CmakeToolchain => {
+            console::print_path(&cmake::toolchain()?).map(|()| ExitCode::SUCCESS)
+        }
         Command::Instrument(args) => instrument::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Symbolize(args) => symbolize::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Setup(args) => setup::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => Ok(doctor::run()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hipsan", &mut script);
+            console::print(script).map(|()| ExitCode::SUCCESS)
+        }
     }
 }

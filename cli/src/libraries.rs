@@ -1,12 +1,11 @@
 //! Finds hipsan's own shared libraries: embedded in an installed executable, else beside it.
 
-use std::env;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cache;
+use crate::{cache, process};
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
@@ -39,7 +38,7 @@ impl Library {
                 "run `hipsan setup --nvidia`, then install hipsan again with `--features cuda` and \
                  CUDA_LIBRARY_PATH=$(hipsan setup --print-cuda-path)"
             }
-            (_, true) => "run `./x build` in hipsan's checkout, or use `cargo install --git`",
+            (_, true) => "run `./x build` in hipsan's checkout, or unpack its tarball again",
             (_, false) => "remove its folder, and hipsan will unpack it again",
         }
     }
@@ -58,7 +57,7 @@ impl Library {
 
 fn folder() -> Result<PathBuf> {
     if EMBEDDED.is_empty() {
-        let mut path = env::current_exe().context("cannot find hipsan's own executable")?;
+        let mut path = process::own_executable()?;
         path.pop();
         return Ok(path);
     }

@@ -19,6 +19,10 @@ pub(crate) fn which(name: &Path) -> Option<PathBuf> {
         .find(|path| is_executable(path))
 }
 
+pub(crate) fn own_executable() -> Result<PathBuf> {
+    env::current_exe().context("cannot find hipsan's own executable")
+}
+
 fn is_executable(path: &Path) -> bool {
     path.metadata()
         .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

@@ -1,8 +1,15 @@
-//! `hipsan setup`: fetches the parts of the SDK that are missing.
+//! `hipsan setup`: fetches the compiler and the parts of the SDK that are missing.
 
 use anyhow::Result;
 
+use crate::console;
+use crate::llvm::Llvm;
 use crate::sdk::{Cuda, Rocm};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  hipsan setup                               Needs no root, and installs nothing on the system
+  HIPSAN_CACHE=$SCRATCH/hipsan hipsan setup  Keep it out of a small home folder";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -16,11 +23,13 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     if args.print_cuda_path {
-        println!("{}", Cuda::find()?.root.display());
-    } else if args.nvidia {
-        println!("CUDA is ready: {}", Cuda::set_up()?.root.display());
-    } else {
-        println!("HIP is ready: {}", Rocm::set_up()?.runtime().display());
+        return console::print_path(&Cuda::find()?.root);
     }
-    Ok(())
+    let clang = Llvm::set_up()?.clang()?;
+    console::print(format!("clang 22 is ready: {}\n", clang.display()))?;
+    console::print(if args.nvidia {
+        format!("CUDA is ready: {}\n", Cuda::set_up()?.root.display())
+    } else {
+        format!("HIP is ready: {}\n", Rocm::set_up()?.runtime().display())
+    })
 }

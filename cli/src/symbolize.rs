@@ -10,6 +10,10 @@ use hipsan_host::{Frame, fatbin};
 
 use crate::arch::Arch;
 
+pub(crate) const EXAMPLES: &str = "\
+Example:
+  hipsan symbolize --arch gfx942 ./app 0x1900 0x1a2c";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A code object, an offload bundle, or a program or library that holds them

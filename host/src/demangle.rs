@@ -1,5 +1,7 @@
 //! Itanium C++ symbol names as people write them.
 
+use std::collections::BTreeSet;
+
 /// `_Z5scalePfi` as `scale(float*, int)`. Any other name comes back unchanged.
 pub fn demangle(symbol: &str) -> String {
     demangle_itanium(symbol).unwrap_or_else(|| symbol.to_owned())
@@ -12,8 +14,25 @@ fn demangle_itanium(symbol: &str) -> Option<String> {
     }
     // Suffixes such as `.kd` and `.intern.HASH` are the toolchain's, not the user's.
     let mangled = symbol.split('.').next()?;
-    let parsed = cpp_demangle::Symbol::new(mangled).ok()?;
-    parsed.demangle(&Default::default()).ok()
+    let stand_ins = stand_ins(mangled);
+    let hide = |name: String, (real, ascii): &(char, String)| name.replace(*real, ascii);
+    let mangled = stand_ins.iter().fold(mangled.to_owned(), hide);
+    let parsed = cpp_demangle::Symbol::new(mangled.as_str()).ok()?;
+    let name = parsed.demangle(&Default::default()).ok()?;
+    let restore =
+        |name: String, (real, ascii): &(char, String)| name.replace(ascii, &real.to_string());
+    Some(stand_ins.iter().fold(name, restore))
+}
+
+/// The demangler takes ASCII alone, so other characters go through it as ASCII of the same length.
+fn stand_ins(mangled: &str) -> Vec<(char, String)> {
+    let others = BTreeSet::from_iter(mangled.chars().filter(|character| !character.is_ascii()));
+    let marks = ('A'..='Z')
+        .chain('a'..='z')
+        .map(|letter| format!("${letter}"));
+    let unused = marks.filter(|mark| !mangled.contains(mark));
+    let pad = |(real, mark): (char, String)| (real, mark + &"_".repeat(real.len_utf8() - 2));
+    others.into_iter().zip(unused).map(pad).collect()
 }
 
 #[cfg(test)]
@@ -25,6 +44,7 @@ mod tests {
         assert_eq!(demangle("_Z5scalePfi"), "scale(float*, int)");
         assert_eq!(demangle("_Z5scalePfi.kd"), "scale(float*, int)");
         assert_eq!(demangle("_ZL5table.static.3f2a"), "table");
+        assert_eq!(demangle("_ZN6数列7größeEPi"), "数列::größe(int*)");
         assert_eq!(demangle("_Z4fillIdEvPT_"), "void fill<double>(double*)");
     }
 

@@ -25,17 +25,22 @@ pub(crate) const SCHEMA: u32 = 1;
 pub enum Record {
     Finding {
         schema: u32,
-        #[serde(default)]
-        pid: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pid: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         rank: Option<u32>,
+        /// In a merged report, these two stand for `rank` and `pid`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ranks: Vec<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        processes: Option<u64>,
         #[serde(flatten)]
         finding: Box<Finding>,
     },
     Summary {
         schema: u32,
-        #[serde(default)]
-        pid: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pid: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         rank: Option<u32>,
         #[serde(flatten)]
@@ -47,8 +52,10 @@ impl Record {
     pub(crate) fn finding(finding: Finding) -> Self {
         Self::Finding {
             schema: SCHEMA,
-            pid: std::process::id(),
+            pid: Some(std::process::id()),
             rank: rank(),
+            ranks: Vec::new(),
+            processes: None,
             finding: Box::new(finding),
         }
     }
@@ -56,7 +63,7 @@ impl Record {
     pub(crate) fn summary(summary: Summary) -> Self {
         Self::Summary {
             schema: SCHEMA,
-            pid: std::process::id(),
+            pid: Some(std::process::id()),
             rank: rank(),
             summary,
         }
@@ -64,10 +71,24 @@ impl Record {
 
     pub(crate) fn line(&self) -> Vec<u8> {
         // Only a map with keys that are not strings could fail, and there is none.
-        let mut line = serde_json::to_vec(self).unwrap_or_default();
-        line.push(b'\n');
-        line
+        let json = serde_json::to_string(self).unwrap_or_default();
+        (safe_to_show(&json) + "\n").into_bytes()
     }
+}
+
+/// The same JSON, with escapes for the characters that JSON allows but that would steer a terminal
+/// or reorder its text.
+pub(crate) fn safe_to_show(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                safe += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => safe.push(character),
+        }
+    }
+    safe
 }
 
 fn rank() -> Option<u32> {
@@ -96,6 +117,9 @@ pub struct Summary {
     /// Errors that did not fit the findings buffer.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lost: u64,
+    /// Why hipsan could not do its job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<String>,
     pub device: String,
     pub arch: String,
 }

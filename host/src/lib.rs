@@ -16,6 +16,7 @@ pub mod outcome;
 mod path_template;
 mod pattern;
 mod reporter;
+mod saved;
 mod sink;
 mod suppressions;
 pub mod symbolize;
@@ -30,6 +31,7 @@ pub use outcome::Outcome;
 pub use path_template::PathTemplate;
 pub use pattern::Pattern;
 pub use reporter::{FindingId, Reporter, RunFacts};
+pub use saved::Report;
 pub use sink::Sink;
 pub use suppressions::Suppressions;
 

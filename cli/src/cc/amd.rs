@@ -11,7 +11,17 @@ use crate::process::joined;
 use crate::sdk::Rocm;
 
 pub(super) fn plan(request: &Request) -> Result<Invocation> {
-    let rocm = Rocm::find()?;
+    let mut rocm = match request.value_after("--rocm-path=") {
+        Some(root) => Rocm::named("--rocm-path", root.as_ref())?,
+        None => Rocm::find()?,
+    };
+    let own_bitcode = ["--rocm-device-lib-path=", "--hip-device-lib-path="];
+    if let Some(folder) = own_bitcode
+        .iter()
+        .find_map(|flag| request.value_after(flag))
+    {
+        rocm.bitcode = folder.into();
+    }
     request
         .archs
         .iter()
@@ -34,6 +44,10 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
             clang.link(&Library::Runtime.find()?);
         }
         clang.link(&rocm.runtime());
+    }
+    // Such a library holds its device code already linked, so that any linker can take it.
+    if request.has_flag_starting_with("--emit-static-lib") {
+        clang.add(["--hip-link"]);
     }
     // HIP 6.3 cannot read the format that clang 22 writes by default.
     if request.has_flag_starting_with("--offload-compress") {

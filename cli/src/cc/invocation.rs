@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-use super::request::{Arg, Language, Request};
+use super::request::{Arg, Request};
 use super::response_file;
 use crate::process::joined;
 
@@ -29,12 +29,9 @@ impl Invocation {
         let mut user = Vec::new();
         for arg in &request.args {
             match arg {
-                Arg::Flag(flag) => user.push(flag.clone()),
+                Arg::Flag(flag) | Arg::Value(flag) => user.push(flag.clone()),
                 Arg::Input(path, language) => {
-                    let language = match language {
-                        Language::Gpu => gpu_language,
-                        Language::Named(name) => name,
-                    };
+                    let language = request.host_language(language).unwrap_or(gpu_language);
                     user.extend([format!("-x{language}").into(), path.clone()]);
                 }
             }

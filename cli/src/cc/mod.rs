@@ -14,20 +14,27 @@ use anyhow::{Result, ensure};
 
 use self::request::Request;
 pub(crate) use self::request::is_gpu_source;
-use crate::arch::{self, Arch, Vendor};
-use crate::gpu;
+use crate::arch::{self, Vendor};
+use crate::cache::{self, GeneratedFile};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 
+pub(crate) const HELP: &str = "\
+Takes the arguments of hipcc and clang++ (`hipsan cc -help` lists them), and these:
+  -fno-hipsan                  A plain build with the same compiler and SDK
+  -fhipsan-passes=LIST         Any of trap, globals, lds, stack, bounds [default: all]
+  -fhipsan-lds=native|heap     Check shared memory in place, or move it to the device heap
+  -fhipsan-driver=hipcc|clang  Whether .cpp files may hold kernels, as for hipcc, or not
+
+Examples:
+  hipsan cc -O2 --offload-arch=gfx942 app.hip -o app
+  make HIPCC='hipsan cc'";
+
+const HEADER: &str = include_str!("../../../include/hipsan.h");
+
 /// Runs clang, which prints its own diagnostics, and returns its status.
 pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
-    let mut request = Request::parse(response_file::expand(args)?)?;
-    if request.archs.is_empty() {
-        request.archs = gpu::usable_architectures();
-    }
-    if request.archs.is_empty() {
-        request.archs.push(Arch::fallback());
-    }
+    let request = Request::parse(response_file::expand(args)?)?;
     let vendor = request.archs[0].vendor();
     ensure!(
         request.archs.iter().all(|arch| arch.vendor() == vendor),
@@ -46,6 +53,8 @@ pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
             .iter()
             .map(|arch| format!("--offload-arch={arch}")),
     );
+    let include = cache::generated("include", &[GeneratedFile::text("hipsan.h", HEADER)])?;
+    clang.add(["-isystem".into(), include]);
     // As with hipcc and nvcc, kernels are optimised unless the user says otherwise.
     if !request.has_optimization_level {
         clang.for_device("-O3");

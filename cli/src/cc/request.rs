@@ -1,9 +1,11 @@
 //! Reads a hipcc or clang++ command line: takes out what is ours, and notes what it asks for.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
 
 use crate::arch::Arch;
 use crate::gpu;
@@ -26,13 +28,22 @@ const STOPS_BEFORE_LINKING: &[&str] = &[
     "--emit-static-lib", "--cuda-device-only", "--offload-device-only",
 ];
 
-/// hipcc compiles all of these as HIP, whatever their name suggests.
-const GPU_SOURCES: &[&str] = &["hip", "cu", "cpp", "cc", "cxx", "c++", "C"];
+const GPU_SOURCES: &[&str] = &["hip", "cu"];
+const CPP_SOURCES: &[&str] = &["cpp", "cc", "cxx", "c++", "C"];
+
+/// Whose habits to follow where the two differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Driver {
+    /// Compiles C++ files as HIP, whatever their name suggests.
+    Hipcc,
+    Clang,
+}
 
 #[derive(Debug)]
 pub(super) enum Arg {
-    /// A flag, or a flag's value.
     Flag(OsString),
+    /// The argument after a flag that takes one.
+    Value(OsString),
     Input(OsString, Language),
 }
 
@@ -40,6 +51,8 @@ pub(super) enum Arg {
 pub(super) enum Language {
     /// HIP or CUDA, whichever the architecture calls for.
     Gpu,
+    /// C++ that may hold kernels if the driver is hipcc.
+    ByDriver,
     /// A value for `-x`, where `none` lets clang decide.
     Named(String),
 }
@@ -55,6 +68,7 @@ pub(super) struct Request {
     pub(super) relocatable_device_code: bool,
     pub(super) has_full_debug_info: bool,
     pub(super) has_optimization_level: bool,
+    driver: Driver,
     has_inputs: bool,
     stops_before_linking: bool,
     /// The user's `-x` that is in force.
@@ -72,6 +86,7 @@ impl Request {
             relocatable_device_code: false,
             has_full_debug_info: false,
             has_optimization_level: false,
+            driver: Driver::Hipcc,
             has_inputs: false,
             stops_before_linking: false,
             language: None,
@@ -91,7 +106,59 @@ impl Request {
                 request.args.push(Arg::Flag(arg));
             }
         }
+        if request.archs.is_empty() {
+            request.archs = gpu::usable_architectures();
+        }
+        if request.archs.is_empty() {
+            request.archs.push(Arch::fallback());
+        }
+        request.place_address_sanitizer();
         Ok(request)
+    }
+
+    /// The value of `-x` for an input, or `None` if it may hold kernels.
+    pub(super) fn host_language<'a>(&self, language: &'a Language) -> Option<&'a str> {
+        match language {
+            Language::Named(name) => Some(name),
+            Language::ByDriver if self.driver == Driver::Clang => Some("c++"),
+            Language::ByDriver | Language::Gpu => None,
+        }
+    }
+
+    /// ASan is for the host alone, unless this is a plain build for AMD's own device ASan. With
+    /// `-fno-gpu-sanitize` clang 22 would drop the optimisation level, the macros and our plugin
+    /// from the device's compilation.
+    fn place_address_sanitizer(&mut self) {
+        let has_xnack = self.archs.iter().any(Arch::has_xnack);
+        let opts_out = self.has_flag_starting_with("-fno-gpu-sanitize");
+        if !self.checked && has_xnack && !opts_out {
+            return;
+        }
+        for arg in std::mem::take(&mut self.args) {
+            if let Arg::Flag(flag) = &arg {
+                if flag == "-fno-gpu-sanitize" {
+                    continue;
+                }
+                let list = flag
+                    .to_str()
+                    .and_then(|flag| flag.strip_prefix("-fsanitize="));
+                if list.is_some_and(|list| list.split(',').any(|name| name == "address")) {
+                    self.args.push(Arg::Flag("-Xarch_host".into()));
+                }
+            }
+            self.args.push(arg);
+        }
+    }
+
+    /// What follows `start` in the last flag that begins so.
+    pub(super) fn value_after(&self, start: &str) -> Option<&OsStr> {
+        self.args.iter().rev().find_map(|arg| match arg {
+            Arg::Flag(flag) => flag
+                .as_bytes()
+                .strip_prefix(start.as_bytes())
+                .map(OsStr::from_bytes),
+            _ => None,
+        })
     }
 
     /// False for queries such as `--version`, where a library of ours would start a link.
@@ -100,9 +167,7 @@ impl Request {
     }
 
     pub(super) fn has_flag_starting_with(&self, start: &str) -> bool {
-        self.args.iter().any(|arg| {
-            matches!(arg, Arg::Flag(flag) if flag.as_encoded_bytes().starts_with(start.as_bytes()))
-        })
+        self.value_after(start).is_some()
     }
 
     fn add_input(&mut self, path: OsString) {
@@ -111,9 +176,10 @@ impl Request {
             .language
             .clone()
             .unwrap_or_else(|| match Path::new(&path) {
-                path if is_gpu_source(path) => Language::Gpu,
+                path if has_extension(path, GPU_SOURCES) => Language::Gpu,
+                path if has_extension(path, CPP_SOURCES) => Language::ByDriver,
                 // clang++ would take it for C++.
-                path if path.extension() == Some("c".as_ref()) => Language::Named("c".into()),
+                path if has_extension(path, &["c"]) => Language::Named("c".into()),
                 _ => Language::Named("none".into()),
             });
         self.args.push(Arg::Input(path, language));
@@ -133,7 +199,8 @@ impl Request {
             "-x" => self.set_language(&value.to_string_lossy()),
             _ => {
                 self.has_inputs |= flag == "-l";
-                self.args.extend([Arg::Flag(flag.into()), Arg::Flag(value)]);
+                self.args
+                    .extend([Arg::Flag(flag.into()), Arg::Value(value)]);
             }
         }
         Ok(())
@@ -146,6 +213,7 @@ impl Request {
             "-fhipsan" => self.checked = true,
             "-fno-hipsan" => self.checked = false,
             "-fhipsan-lds" => self.lds = passes::parse(name, value)?,
+            "-fhipsan-driver" => self.driver = passes::parse(name, value)?,
             "-fhipsan-passes" => {
                 let names = value.split(',');
                 self.passes = names
@@ -155,18 +223,12 @@ impl Request {
             "--offload-arch" | "--amdgpu-target" | "--cuda-gpu-arch" => self.add_archs(value)?,
             "--genco" => {
                 self.stops_before_linking = true;
-                self.pass_on(["--cuda-device-only"]);
+                self.args.push(Arg::Flag("--cuda-device-only".into()));
             }
-            // The host may have its own sanitizers. With `-fno-gpu-sanitize` clang 22 would drop
-            // the optimisation level, the macros and our plugin from the device's compilation.
-            "-fsanitize" if value.split(',').any(|sanitizer| sanitizer == "address") => {
-                self.pass_on(["-Xarch_host", flag]);
-            }
-            "-fno-gpu-sanitize" => {}
             _ if flag.starts_with("-x") => self.set_language(&flag[2..]),
             _ if name.starts_with("-fhipsan") || name.starts_with("-fno-hipsan") => bail!(
-                "unknown option {flag}; hipsan's are -fno-hipsan, -fhipsan-lds=native|heap and \
-                 -fhipsan-passes=LIST"
+                "unknown option {flag}; hipsan's are -fno-hipsan, -fhipsan-lds=native|heap, \
+                 -fhipsan-driver=hipcc|clang and -fhipsan-passes=LIST"
             ),
             _ => return Ok(false),
         }
@@ -204,10 +266,6 @@ impl Request {
         }
         Ok(())
     }
-
-    fn pass_on<const N: usize>(&mut self, flags: [&str; N]) {
-        self.args.extend(flags.map(|flag| Arg::Flag(flag.into())));
-    }
 }
 
 fn takes_value(flag: &str) -> bool {
@@ -217,6 +275,10 @@ fn takes_value(flag: &str) -> bool {
 }
 
 pub(crate) fn is_gpu_source(path: &Path) -> bool {
+    has_extension(path, GPU_SOURCES) || has_extension(path, CPP_SOURCES)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let extension = path.extension().and_then(OsStr::to_str);
-    extension.is_some_and(|extension| GPU_SOURCES.contains(&extension))
+    extension.is_some_and(|extension| extensions.contains(&extension))
 }

@@ -18,9 +18,19 @@ use hipsan_host::{Options, Outcome, Sink, Suppressions, outcome};
 use self::device::{Choice, Code, Device, Machine};
 use self::emulator::EmulatorOptions;
 use crate::arch::{Arch, Vendor};
+use crate::console::say;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::{cc, process};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  hipsan run app.hip
+  hipsan run --halt-on-error --kernel scale -- ./app input.dat
+  hipsan run --require-checked --json findings.jsonl -- ctest -j4
+  mpirun -n 4 hipsan run --json 'r.%q{OMPI_COMM_WORLD_RANK}.jsonl' -- ./app
+
+HIPSAN_OPTIONS takes the same flags, except --device, --arch and the emulator's.";
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -34,7 +44,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     options: Options,
     /// A program, or a source file to build first, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
     emulator: EmulatorOptions,
@@ -144,8 +154,8 @@ fn find_program(name: &Path) -> Result<PathBuf> {
 fn warn_of_spaces(program: &Path) {
     let path = program.canonicalize().unwrap_or_default();
     if path.to_string_lossy().contains(' ') {
-        eprintln!(
-            "hipsan: warning: {} has a space in its path, where HIP 6.3 cannot find its kernels; if \
+        say!(
+            "warning: {} has a space in its path, where HIP 6.3 cannot find its kernels; if \
              launches fail, move it",
             path.display()
         );
@@ -176,9 +186,18 @@ fn set_environment(
     };
     command
         .env("LD_PRELOAD", preload_list(&libraries, run_dir)?)
+        .env("ASAN_OPTIONS", asan_options())
+        // For kernels that are compiled at run time.
+        .env("HIPSAN_COMMAND", process::own_executable()?)
         .env(Options::VARIABLE, options.to_env_string())
         .env(outcome::RUN_DIR_VARIABLE, run_dir);
     Ok(())
+}
+
+/// A host ASan that is a shared library, as GCC's is, would refuse to start after our preloads.
+fn asan_options() -> OsString {
+    let own = env::var_os("ASAN_OPTIONS").unwrap_or_default();
+    process::joined("verify_asan_link_order=0:", own)
 }
 
 /// Our libraries, then the user's own.
@@ -209,20 +228,20 @@ fn conclude(
         .signal()
         .is_some_and(|signal| ![libc::SIGINT, libc::SIGPIPE].contains(&signal))
     {
-        eprintln!("hipsan: {name} was ended by {status}");
+        say!("{name} was ended by {status}");
     } else if outcome.is_none() {
-        eprintln!("hipsan: warning: nothing was checked: {name} and its children used no GPU");
+        say!("warning: nothing was checked: {name} and its children used no GPU");
     }
     if let (Some(Outcome::Finding), Some(log)) = (outcome, &options.log_file) {
         let log = match log.expand() {
             Ok(path) if !log.has_process_id() => path,
             _ => log.text().into(),
         };
-        eprintln!("hipsan: there were findings; see {}", log.display());
+        say!("there were findings; see {}", log.display());
     }
     match outcome {
         None | Some(Outcome::Clean) if options.require_checked => {
-            eprintln!("hipsan: error: --require-checked: no checked kernel ran");
+            say!("error: --require-checked: no checked kernel ran");
             ExitCode::from(crate::FAILURE)
         }
         Some(Outcome::Failure) => ExitCode::from(crate::FAILURE),

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::console::say;
 use crate::process::{capture, joined};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -31,7 +32,7 @@ impl Release {
         );
         fs::write(state.path().join("sources.list"), source)?;
         let release = Self { state };
-        eprintln!("hipsan: reading the package list of Debian {name}");
+        say!("reading the package list of Debian {name}");
         capture(release.apt("apt-get").args(["update", "--error-on=any"]))?;
         Ok(release)
     }
@@ -50,7 +51,7 @@ impl Release {
     }
 
     pub(super) fn unpack(&self, packages: &[&str], into: &Path) -> Result<()> {
-        eprintln!("hipsan: downloading {}", packages.join(" "));
+        say!("downloading {}", packages.join(" "));
         let downloads = tempfile::tempdir_in(self.state.path())?;
         capture(
             self.apt("apt-get")

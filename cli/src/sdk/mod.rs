@@ -11,12 +11,29 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use crate::cache;
+use crate::console::say;
 
 pub(crate) use self::cuda::Cuda;
 pub(crate) use self::rocm::Rocm;
 
+/// `clang-22` alone, unlike `clangxx`, builds against the system's C and C++ libraries.
+pub(crate) const LLVM: Piece = Piece {
+    what: "clang 22",
+    folder: "llvm-22.1",
+    witness: "bin/clang++-22",
+    fetch: |into| {
+        let packages = [
+            "clang-22=22.1",
+            "clang-tools=22.1",
+            "lld=22.1",
+            "llvm-tools=22.1",
+        ];
+        conda::create(into, &packages, conda::Dependencies::Install)
+    },
+};
+
 /// One download that is kept in the cache.
-struct Piece {
+pub(crate) struct Piece {
     what: &'static str,
     /// The cache entry's name.
     folder: &'static str,
@@ -27,7 +44,7 @@ struct Piece {
 
 impl Piece {
     /// The cache entry, if it is there in full. `remedy` is the command that fetches it.
-    fn find(&self, remedy: &str) -> Result<cache::Entry> {
+    pub(crate) fn find(&self, remedy: &str) -> Result<cache::Entry> {
         let entry = cache::Entry::named(self.folder)?;
         ensure!(
             entry.is_complete() && entry.path().join(self.witness).exists(),
@@ -37,13 +54,13 @@ impl Piece {
         Ok(entry)
     }
 
-    fn install(&self) -> Result<()> {
+    pub(crate) fn install(&self) -> Result<()> {
         let entry = cache::Entry::named(self.folder)?;
         if entry.is_complete() && !entry.path().join(self.witness).exists() {
             entry.invalidate()?;
         }
         entry.ensure(|folder| {
-            eprintln!("hipsan: fetching {} into {}", self.what, folder.display());
+            say!("fetching {} into {}", self.what, folder.display());
             let start = Instant::now();
             (self.fetch)(folder).with_context(|| format!("cannot fetch {}", self.what))?;
             ensure!(
@@ -52,7 +69,7 @@ impl Piece {
                 self.what,
                 self.witness
             );
-            eprintln!("hipsan: done in {} s", start.elapsed().as_secs());
+            say!("done in {} s", start.elapsed().as_secs());
             Ok(())
         })
     }

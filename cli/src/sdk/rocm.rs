@@ -1,6 +1,6 @@
 //! AMD's HIP headers, runtime and device libraries: an installed ROCm, else packages in the cache.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::conda::{self, Dependencies};
 use super::{Piece, debian};
 use crate::arch::Arch;
-use crate::cache;
+use crate::console::say;
+use crate::{cache, process};
 
 const HEADER: &str = "include/hip/hip_runtime.h";
 const RUNTIME_LIBRARY: &str = "libamdhip64.so";
@@ -68,20 +69,30 @@ impl Rocm {
         Self::find()
     }
 
-    /// A ROCm that the user named must be whole. One that merely lies in `/opt` need not be,
-    /// and `ROCM_PATH=none` passes it over.
+    /// A ROCm that the user named must be whole. One that is merely on `PATH`, as after
+    /// `module load`, or in `/opt` need not be, and `ROCM_PATH=none` passes those over.
     fn installed() -> Result<Option<Self>> {
         if env::var_os("ROCM_PATH").is_some_and(|value| value == "none") {
             return Ok(None);
         }
-        let Some(root) = cache::folder_from_env("ROCM_PATH") else {
-            return Ok(Self::at(Path::new("/opt/rocm")).ok());
-        };
-        let rocm = Self::at(&root).with_context(|| {
+        if let Some(root) = cache::folder_from_env("ROCM_PATH") {
+            return Self::named("ROCM_PATH", &root).map(Some);
+        }
+        let hipconfig =
+            process::which("hipconfig".as_ref()).and_then(|path| path.canonicalize().ok());
+        let on_path = hipconfig
+            .as_deref()
+            .and_then(|path| path.parent()?.parent());
+        let mut roots = on_path.into_iter().chain([Path::new("/opt/rocm")]);
+        Ok(roots.find_map(|root| Self::at(root).ok()))
+    }
+
+    /// The ROCm that the user gave with this variable or flag.
+    pub(crate) fn named(setting: &str, root: &Path) -> Result<Self> {
+        Self::at(&path::absolute(root)?).with_context(|| {
             let root = root.display();
-            format!("cannot use ROCM_PATH={root} (correct it, or unset it and run `hipsan setup`)")
-        })?;
-        Ok(Some(rocm))
+            format!("cannot use {setting}={root} (correct it, or drop it and run `hipsan setup`)")
+        })
     }
 
     fn at(root: &Path) -> Result<Self> {
@@ -107,6 +118,23 @@ impl Rocm {
             lib,
             bitcode,
         })
+    }
+
+    /// The release of HIP's headers, such as `6.4.43484`.
+    pub(crate) fn version(&self) -> Result<String> {
+        let path = self.include().join("hip/hip_version.h");
+        let header =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let part = |name: &str| {
+            let definition = format!("#define HIP_VERSION_{name} ");
+            let number = header
+                .lines()
+                .find_map(|line| line.strip_prefix(&definition));
+            number
+                .map(str::trim)
+                .with_context(|| format!("{} has no HIP_VERSION_{name}", path.display()))
+        };
+        Ok([part("MAJOR")?, part("MINOR")?, part("PATCH")?].join("."))
     }
 
     pub(crate) fn include(&self) -> PathBuf {
@@ -163,7 +191,7 @@ fn fetch_headers(into: &Path) -> Result<()> {
         forky.unpack(&packages, into)
     };
     from_forky().or_else(|error| {
-        eprintln!("hipsan: falling back to older headers: {error:#}");
+        say!("falling back to older headers: {error:#}");
         if into.exists() {
             fs::remove_dir_all(into)?;
         }

@@ -25,7 +25,9 @@ fn only_the_device_gets_the_plugin() {
 fn a_plain_build_has_nothing_of_ours() {
     for job in Job::all("-fno-hipsan a.hip") {
         assert!(
-            !job.mentions("libhipsan") && !job.mentions("-debug-info-kind"),
+            !job.mentions("libhipsan")
+                && !job.mentions("__HIPSAN__")
+                && !job.mentions("-debug-info-kind"),
             "{job:?}"
         );
     }
@@ -91,6 +93,51 @@ fn the_hosts_address_sanitizer_stays_on_the_host() {
     assert!(device.has("-O2") && device.mentions(PLUGIN) && !device.has("-fsanitize=address"));
     assert!(Job::find(&jobs, HOST).has("-fsanitize=address"));
     assert!(Job::find(&Job::all("-fsanitize=address e.o"), HOST_LINK).mentions("clang_rt.asan"));
+}
+
+#[test]
+fn a_plain_build_may_use_amds_own_device_sanitizer() {
+    let scratch = Scratch::new();
+    let doctor = scratch.hipsan("doctor").stdout;
+    let line = doctor
+        .lines()
+        .find_map(|line| line.split_once("device libraries"));
+    let copy = format!("cp -r '{}' peer; touch a.hip", line.unwrap().1.trim());
+    scratch.shell(&copy).succeeds();
+    let flags = "--offload-arch=gfx942:xnack+ -fsanitize=address -O2 -c a.hip";
+    let peer = scratch.path("peer");
+    let peer = peer.display();
+    let jobs = Job::all(&format!(
+        "-fno-hipsan {flags} '--rocm-device-lib-path={peer}'"
+    ));
+    let device = Job::find(&jobs, DEVICE);
+    assert!(
+        device.has("-fsanitize=address") && device.has("-O2"),
+        "{device:?}"
+    );
+    assert!(device.mentions(&format!("{peer}/asanrtl.bc")), "{device:?}");
+    assert!(!Job::find(&Job::all(flags), DEVICE).has("-fsanitize=address"));
+}
+
+#[test]
+fn as_clang_it_leaves_cpp_files_to_the_host() {
+    let jobs = Job::all("-c b.cpp d.cu -fhipsan-driver=clang");
+    Job::find(&jobs, "-x c++ b.cpp");
+    Job::find(&jobs, "-x hip d.cu");
+}
+
+#[test]
+fn the_header_is_always_there_and_the_macro_only_with_checks() {
+    let scratch = Scratch::new();
+    let source = "#include <hipsan.h>\nint main(void) { hipsan_set_name(0, \"\"); }\n";
+    scratch.write("a.c", source);
+    let symbols = |flag| {
+        let script = format!("hipsan cc -Wall -Werror {flag} -c a.c; nm --undefined-only a.o");
+        scratch.shell(&script).succeeds().stdout
+    };
+    assert!(symbols("").contains("hipsan_set_name"));
+    assert_eq!(symbols("-fno-hipsan"), "");
+    assert!(Job::find(&Job::all("-c a.hip"), DEVICE).has("-D __HIPSAN__=1"));
 }
 
 #[test]

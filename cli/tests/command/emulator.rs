@@ -5,9 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::Stdio;
 
-use crate::support::{Ran, Scratch};
-
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/programs");
+use crate::support::{PROGRAMS, Ran, Scratch};
 
 /// A folder with this program in it, as `app`.
 fn built(source: &str, flags: &str) -> Scratch {

@@ -2,11 +2,17 @@
 //!
 //! They need the whole workspace built and the SDK set up, which `./x test` does first.
 
+mod builds;
 mod cc;
 mod emulator;
+mod help;
 mod instrument;
 mod nvidia;
+mod options;
+mod report;
 mod run;
+mod sarif;
 mod setup;
+mod stress;
 mod support;
 mod symbolize;

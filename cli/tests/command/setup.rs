@@ -118,7 +118,22 @@ fn an_installed_rocm_is_used_and_must_be_whole() {
     hipsan("doctor").succeeds().prints(&shown("amdgcn/bitcode"));
     let preprocessed = hipsan("cc --offload-arch=gfx942 -E a.c").succeeds();
     preprocessed.prints(&shown("include/hip/hip_runtime.h"));
-    assert!(!scratch.path("cache").exists());
+    assert!(!scratch.path("cache/fetched").exists());
+
+    // The flag, and a ROCm that `module load` has put on PATH.
+    let line = "cc --offload-arch=gfx942 -E a.c";
+    let by_flag = Ran::of(&mut fresh(&scratch, &format!("{line} --rocm-path=rocm")));
+    by_flag
+        .succeeds()
+        .prints(&shown("include/hip/hip_runtime.h"));
+    let script = format!(
+        "mkdir rocm/bin; install /dev/null rocm/bin/hipconfig; unset ROCM_PATH
+         PATH=$PWD/rocm/bin:$PATH hipsan {line}"
+    );
+    scratch
+        .shell(&script)
+        .succeeds()
+        .prints(&shown("include/hip/hip_runtime.h"));
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 /// Compiles quickly, since it includes no header.
@@ -14,6 +16,13 @@ __attribute__((global)) void fill(int *out) {
 ";
 
 pub(crate) const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/overflow.hip");
+
+pub(crate) const HIPSAN: &str = env!("CARGO_BIN_EXE_hipsan");
+pub(crate) const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/programs");
+/// A code base with a Makefile and a CMakeLists.txt.
+pub(crate) const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/project");
+/// Files in the formats that are frozen. Add samples, and never change one.
+pub(crate) const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
 
 /// Scripts that stand in for the tools of the same names.
 pub(crate) const FAKES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/fakes");
@@ -31,6 +40,19 @@ impl Scratch {
         Self(TempDir::new().unwrap())
     }
 
+    /// With programs/bugs.hip in it as `bugs`, which is built once.
+    pub(crate) fn with_bugs() -> Self {
+        static BUILT: LazyLock<String> = LazyLock::new(|| {
+            let program = concat!(env!("CARGO_TARGET_TMPDIR"), "/bugs");
+            let line = format!("cc --offload-arch=gfx942 -O1 '{PROGRAMS}/bugs.hip' -o '{program}'");
+            Scratch::new().hipsan(&line).succeeds();
+            program.to_owned()
+        });
+        let scratch = Self::without_space();
+        scratch.shell(&format!("cp '{}' bugs", *BUILT)).succeeds();
+        scratch
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -45,9 +67,34 @@ impl Scratch {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub(crate) fn records(&self, name: &str) -> Vec<Value> {
+        json_lines(&self.read(name))
+    }
+
+    /// A script that stops at its first failure, with `hipsan` on its PATH.
+    pub(crate) fn shell_command(&self, script: &str) -> Command {
+        let folder = Path::new(HIPSAN).parent().unwrap().display();
+        let mut command = self.command_of(Path::new("sh"), "-ec");
+        command.arg(script);
+        command.env(
+            "PATH",
+            format!("{folder}:{}", std::env::var("PATH").unwrap()),
+        );
+        command.envs([
+            ("PROGRAMS", PROGRAMS),
+            ("PROJECT", PROJECT),
+            ("SAMPLES", SAMPLES),
+        ]);
+        command
+    }
+
+    pub(crate) fn shell(&self, script: &str) -> Ran {
+        Ran::of(&mut self.shell_command(script))
+    }
+
     /// hipsan with `line` split as a shell would, to be run in this folder.
     pub(crate) fn command(&self, line: &str) -> Command {
-        self.command_of(Path::new(env!("CARGO_BIN_EXE_hipsan")), line)
+        self.command_of(Path::new(HIPSAN), line)
     }
 
     pub(crate) fn command_of(&self, program: &Path, line: &str) -> Command {
@@ -72,6 +119,11 @@ impl Scratch {
             .map(|line| line.split(['[', ']']).nth(1).unwrap().to_owned())
             .collect()
     }
+}
+
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+    text.lines().map(parse).collect()
 }
 
 #[derive(Debug)]
@@ -107,6 +159,16 @@ impl Ran {
         assert!(
             self.stderr.contains(words),
             "no `{words}` in:\n{}",
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn never_says(self, words: &str) -> Self {
+        assert!(
+            !self.stderr.contains(words),
+            "`{words}` in:\n{}",
             self.stderr
         );
         self

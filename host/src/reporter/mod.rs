@@ -13,7 +13,9 @@ use self::output::{Output, Start};
 use crate::group::GroupKey;
 use crate::suppressions::ends_the_program;
 use crate::text::Renderer;
-use crate::{Finding, Frame, Options, Outcome, Record, Result, Summary, Suppressions, outcome};
+use crate::{
+    Finding, Frame, Launches, Options, Outcome, Record, Result, Summary, Suppressions, outcome,
+};
 
 /// Names the count that a finding's occurrences add to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +55,7 @@ pub struct Reporter {
     suppressed: u64,
     launches: LaunchCounts,
     has_lost_errors: bool,
-    has_failed: bool,
+    failures: Vec<String>,
     has_finished: bool,
 }
 
@@ -85,7 +87,7 @@ impl Reporter {
             suppressed: 0,
             launches: LaunchCounts::default(),
             has_lost_errors: false,
-            has_failed: false,
+            failures: Vec::new(),
             has_finished: false,
         })
     }
@@ -159,7 +161,10 @@ impl Reporter {
 
     /// Says that hipsan could not do its job, which makes `hipsan run` exit with status 2.
     pub fn error(&mut self, message: &str) {
-        self.has_failed = true;
+        if self.failures.iter().any(|told| told == message) {
+            return;
+        }
+        self.failures.push(message.to_owned());
         self.output.record(Outcome::Failure);
         let text = self.renderer.error(message);
         if self.output.has_log() {
@@ -170,7 +175,7 @@ impl Reporter {
 
     /// Whether [`Self::error`] has been called.
     pub fn has_failed(&self) -> bool {
-        self.has_failed
+        !self.failures.is_empty()
     }
 
     pub fn has_findings(&self) -> bool {
@@ -184,7 +189,7 @@ impl Reporter {
 
     /// The status to exit with after [`Self::finish`], unless it is to be the program's own.
     pub fn exit_status(&self) -> Option<u8> {
-        if self.has_failed {
+        if self.has_failed() {
             return Some(outcome::FAILURE_STATUS);
         }
         let status = self.options.error_exitcode;
@@ -204,6 +209,9 @@ impl Reporter {
             0 => Outcome::Clean,
             _ => Outcome::Checked,
         });
+        if let Some(shortfall) = self.shortfall(launches.selected) {
+            self.error(&format!("--require-checked: {shortfall}"));
+        }
         let summary = Summary {
             findings: self.counts.len(),
             counts: self.counts_with_the_shown_first(),
@@ -213,12 +221,10 @@ impl Reporter {
             skipped_launches: launches.skipped,
             unchecked_kernels: launches.unchecked_kernels.into_iter().collect(),
             lost: facts.lost,
+            failures: self.failures.clone(),
             device: facts.device,
             arch: facts.arch,
         };
-        if let Some(shortfall) = self.shortfall(&summary) {
-            self.error(&format!("--require-checked: {shortfall}"));
-        }
         let text = summary.text(&self.renderer);
         self.save(&Record::summary(summary));
         self.print(&text);
@@ -231,17 +237,17 @@ impl Reporter {
         groups.iter().map(|&group| self.counts[group]).collect()
     }
 
-    fn shortfall(&self, summary: &Summary) -> Option<&'static str> {
+    fn shortfall(&self, launches: Launches) -> Option<&'static str> {
         if !self.options.require_checked {
             None
-        } else if summary.launches.unchecked > 0 {
+        } else if launches.unchecked > 0 {
             Some(
                 "kernels ran unchecked; build them with `hipsan cc`, or name them in --skip-kernel",
             )
         } else {
             // In a suite, one test may launch nothing. `hipsan run` judges the whole.
             let is_alone = self.output.run_dir().is_none();
-            (is_alone && summary.launches.checked == 0).then_some("no checked kernel ran")
+            (is_alone && launches.checked == 0).then_some("no checked kernel ran")
         }
     }
 

@@ -1,0 +1,35 @@
+// Each argument names one thing to do, in order.
+#include <hip/hip_runtime.h>
+
+#include <csignal>
+#include <cstdio>
+#include <string>
+
+__global__ void fine(int* numbers) { numbers[0] = 0; }
+__global__ void after(int* numbers) { numbers[4 + threadIdx.x] = 1; }
+__global__ void before(int* numbers) { numbers[-1] = 2; }
+__global__ void stop() { __builtin_trap(); }
+
+// Its report is larger than a pipe keeps in one piece.
+template <int... Numbers>
+__global__ void wordy(int* numbers) { numbers[5] = sizeof...(Numbers); }
+template <int... Numbers>
+void launch_wordy(int* numbers, std::integer_sequence<int, Numbers...>) { wordy<Numbers...><<<1, 1>>>(numbers); }
+
+int main(int count, char** arguments) {
+  int* numbers;
+  if (hipMalloc(&numbers, 4 * sizeof(int)) != hipSuccess) return 3;
+  for (int i = 1; i < count; i++) {
+    std::string step = arguments[i];
+    if (step == "fine") fine<<<1, 1>>>(numbers);
+    if (step == "after") after<<<1, 3>>>(numbers);
+    if (step == "before") before<<<1, 1>>>(numbers);
+    if (step == "stop") stop<<<1, 1>>>();
+    if (step == "wordy") launch_wordy(numbers, std::make_integer_sequence<int, 4000>());
+    if (step == "free") (void)hipFree(numbers);
+    if (step == "free-inside") (void)hipFree(numbers + 1);
+    if (step == "die") std::raise(SIGKILL);
+    (void)hipDeviceSynchronize();
+    std::printf("did %s\n", step.c_str());
+  }
+}

@@ -1,0 +1,9 @@
+//! hipsan with the real CMake, Open MPI, conda-forge and `cargo install`. See `./x test --all`.
+
+mod cmake;
+mod conda;
+mod install;
+mod mpi;
+#[expect(dead_code, reason = "the quick tests use the rest")]
+#[path = "../command/support.rs"]
+mod support;

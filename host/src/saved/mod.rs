@@ -1,0 +1,171 @@
+//! Saved runs, merged so that each bug appears once. Needs neither the program nor a GPU.
+
+mod read;
+mod render;
+mod sarif;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use crate::group::GroupKey;
+use crate::{Error, Finding, Outcome, Record, Result, Summary};
+
+#[derive(Default)]
+pub struct Report {
+    bugs: Vec<Bug>,
+    groups: HashMap<GroupKey, usize>,
+    /// The sum of the summaries. Its counts are those of the findings that have no record.
+    totals: Summary,
+    unchecked_kernels: BTreeSet<String>,
+    failures: BTreeSet<String>,
+    devices: BTreeSet<String>,
+    archs: BTreeSet<String>,
+    warnings: Vec<String>,
+}
+
+struct Bug {
+    /// As the first process to have it told it.
+    finding: Finding,
+    count: u64,
+    ranks: BTreeSet<u32>,
+    processes: u64,
+}
+
+/// A rank and a process id. Ids repeat across the machines of a job.
+type Process = (Option<u32>, Option<u32>);
+
+impl Report {
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        let file = File::open(path).map_err(|cause| Error::Read {
+            path: path.to_owned(),
+            cause,
+        })?;
+        self.add(BufReader::new(file), path)
+    }
+
+    /// `path` is for messages alone.
+    pub fn add(&mut self, input: impl BufRead, path: &Path) -> Result<()> {
+        // Each process's bugs, in the order of its records, until its summary counts them.
+        let mut uncounted = BTreeMap::<Process, Vec<usize>>::new();
+        let damage = read::records(input, path, |record| match record {
+            Record::Finding {
+                pid,
+                rank,
+                ranks,
+                processes,
+                finding,
+                ..
+            } => {
+                let index = self.index_of(*finding);
+                let bug = &mut self.bugs[index];
+                bug.ranks.extend(rank.into_iter().chain(ranks));
+                bug.processes = bug.processes.saturating_add(processes.unwrap_or(1));
+                uncounted.entry((rank, pid)).or_default().push(index);
+            }
+            Record::Summary {
+                pid, rank, summary, ..
+            } => {
+                let bugs = uncounted.remove(&(rank, pid)).unwrap_or_default();
+                self.add_summary(&bugs, summary);
+            }
+        })?;
+        let path = path.display();
+        self.warnings
+            .extend(damage.map(|damage| format!("{path} {damage}")));
+        if !uncounted.is_empty() {
+            self.warnings.push(format!(
+                "{path} lacks the summary of a process that ended early, so counts are too low"
+            ));
+        }
+        for bugs in uncounted.values() {
+            self.add_counts(bugs, &[]);
+        }
+        Ok(())
+    }
+
+    /// What was wrong with the files.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The worst that happened to any process.
+    pub fn outcome(&self) -> Outcome {
+        if !self.failures.is_empty() {
+            Outcome::Failure
+        } else if !self.bugs.is_empty() || self.totals.unreported > 0 || self.totals.lost > 0 {
+            Outcome::Finding
+        } else {
+            Outcome::Clean
+        }
+    }
+
+    fn index_of(&mut self, finding: Finding) -> usize {
+        *self
+            .groups
+            .entry(GroupKey::of(&finding))
+            .or_insert_with(|| {
+                self.bugs.push(Bug {
+                    finding,
+                    count: 0,
+                    ranks: BTreeSet::new(),
+                    processes: 0,
+                });
+                self.bugs.len() - 1
+            })
+    }
+
+    /// A finding that has a record happened at least once.
+    fn add_counts(&mut self, bugs: &[usize], counts: &[u64]) {
+        for (position, &index) in bugs.iter().enumerate() {
+            let count = counts.get(position).map_or(1, |&count| count.max(1));
+            self.bugs[index].count = self.bugs[index].count.saturating_add(count);
+        }
+    }
+
+    fn add_summary(&mut self, bugs: &[usize], summary: Summary) {
+        // If records were lost, it is not known which count is whose.
+        let recorded = summary.counts.len().saturating_sub(summary.unreported);
+        let (counts, unreported) = summary.counts.split_at(recorded);
+        self.add_counts(bugs, if recorded == bugs.len() { counts } else { &[] });
+        let totals = &mut self.totals;
+        totals.counts.extend(unreported);
+        totals
+            .counts
+            .extend(counts.iter().skip(bugs.len()).map(|_| 1));
+        totals.unreported = totals.counts.len();
+        for (total, part) in [
+            (&mut totals.launches.checked, summary.launches.checked),
+            (&mut totals.launches.unchecked, summary.launches.unchecked),
+            (&mut totals.skipped_launches, summary.skipped_launches),
+            (&mut totals.suppressed, summary.suppressed),
+            (&mut totals.lost, summary.lost),
+        ] {
+            *total = total.saturating_add(part);
+        }
+        self.unchecked_kernels.extend(summary.unchecked_kernels);
+        self.failures.extend(summary.failures);
+        for (all, names) in [
+            (&mut self.devices, summary.device),
+            (&mut self.archs, summary.arch),
+        ] {
+            let names = names.split('+').filter(|name| !name.is_empty());
+            all.extend(names.map(str::to_owned));
+        }
+    }
+
+    fn summary(&self) -> Summary {
+        let joined = |names: &BTreeSet<String>| Vec::from_iter(names.clone()).join("+");
+        let counts = self.bugs.iter().map(|bug| bug.count);
+        Summary {
+            findings: self.bugs.len() + self.totals.unreported,
+            counts: counts.chain(self.totals.counts.clone()).collect(),
+            unchecked_kernels: self.unchecked_kernels.iter().cloned().collect(),
+            failures: self.failures.iter().cloned().collect(),
+            device: joined(&self.devices),
+            arch: joined(&self.archs),
+            ..self.totals.clone()
+        }
+    }
+}
