@@ -1,5 +1,7 @@
 //! What makes two findings the same bug: their kind and source location.
 
+use std::path::{Component, Path, PathBuf};
+
 use crate::origin::first_user_frame;
 use crate::{Finding, Frame, Kind};
 
@@ -19,6 +21,10 @@ impl GroupKey {
         let place = |frame: &Frame| match frame.line {
             // All instances of a template share their source location.
             Some(_) => Frame {
+                file: frame
+                    .file
+                    .as_deref()
+                    .map(|file| without_dots(file).display().to_string()),
                 function: None,
                 module: None,
                 offset: None,
@@ -32,4 +38,17 @@ impl GroupKey {
             kernel: finding.kernel.clone().filter(|_| user_frame.is_none()),
         }
     }
+}
+
+/// One file has many spellings, such as `build/../src/a.h`. It need not exist on this machine.
+pub(crate) fn without_dots(file: &str) -> PathBuf {
+    let mut path = PathBuf::new();
+    for part in Path::new(file).components() {
+        match (part, path.file_name()) {
+            (Component::CurDir, _) => {}
+            (Component::ParentDir, Some(_)) => drop(path.pop()),
+            _ => path.push(part),
+        }
+    }
+    path
 }

@@ -141,6 +141,16 @@ fn the_red_zone_and_the_quarantine_take_effect() {
     run("--quarantine 0")
         .never_says("heap-use-after-free")
         .says("1 launch checked");
-    // No device has room for this much after an allocation, and the program exits with 3.
-    run("--redzone 1000000G").exits(3);
+    let gap = |options| {
+        let ran = scratch
+            .hipsan(&format!("run {options} ./bugs gap"))
+            .succeeds();
+        ran.stdout
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    assert!(gap("") < 1 << 30 && gap("--redzone 1G") >= 1 << 30);
 }

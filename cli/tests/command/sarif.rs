@@ -94,3 +94,13 @@ fn the_schema_refuses_what_is_wrong() {
         assert!(validate(&log).is_err(), "{field}");
     }
 }
+
+#[test]
+fn two_spellings_of_a_path_are_one_file() {
+    let (scratch, sample) = with_sample();
+    scratch.write("other", &sample.replace("/app/", "/app/build/.././"));
+    let results = &of(&scratch, "--source-root /src/app other saved")["results"];
+    assert_eq!(results.as_array().unwrap().len(), 3);
+    let file = &results[0]["locations"][0]["physicalLocation"]["artifactLocation"];
+    assert_eq!(file["uri"], "scale.hip");
+}

@@ -1,5 +1,7 @@
 //! Reports when their way out is crowded, full or closed, and when the program's text is odd.
 
+use std::path::Path;
+
 use crate::sarif;
 use crate::support::{Scratch, json_lines};
 
@@ -11,14 +13,18 @@ fn many_writers_never_tear_a_record_even_on_a_pipe() {
         format!("sh -c 'for i in $(seq {WRITERS}); do ./bugs wordy >/dev/null & done; wait'");
     // The reader waits until the pipe is full and the writers are queueing.
     let script = format!(
-        "hipsan run --json /dev/stdout --log-file log -- {crowd} | (sleep 3; dd bs=512 2>/dev/null)"
+        "hipsan run --json /dev/fd/3 --log-file log -- {crowd} 3>&1 | (sleep 3; dd bs=512 2>/dev/null)"
     );
     let piped = scratch.shell(&script).succeeds().stdout;
     scratch
         .shell(&format!("hipsan run --json r -- {crowd}"))
         .exits(1);
     for text in [piped, scratch.read("r")] {
-        assert!(text.len() > 2 << 16, "the pipe never filled");
+        assert!(
+            text.len() > 2 << 16,
+            "{} bytes never fill the pipe",
+            text.len()
+        );
         assert_eq!(json_lines(&text).len(), 2 * WRITERS);
     }
     let log = scratch.read("log");
@@ -118,8 +124,8 @@ int main() { int* p; (void)hipMalloc(&p, 4); größe<<<1, 1>>>(p); (void)hipDevi
     assert!(is_text(&scratch.read("r")) && is_text(&scratch.hipsan("report r").stdout));
     let finding = &scratch.records("r")[0];
     assert_eq!(
-        finding["stack"][0]["file"],
-        scratch.path(file).to_str().unwrap()
+        Path::new(finding["stack"][0]["file"].as_str().unwrap()),
+        scratch.path(file)
     );
     let result = &sarif::of(&scratch, "r")["results"][0];
     assert_eq!(

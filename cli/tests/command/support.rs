@@ -89,7 +89,7 @@ impl Scratch {
     }
 
     pub(crate) fn shell(&self, script: &str) -> Ran {
-        Ran::of(&mut self.shell_command(script))
+        Ran::of(&mut with_time_limit(&self.shell_command(script)))
     }
 
     /// hipsan with `line` split as a shell would, to be run in this folder.
@@ -107,7 +107,7 @@ impl Scratch {
     }
 
     pub(crate) fn hipsan(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+        Ran::of(&mut with_time_limit(&self.command(line)))
     }
 
     /// The libraries that a program names, in order.
@@ -119,6 +119,23 @@ impl Scratch {
             .map(|line| line.split(['[', ']']).nth(1).unwrap().to_owned())
             .collect()
     }
+}
+
+/// A hang then fails its test with status 124, instead of stopping the suite.
+fn with_time_limit(command: &Command) -> Command {
+    let mut limited = Command::new("timeout");
+    limited
+        .args(["--kill-after=5", "300"])
+        .arg(command.get_program())
+        .args(command.get_args());
+    limited.current_dir(command.get_current_dir().unwrap());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => limited.env(name, value),
+            None => limited.env_remove(name),
+        };
+    }
+    limited
 }
 
 pub(crate) fn json_lines(text: &str) -> Vec<Value> {

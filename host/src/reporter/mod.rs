@@ -32,10 +32,6 @@ enum Fate {
 /// What the runtime knows at the end of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunFacts {
-    /// These three add to what [`Reporter::count_launch`] was told.
-    pub checked: u64,
-    pub unchecked: u64,
-    pub unchecked_kernels: Vec<String>,
     /// Errors that did not fit the findings buffer.
     pub lost: u64,
     pub device: String,
@@ -200,10 +196,7 @@ impl Reporter {
     pub fn finish(&mut self, facts: RunFacts) {
         self.has_finished = true;
         self.has_lost_errors = facts.lost > 0;
-        let mut launches = std::mem::take(&mut self.launches);
-        launches.selected.checked += facts.checked;
-        launches.selected.unchecked += facts.unchecked;
-        launches.unchecked_kernels.extend(facts.unchecked_kernels);
+        let launches = std::mem::take(&mut self.launches);
         self.output.record(match launches.selected.checked {
             _ if self.has_lost_errors => Outcome::Finding,
             0 => Outcome::Clean,

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::render::renderer;
 use super::{Bug, Report};
+use crate::group::without_dots;
 use crate::json::safe_to_show;
 use crate::origin::first_user_frame;
 use crate::{Finding, Frame};
@@ -122,11 +123,12 @@ fn location(frame: &Frame, root: &Path) -> Value {
         location["logicalLocations"] =
             json!([{"fullyQualifiedName": function, "kind": "function"}]);
     }
-    let Some(path) = frame.file.as_ref().or(frame.module.as_ref()).map(Path::new) else {
+    let Some(path) = frame.file.as_ref().or(frame.module.as_ref()) else {
         return location;
     };
+    let path = without_dots(path);
     let physical = &mut location["physicalLocation"];
-    physical["artifactLocation"] = match path.strip_prefix(root).unwrap_or(path) {
+    physical["artifactLocation"] = match path.strip_prefix(root).unwrap_or(&path) {
         path if path.is_absolute() => json!({"uri": uri(path)}),
         path => json!({"uri": uri(path), "uriBaseId": ROOT_ID}),
     };

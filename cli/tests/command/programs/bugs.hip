@@ -16,6 +16,11 @@ __global__ void wordy(int* numbers) { numbers[5] = sizeof...(Numbers); }
 template <int... Numbers>
 void launch_wordy(int* numbers, std::integer_sequence<int, Numbers...>) { wordy<Numbers...><<<1, 1>>>(numbers); }
 
+std::ptrdiff_t gap_to_next_allocation(int* numbers) {
+  char* next;
+  return hipMalloc(&next, 1) == hipSuccess ? std::abs(next - reinterpret_cast<char*>(numbers)) : 0;
+}
+
 int main(int count, char** arguments) {
   int* numbers;
   if (hipMalloc(&numbers, 4 * sizeof(int)) != hipSuccess) return 3;
@@ -25,7 +30,8 @@ int main(int count, char** arguments) {
     if (step == "after") after<<<1, 3>>>(numbers);
     if (step == "before") before<<<1, 1>>>(numbers);
     if (step == "stop") stop<<<1, 1>>>();
-    if (step == "wordy") launch_wordy(numbers, std::make_integer_sequence<int, 4000>());
+    if (step == "wordy") launch_wordy(numbers, std::make_integer_sequence<int, 1500>());
+    if (step == "gap") std::printf("gap %td\n", gap_to_next_allocation(numbers));
     if (step == "free") (void)hipFree(numbers);
     if (step == "free-inside") (void)hipFree(numbers + 1);
     if (step == "die") std::raise(SIGKILL);
