@@ -20,6 +20,7 @@ Usage: ./x COMMAND [ARGS]
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
   ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
   ./x dist                        Pack hipsan into a tarball, and print its path
+  ./x fuzz SECONDS [TARGET...]    Fuzz each of fuzz/targets, or those named, for this long
   ./x lint                        Check formatting and run clippy
 END
 }
@@ -112,6 +113,21 @@ pack() {
     echo "$tree.tar.gz"
 }
 
+# Without a sanitizer cargo-fuzz needs no nightly Rust. The seeded tests leave the first inputs.
+fuzz() {
+    local seconds=$1 target=${hipsan%/release/hipsan} names=("${@:2}") name
+    ((${#names[@]})) || mapfile -t names < <(basename -s .rs "$root"/fuzz/targets/*.rs)
+    export PATH=$PATH:$target/tools/bin
+    type -P cargo-fuzz >/dev/null || cargo install --debug --locked --root "$target/tools" cargo-fuzz
+    cargo test --release --workspace --test parsers
+    cp "$root/Cargo.lock" "$root/fuzz"
+    for name in "${names[@]}"; do
+        mkdir -p "$root/fuzz/corpus/$name"
+        cargo fuzz run --sanitizer none --codegen-units 16 "$name" "fuzz/corpus/$name" "$target/tmp/seeds/$name" -- \
+            -max_total_time="$seconds" -timeout=10
+    done
+}
+
 case ${1:-} in
 "")
     usage
@@ -119,6 +135,11 @@ case ${1:-} in
 build)
     prepare
     build
+    ;;
+fuzz)
+    [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || fail "say for how many seconds, as in: ./x fuzz 600"
+    prepare_tests
+    fuzz "${@:2}"
     ;;
 dist)
     prepare
@@ -130,6 +151,7 @@ lint)
     cargo fmt --all --check
     cargo clippy --release --workspace --all-targets --test slow -- -D warnings
     cargo clippy --release -p hipsan-machine --features bench --benches -- -D warnings
+    cargo clippy --release -p hipsan-runtime --features bench --benches -- -D warnings
     # Nothing is linked, so this needs no toolkit. DOCS_RS tells `cust` not to look for one.
     DOCS_RS=1 cargo clippy --release -p hipsan-runtime --features cuda -- -D warnings
     ;;

@@ -1,0 +1,144 @@
+//! Damages good input at random, from a fixed seed, and gives it to each of hipsan's readers.
+//!
+//! The good inputs are left in `target/tmp/seeds`, where `./x fuzz` starts from them.
+
+mod targets;
+
+use std::cell::Cell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use hipsan_abi::finding::{Location, Origin};
+use hipsan_abi::info::{self, Action, ModuleInfo, Position, PositionId, Site, StringId};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+const CASES: u32 = 2000;
+
+#[derive(Clone, Debug)]
+enum Damage {
+    Byte(u8),
+    /// A size, an offset or a count at one of its limits.
+    Word(u64),
+    Insert(String),
+    Remove(usize),
+    Truncate,
+}
+
+impl Damage {
+    fn any() -> impl Strategy<Value = Self> {
+        let limits = [0, 1, u32::MAX.into(), 1 << 40, 1 << 63, u64::MAX];
+        let marks = ["\n", "\"", "'", "\\", "%", "*", "-", "é", "\\u001b", "0", "99999999999999999"];
+        prop_oneof![
+            4 => any::<u8>().prop_map(Self::Byte),
+            3 => prop::sample::select(limits.to_vec()).prop_map(Self::Word),
+            3 => prop::sample::select(marks.to_vec()).prop_map(|mark| Self::Insert(mark.into())),
+            2 => (1..16_usize).prop_map(Self::Remove),
+            1 => Just(Self::Truncate),
+        ]
+    }
+
+    fn apply(self, bytes: &mut Vec<u8>, place: Index) {
+        let at = place.index(bytes.len() + 1);
+        let (at, removed, inserted) = match self {
+            Self::Byte(byte) => (at, 1, vec![byte]),
+            Self::Word(word) => (at & !7, 8, word.to_le_bytes().into()),
+            Self::Insert(text) => (at, 0, text.into()),
+            Self::Remove(count) => (at, count, Vec::new()),
+            Self::Truncate => (at, bytes.len(), Vec::new()),
+        };
+        bytes.splice(at..bytes.len().min(at + removed), inserted);
+    }
+}
+
+fn seed_path(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("seeds").join(name);
+    fs::create_dir_all(&folder).unwrap();
+    folder.join("good")
+}
+
+fn survives_damage(name: &str, target: fn(&[u8]) -> bool, good: &[u8]) {
+    assert!(target(good), "the good input was refused");
+    fs::write(seed_path(name), good).unwrap();
+    let seed = std::env::var("HIPSAN_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut runner = TestRunner::new(Config {
+        cases: CASES,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let accepted = Cell::new(0);
+    let damages = prop::collection::vec((Damage::any(), any::<Index>()), 1..4);
+    let outcome = runner.run(&damages, |damages| {
+        let mut bytes = good.to_vec();
+        for (damage, place) in damages {
+            damage.apply(&mut bytes, place);
+        }
+        accepted.set(accepted.get() + u32::from(target(&bytes)));
+        Ok(())
+    });
+    outcome.unwrap_or_else(|error| panic!("{error}"));
+    // Otherwise the damage reaches only the first check, or none.
+    assert!((CASES / 50..CASES).contains(&accepted.get()), "{} accepted", accepted.get());
+}
+
+#[test]
+fn code_object() {
+    let (source, path) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join("seed.hip"), seed_path("code_object"));
+    let kernel = "__attribute__((device)) int table[2], *last = table + 1;
+        __attribute__((global)) void fill(int* out) { *out = *last; }";
+    fs::write(&source, kernel).unwrap();
+    let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
+    hipsan.args(["cc", "--genco", "--offload-arch=gfx942", "-fno-hipsan", "-g", "-nogpuinc"]);
+    assert!(hipsan.arg(source).arg("-o").arg(&path).status().unwrap().success());
+    survives_damage("code_object", targets::code_object, &fs::read(path).unwrap());
+}
+
+#[test]
+fn findings_buffer() {
+    let position = |inlined_at| Position {
+        function: Some(StringId(0)),
+        file: Some(StringId(1)),
+        line: 7,
+        column: 3,
+        inlined_at,
+    };
+    let site = |position, action| Site { position: PositionId(position), action };
+    let info = ModuleInfo {
+        strings: vec!["_Z4fillIdEvPT_".into(), "/src/a.hip".into()],
+        positions: vec![position(None), position(Some(PositionId(0)))],
+        sites: vec![site(1, Action::Write), site(0, Action::Assert(Some(StringId(1))))],
+        objects: vec![info::Object {
+            space: info::Space::Stack,
+            name: Some(StringId(0)),
+            declared: Some(PositionId(0)),
+        }],
+        ..ModuleInfo::default()
+    };
+    let mut words = [0; targets::RECORD_BYTES / size_of::<u64>()];
+    words[1..5].copy_from_slice(&[Location::site(0, 0).0, 0x108, 4, Origin::Declared as u64]);
+    words[13] = 2;
+    let good = [words.map(u64::to_le_bytes).as_flattened(), &info.encode()].concat();
+    survives_damage("findings_buffer", targets::findings_buffer, &good);
+}
+
+#[test]
+fn saved_report() {
+    let good = include_bytes!("../../cli/tests/samples/schema-1.jsonl");
+    survives_damage("saved_report", targets::saved_report, good);
+}
+
+#[test]
+fn options() {
+    let good = "--json 'r.%q{RANK}.%p' --log-file=\"a b%%\" --kernel '^f(int*)$' --skip-kernel _Z1gv \
+        --suppressions known --check leak,align --redzone 4K --max-reports 10 --halt-on-error";
+    survives_damage("options", targets::options, good.as_bytes());
+}
+
+#[test]
+fn suppressions() {
+    let good = include_bytes!("../../cli/tests/samples/suppressions.txt");
+    survives_damage("suppressions", targets::suppressions, good);
+}

@@ -1,0 +1,126 @@
+//! Each function takes any bytes through one of hipsan's readers, and panics only on a bug.
+//!
+//! The seeded tests beside this file and the targets in fuzz/ both call them.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use hipsan_abi::finding::{Location, Record};
+use hipsan_abi::info::ModuleInfo;
+use hipsan_host::decode::{self, Program};
+use hipsan_host::symbolize::Symbolizer;
+use hipsan_host::{Finding, Kind, Object, Options, Report, Suppressions, fatbin};
+use hipsan_machine::{AddressSpace, Arch, CodeObject};
+
+/// What the function is given of a record, before the module's description.
+pub(crate) const RECORD_BYTES: usize = 16 * size_of::<u64>();
+
+/// These all return whether the input was accepted.
+pub(crate) fn code_object(bytes: &[u8]) -> bool {
+    let mut is_loaded = false;
+    for object in fatbin::code_objects(bytes).unwrap_or_default() {
+        if let Ok(symbolizer) = Symbolizer::new(object.bytes) {
+            for address in (0..0x4000).step_by(0x100).chain([u64::MAX]) {
+                assert!(!symbolizer.frames(address).is_empty());
+            }
+        }
+        let memory = AddressSpace::default();
+        if let Ok(loaded) = CodeObject::load(&memory, Arch::Gfx942, object.bytes, &|_| None) {
+            memory.unmap(loaded.range.start);
+            is_loaded = true;
+        }
+    }
+    is_loaded
+}
+
+/// A record of the findings buffer, and then the table of sites that it refers to.
+pub(crate) fn findings_buffer(bytes: &[u8]) -> bool {
+    let Some((record, info)) = bytes.split_first_chunk() else {
+        return false;
+    };
+    let module = OneModule(ModuleInfo::decode(info));
+    let Some(finding) = decode::finding(&record_from(record), &module) else {
+        return false;
+    };
+    let mut line = serde_json::to_value(finding).unwrap();
+    (line["record"], line["schema"]) = ("finding".into(), 1.into());
+    assert!(saved_report(line.to_string().as_bytes()), "{line}");
+    module.0.is_some()
+}
+
+struct OneModule(Option<ModuleInfo>);
+
+impl Program for OneModule {
+    fn module(&self, number: u32) -> Option<&ModuleInfo> {
+        self.0.as_ref().filter(|_| number == 0)
+    }
+
+    fn object_at(&self, _: u64) -> Option<Object> {
+        None
+    }
+}
+
+fn record_from(bytes: &[u8; RECORD_BYTES]) -> Record {
+    let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+    let half = |index| word(index) as u32;
+    Record {
+        fault: half(0),
+        location: Location(word(1)),
+        address: word(2),
+        length: word(3),
+        origin: half(4),
+        object: half(5),
+        object_base: word(6),
+        object_size: word(7),
+        allocated: Location(word(8)),
+        freed: Location(word(9)),
+        thread: [half(10); 3],
+        block: [half(11); 3],
+        module: half(12),
+        caller_count: word(13),
+        callers: std::array::from_fn(|depth| half(14 + depth % 2)),
+        ..Record::EMPTY
+    }
+}
+
+pub(crate) fn saved_report(bytes: &[u8]) -> bool {
+    let (root, name) = (Path::new("/src"), Path::new("saved"));
+    let mut report = Report::default();
+    if report.add(bytes, name).is_err() {
+        return false;
+    }
+    let text = report.text(root, false);
+    assert!(!text.contains(|character: char| character.is_control() && character != '\n'));
+    serde_json::from_str::<serde_json::Value>(&report.sarif(root)).unwrap();
+
+    let mut again = Report::default();
+    again.add(report.json_lines().as_slice(), name).unwrap();
+    assert_eq!(again.text(root, false), text);
+    true
+}
+
+pub(crate) fn options(bytes: &[u8]) -> bool {
+    // The environment cannot hold one.
+    let Some(options) = Options::from_flags(bytes).ok().filter(|_| !bytes.contains(&0)) else {
+        return false;
+    };
+    // What `hipsan run` passes on is accepted, and a run within that run passes on the same.
+    let passed = options.to_env_string();
+    let inherited = Options::from_flags(passed.as_bytes()).unwrap();
+    assert_eq!(inherited.to_env_string(), passed);
+    true
+}
+
+pub(crate) fn suppressions(bytes: &[u8]) -> bool {
+    let finding = Finding {
+        kernel: Some("after(größe*)".into()),
+        ..Finding::new(Kind::HeapBufferOverflow)
+    };
+    let covers = |bytes: &[u8]| {
+        let suppressions = Suppressions::parse(bytes, Path::new("known"));
+        suppressions.ok().map(|suppressions| suppressions.covers(&finding))
+    };
+    let untidy = bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b" \r\n\n"[..]);
+    assert_eq!(covers(&untidy), covers(bytes));
+    covers(bytes).is_some()
+}
