@@ -12,7 +12,16 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("hipsan-compiler", &["hipsan-abi", "llvm-sys"]),
     ("hipsan-host", &["hipsan-abi"]),
     // It shares the heap's layout with device-lib. It must not know whether the emulator is below.
-    ("hipsan-runtime", &["hipsan-abi", "hipsan-host", "hipsan-device-lib", "cust", "hip-sys"]),
+    (
+        "hipsan-runtime",
+        &[
+            "hipsan-abi",
+            "hipsan-host",
+            "hipsan-device-lib",
+            "cust",
+            "hip-sys",
+        ],
+    ),
     ("hipsan-machine", &["hipsan-abi"]),
     ("hipsan-hsa", &["hipsan-abi", "hipsan-machine"]),
     ("hipsan", &["hipsan-abi", "hipsan-host"]),
@@ -23,7 +32,10 @@ const BINDINGS: &[&str] = &["llvm-sys", "inkwell", "cust", "hip-sys"];
 #[test]
 fn crates_link_only_what_lies_below_them() {
     let arguments = ["metadata", "--no-deps", "--format-version=1"];
-    let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    let output = Command::new(env!("CARGO"))
+        .args(arguments)
+        .output()
+        .unwrap();
     let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
     let name = |item: &Value| item["name"].as_str().unwrap().to_owned();
     let layers = BTreeMap::from_iter(LAYERS.iter().copied());
@@ -36,9 +48,15 @@ fn crates_link_only_what_lies_below_them() {
     for package in packages {
         let user = name(package);
         let dependencies = package["dependencies"].as_array().unwrap().iter();
-        for used in dependencies.filter(|dependency| dependency["kind"] != "dev").map(name) {
+        for used in dependencies
+            .filter(|dependency| dependency["kind"] != "dev")
+            .map(name)
+        {
             let is_layered = layers.contains_key(&*used) || BINDINGS.contains(&&*used);
-            assert!(!is_layered || layers[&*user].contains(&&*used), "{user} must not use {used}");
+            assert!(
+                !is_layered || layers[&*user].contains(&&*used),
+                "{user} must not use {used}"
+            );
         }
     }
 }

@@ -30,7 +30,19 @@ enum Damage {
 impl Damage {
     fn any() -> impl Strategy<Value = Self> {
         let limits = [0, 1, u32::MAX.into(), 1 << 40, 1 << 63, u64::MAX];
-        let marks = ["\n", "\"", "'", "\\", "%", "*", "-", "é", "\\u001b", "0", "99999999999999999"];
+        let marks = [
+            "\n",
+            "\"",
+            "'",
+            "\\",
+            "%",
+            "*",
+            "-",
+            "é",
+            "\\u001b",
+            "0",
+            "99999999999999999",
+        ];
         prop_oneof![
             4 => any::<u8>().prop_map(Self::Byte),
             3 => prop::sample::select(limits.to_vec()).prop_map(Self::Word),
@@ -54,7 +66,9 @@ impl Damage {
 }
 
 fn seed_path(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("seeds").join(name);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("seeds")
+        .join(name);
     fs::create_dir_all(&folder).unwrap();
     folder.join("good")
 }
@@ -81,19 +95,45 @@ fn survives_damage(name: &str, target: fn(&[u8]) -> bool, good: &[u8]) {
     });
     outcome.unwrap_or_else(|error| panic!("{error}"));
     // Otherwise the damage reaches only the first check, or none.
-    assert!((CASES / 50..CASES).contains(&accepted.get()), "{} accepted", accepted.get());
+    assert!(
+        (CASES / 50..CASES).contains(&accepted.get()),
+        "{} accepted",
+        accepted.get()
+    );
 }
 
 #[test]
 fn code_object() {
-    let (source, path) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join("seed.hip"), seed_path("code_object"));
+    let (source, path) = (
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("seed.hip"),
+        seed_path("code_object"),
+    );
     let kernel = "__attribute__((device)) int table[2], *last = table + 1;
         __attribute__((global)) void fill(int* out) { *out = *last; }";
     fs::write(&source, kernel).unwrap();
     let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
-    hipsan.args(["cc", "--genco", "--offload-arch=gfx942", "-fno-hipsan", "-g", "-nogpuinc"]);
-    assert!(hipsan.arg(source).arg("-o").arg(&path).status().unwrap().success());
-    survives_damage("code_object", targets::code_object, &fs::read(path).unwrap());
+    hipsan.args([
+        "cc",
+        "--genco",
+        "--offload-arch=gfx942",
+        "-fno-hipsan",
+        "-g",
+        "-nogpuinc",
+    ]);
+    assert!(
+        hipsan
+            .arg(source)
+            .arg("-o")
+            .arg(&path)
+            .status()
+            .unwrap()
+            .success()
+    );
+    survives_damage(
+        "code_object",
+        targets::code_object,
+        &fs::read(path).unwrap(),
+    );
 }
 
 #[test]
@@ -105,11 +145,17 @@ fn findings_buffer() {
         column: 3,
         inlined_at,
     };
-    let site = |position, action| Site { position: PositionId(position), action };
+    let site = |position, action| Site {
+        position: PositionId(position),
+        action,
+    };
     let info = ModuleInfo {
         strings: vec!["_Z4fillIdEvPT_".into(), "/src/a.hip".into()],
         positions: vec![position(None), position(Some(PositionId(0)))],
-        sites: vec![site(1, Action::Write), site(0, Action::Assert(Some(StringId(1))))],
+        sites: vec![
+            site(1, Action::Write),
+            site(0, Action::Assert(Some(StringId(1)))),
+        ],
         objects: vec![info::Object {
             space: info::Space::Stack,
             name: Some(StringId(0)),

@@ -101,7 +101,10 @@ pub(crate) fn saved_report(bytes: &[u8]) -> bool {
 
 pub(crate) fn options(bytes: &[u8]) -> bool {
     // The environment cannot hold one.
-    let Some(options) = Options::from_flags(bytes).ok().filter(|_| !bytes.contains(&0)) else {
+    let Some(options) = Options::from_flags(bytes)
+        .ok()
+        .filter(|_| !bytes.contains(&0))
+    else {
         return false;
     };
     // What `hipsan run` passes on is accepted, and a run within that run passes on the same.
@@ -118,9 +121,14 @@ pub(crate) fn suppressions(bytes: &[u8]) -> bool {
     };
     let covers = |bytes: &[u8]| {
         let suppressions = Suppressions::parse(bytes, Path::new("known"));
-        suppressions.ok().map(|suppressions| suppressions.covers(&finding))
+        suppressions
+            .ok()
+            .map(|suppressions| suppressions.covers(&finding))
     };
-    let untidy = bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b" \r\n\n"[..]);
+    let untidy = bytes
+        .split(|&byte| byte == b'\n')
+        .collect::<Vec<_>>()
+        .join(&b" \r\n\n"[..]);
     assert_eq!(covers(&untidy), covers(bytes));
     covers(bytes).is_some()
 }
