@@ -102,14 +102,15 @@ impl Rocm {
             .into_iter()
             .find(|folder| folder.join(RUNTIME_LIBRARY).is_file())
             .with_context(|| format!("it has no lib/{RUNTIME_LIBRARY}"))?;
-        // Newer releases keep them in the resource folder of ROCm's own clang.
-        let clangs = fs::read_dir(root.join("lib/llvm/lib/clang"))
+        // Newer releases keep them in the resource folder of ROCm's own clang, or of Debian's.
+        let clangs = ["lib/llvm/lib/clang", "lib/llvm-22/lib/clang"]
             .into_iter()
+            .filter_map(|folder| fs::read_dir(root.join(folder)).ok())
             .flatten()
             .flatten();
         let bitcode = [root.to_owned(), root.join("lib"), root.join("lib/llvm")]
             .into_iter()
-            .chain(clangs.map(|version| version.path().join("lib")))
+            .chain(clangs.flat_map(|version| [version.path().join("lib"), version.path()]))
             .map(|folder| folder.join("amdgcn/bitcode"))
             .find(|folder| folder.join("ockl.bc").is_file())
             .context("it has no amdgcn/bitcode/ockl.bc")?;

@@ -148,3 +148,20 @@ fn doctor_names_a_wrong_llvm() {
         .prints("MISSING  clang 22")
         .prints("holds no clang 22");
 }
+
+#[test]
+fn device_libraries_are_found_where_newer_releases_keep_them() {
+    for folder in ["lib/llvm/lib/clang/20/lib", "lib/llvm-22/lib/clang/22"] {
+        let scratch = Scratch::new();
+        let bitcode = format!("{folder}/amdgcn/bitcode");
+        for file in [
+            "include/hip/hip_runtime.h",
+            "lib/libamdhip64.so",
+            &format!("{bitcode}/ockl.bc"),
+        ] {
+            scratch.write(file, "");
+        }
+        let doctor = Ran::of(scratch.command("doctor").env("ROCM_PATH", scratch.path("")));
+        doctor.succeeds().prints(&bitcode);
+    }
+}

@@ -54,3 +54,25 @@ fn with_hip_as_a_package() {
 fn with_hipcc_as_the_cpp_compiler() {
     check("-DSTYLE=hipcc -DHIPSAN_LIKE_HIPCC=ON -GNinja", "gfx942");
 }
+
+#[test]
+fn the_ci_job_of_the_manual_fails_on_a_finding_and_saves_it() {
+    let step = |name: &str| {
+        let manual = include_str!("../../../docs/builds.md");
+        let (_, rest) = manual.split_once(&format!("- name: {name}\n")).unwrap();
+        let (_, rest) = rest.split_once("run: |\n").unwrap();
+        rest.split_once("      - ").unwrap().0
+    };
+    let scratch = Scratch::without_space();
+    scratch.shell("cp \"$PROJECT\"/* .").succeeds();
+    scratch
+        .shell(step("Check"))
+        .exits(1)
+        .says("heap-buffer-overflow");
+    scratch.shell(step("Convert the findings")).succeeds();
+    assert!(
+        scratch
+            .read("findings.sarif")
+            .contains(r#""uri": "ramp.cpp""#)
+    );
+}
