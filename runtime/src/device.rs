@@ -151,6 +151,19 @@ impl Device {
         }
     }
 
+    /// Whether no kernel has written over the state, the table or the tallies, as far as can be told.
+    pub(crate) fn is_intact(&self) -> Result<bool> {
+        let tallies: Vec<Tally> = self.memory.read(self.state.tallies, TALLIES as usize)?;
+        let state: DeviceState = self.memory.read_one(self.state_address)?;
+        let fixed = |it: DeviceState| [it.table, it.records, it.tallies, it.heap, it.heap_size];
+        let taken = tallies.iter().filter(|tally| tally.key != 0).count() as u64;
+        // A kernel that still runs may be between taking a tally and claiming its record.
+        Ok(fixed(state) == fixed(self.state)
+            && state.claimed <= TALLIES
+            && taken <= state.claimed + TALLIES / 8
+            && self.table.is_intact(&*self.memory)?)
+    }
+
     /// On a stopped device the tallies are out of reach, so each reported error counts once.
     pub(crate) fn counts(&self) -> Result<Counts> {
         let state: DeviceState =

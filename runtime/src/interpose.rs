@@ -1,7 +1,9 @@
 //! Finds the vendor's own definitions of the functions that this library stands in front of.
 #![allow(unsafe_code, reason = "uses the dynamic loader")]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use crate::process::fail_early;
 
@@ -27,6 +29,36 @@ pub(crate) fn next_definition(name: &CStr, libraries: &[&CStr]) -> usize {
         },
         |address| address as usize,
     )
+}
+
+fn locate(address: usize) -> Option<libc::Dl_info> {
+    // SAFETY: the structure holds only pointers, and the loader only compares the address.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(address as *const _, &mut info) != 0).then_some(info)
+    }
+}
+
+fn own_file() -> Option<&'static CStr> {
+    let name = locate(own_file as *const () as usize)?.dli_fname;
+    // SAFETY: the name lasts while this library is loaded, which is for good.
+    (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })
+}
+
+/// Where this library was loaded from.
+pub(crate) fn own_path() -> Option<&'static Path> {
+    own_file().map(|name| Path::new(OsStr::from_bytes(name.to_bytes())))
+}
+
+/// Our function of the same name as the vendor's one at `address`, if we have one.
+pub(crate) fn own_definition(address: usize) -> Option<usize> {
+    let name = locate(address)?.dli_sname;
+    // SAFETY: both names are C strings, and nothing new is loaded.
+    let own = unsafe {
+        let library = libc::dlopen(own_file()?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        (!library.is_null() && !name.is_null()).then(|| libc::dlsym(library, name))?
+    };
+    (!own.is_null()).then_some(own as usize)
 }
 
 /// Defines, for each C signature, an `unsafe fn` of the same name that calls the vendor's function.

@@ -27,7 +27,7 @@ pub(crate) trait DeviceMemory: Send {
     fn read_bytes(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
 }
 
-/// The error of a read from a device that a trap or a fault has stopped for good, as on NVIDIA.
+/// The error of a read from a device that a trap or a fault has stopped for good.
 /// Only pinned memory can still be read.
 #[derive(Debug)]
 pub(crate) struct Stopped;

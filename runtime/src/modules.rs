@@ -25,7 +25,7 @@ impl Module {
         let version: u32 = memory.read_one(state)?;
         ensure!(
             version == hipsan_abi::VERSION,
-            "a code object was built for version {version} of hipsan's ABI, and this is version {}; build it again",
+            "it was built for version {version} of hipsan's ABI, and this is version {}; build it again",
             hipsan_abi::VERSION
         );
         let state: ModuleState = memory.read_one(state)?;

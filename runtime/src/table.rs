@@ -3,7 +3,7 @@
 //! Kernels may be reading meanwhile, so a record or a node is always written before the entry that
 //! points to it. The host keeps a copy of the nodes, and never reads the device's.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -23,12 +23,14 @@ const RESTING_RECORDS: usize = 4096;
 pub(crate) struct Table {
     root: u64,
     cache: u64,
-    nodes: HashMap<u64, Box<[u64]>>,
+    nodes: BTreeMap<u64, Box<[u64]>>,
     /// The device address of each object's record.
     records: HashMap<ObjectId, u64>,
     free_records: VecDeque<u64>,
     /// The object that holds each occupied slot of the cache.
     cached: HashMap<u32, ObjectId>,
+    chunks: Vec<u64>,
+    /// What is left of the last one.
     chunk: Range<u64>,
 }
 
@@ -38,10 +40,11 @@ impl Table {
         Ok(Self {
             root,
             cache: memory.allocate_zeroed(CACHE_BYTES.into())?,
-            nodes: HashMap::from([(root, vec![0; 1 << ROOT_BITS].into())]),
+            nodes: BTreeMap::from([(root, vec![0; 1 << ROOT_BITS].into())]),
             records: HashMap::new(),
             free_records: VecDeque::new(),
             cached: HashMap::new(),
+            chunks: Vec::new(),
             chunk: 0..0,
         })
     }
@@ -52,6 +55,19 @@ impl Table {
 
     pub(crate) fn cache(&self) -> u64 {
         self.cache
+    }
+
+    /// Whether the device's nodes are still as they were written.
+    pub(crate) fn is_intact(&self, memory: &dyn DeviceMemory) -> Result<bool> {
+        let parts = self.chunks.iter().map(|&chunk| (chunk, CHUNK_BYTES));
+        for (start, bytes) in parts.chain([(self.root, 8 << ROOT_BITS)]) {
+            let words: Vec<u64> = memory.read(start, bytes as usize / 8)?;
+            let mut nodes = self.nodes.range(start..start + bytes);
+            if !nodes.all(|(at, node)| words[(at - start) as usize / 8..].starts_with(node)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub(crate) fn knows(&self, id: ObjectId) -> bool {
@@ -190,6 +206,7 @@ impl Table {
             let start = memory
                 .allocate(CHUNK_BYTES)
                 .or_else(|_| memory.allocate_pinned(CHUNK_BYTES))?;
+            self.chunks.push(start);
             self.chunk = start..start + CHUNK_BYTES;
         }
         self.chunk.start += bytes;

@@ -89,6 +89,8 @@ pub(crate) fn with_all_memory<V: Vendor, T>(
     if !quarantine::empty::<V>(false) {
         return outcome;
     }
+    // A pool keeps what it is given back until the next wait.
+    V::wait_before_free();
     V::clear_error();
     call()
 }

@@ -1,15 +1,15 @@
-//! HSA's start and end, and a GPU agent's memory.
+//! HSA's start and end, and the choice of a GPU agent's memory.
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 
-use super::hsa::{self, Handle, SUCCESS, Status, attribute, check};
+use super::agent_memory::AgentMemory;
+use super::hsa::{self, Handle, SUCCESS, Status, attribute};
 use super::queues;
 use crate::device::Device;
 use crate::interpose::exports;
-use crate::memory::DeviceMemory;
 use crate::process::with_session;
 
 const AGENT_NAME: u32 = 0;
@@ -24,13 +24,29 @@ const POOL_ALLOWS_ALLOCATION: u32 = 5;
 const SEGMENT_GLOBAL: u32 = 0;
 const FINE_GRAINED: u32 = 2;
 const COARSE_GRAINED: u32 = 4;
+const EXTENDED_FINE_GRAINED: u32 = 8;
 const SYSTEM_SVM_ACCESSIBLE_BY_DEFAULT: u32 = 0x202;
 
 /// HSA counts its users, and only the last one's `hsa_shut_down` ends it.
 static USERS: AtomicU32 = AtomicU32::new(0);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// Call it once HIP has done something that needs HSA. If HIP gets there without passing us, no
+/// code object is bound, and the run would pass in silence.
+pub(super) fn ensure_in_front_of_hsa() {
+    if !HAS_STARTED.load(Relaxed) {
+        with_session::<()>(|_| {
+            anyhow::bail!(
+                "HIP calls HSA without passing hipsan, so no kernel can be checked; load hipsan's \
+                 runtime before libhsa-runtime64, and use a HIP that links that library dynamically"
+            )
+        });
+    }
+}
 
 exports! {
     fn hsa_init() -> Status {
+        HAS_STARTED.store(true, Relaxed);
         let status = hsa::hsa_init();
         if status == SUCCESS && USERS.fetch_add(1, Relaxed) == 0 {
             with_session(|session| {
@@ -44,6 +60,7 @@ exports! {
     fn hsa_shut_down() -> Status {
         if USERS.fetch_update(Relaxed, Relaxed, |users| users.checked_sub(1)) == Ok(1) {
             with_session(|session| session.close_devices());
+            AgentMemory::forget_all();
         }
         hsa::hsa_shut_down()
     }
@@ -91,17 +108,18 @@ fn pool(agent: Handle, flag: u32) -> Option<Handle> {
 }
 
 pub(super) fn open(agent: Handle) -> Result<Device> {
-    // Some cards on PCIe show no fine-grained pool. There, what the host changes while a kernel
-    // runs may only be seen by the next kernel.
-    let device_pool = pool(agent, FINE_GRAINED).or_else(|| pool(agent, COARSE_GRAINED));
+    // Without XGMI, HSA hides the fine-grained pool unless HSA_FORCE_FINE_GRAIN_PCIE is set. With
+    // coarse memory, what the host changes while a kernel runs may only be seen by the next kernel.
+    let kinds = [FINE_GRAINED, EXTENDED_FINE_GRAINED, COARSE_GRAINED];
+    let device_pool = kinds.into_iter().find_map(|kind| pool(agent, kind));
     let host_pool = agents(DEVICE_CPU)?
         .into_iter()
         .find_map(|cpu| pool(cpu, FINE_GRAINED));
-    let memory = AgentMemory {
+    let memory = AgentMemory::new(
         agent,
-        device_pool: device_pool.context("the GPU has no memory pool")?,
-        host_pool: host_pool.context("the host has no fine-grained memory pool")?,
-    };
+        device_pool.context("the GPU has no memory pool")?,
+        host_pool.context("the host has no fine-grained memory pool")?,
+    )?;
     // SAFETY: the attribute is a C `bool`.
     let has_xnack = unsafe {
         attribute::<u8>(|value| hsa::hsa_system_get_info(SYSTEM_SVM_ACCESSIBLE_BY_DEFAULT, value))
@@ -111,55 +129,4 @@ pub(super) fn open(agent: Handle) -> Result<Device> {
         Box::new(memory),
         is_apu || has_xnack.is_ok_and(|has| has != 0),
     )
-}
-
-struct AgentMemory {
-    agent: Handle,
-    device_pool: Handle,
-    host_pool: Handle,
-}
-
-fn allocate(pool: Handle, bytes: u64) -> Result<u64> {
-    let mut address = 0;
-    check(
-        // SAFETY: the pool is one of HSA's, and the result has a place.
-        unsafe { hsa::hsa_amd_memory_pool_allocate(pool, bytes, 0, &mut address) },
-        "allocate memory",
-    )?;
-    Ok(address)
-}
-
-impl DeviceMemory for AgentMemory {
-    fn allocate(&self, bytes: u64) -> Result<u64> {
-        allocate(self.device_pool, bytes)
-    }
-
-    fn release(&self, address: u64) {
-        // SAFETY: HSA refuses an address that it did not hand out.
-        unsafe { hsa::hsa_amd_memory_pool_free(address) };
-    }
-
-    fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
-        let address = allocate(self.host_pool, bytes)?;
-        // SAFETY: there is one agent, and the flags are reserved.
-        let status =
-            unsafe { hsa::hsa_amd_agents_allow_access(1, &self.agent, std::ptr::null(), address) };
-        check(status, "share host memory with the GPU").map(|()| address)
-    }
-
-    fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        check(
-            // SAFETY: the source is a slice of this length.
-            unsafe { hsa::hsa_memory_copy(address, bytes.as_ptr() as u64, bytes.len()) },
-            "copy to the GPU",
-        )
-    }
-
-    fn read_bytes(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        check(
-            // SAFETY: the destination is a slice of this length.
-            unsafe { hsa::hsa_memory_copy(bytes.as_mut_ptr() as u64, address, bytes.len()) },
-            "copy from the GPU",
-        )
-    }
 }

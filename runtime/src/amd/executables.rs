@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use hipsan_abi::symbols;
+use hipsan_host::demangle;
 
 use super::agent;
 use super::hsa::{self, Handle, LoaderTable, SUCCESS, Status, attribute, check};
@@ -121,11 +122,16 @@ fn bind(session: &mut Session, executable: Handle) -> Result<()> {
         let open = || agent::open(code.agent);
         let module = state
             .map(|state| session.load_module(DeviceId(code.agent), state.address, open))
-            .transpose()?;
+            .transpose()
+            .with_context(|| {
+                let kernel = own().find(|symbol| symbol.is_kernel);
+                let kernel = kernel.map_or("no kernel".into(), |it| demangle(it.kernel_name()));
+                format!("cannot check the code object that holds {kernel}")
+            })?;
         for symbol in
             own().filter(|symbol| symbol.is_kernel && !symbol.name.starts_with(RUNTIME_KERNELS))
         {
-            let name = symbol.name.strip_suffix(".kd").unwrap_or(&symbol.name);
+            let name = symbol.kernel_name();
             let kernel = Kernel {
                 symbol: name.into(),
                 module: module.filter(|&module| session.is_checked(module, name)),
@@ -161,6 +167,10 @@ struct Symbol {
 }
 
 impl Symbol {
+    fn kernel_name(&self) -> &str {
+        self.name.strip_suffix(".kd").unwrap_or(&self.name)
+    }
+
     fn all_of(executable: Handle) -> Result<Vec<Self>> {
         unsafe extern "C" fn push(_: Handle, symbol: Handle, symbols: *mut c_void) -> Status {
             // SAFETY: `symbols` is the data of `hsa::handles`.

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "is called from C, and calls C")]
 
 mod agent;
+mod agent_memory;
 mod executables;
 mod hip;
 mod hsa;

@@ -11,6 +11,7 @@ use anyhow::Result;
 use hipsan_abi::stop::Reason;
 use hipsan_host::{Finding, Kind, LaunchShape};
 
+use super::agent_memory::notice_if_stopped;
 use super::executables;
 use super::hsa::{self, DispatchPacket, Event, Handle, Queue, QueueCallback, SUCCESS, Status};
 use super::stops::{self, Stop};
@@ -149,6 +150,7 @@ fn launching(slot: *mut DispatchPacket, packet: &DispatchPacket) {
 
 /// HIP's own callback would abort, and lose the program's buffered output.
 unsafe extern "C" fn queue_failed(status: Status, queue: *mut Queue, _: *mut c_void) {
+    notice_if_stopped();
     let stop = Stop::current();
     match stop.as_ref().map(|stop| (stop, stop.reason)) {
         Some((stop, Reason::TimeLimit)) => end_after_device_error(|session| {
@@ -213,6 +215,7 @@ pub(super) fn watch_for_page_faults() -> Result<()> {
         else {
             return NOT_HANDLED;
         };
+        notice_if_stopped();
         let stop = Stop::current();
         end_after_device_error(|session| {
             let message = match &stop {

@@ -4,6 +4,7 @@ mod leaks;
 mod reporting;
 mod tables;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::mem::offset_of;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result};
 use hipsan_abi::finding::Record;
 use hipsan_abi::state::ModuleState;
 use hipsan_host::symbolize::Process;
-use hipsan_host::{Check, Finding, Options, Reporter};
+use hipsan_host::{Check, Finding, Frame, Options, Reporter};
 
 use self::leaks::Leaks;
 use crate::allocator::quarantine::Quarantine;
@@ -20,6 +21,7 @@ use crate::device::{Device, DeviceId};
 use crate::launches::{Kernel, Launch};
 use crate::modules::Module;
 use crate::objects::{Kind, Layer, Object, Objects};
+use crate::stack::Stack;
 
 pub(crate) struct Session {
     pub(crate) options: Options,
@@ -41,7 +43,9 @@ pub(crate) struct Session {
     launches: HashMap<u64, Launch>,
     heap_limit: Option<u64>,
     symbols: Process,
+    symbolized: RefCell<HashMap<Stack, Vec<Frame>>>,
     lost: u64,
+    is_damaged: bool,
     has_closed: bool,
     finished: bool,
 }
@@ -68,7 +72,9 @@ impl Session {
             launches: HashMap::new(),
             heap_limit: None,
             symbols: Process::new(),
+            symbolized: RefCell::default(),
             lost: 0,
+            is_damaged: false,
             has_closed: false,
             finished: false,
         })

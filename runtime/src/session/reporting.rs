@@ -1,12 +1,15 @@
 //! Takes records from the devices to the reporter, and ends the run with its summary.
 
 use anyhow::Result;
+use hipsan_abi::finding::{Fault, Record, TALLIES};
 use hipsan_abi::info::ModuleInfo;
 use hipsan_host::decode::{self, Program};
 use hipsan_host::{Finding, Frame, Kind, Object, RunFacts, Space, demangle};
 
 use super::Session;
+use crate::memory::unless_stopped;
 use crate::objects::{self, ObjectId};
+use crate::stack::Stack;
 
 impl Program for Session {
     fn module(&self, number: u32) -> Option<&ModuleInfo> {
@@ -28,11 +31,11 @@ impl Program for Session {
 }
 
 impl Session {
-    pub(crate) fn frames(&self, stack: &[u64]) -> Vec<Frame> {
-        if stack.is_empty() {
-            return Vec::new();
-        }
-        self.symbols.frames(stack)
+    /// Symbolizing takes a millisecond, and thousands of findings may share a launch.
+    pub(crate) fn frames(&self, stack: &Stack) -> Vec<Frame> {
+        let mut known = self.symbolized.borrow_mut();
+        let frames = known.entry(stack.clone());
+        frames.or_insert_with(|| self.symbols.frames(stack)).clone()
     }
 
     /// What a finding at `address` says of an object.
@@ -96,9 +99,11 @@ impl Session {
             );
         }
         for (device, record) in records {
-            let Some(mut finding) = decode::finding(&record, self) else {
-                self.reporter
-                    .error("something wrote over the findings buffer; findings may be missing");
+            let finding = self
+                .is_genuine(&record)
+                .then(|| decode::finding(&record, self));
+            let Some(mut finding) = finding.flatten() else {
+                self.report_damage("the findings buffer");
                 continue;
             };
             if let Some(identify) = self.identify_launch {
@@ -115,6 +120,33 @@ impl Session {
         Ok(())
     }
 
+    /// Whether device-lib can have written the record.
+    fn is_genuine(&self, record: &Record) -> bool {
+        let names_a_site = match record.location.as_site() {
+            Some((module, site)) => {
+                let sites = self.module(module).map(|info| info.sites.len());
+                sites.is_some_and(|sites| (site as usize) < sites)
+            }
+            // Only these entry points take a program counter, from code that others built.
+            None => matches!(
+                Fault::from_wire(record.fault),
+                Some(Fault::Trap | Fault::DoubleFree | Fault::BadFree)
+            ),
+        };
+        record.ready == 1
+            && u64::from(record.tally) < TALLIES
+            && self.module(record.module).is_some()
+            && names_a_site
+    }
+
+    fn report_damage(&mut self, what: &str) {
+        if !std::mem::replace(&mut self.is_damaged, true) {
+            self.reporter.error(&format!(
+                "code that is not checked wrote over {what}, so findings may be wrong or missing"
+            ));
+        }
+    }
+
     /// Takes the last records and the counts, and lets go of the devices and all that was on them.
     /// Call it while the vendor's runtime still works.
     pub(crate) fn close_devices(&mut self) -> Result<()> {
@@ -123,6 +155,10 @@ impl Session {
         self.objects.clear();
         self.has_closed = true;
         for device in std::mem::take(&mut self.devices).into_values() {
+            if unless_stopped(device.is_intact())? == Some(false) {
+                self.report_damage("hipsan's tables");
+                continue;
+            }
             let counts = device.counts()?;
             counts
                 .reported

@@ -5,6 +5,7 @@ use hipsan_host::Space;
 use super::layouts::{AllocationNode, GraphNode, Pitched, Triple};
 use super::{Hip, real};
 use crate::allocator::{self, quarantine, stream_ordered};
+use crate::amd::agent::ensure_in_front_of_hsa;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::amd::virtual_memory::add_graph_block;
 use crate::objects::{Block, Source};
@@ -106,7 +107,10 @@ fn outcome<T>(status: Status, result: impl FnOnce() -> T) -> Result<T, Status> {
 }
 
 fn direct(space: Space) -> impl FnOnce() -> Block {
-    move || Block::new(Source::Direct, space, Hip::current_device())
+    move || {
+        ensure_in_front_of_hsa();
+        Block::new(Source::Direct, space, Hip::current_device())
+    }
 }
 
 fn add_node(node: &AllocationNode) {

@@ -156,7 +156,12 @@ checked! {
         (node: u64, graph: u64, after: u64, count: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
         InGraph => from_symbol(to, symbol, size, offset);
 
-    // HIP 7 added these.
+    // HIP 7.1 added the rest. The fills' widths are taken for bytes, which is the least that they can mean.
+    [hipMemsetD2D8, hipMemsetD2D16, hipMemsetD2D32](to: u64, pitch: u64, value: u32, width: u64, height: u64)
+        Now => [Span::write(to, width).repeated(height, pitch)];
+    [hipMemsetD2D8Async, hipMemsetD2D16Async, hipMemsetD2D32Async]
+        (to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Stream)
+        On(stream) => [Span::write(to, width).repeated(height, pitch)];
     [hipMemcpy3DPeer](copy: *const PeerCopy3d) Now => spans(copy);
     [hipMemcpy3DPeerAsync](copy: *const PeerCopy3d, stream: Stream) On(stream) => spans(copy);
 }

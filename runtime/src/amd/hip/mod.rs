@@ -29,21 +29,29 @@ mod copies;
 mod ipc;
 mod layouts;
 mod queries;
+mod rtc;
+mod rtc_build;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
 use hipsan_host::Space;
 
 use super::mappings::{Purpose, with_purpose};
+use crate::interpose::own_definition;
 use crate::process::with_session;
 use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
 
-const LIBRARIES: &[&CStr] = &[c"libamdhip64.so.6", c"libamdhip64.so.7"];
+const LIBRARIES: &[&CStr] = &[
+    c"libamdhip64.so.6",
+    c"libamdhip64.so.7",
+    c"libhiprtc.so.6",
+    c"libhiprtc.so.7",
+];
 const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
 
 /// The functions that the runtime calls of its own accord.
 mod real {
-    use super::{Status, Stream, c_void};
+    use super::{Status, Stream, c_char, c_void};
 
     crate::interpose::imports! {
         from super::LIBRARIES;
@@ -59,6 +67,7 @@ mod real {
         fn hipGetLastError() -> Status;
         fn hipGetSymbolAddress(address: *mut u64, symbol: u64) -> Status;
         fn hipStreamIsCapturing(stream: Stream, capture: *mut u32) -> Status;
+        fn hiprtcGetLoweredName(program: u64, expression: *const c_char, symbol: *mut *const c_char) -> Status;
         fn hipLaunchHostFunc(stream: Stream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status;
     }
 }
@@ -148,6 +157,15 @@ hooks! {
         Hip::wait_before_free();
         waited(SUCCESS);
         real()
+    }
+
+    /// HIP looks in its own library, and a block from there could not be freed through ours.
+    fn [hipGetProcAddress](name: u64, function: *mut usize, version: i32, flags: u64, result: u64) |real| {
+        let status = real(name, function, version, flags, result);
+        if let (SUCCESS, Some(function)) = (status, function.as_mut()) {
+            *function = own_definition(*function).unwrap_or(*function);
+        }
+        status
     }
 
     fn [hipDeviceSetLimit](limit: u32, value: u64) |real| {

@@ -1,0 +1,93 @@
+// Answers each line `REQUEST COUNT SIZE` of its input with one number. `host.rs` drives it.
+//   launch, malloc, free: the nanoseconds that COUNT such calls take
+//   hold: allocates COUNT more blocks for good, and gives the bytes of device memory then in use
+#include <hip/hip_runtime.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <iostream>
+#include <string>
+#include <thread>
+
+constexpr size_t kBatch = 500;
+
+void check(hipError_t status) {
+  if (status == hipSuccess) return;
+  std::cerr << hipGetErrorName(status) << std::endl;
+  std::exit(3);
+}
+
+size_t now() {
+  timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+// Of the calling thread, so that the emulator's threads and other programs do not count. HSA's waits spin, and do.
+template <typename Work>
+size_t nanoseconds(Work work) {
+  const size_t start = now();
+  work();
+  return now() - start;
+}
+
+__global__ void touch(int* cell) { *cell = 1; }
+
+// The stream is held up meanwhile, so that running the kernels is no part of the time.
+size_t launches(size_t count, int* cell) {
+  static std::atomic<bool> isHeld;
+  isHeld = true;
+  const auto hold = [](void*) {
+    while (isHeld) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  };
+  touch<<<1, 1>>>(cell);
+  check(hipLaunchHostFunc(nullptr, hold, nullptr));
+  touch<<<1, 1>>>(cell);
+  const size_t time = nanoseconds([&] {
+    for (size_t i = 0; i < count; ++i) touch<<<1, 1>>>(cell);
+  });
+  isHeld = false;
+  check(hipDeviceSynchronize());
+  return time;
+}
+
+size_t allocations(size_t count, size_t size, bool timesFrees) {
+  void* blocks[kBatch];
+  const size_t allocating = nanoseconds([&] {
+    for (size_t i = 0; i < count; ++i) check(hipMalloc(&blocks[i], size));
+  });
+  const size_t freeing = nanoseconds([&] {
+    for (size_t i = 0; i < count; ++i) check(hipFree(blocks[i]));
+  });
+  return timesFrees ? freeing : allocating;
+}
+
+size_t hold(size_t count, size_t size) {
+  void* block;
+  for (size_t i = 0; i < count; ++i) check(hipMalloc(&block, size));
+  size_t free, total;
+  check(hipMemGetInfo(&free, &total));
+  return total - free;
+}
+
+int main() {
+  int* cell;
+  check(hipMalloc(&cell, sizeof(int)));
+  // A device gets its tables with its first checked kernel.
+  touch<<<1, 1>>>(cell);
+  check(hipDeviceSynchronize());
+  std::string request;
+  for (size_t count, size; std::cin >> request >> count >> size;) {
+    size_t answer = 0;
+    if (request == "hold") answer = hold(count, size);
+    for (size_t done = 0; request != "hold" && done < count; done += kBatch) {
+      const size_t batch = std::min(kBatch, count - done);
+      answer += request == "launch" ? launches(batch, cell) : allocations(batch, size, request == "free");
+    }
+    std::cout << answer << std::endl;
+  }
+  // Tearing down a million blocks would take longer than the measurements.
+  std::_Exit(0);
+}

@@ -1,0 +1,142 @@
+//! Builds a program of hiprtc's with `hipsan cc`, in surroundings like those that hiprtc gives it.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::interpose::own_path;
+
+/// `hipsan run` sets it to its own path.
+const COMMAND_VARIABLE: &str = "HIPSAN_COMMAND";
+/// What hiprtc declares without being asked, each with a word that shows that it is used.
+const BUILT_IN_HEADERS: [(&str, &str); 6] = [
+    ("hip_runtime.h", ""),
+    ("hip_fp16.h", "half"),
+    ("hip_bfloat16.h", "bfloat16"),
+    ("hip_complex.h", "Complex"),
+    ("hip_cooperative_groups.h", "cooperative_groups"),
+    ("hip_math_constants.h", "HIP_"),
+];
+
+#[derive(Default)]
+pub(super) struct Source {
+    pub(super) name: String,
+    pub(super) text: String,
+    /// Names and texts.
+    pub(super) headers: Vec<(String, String)>,
+    /// The templates to instantiate, and the variables to keep.
+    pub(super) expressions: Vec<String>,
+    /// `None` until hiprtc has compiled it.
+    pub(super) options: Option<Vec<String>>,
+}
+
+impl Source {
+    /// A code object that defines `symbols`. `arch` is empty if no device is known.
+    pub(super) fn build(&self, arch: &str, symbols: &[String]) -> Result<Vec<u8>> {
+        let options = self.options.iter().flatten();
+        let options = options.filter(|option| !matches!(option.as_str(), "" | "-hip-pch"));
+        let mut options: Vec<_> = options
+            .map(|option| option.replacen("--gpu-architecture=", "--offload-arch=", 1))
+            .collect();
+        let has = |options: &[String], prefix| options.iter().any(|it| it.starts_with(prefix));
+        ensure!(!has(&options, "-fgpu-rdc"), "it is linked at run time");
+        if !has(&options, "--offload-arch=") && !arch.is_empty() {
+            options.push(format!("--offload-arch={arch}"));
+        }
+
+        let folder = tempfile::Builder::new().prefix("hipsan-rtc-").tempdir()?;
+        let [include, source, output] =
+            ["include", "main.hip", "main.co"].map(|it| folder.path().join(it));
+        self.write_headers(&include)?;
+        fs::write(&source, self.main_file())?;
+        let hipsan = command();
+        let built = Command::new(&hipsan)
+            .args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
+            .arg(include)
+            .args(options)
+            .args([
+                "-w".as_ref(),
+                source.as_os_str(),
+                "-o".as_ref(),
+                output.as_os_str(),
+            ])
+            .env_remove("LD_PRELOAD")
+            .stdin(Stdio::null())
+            .output()
+            .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
+        let log = String::from_utf8_lossy(&built.stderr);
+        let first_error = log.lines().find(|line| line.contains("error"));
+        ensure!(
+            built.status.success(),
+            "{}",
+            first_error.unwrap_or("`hipsan cc` failed")
+        );
+
+        let code = fs::read(output)?;
+        // Two versions of clang may mangle a name differently.
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_empty()) {
+            let defines = code.windows(symbol.len()).any(|it| it == symbol.as_bytes());
+            ensure!(defines, "`hipsan cc` gives {symbol} another name");
+        }
+        Ok(code)
+    }
+
+    fn write_headers(&self, folder: &Path) -> Result<()> {
+        for (name, text) in &self.headers {
+            let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+            ensure!(
+                Path::new(name).components().all(stays_inside),
+                "the name of its header {name:?} leads out of the include folder"
+            );
+            let path = folder.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(path, named(name, text))?;
+        }
+        Ok(())
+    }
+
+    fn main_file(&self) -> String {
+        let texts = || {
+            self.headers
+                .iter()
+                .map(|(_, text)| text)
+                .chain([&self.text])
+        };
+        let mut file = String::new();
+        for (header, word) in BUILT_IN_HEADERS {
+            if texts().any(|text| text.contains(word)) {
+                let _ = writeln!(file, "#include <hip/{header}>");
+            }
+        }
+        file += "#define __HIPCC_RTC__ 1\n";
+        let name = if self.name.is_empty() {
+            "hiprtc"
+        } else {
+            &self.name
+        };
+        file += &named(name, &self.text);
+        for (number, expression) in self.expressions.iter().enumerate() {
+            let entity = expression.trim().trim_start_matches('&');
+            let _ = writeln!(
+                file,
+                "__attribute__((used)) __device__ const void* hipsanRtcName{number} = (void*)&{entity};"
+            );
+        }
+        file
+    }
+}
+
+/// The text, with the name that reports are to give it.
+fn named(name: &str, text: &str) -> String {
+    let name = name.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_");
+    format!("#line 1 \"{name}\"\n{text}\n")
+}
+
+fn command() -> PathBuf {
+    let named = std::env::var_os(COMMAND_VARIABLE).map(PathBuf::from);
+    let beside = || Some(own_path()?.with_file_name("hipsan")).filter(|path| path.is_file());
+    named.or_else(beside).unwrap_or_else(|| "hipsan".into())
+}

@@ -1,0 +1,133 @@
+//! Kernels that come from modules, libraries and hiprtc, and programs built in other ways.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use hipsan_host::Kind::{GlobalBufferOverflow, HeapBufferOverflow, HeapUseAfterFree};
+use hipsan_tests::Run;
+
+use crate::{build, found, function, launches, run};
+
+/// Built without checks, as an interpreter that loads extensions would be.
+static LOADER: LazyLock<PathBuf> =
+    LazyLock::new(|| build("loader", &["-fno-hipsan", "-g", "loader.hip"]));
+
+fn load(scenario: &str, file: &Path) -> Run {
+    run(&[], &LOADER, &[scenario, file.to_str().unwrap()])
+}
+
+#[test]
+fn a_checked_module_is_checked_each_time_that_it_is_loaded() {
+    let run = load("module", &build("checked.co", &["--genco", "module.hip"]));
+    assert_eq!(found(&run), [(HeapBufferOverflow, 16)]);
+    assert!(function(&run.findings[0].launched).starts_with("launch"));
+    assert_eq!(run.summary().unwrap().counts, [2]);
+    assert_eq!(launches(&run), (2, 0));
+}
+
+#[test]
+fn a_module_for_another_version_of_the_abi_is_refused_by_name() {
+    let flags = ["--genco", "-fno-hipsan", "-DOTHER_VERSION", "module.hip"];
+    let run = load("module", &build("other.co", &flags));
+    let message = "cannot check the code object that holds mark: it was built for version 999 of hipsan's ABI";
+    assert!(run.stderr.contains(message));
+    assert_eq!((run.status, run.stdout.as_str()), (Some(2), ""));
+}
+
+#[test]
+fn a_library_is_checked_each_time_that_it_is_opened() {
+    let run = load(
+        "library",
+        &build("library.so", &["-shared", "-fPIC", "library.hip"]),
+    );
+    assert_eq!(
+        found(&run),
+        [(GlobalBufferOverflow, 12), (HeapBufferOverflow, 8)]
+    );
+    assert_eq!(function(&run.findings[1].launched), "work");
+    assert_eq!(run.summary().unwrap().counts, [2, 2]);
+    assert_eq!((launches(&run), run.stdout.as_str()), ((2, 0), "ok\n"));
+}
+
+#[test]
+fn hiprtc_kernels_are_checked_with_their_headers_options_and_templates() {
+    let run = run(&[], &LOADER, &["hiprtc"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 16)]);
+    let stack = run.findings[0].stack.iter();
+    let places = stack.map(|it| {
+        (
+            it.file.as_ref().unwrap().rsplit('/').next().unwrap(),
+            it.line.unwrap(),
+        )
+    });
+    assert!(places.eq([("put.h", 1), ("fill.cu", 3)]));
+    assert_eq!((launches(&run), run.stdout.as_str()), ((1, 0), "ok\n"));
+}
+
+#[test]
+fn a_hiprtc_kernel_that_only_hiprtc_can_build_runs_and_is_named_as_unchecked() {
+    let run = run(&[], &LOADER, &["hiprtc-only"]);
+    assert!(
+        run.stderr
+            .contains("\"fill.cu\" stays unchecked: fill.cu:2:2: error: not for hipsan")
+    );
+    assert_eq!(
+        run.summary().unwrap().unchecked_kernels,
+        ["void fill<int>(int*)"]
+    );
+    assert_eq!((launches(&run), run.stdout.as_str()), ((0, 1), "ok\n"));
+}
+
+#[test]
+fn functions_that_are_looked_up_by_name_are_followed_too() {
+    let run = run(&[], &LOADER, &["look-up"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 10)]);
+}
+
+#[test]
+fn the_example_allocator_has_its_bugs_found_beside_host_address_sanitizer() {
+    let flags = [
+        "-fsanitize=address",
+        "../../../examples/caching-allocator.hip",
+    ];
+    let run = run(&[], &build("caching-allocator", &flags), &[]);
+    assert_eq!(
+        found(&run),
+        [(HeapBufferOverflow, 400), (HeapUseAfterFree, 4)]
+    );
+    let objects = run.findings.iter().map(|it| it.object.as_ref().unwrap());
+    assert!(
+        objects
+            .clone()
+            .map(|it| it.name.as_deref().unwrap())
+            .eq(["weights", "bias"])
+    );
+    assert!(
+        objects
+            .clone()
+            .all(|it| function(&it.allocated).contains("CachingAllocator::allocate"))
+    );
+    assert!(!run.stderr.contains("Sanitizer"));
+    assert_eq!((run.status, run.stdout.as_str()), (Some(1), "hipSuccess\n"));
+}
+
+#[test]
+fn the_header_is_c_and_needs_no_library_in_a_plain_build() {
+    let program = build(
+        "plain-c",
+        &[
+            "-fno-hipsan",
+            "-x",
+            "c",
+            "-std=c99",
+            "-pedantic-errors",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "header.c",
+        ],
+    );
+    let run = run(&[], &program, &[]);
+    assert_eq!(run.stdout, "ok\n");
+    assert!(run.summaries.is_empty(), "the runtime was called");
+}

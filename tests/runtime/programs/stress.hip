@@ -1,0 +1,161 @@
+#include <dlfcn.h>
+#include <signal.h>
+
+#include <chrono>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "scenario.h"
+
+using namespace std::chrono_literals;
+
+__global__ void store(int* values, int index) { values[index] = 1; }
+
+__global__ void storeAndSpin(volatile int* cell) {
+  cell[1] = 1;
+  while (*cell == 0) __builtin_amdgcn_s_sleep(1);
+}
+
+__global__ void spinAndStore(volatile int* cell, int rounds) {
+  for (int round = 0; round < rounds; ++round) *cell = round;
+  cell[1] = 1;
+}
+
+__global__ void fill(int* values, int count) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) values[i] = count;
+}
+
+__attribute__((no_sanitize("address"))) __global__ void scribble(char* module, size_t device, size_t field,
+                                                                size_t bytes, unsigned word) {
+  char* state = *reinterpret_cast<char**>(module + device);
+  unsigned* words = *reinterpret_cast<unsigned**>(state + field);
+  for (size_t i = threadIdx.x; i < bytes / 4; i += blockDim.x) words[i] = word;
+}
+
+int* newCell() {
+  int* cell;
+  CHECK(hipMalloc(&cell, sizeof(int)));
+  CHECK(hipMemset(cell, 0, sizeof(int)));
+  return cell;
+}
+
+void oneSite() {
+  store<<<1024, 1024>>>(newCell(), 1);
+  waitForKernels();
+}
+
+void killed() {
+  storeAndSpin<<<1, 1>>>(newCell());
+  while (std::ifstream(getenv("REPORT")).peek() == EOF) std::this_thread::sleep_for(1ms);
+  raise(SIGKILL);
+}
+
+void inFlight() { spinAndStore<<<1, 1, 0, newStream()>>>(newCell(), 1000000); }
+
+// Takes all of the device in blocks of one size, and gives it back. Returns how many there were.
+template <typename Allocate, typename Free>
+size_t exhaust(Allocate allocate, Free free) {
+  std::vector<void*> blocks;
+  hipError_t status;
+  for (void* block; (status = allocate(&block, size_t(1) << 30)) == hipSuccess;) blocks.push_back(block);
+  EXPECT(status == hipErrorOutOfMemory && hipGetLastError() == hipErrorOutOfMemory);
+  for (void* block : blocks) CHECK(free(block));
+  return blocks.size();
+}
+
+void outOfMemory() {
+  int* cell = newCell();
+  store<<<1, 1>>>(cell, 0);
+  const hipStream_t stream = newStream();
+  const auto direct = [] { return exhaust([](void** at, size_t size) { return hipMalloc(at, size); }, hipFree); };
+  const auto pooled = [=] {
+    return exhaust([=](void** at, size_t size) { return hipMallocAsync(at, size, stream); },
+                   [=](void* block) { return hipFreeAsync(block, stream); });
+  };
+  const size_t count = direct();
+  EXPECT(count > 0 && direct() == count && pooled() == count && pooled() == count && direct() == count);
+
+  // The last byte can be had, though there is no room for its red zone.
+  size_t free, total;
+  void* all;
+  CHECK(hipMemGetInfo(&free, &total));
+  CHECK(hipMalloc(&all, free));
+  store<<<1, 1>>>(static_cast<int*>(all), 0);
+  CHECK(hipFree(all));
+}
+
+void work(unsigned seed, std::chrono::steady_clock::time_point end) {
+  std::minstd_rand random(seed);
+  const hipStream_t stream = newStream();
+  do {
+    const int count = 1 + random() % 2048, kind = random() % 3;
+    const size_t bytes = count * sizeof(int);
+    int *block, last = 0;
+    CHECK(kind == 0 ? hipMalloc(&block, bytes) : kind == 1 ? hipHostMalloc(&block, bytes) : hipMallocAsync(&block, bytes, stream));
+    fill<<<1, 64, 0, stream>>>(block, count);
+    CHECK(hipMemcpyAsync(&last, block + count - 1, sizeof last, hipMemcpyDefault, stream));
+    // Only the free itself waits for this one.
+    fill<<<1, 64, 0, stream>>>(block, count);
+    CHECK(kind == 0 ? hipFree(block) : kind == 1 ? hipHostFree(block) : hipFreeAsync(block, stream));
+    CHECK(hipStreamSynchronize(stream));
+    EXPECT(last == count);
+  } while (std::chrono::steady_clock::now() < end);
+  CHECK(hipStreamDestroy(stream));
+}
+
+void threads() {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(atoi(arguments[0]));
+  std::vector<std::thread> all;
+  for (unsigned seed = 1; seed <= 16; ++seed) all.emplace_back(work, seed, end);
+  for (std::thread& thread : all) thread.join();
+}
+
+__attribute__((no_sanitize("address"))) __global__ void storeUnchecked(int* cell) { *cell = 1; }
+
+void fault() {
+  store<<<1, 1>>>(newCell(), 1);
+  storeUnchecked<<<1, 1>>>(reinterpret_cast<int*>(0x123400000000));
+  waitForKernels();
+}
+
+void roundTrips() {
+  const auto copies = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "copiesSoFar"));
+  int *cell = newCell(), *blocks[200];
+  store<<<1, 1>>>(cell, 0);
+  const int atStart = copies();
+  for (int i = 0; i < 200; ++i) store<<<1, 1>>>(cell, 0);
+  EXPECT(atStart > 0 && copies() == atStart);
+  // A record, a slot of the cache and a run of entries each, and now and then a new node.
+  for (int*& block : blocks) CHECK(hipMalloc(&block, 1000));
+  const int allocated = copies();
+  EXPECT(allocated - atStart < 4 * 200);
+  for (int* block : blocks) CHECK(hipFree(block));
+  EXPECT(copies() - allocated <= 2 * 200);
+}
+
+// Arguments: a checked module, through whose state the kernel finds its way, and then the kernel's own.
+void scribbled() {
+  hipModule_t module;
+  void* state;
+  size_t size;
+  int* cell = newCell();
+  CHECK(hipModuleLoad(&module, arguments[0]));
+  CHECK(hipModuleGetGlobal(&state, &size, module, "__hipsan_module"));
+  const auto number = [](int index) { return strtoull(arguments[index], nullptr, 10); };
+  scribble<<<1, 256>>>(static_cast<char*>(state), number(1), number(2), number(3), number(4));
+  store<<<1, 1>>>(cell + 1, -1);
+  waitForKernels();
+}
+
+int main(int argc, char** argv) {
+  return runScenario(argc, argv,
+                     {{"one-site", oneSite},
+                      {"killed", killed},
+                      {"in-flight", inFlight},
+                      {"out-of-memory", outOfMemory},
+                      {"threads", threads},
+                      {"fault", fault},
+                      {"round-trips", roundTrips},
+                      {"scribble", scribbled}});
+}

@@ -1,0 +1,147 @@
+//! Each of these ends in the right report or one clear message.
+
+use std::fmt::Write;
+use std::mem::offset_of;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use hipsan_abi::finding::{CAPACITY, Record, TALLIES, Tally};
+use hipsan_abi::state::{DeviceState, ModuleState};
+use hipsan_abi::table::ROOT_BITS;
+use hipsan_host::Kind::{HeapBufferOverflow, WildAccess};
+use hipsan_tests::Run;
+
+use crate::{assert_clean, build, found, is_thorough, launches, run};
+
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build("stress", &["stress.hip"]));
+static MODULE: LazyLock<PathBuf> = LazyLock::new(|| build("stress.co", &["--genco", "module.hip"]));
+
+#[test]
+fn a_million_threads_at_one_site_are_one_finding_with_an_exact_count() {
+    let run = run(&[], &PROGRAM, &["one-site"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 4)]);
+    assert_eq!(run.summary().unwrap().counts, [1 << 20]);
+}
+
+#[test]
+fn each_of_many_sites_is_a_finding() {
+    // Nearly all of the time goes into compiling them.
+    let kernels = if is_thorough() { 500 } else { 25 };
+    let mut source = "#include <hip/hip_runtime.h>\n".to_owned();
+    let mut main = "int main() { int* p; (void)hipMalloc(&p, 4);\n".to_owned();
+    for kernel in 0..kernels {
+        let stores = "p[at++] = 1;\n".repeat(20);
+        writeln!(
+            source,
+            "__global__ void k{kernel}(int* p, int at) {{\n{stores}}}"
+        )
+        .unwrap();
+        writeln!(main, "k{kernel}<<<1, 2>>>(p, 1);").unwrap();
+    }
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sites.hip");
+    std::fs::write(&path, source + &main + "return hipDeviceSynchronize(); }").unwrap();
+    let run = run(&[], &build("sites", &[path.to_str().unwrap()]), &[]);
+    let summary = run.summary().unwrap();
+    assert_eq!((summary.findings, summary.lost), (kernels * 20, 0));
+    assert_eq!(summary.counts, vec![2; kernels * 20]);
+}
+
+#[test]
+fn a_kernel_that_never_ends_is_reported_and_the_record_survives_sigkill() {
+    let run = run(&[], &PROGRAM, &["killed"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 4)]);
+    assert!(run.summaries.is_empty() && run.stdout.is_empty());
+    assert_ne!(run.status, Some(0));
+}
+
+#[test]
+fn a_kernel_in_flight_at_exit_is_still_reported() {
+    let run = run(&[], &PROGRAM, &["in-flight"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 4)]);
+    assert_eq!((run.status, launches(&run)), (Some(1), (1, 0)));
+}
+
+#[test]
+fn the_quarantine_is_given_up_before_memory_runs_out() {
+    assert_clean(&run(
+        &["--quarantine", "100G"],
+        &PROGRAM,
+        &["out-of-memory"],
+    ));
+}
+
+#[test]
+fn sixteen_threads_allocate_launch_and_free_without_a_false_report() {
+    let seconds = if is_thorough() { "60" } else { "2" };
+    let options = ["--quarantine", "256K", "--check", "leak"];
+    let run = run(&options, &PROGRAM, &["threads", seconds]);
+    assert_clean(&run);
+    assert!(matches!(launches(&run), (16.., 0)));
+}
+
+/// Runs a scenario with `hardware.c` between the runtime and the emulator.
+fn run_as_on_hardware(scenario: &str) -> Run {
+    static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
+        build(
+            "hardware.so",
+            &["-fno-hipsan", "-shared", "-fPIC", "-x", "c", "hardware.c"],
+        )
+    });
+    let script = r#"LD_PRELOAD=${LD_PRELOAD%%:*}:$0:${LD_PRELOAD#*:} exec "$@""#;
+    let [shim, program] = [&*SHIM, &*PROGRAM].map(|path| path.to_str().unwrap());
+    run(
+        &[],
+        Path::new("sh"),
+        &["-c", script, shim, program, scenario],
+    )
+}
+
+#[test]
+fn a_page_fault_is_reported_though_the_device_copies_nothing_after_it() {
+    let run = run_as_on_hardware("fault");
+    assert_eq!(found(&run), [(HeapBufferOverflow, 4), (WildAccess, 0)]);
+    assert_eq!((run.status, run.summaries.len()), (Some(1), 1));
+}
+
+#[test]
+fn a_launch_makes_no_round_trip_to_the_device_and_a_block_only_a_few() {
+    assert_clean(&run_as_on_hardware("round-trips"));
+}
+
+/// Fills what the field of `DeviceState` at `offset` points to with a 32-bit word.
+fn scribble(offset: usize, bytes: u64, word: u32) -> Run {
+    let device = offset_of!(ModuleState, binding.device);
+    let numbers = [device as u64, offset as u64, bytes, word.into()].map(|it| it.to_string());
+    let mut arguments = vec!["scribble", MODULE.to_str().unwrap()];
+    arguments.extend(numbers.iter().map(String::as_str));
+    run(&[], &PROGRAM, &arguments)
+}
+
+fn assert_damage(run: &Run, what: &str) {
+    let message = format!("code that is not checked wrote over {what}");
+    assert_eq!(run.stderr.matches(&message).count(), 1);
+    assert!(!run.stderr.contains("panicked"));
+    assert_eq!(run.status, Some(2));
+}
+
+#[test]
+fn a_scribbled_findings_buffer_is_one_message() {
+    let bytes = CAPACITY * size_of::<Record>() as u64;
+    for word in [u32::MAX, 1] {
+        let run = scribble(offset_of!(DeviceState, records), bytes, word);
+        assert_damage(&run, "the findings buffer");
+        assert_eq!(found(&run), []);
+    }
+}
+
+#[test]
+fn scribbled_tables_are_one_message() {
+    let tallies = (
+        offset_of!(DeviceState, tallies),
+        TALLIES * size_of::<Tally>() as u64,
+    );
+    let table = (offset_of!(DeviceState, table), 8 << ROOT_BITS);
+    for ((offset, bytes), word) in [(tallies, 0x1234_5677), (table, 0), (table, 0x0101_0101)] {
+        assert_damage(&scribble(offset, bytes, word), "hipsan's tables");
+    }
+}
