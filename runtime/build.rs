@@ -7,4 +7,7 @@ fn main() {
         None => "libhipsan_runtime.so",
     };
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{name},-z,nodelete");
+    // glibc registers a thread's destructors under the loader's lock, whose holder may be a
+    // constructor that waits for one of our locks. Without this symbol, Rust uses a pthread key.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_thread_atexit_impl");
 }

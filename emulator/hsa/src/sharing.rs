@@ -302,8 +302,15 @@ pub(crate) fn import(descriptor: BorrowedFd<'_>) -> Outcome<u64> {
     Physical::register(file, whole_pages(0, size)?.end, None)
 }
 
-pub(crate) fn reserve(hint: u64, size: u64) -> Outcome<u64> {
-    let address = take_addresses(hint, whole_pages(0, size)?.end, None)?;
+pub(crate) fn reserve(hint: u64, size: u64, alignment: u64) -> Outcome<u64> {
+    let alignment = alignment.max(PAGE_SIZE);
+    let roomy = whole_pages(alignment, size)?.end - PAGE_SIZE;
+    let start = take_addresses(hint, roomy, None)?;
+    let address = start.next_multiple_of(alignment);
+    for spare in [start..address, address + size..start + roomy] {
+        // SAFETY: they were just taken, and nobody is told of them.
+        unsafe { give_back(spare) };
+    }
     lock(&STATE).reserved.insert(address, address + size);
     Ok(address)
 }

@@ -105,6 +105,16 @@ export! {
         memory::unlock(address)
     }
 
+    // No engine is preferred.
+    fn hsa_amd_memory_get_preferred_copy_engine(_to: Agent, _from: Agent, engines: Out) {
+        engines.put(0u32)
+    }
+
+    // The emulator has nothing to log.
+    fn hsa_amd_enable_logging(_flags: usize, _file: usize) {
+        Ok(())
+    }
+
     // Registering is only a hint.
     fn hsa_memory_register(_address: u64, _size: u64) {
         Ok(())

@@ -28,7 +28,11 @@ export! {
     }
 
     fn hsa_amd_vmem_address_reserve(address: Out, size: u64, hint: u64, _flags: u64) {
-        address.put(sharing::reserve(hint, size)?)
+        address.put(sharing::reserve(hint, size, 0)?)
+    }
+
+    fn hsa_amd_vmem_address_reserve_align(address: Out, size: u64, hint: u64, alignment: u64, _flags: u64) {
+        address.put(sharing::reserve(hint, size, alignment)?)
     }
 
     fn hsa_amd_vmem_address_free(address: u64, size: u64) {

@@ -1,5 +1,5 @@
 //! Functions that HIP links against, for features that the emulator does not have: images,
-//! sharing with graphics interfaces, and SVM. Each says so and fails.
+//! sharing with graphics and storage interfaces, and SVM. Each says so and fails.
 
 use crate::failure;
 use crate::status::Status;
@@ -21,4 +21,6 @@ unsupported! {
     hsa_amd_svm_prefetch_async hsa_ext_image_create
     hsa_ext_image_create_with_layout hsa_ext_image_data_get_info hsa_ext_image_destroy
     hsa_ext_image_export hsa_ext_image_import hsa_ext_sampler_create hsa_ext_sampler_destroy
+    hsa_ext_sampler_create_v2 hsa_amd_agent_set_async_scratch_limit hsa_amd_ais_file_read
+    hsa_amd_ais_file_write hsa_amd_portable_export_dmabuf hsa_amd_vmem_retain_alloc_handle
 }
