@@ -10,6 +10,16 @@ pub const SHARDS: u64 = 16;
 /// Granule numbers must fit in 32 bits.
 pub const MAX_ARENA_BYTES: u64 = GRANULE << 31;
 
+/// The words of a header, which is the granule before a block.
+pub const STATUS: u64 = 0;
+pub const NEXT_FREE: u64 = 1;
+pub const ALLOCATED_AT: u64 = 2;
+pub const FREED_AT: u64 = 3;
+
+/// The status word is the size asked for, the class above it, and this bit.
+pub const LIVE: u64 = 1 << 63;
+pub const CLASS_SHIFT: u32 = 48;
+
 /// Where each part starts, in `u64` words from the start of the heap.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {

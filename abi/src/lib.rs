@@ -7,11 +7,13 @@
 #[cfg(feature = "info")]
 extern crate alloc;
 
+pub mod checks;
 pub mod finding;
 pub mod frame;
 pub mod heap;
 #[cfg(feature = "info")]
 pub mod info;
+pub mod marks;
 pub mod state;
 pub mod stop;
 pub mod symbols;

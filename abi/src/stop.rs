@@ -1,11 +1,14 @@
 //! An HSA extension that tells where a kernel stopped. The emulator has it, and GPUs do not.
 //!
 //! It only adds detail to the errors that HSA delivers anyway. Whoever fetches the [`Table`]
-//! takes over telling the user about them.
+//! takes over telling the user about them. It also starts the [checks](crate::checks) that only the
+//! emulator can make.
+
+use crate::checks::{Listener, Selection};
 
 /// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
 pub const EXTENSION: u16 = 0x3f0;
-pub const MAJOR_VERSION: u16 = 1;
+pub const MAJOR_VERSION: u16 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -13,6 +16,8 @@ pub struct Table {
     /// For a queue's error callback or a handler of memory faults, which may use the result until
     /// it returns. Null if there is nothing to add.
     pub current_stop: Option<extern "C" fn() -> *const Stop>,
+    /// Only the first call counts, and it must come before any memory is allocated or code loaded.
+    pub start_checks: Option<extern "C" fn(Selection, Listener)>,
 }
 
 #[repr(u32)]
@@ -41,6 +46,8 @@ pub struct Stop {
 
 #[repr(C)]
 pub struct Place {
+    /// A number that no other code object of the process ever has.
+    pub code_object: u64,
     /// The bytes of the code object.
     pub file: Array,
     /// From the code object's load address.

@@ -138,7 +138,7 @@ impl Info {
 
 /// The optimiser takes the line from an access that it hoists or merges. What uses the loaded value,
 /// or computes the address or the stored value, is then nearly always of the same statement.
-fn best_location(instruction: Value) -> Option<DebugLocation> {
+pub(crate) fn best_location(instruction: Value) -> Option<DebugLocation> {
     const DEPTH: usize = 4;
     let with_line = |value: &Value| {
         value

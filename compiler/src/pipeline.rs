@@ -7,8 +7,8 @@ use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::{
-    self, dangling, gc_roots, globals, heap, lds_heap, pointer_slots, preserve, ptx_registers,
-    trap, witness,
+    self, dangling, gc_roots, globals, heap, lds_heap, marks, pointer_slots, preserve,
+    ptx_registers, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -85,12 +85,14 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if target == Target::Nvptx {
         ptx_registers::limit(module, shares_registers);
     }
-    let context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
+    let mut context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
+    let marks = marks::classify(&mut context);
     finish(Context {
         is_whole: true,
         optimising,
         ..context
     });
+    marks.leave();
     preserve::undo(module);
     coverage::remove_marks(module);
     let entry_points = link::device_lib(module, target)?;

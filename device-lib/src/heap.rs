@@ -11,19 +11,12 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
 
 use hipsan_abi::finding::{Location, Origin};
-use hipsan_abi::heap::{GRANULE, GRANULES_PER_GROUP, Layout, SHARDS, SIZE_CLASSES};
+use hipsan_abi::heap::{
+    ALLOCATED_AT, CLASS_SHIFT, FREED_AT, GRANULE, GRANULES_PER_GROUP, LIVE, Layout, NEXT_FREE,
+    SHARDS, SIZE_CLASSES, STATUS,
+};
 
 use crate::object::{Object, State};
-
-/// The words of a header.
-const STATUS: u64 = 0;
-const NEXT_FREE: u64 = 1;
-const ALLOCATED_AT: u64 = 2;
-const FREED_AT: u64 = 3;
-
-/// The status word is the size asked for, the class above it, and this bit.
-const LIVE: u64 = 1 << 63;
-const CLASS_SHIFT: u32 = 48;
 
 /// Freed blocks rest until this much of the arena, or a quarter of it, has been cut. Until then a
 /// use after free cannot land in a newer block.

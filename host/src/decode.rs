@@ -148,7 +148,7 @@ fn site(location: Location, program: &impl Program) -> Option<(&ModuleInfo, info
 }
 
 /// Innermost first, inlined frames included.
-fn frames(location: Location, program: &impl Program) -> Vec<Frame> {
+pub fn frames(location: Location, program: &impl Program) -> Vec<Frame> {
     let Some((info, site)) = site(location, program) else {
         let program_counter =
             (location.0 != 0 && location.as_site().is_none()).then_some(location.0);

@@ -7,6 +7,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("--check {0} does not work on a real GPU; it needs `hipsan run --device emulator`")]
+    NeedsEmulator(String),
     #[error("bad HIPSAN_OPTIONS: {0}")]
     Options(String),
     #[error("cannot write {}: {cause}", path.display())]

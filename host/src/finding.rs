@@ -25,6 +25,9 @@ pub struct Finding {
     /// Innermost first, inlined frames included.
     #[serde(default)]
     pub stack: Vec<Frame>,
+    /// The other places that take part in the bug.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<Related>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<LaunchShape>,
     /// The host stack of the launch.
@@ -43,6 +46,7 @@ impl Finding {
             object: None,
             message: None,
             stack: Vec::new(),
+            related: Vec::new(),
             launch: None,
             launched: Vec::new(),
         }
@@ -71,6 +75,8 @@ pub enum Kind {
     DataRace,
     UninitializedRead,
     BarrierDivergence,
+    /// All waves of a workgroup spin, and nothing can end that.
+    Deadlock,
     /// The device heap had no room for a workgroup's lowered LDS.
     OutOfMemory,
 }
@@ -97,6 +103,38 @@ pub enum AccessKind {
     Read,
     Write,
     Atomic,
+}
+
+/// Another place that takes part in a bug.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Related {
+    pub role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<[u32; 3]>,
+    /// How many are there. `thread` is the first one's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waves: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    #[serde(default)]
+    pub stack: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// The other access of a race.
+    Conflict,
+    /// The read of memory that was never written.
+    Origin,
+    /// Where other waves of the block wait.
+    Barrier,
+    /// Where a thread that left out the barrier went on.
+    Bypass,
+    /// Where other waves of the block spin.
+    Spin,
 }
 
 /// The allocation or variable that a bad pointer belongs to.

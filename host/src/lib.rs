@@ -3,6 +3,7 @@
 //! This crate needs neither a GPU nor LLVM. It lives inside the checked process, so bad input
 //! gives an [`Error`] or a poorer report, never a panic.
 
+pub mod checks;
 pub mod decode;
 mod demangle;
 mod error;
@@ -24,7 +25,9 @@ mod text;
 
 pub use demangle::demangle;
 pub use error::{Error, Result};
-pub use finding::{Access, AccessKind, Finding, Frame, Kind, LaunchShape, Object, Space};
+pub use finding::{
+    Access, AccessKind, Finding, Frame, Kind, LaunchShape, Object, Related, Role, Space,
+};
 pub use json::{Launches, Record, Summary};
 pub use options::{Check, Options};
 pub use outcome::Outcome;

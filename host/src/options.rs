@@ -120,6 +120,30 @@ impl Options {
     /// The environment variable that carries the options into a checked process.
     pub const VARIABLE: &str = "HIPSAN_OPTIONS";
 
+    /// The checks that only the emulator can make.
+    pub fn emulator_checks(&self) -> hipsan_abi::checks::Selection {
+        hipsan_abi::checks::Selection {
+            race: self.check.contains(&Check::Race),
+            strict: self.strict,
+            init: self.check.contains(&Check::Init),
+            sync: self.check.contains(&Check::Sync),
+        }
+    }
+
+    /// For a run on a GPU, which would pass them in silence.
+    pub fn refuse_emulator_checks(&self) -> Result<()> {
+        let needs_emulator =
+            |check: &&Check| matches!(check, Check::Race | Check::Init | Check::Sync);
+        let first = self
+            .check
+            .iter()
+            .find(needs_emulator)
+            .and_then(Check::to_possible_value);
+        first.map_or(Ok(()), |check| {
+            Err(Error::NeedsEmulator(check.get_name().to_owned()))
+        })
+    }
+
     /// Reads `HIPSAN_OPTIONS`. Unset means the defaults.
     pub fn from_env() -> Result<Self> {
         let flags = std::env::var_os(Self::VARIABLE).unwrap_or_default();

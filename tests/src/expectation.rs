@@ -222,6 +222,10 @@ impl Detail {
             "allocated" => line("/object/allocated")?,
             "freed" => line("/object/freed")?,
             "launched" => line("/launched")?,
+            "other" => line("/related/0/stack")?,
+            "other-access" => equals("/related/0/access/type"),
+            "other-thread" => equals("/related/0/thread"),
+            "other-block" => equals("/related/0/block"),
             "count" => Self::Count(value.parse()?),
             _ => bail!("unknown key `{key}`"),
         })

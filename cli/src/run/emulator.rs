@@ -5,7 +5,8 @@ use std::path::{self, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use hipsan_host::{Check, Options};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Emulator")]
@@ -30,7 +31,8 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl EmulatorOptions {
     /// For a run on a GPU, which would ignore them in silence.
-    pub(super) fn refuse(&self) -> Result<()> {
+    pub(super) fn refuse(&self, options: &Options) -> Result<()> {
+        options.refuse_emulator_checks()?;
         let given = [
             ("--stats", self.stats.is_some()),
             ("--gpus", self.gpus.is_some()),
@@ -42,7 +44,11 @@ impl EmulatorOptions {
         Ok(())
     }
 
-    pub(super) fn pass_to(&self, command: &mut Command) -> Result<()> {
+    pub(super) fn pass_to(&self, command: &mut Command, options: &Options) -> Result<()> {
+        ensure!(
+            !options.strict || options.check.contains(&Check::Race),
+            "--strict only changes the race check; add --check race"
+        );
         if let Some(stats) = &self.stats {
             // A run with no launch must not leave an earlier run's figures.
             File::create(stats).with_context(|| format!("cannot write {}", stats.display()))?;

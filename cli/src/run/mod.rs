@@ -66,7 +66,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let run_dir = tempfile::Builder::new().prefix("hipsan-").tempdir();
     let run_dir = run_dir.context("cannot create a temporary folder; check TMPDIR")?;
     if args.device == Choice::Gpu {
-        args.emulator.refuse()?;
+        args.emulator.refuse(&args.options)?;
     }
     Suppressions::load(&args.options.suppressions)?;
     let machine = Machine::detect();
@@ -90,8 +90,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let mut command = Command::new(&program);
     command.arg0(name).args(program_args);
     match device {
-        Device::Gpu(_) => args.emulator.refuse()?,
-        Device::Emulator(_) => args.emulator.pass_to(&mut command)?,
+        Device::Gpu(_) => args.emulator.refuse(&args.options)?,
+        Device::Emulator(_) => args.emulator.pass_to(&mut command, &args.options)?,
     }
     set_environment(&mut command, &device, &args.options, run_dir.path())?;
     let _reports = open_reports(&args.options, run_dir.path())?;

@@ -276,7 +276,7 @@ impl Builder {
         ));
     }
 
-    fn call_as(&self, signature: Type, callee: Value, arguments: &[Value]) -> Value {
+    pub(super) fn call_as(&self, signature: Type, callee: Value, arguments: &[Value]) -> Value {
         let (start, count) = raw_values(arguments);
         Value(llvm!(LLVMBuildCall2(
             self.raw,

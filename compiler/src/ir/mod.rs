@@ -19,6 +19,7 @@ mod function;
 mod global;
 mod instruction;
 mod loops;
+mod marks;
 mod module;
 mod shim;
 mod types;

@@ -7,6 +7,7 @@ pub(crate) mod gc_roots;
 pub(crate) mod globals;
 pub(crate) mod heap;
 pub(crate) mod lds_heap;
+pub(crate) mod marks;
 pub(crate) mod pointer_slots;
 pub(crate) mod preserve;
 pub(crate) mod ptx_registers;

@@ -19,6 +19,8 @@ const DESCRIPTOR_SUFFIX: &str = ".kd";
 /// What the loader extension tells about a code object.
 #[derive(Clone)]
 pub(crate) struct Loaded {
+    /// Unlike its handle, this is never used again.
+    pub(crate) number: u64,
     pub(crate) executable: u64,
     pub(crate) agent: Agent,
     pub(crate) range: Range<u64>,
@@ -118,6 +120,7 @@ pub(crate) fn load(executable: u64, agent: Agent, file: &[u8]) -> Outcome<u64> {
         .map(|symbol| (new_handle(), symbol))
         .collect();
     let loaded = Loaded {
+        number: new_handle(),
         executable,
         agent,
         range,

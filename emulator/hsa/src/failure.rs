@@ -9,7 +9,7 @@ use hipsan_machine::{Cause, Dispatch, Fault};
 
 use crate::device::Agent;
 use crate::status::Status;
-use crate::{executable, lock, os, stop, supervision};
+use crate::{checks, executable, lock, os, stop, supervision};
 
 /// The exit status when hipsan cannot do its job.
 const EXIT_UNABLE: i32 = 2;
@@ -66,6 +66,12 @@ pub(crate) fn report(
                 supervision::report_stop(reason, &kernel, waves);
             }
             return fail_for(reason, Status::ERROR);
+        }
+        Cause::Deadlock(ref finding) => {
+            // A listener ends the process.
+            checks::report(dispatch, finding, 1);
+            print_error(&checks::describe_deadlock(&kernel, finding));
+            return fail_queue(Status::ERROR);
         }
         Cause::Trap { .. } => return fail_for(Reason::Fault, Status::EXCEPTION),
         Cause::Unsupported { .. } | Cause::UnallocatedRegister { .. } => {

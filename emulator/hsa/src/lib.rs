@@ -4,6 +4,7 @@
 //! do the work. No function here calls an exported one, because another library may interpose them.
 
 mod api;
+mod checks;
 mod device;
 mod executable;
 mod failure;

@@ -182,6 +182,7 @@ impl Packet {
             id,
             interrupt: signal::notify,
             keep_going: supervision::keep_going,
+            may_be_written: supervision::may_be_written,
         }
     }
 }

@@ -142,6 +142,11 @@ unsafe fn give_back(range: Range<u64>) {
     unsafe { libc::munmap(range.start as *mut _, (range.end - range.start) as usize) };
 }
 
+pub(crate) fn is_exported(address: u64) -> bool {
+    memory::block_at(address)
+        .is_some_and(|block| lock(&STATE).exported.contains_key(&block.range.start))
+}
+
 pub(crate) fn export(address: u64) -> Outcome<IpcHandle> {
     let is_allocation =
         |block: &memory::Block| block.range.start == address && block.pool.is_some();

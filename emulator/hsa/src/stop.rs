@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hipsan_abi::stop::{Array, Place, Reason, Stop, Table};
 use hipsan_machine::{Cause, Dispatch, Fault};
 
-use crate::executable;
+use crate::checks;
+use crate::executable::{self, Loaded};
 
 static HAS_READER: AtomicBool = AtomicBool::new(false);
 
@@ -22,12 +23,41 @@ pub(crate) fn extension() -> Table {
     HAS_READER.store(true, Ordering::Relaxed);
     Table {
         current_stop: Some(current_stop),
+        start_checks: Some(checks::start),
     }
 }
 
 /// Whether something else tells the user of stops, with source lines.
 pub(crate) fn has_reader() -> bool {
     HAS_READER.load(Ordering::Relaxed)
+}
+
+/// Keeps the files alive that its places point to.
+pub(crate) struct Places {
+    places: Vec<Place>,
+    _objects: Vec<Loaded>,
+}
+
+impl Places {
+    /// Takes addresses, each with the number of waves there.
+    pub(crate) fn of(waves: impl IntoIterator<Item = (u64, usize)>) -> Self {
+        let locate = |(pc, waves): (u64, usize)| {
+            let object = executable::object_at(pc)?;
+            let place = Place {
+                code_object: object.number,
+                file: Array::of(&object.file),
+                offset: pc - object.range.start,
+                waves: waves as u64,
+            };
+            Some((place, object))
+        };
+        let (places, _objects) = waves.into_iter().filter_map(locate).unzip();
+        Self { places, _objects }
+    }
+
+    pub(crate) fn array(&self) -> Array {
+        Array::of(&self.places)
+    }
 }
 
 /// Makes the stop known on this thread while `deliver` calls the program's handlers.
@@ -42,18 +72,7 @@ pub(crate) fn publish<T>(
         Cause::Stopped { waves } => waves.clone(),
         _ => [(fault.pc, 1)].into(),
     };
-    let located: Vec<_> = waves
-        .into_iter()
-        .filter_map(|(pc, waves)| Some((executable::object_at(pc)?, pc, waves)))
-        .collect();
-    let places: Vec<_> = located
-        .iter()
-        .map(|(object, pc, waves)| Place {
-            file: Array::of(&object.file),
-            offset: pc - object.range.start,
-            waves: *waves as u64,
-        })
-        .collect();
+    let places = Places::of(waves);
     let stop = Stop {
         reason,
         packet: dispatch.packet,
@@ -61,7 +80,7 @@ pub(crate) fn publish<T>(
         block: fault.workgroup,
         thread: fault.thread,
         description: Array::of(description.as_bytes()),
-        places: Array::of(&places),
+        places: places.array(),
     };
     CURRENT.set(&raw const stop);
     let result = deliver();

@@ -11,7 +11,7 @@ use hipsan_abi::stop::Reason;
 use hipsan_machine::{Cause, Dispatch, Fault, Progress};
 
 use crate::device::setting;
-use crate::{executable, failure, lock, os};
+use crate::{executable, failure, lock, memory, os, sharing};
 
 const SHOW_PROGRESS_AFTER: Duration = Duration::from_secs(3);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
@@ -94,6 +94,15 @@ pub(crate) fn keep_going(dispatch: &Dispatch, progress: Progress) -> bool {
         }
     }
     !INTERRUPTED.load(Ordering::SeqCst) && TIME_LIMIT.is_none_or(|limit| elapsed < limit)
+}
+
+/// Whether another kernel, another process or the host's own code may write to this address.
+pub(crate) fn may_be_written(address: u64) -> bool {
+    let pool = memory::block_at(address).and_then(|block| block.pool);
+    let is_on_device = pool.is_some_and(|pool| pool.owner.is_gpu())
+        && !sharing::is_exported(address)
+        || executable::object_at(address).is_some();
+    !is_on_device || RUNNING_KERNELS.load(Ordering::SeqCst) > 1
 }
 
 /// Leaves the cursor at the start of the line, so that other output overwrites it.

@@ -5,17 +5,19 @@
 //! has not started, so the worker then takes on another and runs them in turn.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::arch::Arch;
+use crate::checks::LaunchChecks;
 use crate::descriptor::KernelDescriptor;
 use crate::fault::{Cause, Fault};
 use crate::memory::AddressSpace;
 use crate::statistics::Statistics;
-use crate::workgroup::{Core, Turn, Workgroup};
+use crate::workgroup::{Core, Group, Turn, Workgroup};
 
 /// More waves than the device that we present can hold, so a cooperative grid always fits.
 const RESIDENT_WAVES_PER_WORKER: usize = 1024;
@@ -27,6 +29,11 @@ const WORTH_THREADS: u64 = 4_000;
 const SUPERVISION_INTERVAL: u64 = 100_000;
 /// Rounds in which every wave only slept, after which a worker gives up its core for a moment.
 const IDLE_ROUNDS: u32 = 64;
+/// Instructions without a workgroup ending after which a worker first looks for a deadlock.
+const FIRST_PROBE: u64 = 1_000_000;
+/// How long all waves must have spun on device memory before it is taken that the host will not
+/// come to their rescue, with a copy or another kernel.
+const GRACE: Duration = Duration::from_secs(5);
 const MAX_WORKGROUP_SIZE: u64 = 1024;
 const MAX_LDS_SIZE: u32 = 65536;
 
@@ -53,6 +60,8 @@ pub struct Dispatch {
     pub interrupt: fn(),
     /// Called now and then while a long dispatch runs, on any of its threads. False stops it.
     pub keep_going: fn(&Dispatch, Progress) -> bool,
+    /// Whether something outside the dispatch may be about to write this address, on which it spins.
+    pub may_be_written: fn(u64) -> bool,
 }
 
 /// How far a dispatch has come.
@@ -64,6 +73,44 @@ pub struct Progress {
 }
 
 impl Dispatch {
+    fn workgroups(&self) -> [u64; 3] {
+        [0, 1, 2].map(|d| self.grid_size[d].div_ceil(self.workgroup_size[d]).into())
+    }
+
+    pub(crate) fn workgroup_count(&self) -> u64 {
+        self.workgroups().into_iter().fold(1, u64::saturating_mul)
+    }
+
+    /// The workgroup of this number, counting x first.
+    pub(crate) fn group(&self, index: u64, lanes: usize) -> Group {
+        let [width, height, _] = self.workgroups();
+        let id = [
+            index % width,
+            index / width % height,
+            index / width / height,
+        ]
+        .map(|n| n as u32);
+        let size = [0, 1, 2].map(|d| {
+            let full = self.workgroup_size[d];
+            full.min(self.grid_size[d] - id[d] * full)
+        });
+        Group {
+            index,
+            id,
+            size,
+            lanes,
+        }
+    }
+
+    /// The arguments and the packet, which nobody writes while the kernel runs.
+    pub(crate) fn description(&self, descriptor: &KernelDescriptor) -> [Range<u64>; 2] {
+        let parts = [
+            (self.kernarg, descriptor.kernarg_size.into()),
+            (self.packet, 64),
+        ];
+        parts.map(|(start, size)| start..start.saturating_add(size))
+    }
+
     /// Runs every workgroup, or stops them all at the first fault. Adds what ran to `statistics`.
     pub fn run(
         &self,
@@ -81,6 +128,12 @@ impl Dispatch {
                 }
             }));
         });
+        if let Some(checks) = &launch.checks {
+            *statistics += Statistics {
+                shadow: checks.finish(),
+                ..Statistics::default()
+            };
+        }
         *statistics += launch
             .statistics
             .into_inner()
@@ -105,9 +158,12 @@ pub(crate) struct Launch<'a> {
     pub(crate) descriptor: KernelDescriptor,
     pub(crate) user_sgprs: Vec<u32>,
     pub(crate) grid_arrivals: AtomicU64,
-    workgroups: [u64; 3],
+    pub(crate) checks: Option<LaunchChecks<'a>>,
+    total: u64,
     next_workgroup: AtomicU64,
     start_time: Instant,
+    /// When a worker was last not known to be stuck, and how often one has been found so since.
+    last_progress: Mutex<(Instant, u32)>,
     stopped: AtomicBool,
     fault: OnceLock<Fault>,
     /// Once stopped, the number of waves at each address.
@@ -143,12 +199,10 @@ impl<'a> Launch<'a> {
             arch,
             memory,
             user_sgprs: descriptor.user_sgprs(dispatch, memory)?,
+            checks: LaunchChecks::new(dispatch, &descriptor, memory),
             descriptor,
-            workgroups: [0, 1, 2].map(|d| {
-                dispatch.grid_size[d]
-                    .div_ceil(dispatch.workgroup_size[d])
-                    .into()
-            }),
+            total: dispatch.workgroup_count(),
+            last_progress: Mutex::new((Instant::now(), 0)),
             grid_arrivals: AtomicU64::new(0),
             next_workgroup: AtomicU64::new(0),
             start_time: Instant::now(),
@@ -159,41 +213,29 @@ impl<'a> Launch<'a> {
         })
     }
 
-    fn total(&self) -> u64 {
-        self.workgroups.into_iter().fold(1, u64::saturating_mul)
-    }
-
     fn unclaimed(&self) -> u64 {
-        self.total()
+        self.total
             .saturating_sub(self.next_workgroup.load(Ordering::Relaxed))
     }
 
-    /// Takes the next workgroup of the grid, x first.
-    fn claim(&self) -> Option<[u32; 3]> {
-        let index = self.next_workgroup.fetch_add(1, Ordering::Relaxed);
-        let [width, height, _] = self.workgroups;
-        (index < self.total()).then(|| {
-            [
-                index % width,
-                index / width % height,
-                index / width / height,
-            ]
-            .map(|n| n as u32)
-        })
+    /// Takes the next workgroup of the grid.
+    fn claim(&self) -> Option<u64> {
+        Some(self.next_workgroup.fetch_add(1, Ordering::Relaxed))
+            .filter(|&index| index < self.total)
     }
 
     fn supervise(&self) {
         let progress = Progress {
             elapsed: self.start_time.elapsed(),
-            workgroups_started: self.total() - self.unclaimed(),
-            workgroups: self.total(),
+            workgroups_started: self.total - self.unclaimed(),
+            workgroups: self.total,
         };
         if !(self.dispatch.keep_going)(self.dispatch, progress) {
             self.stopped.store(true, Ordering::Relaxed);
         }
     }
 
-    fn note_unfinished(&self, workgroups: &[Workgroup]) {
+    fn note_unfinished(&self, workgroups: &[Workgroup<'_>]) {
         let mut unfinished = self
             .unfinished
             .lock()
@@ -203,7 +245,7 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn work(&self, start_helpers: Option<&dyn Fn()>) {
+    fn work(&'a self, start_helpers: Option<&dyn Fn()>) {
         let mut core = Core::new(self.memory);
         if let Err(fault) = self.run_workgroups(&mut core, start_helpers) {
             self.fault.get_or_init(|| fault);
@@ -215,13 +257,59 @@ impl<'a> Launch<'a> {
             .unwrap_or_else(PoisonError::into_inner) += core.statistics;
     }
 
+    fn note_progress(&self) {
+        *self
+            .last_progress
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = (Instant::now(), 0);
+    }
+
+    /// Says whether all of `resident` only spin. It is a fault if one of them always will.
+    fn are_stuck(
+        &'a self,
+        resident: &mut [Workgroup<'a>],
+        core: &mut Core<'a>,
+    ) -> Result<bool, Fault> {
+        let description = self.dispatch.description(&self.descriptor);
+        let deadlock =
+            |workgroup: &Workgroup<'_>| Err(Cause::Deadlock(Box::new(workgroup.deadlock())).into());
+        let mut awaits_outside = false;
+        for workgroup in &mut *resident {
+            let Some(mut probe) = workgroup.probe(self, core)? else {
+                return Ok(false);
+            };
+            probe
+                .polled
+                .retain(|address| !description.iter().any(|part| part.contains(address)));
+            if probe.polled.is_empty() && !probe.awaits_other_workgroups {
+                return deadlock(workgroup);
+            }
+            awaits_outside |= probe.polled.into_iter().any(self.dispatch.may_be_written);
+        }
+        if awaits_outside {
+            self.note_progress();
+        }
+        let (since, probes) = &mut *self
+            .last_progress
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        *probes += 1;
+        // Time also passes while the process is suspended.
+        let is_final = since.elapsed() > GRACE && *probes > 16 * *CORES as u32;
+        resident
+            .first()
+            .filter(|_| is_final)
+            .map_or(Ok(true), deadlock)
+    }
+
     fn run_workgroups(
-        &self,
-        core: &mut Core<'_>,
+        &'a self,
+        core: &mut Core<'a>,
         mut start_helpers: Option<&dyn Fn()>,
     ) -> Result<(), Fault> {
-        let (mut resident, mut spare) = (Vec::<Workgroup>::new(), Vec::new());
+        let (mut resident, mut spare) = (Vec::<Workgroup<'a>>::new(), Vec::new());
         let (mut last_change, mut last_supervised, mut idle_rounds) = (0, 0, 0);
+        let (mut last_end, mut next_probe, mut are_stuck) = (0, FIRST_PROBE, false);
         while !self.stopped.load(Ordering::Relaxed) {
             let executed = core.statistics.instructions();
             if let Some(start) = start_helpers.take_if(|_| executed >= WORTH_THREADS) {
@@ -230,19 +318,34 @@ impl<'a> Launch<'a> {
             if executed - last_supervised > SUPERVISION_INTERVAL {
                 last_supervised = executed;
                 self.supervise();
+                if !are_stuck {
+                    self.note_progress();
+                }
+            }
+            if are_stuck || executed - last_end > next_probe {
+                are_stuck = self.are_stuck(&mut resident, core)?;
+                // So that probing takes an ever smaller share of a kernel that is only slow.
+                next_probe = 2 * (executed - last_end);
             }
             let waves: usize = resident.iter().map(Workgroup::wave_count).sum();
-            let may_be_waiting = idle_rounds > 0 || executed - last_change > PATIENCE;
+            let may_be_waiting = are_stuck || idle_rounds > 0 || executed - last_change > PATIENCE;
+            let had = resident.len();
             if resident.is_empty() || (may_be_waiting && waves < RESIDENT_WAVES_PER_WORKER) {
                 last_change = executed;
-                if let Some(id) = self.claim() {
-                    let mut workgroup: Workgroup = spare.pop().unwrap_or_default();
-                    workgroup.start(self, id);
+                if let Some(index) = self.claim() {
+                    let mut workgroup: Workgroup<'a> = spare.pop().unwrap_or_default();
+                    workgroup.start(self, index);
                     core.statistics.waves += workgroup.wave_count() as u64;
                     resident.push(workgroup);
                 } else if resident.is_empty() {
                     break;
                 }
+            }
+            if are_stuck && resident.len() == had {
+                self.supervise();
+                thread::sleep(Duration::from_millis(1));
+            } else if are_stuck {
+                self.note_progress();
             }
 
             let (mut index, mut all_asleep) = (0, true);
@@ -251,7 +354,8 @@ impl<'a> Launch<'a> {
                 all_asleep &= turn == Turn::Asleep;
                 if turn == Turn::Finished {
                     spare.push(resident.remove(index));
-                    last_change = executed;
+                    (last_change, last_end, next_probe) = (executed, executed, FIRST_PROBE);
+                    are_stuck = false;
                 } else {
                     index += 1;
                 }

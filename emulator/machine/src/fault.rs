@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::checks::Finding;
+
 /// What ended a dispatch early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
@@ -21,6 +23,8 @@ pub enum Cause {
     /// `Dispatch::keep_going` said no. Has the number of unfinished waves at each address.
     #[error("stopped on request")]
     Stopped { waves: BTreeMap<u64, usize> },
+    #[error("a workgroup can never go on")]
+    Deadlock(Box<Finding>),
     /// A limit of the emulator, not an error in the program.
     #[error("the emulator does not support {what}")]
     Unsupported { what: String },

@@ -14,8 +14,15 @@ pub(crate) const HALF: usize = LANES / 2;
 pub(crate) const FRESH_BYTE: u8 = 0xbe;
 pub(crate) const FRESH_WORD: u32 = u32::from_ne_bytes([FRESH_BYTE; 4]);
 
+/// Whether any byte of `word` is [`FRESH_BYTE`].
+#[inline(always)]
+pub(crate) fn has_fill(word: u32) -> bool {
+    let difference = word ^ FRESH_WORD;
+    difference.wrapping_sub(0x0101_0101) & !difference & 0x8080_8080 != 0
+}
+
 /// One 32-bit value for each lane.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(align(64))]
 pub(crate) struct Row(pub(crate) [u32; LANES]);
 

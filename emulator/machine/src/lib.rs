@@ -5,10 +5,12 @@
 //! a closure (`isa`) that every later wave calls.
 
 mod arch;
+mod checks;
 mod decode;
 mod descriptor;
 mod dispatch;
 mod fault;
+mod flow;
 mod isa;
 mod lanes;
 mod loader;
@@ -19,6 +21,7 @@ mod wave;
 mod workgroup;
 
 pub use arch::{Arch, CLOCK_MHZ, UnknownArch};
+pub use checks::{Finding, Listener, Moment};
 pub use decode::unsupported_instructions;
 pub use descriptor::KernelDescriptor;
 pub use dispatch::{Dispatch, Progress};

@@ -10,6 +10,7 @@ use object::{
 };
 
 use crate::arch::Arch;
+use crate::checks::SideTable;
 use crate::decode::{Code, Disassembler};
 use crate::memory::{AddressSpace, Fill};
 
@@ -135,13 +136,23 @@ impl Loader<'_> {
     }
 
     fn copy_segments(&self, disassembler: &'static Disassembler) -> Result<(), LoadError> {
+        let table = self
+            .memory
+            .checks()
+            .map(|_| SideTable::read(self.elf, self.range.start));
+        let table = Arc::new(table.unwrap_or_default());
         for segment in segments(self.elf) {
             let bytes = segment.data(LittleEndian, self.elf.data());
             let bytes = bytes.map_err(|()| malformed("it is cut short"))?;
             let offset = segment.p_vaddr(LittleEndian);
             self.write(offset, bytes)?;
             if segment.p_flags(LittleEndian) & elf::PF_X != 0 {
-                let code = Code::new(disassembler, self.range.start + offset, bytes);
+                let code = Code::new(
+                    disassembler,
+                    self.range.start + offset,
+                    bytes,
+                    Arc::clone(&table),
+                );
                 self.memory.add_code(Arc::new(code));
             }
         }

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 use crate::fault::Step;
 use crate::isa::{Context, Execute, Inputs, LaneLoop, Output};
+use crate::lanes::{LANES, Row, has_fill, lanes_where};
 use crate::wave::Wave;
 
 #[derive(Clone, Copy)]
@@ -79,4 +80,61 @@ multiversion! {
 multiversion! {
     /// Boxes the arithmetic of a vector instruction.
     lane_loop: Fn(&Inputs<'_>, &mut Output) as LaneLoop
+}
+
+/// Defines a function of plain loops that runs as the host's best instruction set has it.
+macro_rules! vectorised {
+    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
+        $(#[$doc])*
+        pub(crate) fn $name($($argument: $type),*) -> $result {
+            #[inline(always)]
+            fn portable($($argument: $type),*) -> $result $body
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
+            fn avx2($($argument: $type),*) -> $result {
+                portable($($argument),*)
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
+            fn avx512($($argument: $type),*) -> $result {
+                portable($($argument),*)
+            }
+
+            match *TIER {
+                Tier::Portable => portable($($argument),*),
+                // SAFETY: `TIER` is only `Avx2` when the host has these features.
+                #[cfg(target_arch = "x86_64")]
+                Tier::Avx2 => unsafe { avx2($($argument),*) },
+                // SAFETY: `TIER` is only `Avx512` when the host has these features.
+                #[cfg(target_arch = "x86_64")]
+                Tier::Avx512 => unsafe { avx512($($argument),*) },
+            }
+        }
+    };
+}
+
+vectorised! {
+    /// Of `lanes` whose lower neighbour is among them too: those with the same address as it, and
+    /// those `size` bytes further on.
+    fn steps(addresses: &[u64; LANES], lanes: u64, size: u64) -> [u64; 2] {
+        let mut steps = [1; LANES];
+        for lane in 1..LANES {
+            steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
+        }
+        let paired = lanes & lanes << 1;
+        [lanes_where(paired, |lane| steps[lane] == 0), lanes_where(paired, |lane| steps[lane] == size)]
+    }
+}
+
+vectorised! {
+    /// Those of `lanes` in which a byte of one of `rows` is what fresh memory holds.
+    fn lanes_with_fill(rows: &[Row], lanes: u64) -> u64 {
+        let mut found = 0;
+        for row in rows {
+            found |= lanes_where(lanes, |lane| has_fill(row[lane]));
+        }
+        found
+    }
 }

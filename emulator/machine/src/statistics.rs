@@ -16,6 +16,7 @@ pub(crate) enum Unit {
 pub struct Statistics {
     pub(crate) waves: u64,
     pub(crate) by_unit: [u64; 4],
+    pub(crate) shadow: [u64; 2],
 }
 
 impl Statistics {
@@ -37,6 +38,16 @@ impl Statistics {
         self.by_unit[Unit::VectorMemory as usize]
     }
 
+    /// The most bytes that the race check has kept about global memory at the end of a launch.
+    pub fn race_shadow(&self) -> u64 {
+        self.shadow[0]
+    }
+
+    /// The same for the init check.
+    pub fn init_shadow(&self) -> u64 {
+        self.shadow[1]
+    }
+
     /// Every `ds_` instruction.
     pub fn lds(&self) -> u64 {
         self.by_unit[Unit::Lds as usize]
@@ -46,6 +57,7 @@ impl Statistics {
 impl AddAssign for Statistics {
     fn add_assign(&mut self, other: Self) {
         self.waves += other.waves;
+        self.shadow = [0, 1].map(|check| self.shadow[check].max(other.shadow[check]));
         for (total, count) in self.by_unit.iter_mut().zip(other.by_unit) {
             *total += count;
         }

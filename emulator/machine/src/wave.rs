@@ -3,11 +3,15 @@
 use crate::lanes::{FRESH_WORD, Row, join, low_bits, split};
 use crate::memory::Scratch;
 
+const MAX_FOLLOWED_CALLS: usize = 1 << 16;
+
 /// A scalar register, numbered as in the gfx9 encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sgpr(pub(crate) u8);
 
 impl Sgpr {
+    /// By the calling convention.
+    pub(crate) const STACK_POINTER: Self = Self(32);
     pub(crate) const FLAT_SCRATCH: Self = Self(102);
     pub(crate) const VCC: Self = Self(106);
     pub(crate) const TTMP0: Self = Self(108);
@@ -61,7 +65,7 @@ impl RowIndex {
 }
 
 /// How many vector registers of each kind a wave has, or an instruction needs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct RegisterCounts {
     pub(crate) ordinary: u16,
     pub(crate) accumulation: u16,
@@ -75,7 +79,7 @@ impl RegisterCounts {
 }
 
 /// The `MODE` hardware register.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Mode(pub(crate) u32);
 
 impl Mode {
@@ -94,6 +98,16 @@ impl Mode {
     }
 }
 
+/// A call that has not returned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Call {
+    /// The address of the call instruction, which has four bytes.
+    pub(crate) pc: u64,
+    /// The stack pointer then, above which the callee has its frame.
+    pub(crate) stack_pointer: u32,
+}
+
+#[derive(Clone, PartialEq)]
 pub(crate) struct Wave {
     /// While an instruction executes, the address of the next one.
     pub(crate) pc: u64,
@@ -102,6 +116,8 @@ pub(crate) struct Wave {
     pub(crate) register_offsets: [u8; 4],
     /// While the wave waits at a barrier between workgroups, the arrival count that frees it.
     pub(crate) awaited_arrivals: Option<u64>,
+    /// Outermost first.
+    pub(crate) calls: Vec<Call>,
     pub(crate) scratch: Scratch,
     pub(crate) registers: RegisterCounts,
     size: usize,
@@ -120,6 +136,7 @@ impl Wave {
             mode: Mode::default(),
             register_offsets: [0; 4],
             awaited_arrivals: None,
+            calls: Vec::new(),
             scratch: Scratch::new(stack_size),
             registers,
             size,
@@ -134,6 +151,7 @@ impl Wave {
         self.pc = pc;
         self.mode = mode;
         self.register_offsets = [0; 4];
+        self.calls.clear();
         self.scratch.reset();
         self.sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
         self.rows[RowIndex::V0.get()..].fill(Row::FRESH);
@@ -147,6 +165,24 @@ impl Wave {
         (self.register_offsets != [0; 4])
             | self.mode.flushes_f32_inputs()
             | self.mode.flushes_f32_results()
+    }
+
+    /// Jumps to `target`, and leaves the return address in `link`. The sink means that it is no call.
+    #[inline(always)]
+    pub(crate) fn jump(&mut self, target: u64, link: Sgpr) {
+        if link != Sgpr::SINK {
+            self.set_pair(link, self.pc);
+            // Hand-written code need not return from its calls.
+            if self.calls.len() < MAX_FOLLOWED_CALLS {
+                self.calls.push(Call {
+                    pc: self.pc - 4,
+                    stack_pointer: self.sgpr(Sgpr::STACK_POINTER),
+                });
+            }
+        } else if self.calls.last().is_some_and(|call| call.pc + 4 == target) {
+            self.calls.pop();
+        }
+        self.pc = target;
     }
 
     /// The number of lanes.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::checks::{Finding, Observer, Probe, deadlock};
 use crate::decode::Code;
 use crate::dispatch::Launch;
 use crate::fault::{Cause, Fault, LaneFault, Stop};
@@ -13,6 +14,31 @@ use crate::wave::{Sgpr, Vgpr, Wave};
 
 /// Instructions that a wave runs before the next wave has its turn.
 const TIME_SLICE: u32 = 1024;
+/// Turns under a probe before the state is saved, and in all. The first let each wave reach its loop.
+const PROBE_TURNS: [u32; 2] = [16, 256];
+
+/// A workgroup's place in the grid.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Group {
+    /// Counting x first.
+    pub(crate) index: u64,
+    pub(crate) id: [u32; 3],
+    /// In work-items.
+    pub(crate) size: [u32; 3],
+    /// Of each wave.
+    pub(crate) lanes: usize,
+}
+
+impl Group {
+    pub(crate) fn thread(&self, wave: usize, lane: usize) -> [u32; 3] {
+        let (index, [width, height, _]) = ((wave * self.lanes + lane) as u32, self.size);
+        [
+            index % width,
+            index / width % height,
+            index / width / height,
+        ]
+    }
+}
 
 /// What a worker thread keeps from one workgroup to the next.
 pub(crate) struct Core<'a> {
@@ -35,7 +61,14 @@ impl<'a> Core<'a> {
     }
 
     /// Runs `wave` for at most one time slice. After a fault its `pc` is the faulting instruction.
-    fn run(&mut self, launch: &Launch<'_>, wave: &mut Wave, lds: &mut Lds) -> Result<(), Stop> {
+    /// `OBSERVED` says whether there is an observer, so that the loop without one has no hooks.
+    fn run<const OBSERVED: bool>(
+        &mut self,
+        launch: &Launch<'_>,
+        wave: &mut Wave,
+        lds: &mut Lds,
+        observer: Option<&mut Observer<'a>>,
+    ) -> Result<(), Stop> {
         let code = match &mut self.code {
             Some(code) if code.contains(wave.pc) => &*code,
             last => {
@@ -48,6 +81,7 @@ impl<'a> Core<'a> {
             global: &mut self.global,
             lds,
             staging: &mut self.staging,
+            observer,
             interrupt: launch.dispatch.interrupt,
             grid_arrivals: &launch.grid_arrivals,
         };
@@ -64,12 +98,23 @@ impl<'a> Core<'a> {
                 .into());
             }
             self.statistics.by_unit[instruction.unit as usize] += 1;
+            let note = OBSERVED.then(|| code.note(pc));
+            if let Some((note, observer)) = note.zip(context.observer.as_mut()) {
+                observer.before(wave, note);
+            }
             wave.pc = pc + u64::from(instruction.size);
             if let Err(stop) = (instruction.execute)(wave, &mut context) {
                 if matches!(stop, Stop::Fault(_)) {
                     wave.pc = pc;
                 }
                 return Err(stop);
+            }
+            if let Some((note, observer)) = note.zip(context.observer.as_mut()) {
+                observer.after(wave, note);
+                // If a turn is an iteration, the state of a spinning workgroup soon repeats.
+                if observer.probe.is_some() && wave.pc <= pc {
+                    break;
+                }
             }
         }
         Ok(())
@@ -94,18 +139,18 @@ pub(crate) enum Turn {
 
 /// The storage of a workgroup, which is reused for later ones of the same dispatch.
 #[derive(Default)]
-pub(crate) struct Workgroup {
-    id: [u32; 3],
-    size: [u32; 3],
+pub(crate) struct Workgroup<'a> {
+    group: Group,
     /// Each wave's `v0`: its work-items' coordinates.
     work_item_ids: Vec<Row>,
     /// May be longer than `states`, after a partial workgroup.
     waves: Vec<Wave>,
     states: Vec<WaveState>,
     lds: Lds,
+    observer: Option<Observer<'a>>,
 }
 
-impl Workgroup {
+impl<'a> Workgroup<'a> {
     pub(crate) fn wave_count(&self) -> usize {
         self.states.len()
     }
@@ -118,28 +163,23 @@ impl Workgroup {
             .map(|(wave, _)| wave.pc)
     }
 
-    pub(crate) fn start(&mut self, launch: &Launch<'_>, id: [u32; 3]) {
+    pub(crate) fn start(&mut self, launch: &'a Launch<'a>, index: u64) {
         let Launch {
             dispatch,
             descriptor,
             arch,
             ..
         } = launch;
-        let size = [0, 1, 2].map(|d| {
-            let full = dispatch.workgroup_size[d];
-            full.min(dispatch.grid_size[d] - id[d] * full)
-        });
-        let work_items = size.iter().product::<u32>() as usize;
         let lanes = arch.wave_size();
+        let group @ Group { id, size, .. } = dispatch.group(index, lanes);
+        let work_items = size.iter().product::<u32>() as usize;
         let count = work_items.div_ceil(lanes);
-        self.id = id;
-        if self.size != size {
-            self.size = size;
-            let packed = |index| {
-                let [x, y, z] = coordinates(size, index);
+        if std::mem::replace(&mut self.group, group).size != size {
+            let packed = |wave, lane| {
+                let [x, y, z] = group.thread(wave, lane);
                 (x | y << 10 | z << 20) & descriptor.work_item_id_mask()
             };
-            let ids = (0..count).map(|wave| Row::from_fn(|lane| packed(wave * lanes + lane)));
+            let ids = (0..count).map(|wave| Row::from_fn(|lane| packed(wave, lane)));
             self.work_item_ids = ids.collect();
         }
         self.lds.reset(dispatch.group_segment_size);
@@ -162,20 +202,34 @@ impl Workgroup {
             wave.vgpr_mut(Vgpr(0))
                 .blend(&self.work_item_ids[index], exec);
         }
+        if let Some(checks) = &launch.checks {
+            let observer = self
+                .observer
+                .get_or_insert_with(|| Observer::new(Some(checks), *arch));
+            observer.start(group, &self.waves[..count]);
+        }
     }
 
     /// Gives each ready wave one time slice.
     pub(crate) fn take_turn(
         &mut self,
         launch: &Launch<'_>,
-        core: &mut Core<'_>,
+        core: &mut Core<'a>,
     ) -> Result<Turn, Fault> {
         let mut turn = Turn::Asleep;
         for index in 0..self.states.len() {
             if self.states[index] != WaveState::Ready {
                 continue;
             }
-            self.states[index] = match core.run(launch, &mut self.waves[index], &mut self.lds) {
+            let (wave, lds) = (&mut self.waves[index], &mut self.lds);
+            let outcome = match &mut self.observer {
+                None => core.run::<false>(launch, wave, lds, None),
+                Some(observer) => {
+                    observer.switch_to(index);
+                    core.run::<true>(launch, wave, lds, Some(observer))
+                }
+            };
+            self.states[index] = match outcome {
                 Ok(()) => WaveState::Ready,
                 Err(Stop::Sleep) => continue,
                 Err(Stop::Barrier) => WaveState::AtBarrier,
@@ -187,6 +241,16 @@ impl Workgroup {
         if !self.states.contains(&WaveState::Ready) {
             // As in hardware, a barrier does not wait for waves that have ended.
             turn = Turn::Finished;
+            if let Some(observer) = &mut self.observer {
+                let waits = |&state| u64::from(state == WaveState::AtBarrier);
+                let waiting = self
+                    .states
+                    .iter()
+                    .rfold(0, |all, state| all << 1 | waits(state));
+                if waiting != 0 {
+                    observer.barrier(waiting);
+                }
+            }
             for state in self
                 .states
                 .iter_mut()
@@ -199,24 +263,63 @@ impl Workgroup {
         Ok(turn)
     }
 
+    /// Runs on for a while. If that only leads back to an earlier state, returns what it saw on the way.
+    pub(crate) fn probe(
+        &mut self,
+        launch: &Launch<'_>,
+        core: &mut Core<'a>,
+    ) -> Result<Option<Probe>, Fault> {
+        let was_observed = self.observer.is_some();
+        self.observer.get_or_insert_with(|| {
+            let mut observer = Observer::new(None, launch.arch);
+            observer.start(self.group, &self.waves);
+            observer
+        });
+        let (mut earlier, mut repeats) = (None, false);
+        for turn in 0..PROBE_TURNS[1] {
+            let Some(observer) = &mut self.observer else {
+                break;
+            };
+            if observer.probe.as_ref().is_some_and(|probe| probe.has_moved) {
+                break;
+            }
+            repeats = earlier.as_ref().is_some_and(|(states, waves, lds)| {
+                (states, waves, lds) == (&self.states, &self.waves, &self.lds)
+            });
+            if turn == 0 || turn == PROBE_TURNS[0] {
+                observer.probe = Some(Probe::default());
+                earlier =
+                    (turn > 0).then(|| (self.states.clone(), self.waves.clone(), self.lds.clone()));
+            }
+            if repeats || self.take_turn(launch, core)? == Turn::Finished {
+                break;
+            }
+        }
+        let probe = self
+            .observer
+            .as_mut()
+            .and_then(|observer| observer.probe.take());
+        self.observer.take_if(|_| !was_observed);
+        Ok(probe.filter(|_| repeats))
+    }
+
+    /// Says where each wave waits.
+    pub(crate) fn deadlock(&self) -> Finding {
+        let waves = self.waves.iter().zip(&self.states).enumerate();
+        let live = waves.filter(|(_, (_, state))| **state != WaveState::Ended);
+        let live = live.map(|(index, (wave, &state))| (index, wave, state == WaveState::AtBarrier));
+        deadlock(self.group, live)
+    }
+
     fn locate(&self, fault: LaneFault, index: usize) -> Fault {
         let wave = &self.waves[index];
         let lane = fault.lane.unwrap_or_else(|| wave.first_lane());
-        let thread = coordinates(self.size, index * wave.size() + lane);
+        let thread = self.group.thread(index, lane);
         Fault {
             cause: fault.cause,
             pc: wave.pc,
-            workgroup: self.id,
+            workgroup: self.group.id,
             thread,
         }
     }
-}
-
-fn coordinates([width, height, _]: [u32; 3], index: usize) -> [u32; 3] {
-    let index = index as u32;
-    [
-        index % width,
-        index / width % height,
-        index / width / height,
-    ]
 }

@@ -9,10 +9,15 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadRef, Symbol
 
 use crate::{Frame, Result, demangle};
 
-type Dwarf = addr2line::Context<EndianArcSlice<LittleEndian>>;
+pub(super) type Reader = EndianArcSlice<LittleEndian>;
+type Dwarf = addr2line::Context<Reader>;
+
+/// How many bytes of code to search for a line, around an instruction that has none.
+const NEIGHBOURHOOD: u64 = 256;
 
 /// Owns copies of what it needs, so it may outlive the file's bytes.
 pub struct Symbolizer {
+    sections: Arc<gimli::Dwarf<Reader>>,
     dwarf: Option<Dwarf>,
     /// Sorted by address.
     functions: Vec<Function>,
@@ -66,8 +71,10 @@ impl Symbolizer {
                 address: segment.address(),
             }
         });
+        let sections = Arc::new(sections);
         Ok(Self {
-            dwarf: Dwarf::from_dwarf(sections).ok(),
+            dwarf: Dwarf::from_arc_dwarf(Arc::clone(&sections)).ok(),
+            sections,
             functions,
             segments: segments.collect(),
         })
@@ -93,6 +100,26 @@ impl Symbolizer {
         }
         frames.push(outermost);
         frames
+    }
+
+    /// The frames of amdgcn code, or where the back end has merged instructions of several lines
+    /// into one, those of the nearest instruction after or before it that has a line.
+    pub fn frames_near(&self, address: u64, looks_ahead: bool) -> Vec<Frame> {
+        let step = if looks_ahead { 4 } else { -4 };
+        let nearby = (0..NEIGHBOURHOOD as i64 / 4)
+            .filter_map(|count| address.checked_add_signed(count * step));
+        let function = self.symbol_at(address);
+        let mut frames = nearby
+            .take_while(|&near| self.symbol_at(near) == function)
+            .map(|near| self.frames(near));
+        frames
+            .find(|frames| frames[0].line.is_some())
+            .unwrap_or_else(|| self.frames(address))
+    }
+
+    /// The variable that lies `offset` bytes into the frame of the function that `address` is in.
+    pub fn local_variable(&self, address: u64, offset: u64) -> Option<crate::Object> {
+        super::locals::variable_at(&self.sections, address, offset)
     }
 
     pub(super) fn address_of_file_offset(&self, offset: u64) -> Option<u64> {
@@ -147,7 +174,7 @@ impl Symbolizer {
 }
 
 /// Removes `.`, and `..` where the file system can say what it means.
-fn tidy_path(path: &str) -> String {
+pub(super) fn tidy_path(path: &str) -> String {
     let path: PathBuf = Path::new(path).components().collect();
     let climbs = path.components().any(|part| part == Component::ParentDir);
     let resolved = climbs.then(|| path.canonicalize().ok()).flatten();

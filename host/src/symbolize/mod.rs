@@ -1,6 +1,7 @@
 //! From code addresses to functions and source lines: in one ELF file, or in this process.
 
 mod elf;
+mod locals;
 mod process;
 
 pub use elf::Symbolizer;

@@ -91,7 +91,12 @@ fn trim(mut frames: Vec<Frame>) -> Vec<Frame> {
             .function
             .as_ref()
             .is_some_and(|name| name.contains("__device_stub__"));
-        !is_stub && !is_in_gpu_runtime_header(frame)
+        // The host's AddressSanitizer stands between the runtime and `backtrace`.
+        let is_interceptor = frame
+            .function
+            .as_ref()
+            .is_some_and(|name| name.ends_with("__interceptor_backtrace"));
+        !is_stub && !is_interceptor && !is_in_gpu_runtime_header(frame)
     });
     if let Some(main) = frames
         .iter()

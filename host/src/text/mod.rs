@@ -43,6 +43,10 @@ impl Renderer {
         for note in wording::notes(finding) {
             page.line(Style::CONTEXT, &note);
         }
+        for related in &finding.related {
+            page.line(Style::EVENT, &wording::related(related));
+            page.stack_with_source(&related.stack);
+        }
         if let Some(object) = &finding.object {
             page.object(wording::place(finding, object), object);
         }

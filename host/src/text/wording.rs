@@ -1,6 +1,6 @@
 //! The sentences of a report.
 
-use crate::{AccessKind, Finding, Kind, Object, Space, Summary};
+use crate::{Access, AccessKind, Finding, Kind, Object, Related, Role, Space, Summary};
 
 /// More names than this are left to the JSON summary.
 const MAX_NAMED_KERNELS: usize = 5;
@@ -15,14 +15,11 @@ pub(super) fn title(finding: &Finding) -> String {
 /// What happened, and who did it.
 pub(super) fn event(finding: &Finding) -> Option<String> {
     let what = match (finding.access, finding.kind) {
-        (Some(access), _) => {
-            let verb = match access.kind {
-                AccessKind::Read => "READ",
-                AccessKind::Write => "WRITE",
-                AccessKind::Atomic => "ATOMIC",
-            };
-            format!("{verb} of size {} at {:#x}", access.size, access.address)
+        (_, Kind::UninitializedRead) if !finding.related.is_empty() => {
+            "USE of an uninitialised value".into()
         }
+        (Some(access), _) => accessing(access),
+        (None, Kind::Deadlock) => "LOOP that waits for what nobody will write, entered".into(),
         (None, Kind::DoubleFree) => "FREE of memory that is already free".into(),
         (None, Kind::BadFree) => {
             "FREE of a pointer that the matching allocator did not return".into()
@@ -40,14 +37,46 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (None, _) if finding.thread.is_some() || finding.block.is_some() => "ACCESS".into(),
         (None, _) => return None,
     };
-    Some(
-        match (finding.thread.map(triple), finding.block.map(triple)) {
-            (Some(thread), Some(block)) => format!("{what} by thread {thread} of block {block}"),
-            (Some(thread), None) => format!("{what} by thread {thread}"),
-            (None, Some(block)) => format!("{what} by block {block}"),
-            (None, None) => what,
-        },
-    )
+    Some(done_by(what, finding.thread, finding.block))
+}
+
+fn accessing(access: Access) -> String {
+    let verb = match access.kind {
+        AccessKind::Read => "READ",
+        AccessKind::Write => "WRITE",
+        AccessKind::Atomic => "ATOMIC",
+    };
+    format!("{verb} of size {} at {:#x}", access.size, access.address)
+}
+
+fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> String {
+    match (thread.map(triple), block.map(triple)) {
+        (Some(thread), Some(block)) => format!("{what} by thread {thread} of block {block}"),
+        (Some(thread), None) => format!("{what} by thread {thread}"),
+        (None, Some(block)) => format!("{what} by block {block}"),
+        (None, None) => what,
+    }
+}
+
+/// Leads to the stack of another place that takes part in a finding.
+pub(super) fn related(related: &Related) -> String {
+    let access = related.access.map_or("access".into(), accessing);
+    let thread = triple(related.thread.unwrap_or_default());
+    let waves = |one, many| match related.waves {
+        Some(count @ 2..) => format!("{count} waves, from thread {thread} on, {many}"),
+        _ => format!("The wave of thread {thread} {one}"),
+    };
+    match related.role {
+        Role::Conflict => done_by(
+            format!("Nothing orders it with the {access}"),
+            related.thread,
+            related.block,
+        ),
+        Role::Origin => format!("It comes from memory that was never written, by the {access}"),
+        Role::Barrier => waves("waits at another barrier", "wait at another barrier"),
+        Role::Bypass => format!("Its wave's thread {thread} left the barrier out, and went on to"),
+        Role::Spin => waves("spins at", "spin at"),
+    }
 }
 
 /// The finding's own message, and an explanation for the kinds that have no object to describe.
@@ -117,6 +146,7 @@ fn noun(kind: Kind, object: &Object) -> String {
         (Space::Global, _) => "global variable",
         (Space::Shared, Some(_)) => "shared variable",
         (Space::Shared, None) => "region of shared memory",
+        (Space::Stack, None) if kind == Kind::UninitializedRead => "stack frame",
         (Space::Stack, _) => "local variable",
     };
     let state = match kind {

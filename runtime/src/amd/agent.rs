@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::agent_memory::AgentMemory;
 use super::hsa::{self, Handle, SUCCESS, Status, attribute};
-use super::queues;
+use super::{queues, stops};
 use crate::device::Device;
 use crate::interpose::exports;
 use crate::process::with_session;
@@ -51,6 +51,7 @@ exports! {
         if status == SUCCESS && USERS.fetch_add(1, Relaxed) == 0 {
             with_session(|session| {
                 session.arch = agents(DEVICE_GPU)?.first().map_or(Ok(String::new()), |&gpu| name(gpu))?;
+                stops::look_for_extension(&session.options)?;
                 queues::watch_for_page_faults()
             });
         }

@@ -7,6 +7,7 @@
 
 mod agent;
 mod agent_memory;
+mod checks;
 mod executables;
 mod hip;
 mod hsa;

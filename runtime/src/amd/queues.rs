@@ -14,7 +14,7 @@ use hipsan_host::{Finding, Kind, LaunchShape};
 use super::agent_memory::notice_if_stopped;
 use super::executables;
 use super::hsa::{self, DispatchPacket, Event, Handle, Queue, QueueCallback, SUCCESS, Status};
-use super::stops::{self, Stop};
+use super::stops::Stop;
 use crate::interpose::exports;
 use crate::launches::Launch;
 use crate::process::{end_after_device_error, end_after_interrupt, lock, with_session};
@@ -233,7 +233,6 @@ pub(super) fn watch_for_page_faults() -> Result<()> {
             Ok(())
         })
     }
-    stops::look_for_extension();
     // SAFETY: the handler needs no data.
     let status =
         unsafe { hsa::hsa_amd_register_system_event_handler(handle, std::ptr::null_mut()) };

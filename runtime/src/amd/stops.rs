@@ -7,16 +7,17 @@ use std::sync::OnceLock;
 
 use hipsan_abi::stop::{self, Array, Place, Reason, Table};
 use hipsan_host::symbolize::Symbolizer;
-use hipsan_host::{Finding, Frame, demangle};
+use hipsan_host::{Finding, Frame, Options, demangle};
 
-use super::{executables, hsa};
+use super::{checks, executables, hsa};
 use crate::session::Session;
 
 const PLACES_SHOWN: usize = 8;
 
 static TABLE: OnceLock<Table> = OnceLock::new();
 
-pub(super) fn look_for_extension() {
+/// Also starts the checks that only such a device has, or fails if there is none.
+pub(super) fn look_for_extension(options: &Options) -> anyhow::Result<()> {
     let mut table = Table::default();
     // SAFETY: the table has the stated size.
     let status = unsafe {
@@ -27,9 +28,12 @@ pub(super) fn look_for_extension() {
             (&raw mut table).cast(),
         )
     };
-    if status == hsa::SUCCESS {
-        TABLE.get_or_init(|| table);
-    }
+    let Some(start_checks) = table.start_checks.filter(|_| status == hsa::SUCCESS) else {
+        return options.refuse_emulator_checks().map_err(Into::into);
+    };
+    TABLE.get_or_init(|| table);
+    start_checks(options.emulator_checks(), checks::listen);
+    Ok(())
 }
 
 pub(super) struct Stop {
@@ -113,7 +117,7 @@ impl Stop {
 
 /// # Safety
 /// The array is of `T`, and outlives the result.
-unsafe fn elements<'a, T>(array: Array) -> &'a [T] {
+pub(super) unsafe fn elements<'a, T>(array: Array) -> &'a [T] {
     // SAFETY: passed on from the caller.
     unsafe { std::slice::from_raw_parts(array.address as *const T, array.length as usize) }
 }

@@ -53,6 +53,9 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new(is_forked: bool) -> Result<Self> {
         let options = Options::from_env()?;
+        if cfg!(feature = "cuda") {
+            options.refuse_emulator_checks()?;
+        }
         let reporter = match is_forked {
             true => Reporter::for_forked_child(&options)?,
             false => Reporter::new(&options)?,

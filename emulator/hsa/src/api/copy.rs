@@ -5,7 +5,7 @@ use std::thread;
 use hipsan_machine::copy_words;
 
 use super::{Out, SignalHandle};
-use crate::device::Agent;
+use crate::device::{ADDRESS_SPACE, Agent};
 use crate::os::timestamp;
 use crate::signal::{Signal, wait_until};
 use crate::status::{Outcome, Status};
@@ -36,6 +36,7 @@ fn copy(to: usize, from: usize, size: usize) {
     let _in_place = crate::sharing::keep_in_place();
     // SAFETY: the caller of the HSA function promised both ranges, until its copy completes.
     unsafe { copy_words(to as *mut u8, from as *const u8, size) };
+    ADDRESS_SPACE.note_written(to as u64..(to + size) as u64, Some(from as u64));
 }
 
 /// Does `work` once every dependency is 0: at once if they already are, else on a new thread.

@@ -3,12 +3,13 @@
 mod disassembler;
 mod syntax;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use disassembler::Disassembler;
 pub(crate) use syntax::{Assembly, Decoded, Operand, Place, Unsupported};
 
 use crate::arch::Arch;
+use crate::checks::{Note, SideTable};
 use crate::fault::Cause;
 use crate::isa::{self, Execute};
 use crate::loader::LoadError;
@@ -31,17 +32,49 @@ pub(crate) struct Code {
     bytes: Box<[u8]>,
     /// One for every four bytes.
     instructions: Box<[OnceLock<Instruction>]>,
+    /// Likewise, once an observer has asked for any.
+    notes: OnceLock<Box<[OnceLock<Box<Note>>]>>,
+    side_table: Arc<SideTable>,
 }
 
 impl Code {
-    pub(crate) fn new(disassembler: &'static Disassembler, start: u64, bytes: &[u8]) -> Self {
+    pub(crate) fn new(
+        disassembler: &'static Disassembler,
+        start: u64,
+        bytes: &[u8],
+        side_table: Arc<SideTable>,
+    ) -> Self {
         let instructions = (0..bytes.len() / 4).map(|_| OnceLock::new()).collect();
         Self {
             disassembler,
             start,
             bytes: bytes.into(),
             instructions,
+            notes: OnceLock::new(),
+            side_table,
         }
+    }
+
+    pub(crate) fn side_table(&self) -> &Arc<SideTable> {
+        &self.side_table
+    }
+
+    /// `pc` is that of an instruction in this segment.
+    #[inline(always)]
+    pub(crate) fn note(&self, pc: u64) -> &Note {
+        let empty = || self.instructions.iter().map(|_| OnceLock::new()).collect();
+        self.notes.get_or_init(empty)[index_of(self.start, pc)].get_or_init(|| self.make_note(pc))
+    }
+
+    #[cold]
+    fn make_note(&self, pc: u64) -> Box<Note> {
+        let (text, bytes) = (
+            self.text_at(pc),
+            &self.bytes[index_of(self.start, pc) * 4..],
+        );
+        let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+        let assembly = Assembly::parse(self.disassembler.arch(), &text, word);
+        Box::new(Note::new(pc, assembly.ok(), &self.side_table))
     }
 
     pub(crate) fn start(&self) -> u64 {

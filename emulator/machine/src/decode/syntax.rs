@@ -275,6 +275,10 @@ impl<'a> Assembly<'a> {
         self.first_word as u16
     }
 
+    pub(crate) fn has(&self, modifier: &str) -> bool {
+        self.modifiers.contains(&modifier)
+    }
+
     /// Takes a modifier that has no value, such as `clamp`.
     pub(crate) fn flag(&mut self, name: &str) -> bool {
         let index = self.modifiers.iter().position(|modifier| *modifier == name);

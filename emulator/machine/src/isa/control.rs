@@ -75,10 +75,7 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
         "s_swappc_b64" => call(assembly.operand()?.sgpr()?, assembly),
         "s_call_b64" => {
             let (link, distance) = (assembly.operand()?.sgpr()?, branch_distance(assembly));
-            on_wave(move |wave| {
-                wave.set_pair(link, wave.pc);
-                wave.pc = wave.pc.wrapping_add(distance);
-            })
+            on_wave(move |wave| wave.jump(wave.pc.wrapping_add(distance), link))
         }
         "s_memtime" | "s_memrealtime" => read_pair(assembly, |_| ticks()),
         "s_sendmsg" => match assembly.immediate() {
@@ -180,11 +177,7 @@ fn branch(
 
 fn call(link: Sgpr, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
     let target = Uniform::new(assembly.operand()?, Kind::B64)?;
-    on_wave(move |wave| {
-        let target = target.pair(wave);
-        wave.set_pair(link, wave.pc);
-        wave.pc = target;
-    })
+    on_wave(move |wave| wave.jump(target.pair(wave), link))
 }
 
 fn read_pair(assembly: &mut Assembly<'_>, read: fn(&Wave) -> u64) -> Decoded<Execute> {

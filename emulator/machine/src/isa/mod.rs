@@ -5,6 +5,7 @@
 
 mod aliases;
 mod control;
+mod describe;
 mod memory;
 mod scalar;
 mod value;
@@ -12,8 +13,11 @@ mod vector;
 
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use describe::describe;
+pub(crate) use memory::{Part, Transfer};
 pub(crate) use vector::{Inputs, LaneLoop, Output, Staging};
 
+use crate::checks::Observer;
 use crate::decode::{Assembly, Decoded, Unsupported};
 use crate::fault::Step;
 use crate::memory::{GlobalView, Lds};
@@ -24,6 +28,8 @@ pub(crate) struct Context<'a, 'space> {
     pub(crate) global: &'a mut GlobalView<'space>,
     pub(crate) lds: &'a mut Lds,
     pub(crate) staging: &'a mut Staging,
+    /// Is told of every access, while a check is on.
+    pub(crate) observer: Option<&'a mut Observer<'space>>,
     pub(crate) interrupt: fn(),
     /// How many waves have come to the dispatch's barriers between workgroups.
     pub(crate) grid_arrivals: &'a AtomicU64,

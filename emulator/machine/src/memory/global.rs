@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::space::Region;
-use super::{Access, AddressSpace, Data, Memory, lane_bytes, set_lane_bytes, with_size};
+use super::{Access, AddressSpace, Data, Memory, Space, lane_bytes, set_lane_bytes, with_size};
 use crate::fault::{Cause, Step};
 use crate::lanes::{LANES, for_each_lane, lanes_of, lanes_where, split};
 
@@ -219,6 +219,8 @@ impl<'a> GlobalView<'a> {
 }
 
 impl Memory for GlobalView<'_> {
+    const SPACE: Space = Space::Global;
+
     #[inline(always)]
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step {
         let direct = self.direct_lanes(access);

@@ -2,14 +2,14 @@
 //!
 //! As in hardware, a load beyond the allocation gives zero and a store there is dropped.
 
-use super::{Access, Data, Memory, lane_bytes, set_lane_bytes, update_unshared, with_size};
+use super::{Access, Data, Memory, Space, lane_bytes, set_lane_bytes, update_unshared, with_size};
 use crate::fault::Step;
 use crate::lanes::{FRESH_BYTE, for_each_lane};
 
 /// Hardware allocates LDS in blocks of this many bytes.
 const GRANULE: usize = 512;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Lds {
     bytes: Vec<u8>,
 }
@@ -68,6 +68,8 @@ fn store_at_edge<const SIZE: usize>(bytes: &mut [u8], offset: usize, value: [u8;
 }
 
 impl Memory for Lds {
+    const SPACE: Space = Space::Lds;
+
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step {
         with_size!(access.size, self.load_sized(access, data));
         Ok(())

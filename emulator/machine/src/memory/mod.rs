@@ -23,6 +23,25 @@ pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Flat addresses in the 4 GiB from here on are offsets into the lane's stack.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Space {
+    Global,
+    Lds,
+    Scratch,
+}
+
+impl Space {
+    /// The flat address for a lane's address in an [`Access`].
+    #[inline(always)]
+    pub(crate) fn flat(self, address: u64) -> u64 {
+        match self {
+            Self::Global => address,
+            Self::Lds => SHARED_APERTURE | u64::from(address as u32),
+            Self::Scratch => PRIVATE_APERTURE | u64::from(address as u32),
+        }
+    }
+}
+
 /// One instruction's accesses to one kind of memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
@@ -39,6 +58,8 @@ pub(crate) type Data = [Row; 4];
 
 /// Every vector access of a wave goes through this interface.
 pub(crate) trait Memory {
+    const SPACE: Space;
+
     /// Bytes and halves are zero-extended. Other lanes of `data` are left alone.
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step;
 

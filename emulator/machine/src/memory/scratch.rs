@@ -3,10 +3,11 @@
 //! As in hardware they are interleaved word by word, so when all lanes use the same offset, which
 //! is usual, an access is a copy of whole rows. Rows are added as the stack is first touched.
 
-use super::{Access, Data, Memory, update_unshared};
+use super::{Access, Data, Memory, Space, update_unshared};
 use crate::fault::{Cause, Step, Stop};
 use crate::lanes::{LANES, Row, lanes_of, lanes_where};
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Scratch {
     /// Bytes for each lane.
     limit: u32,
@@ -91,6 +92,8 @@ impl Scratch {
 }
 
 impl Memory for Scratch {
+    const SPACE: Space = Space::Scratch;
+
     #[inline(always)]
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step {
         let Some(rows) = self.uniform_rows(access)? else {

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use hipsan_abi::checks::Selection;
 
 use super::mapping::{Fill, Mapping};
 use super::{GlobalView, PAGE_SIZE, host};
+use crate::checks::{Checks, Listener};
 use crate::decode::Code;
 use crate::fault::Cause;
 
@@ -33,6 +36,7 @@ pub struct AddressSpace {
     /// How often something was unmapped, so that views know when to drop what they remember.
     removals: AtomicU64,
     reaches_host: bool,
+    checks: OnceLock<Checks>,
 }
 
 fn pages_of(range: Range<u64>) -> Range<u64> {
@@ -52,6 +56,30 @@ impl AddressSpace {
         }
     }
 
+    /// Checks the memory that is allocated and the code that is loaded from now on. Only the first
+    /// call counts.
+    pub fn start_checks(&self, selection: Selection, listener: Listener) {
+        if selection.any() {
+            self.checks.get_or_init(|| Checks::new(selection, listener));
+        }
+    }
+
+    pub(crate) fn checks(&self) -> Option<&Checks> {
+        self.checks.get()
+    }
+
+    /// Tells the checks that the host has written `to`, with a copy of `from` if that is given.
+    pub fn note_written(&self, to: Range<u64>, from: Option<u64>) {
+        if let Some(unwritten) = self.checks().and_then(|checks| checks.unwritten.as_ref()) {
+            unwritten.written_by_host(self, to, from);
+        }
+    }
+
+    /// The pages of the allocation or the pinned range that `address` is in.
+    pub(crate) fn extent_of(&self, address: u64) -> Option<Range<u64>> {
+        Some(self.device_region_at(address)?.range.clone())
+    }
+
     /// Maps whole pages for `size` bytes and returns their address.
     pub fn allocate(&self, size: u64, fill: Fill) -> io::Result<u64> {
         let size = pages_of(0..size.max(1)).end;
@@ -65,6 +93,10 @@ impl AddressSpace {
         self.tables_mut()
             .allocations
             .insert(start, Arc::new(region));
+        let unwritten = self.checks().and_then(|checks| checks.unwritten.as_ref());
+        if let Some(unwritten) = unwritten.filter(|_| fill == Fill::Pattern) {
+            unwritten.track(start..start + size);
+        }
         Ok(start)
     }
 
@@ -74,6 +106,9 @@ impl AddressSpace {
         let Some(region) = tables.allocations.remove(&address) else {
             return false;
         };
+        if let Some(checks) = self.checks() {
+            checks.unmapped(&region.range);
+        }
         tables
             .code
             .retain(|code| !region.range.contains(&code.start()));
@@ -112,7 +147,9 @@ impl AddressSpace {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Cause> {
-        GlobalView::new(self).write(address, bytes)
+        GlobalView::new(self).write(address, bytes)?;
+        self.note_written(address..address + bytes.len() as u64, None);
+        Ok(())
     }
 
     pub(crate) fn add_code(&self, code: Arc<Code>) {

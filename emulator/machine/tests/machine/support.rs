@@ -155,6 +155,7 @@ impl Kernel {
             id: 0,
             interrupt: || {},
             keep_going: |_, _| true,
+            may_be_written: |_| false,
         }
     }
 

@@ -6,7 +6,7 @@ use crate::isa::value::Half;
 
 /// Gives the new value from the old one and the instruction's two data operands. A 32-bit
 /// operation gets zero-extended arguments, and the upper half of its result is dropped.
-pub(super) type Change = fn(u64, u64, u64) -> u64;
+pub(crate) type Change = fn(u64, u64, u64) -> u64;
 
 fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
@@ -15,6 +15,11 @@ fn single(bits: u64) -> f32 {
 fn each_half(a: u64, b: u64, operation: fn(u16, u16) -> u16) -> u64 {
     let half = |shift: u32| u64::from(operation((a >> shift) as u16, (b >> shift) as u16)) << shift;
     half(0) | half(16)
+}
+
+/// Whether the operation of this name takes no notice of the old value.
+pub(super) fn replaces(name: &str) -> bool {
+    name.starts_with("swap") || name.contains("xchg")
 }
 
 /// `name` is what follows `atomic_` or `ds_`, in either architecture's spelling: `smin_x2`,

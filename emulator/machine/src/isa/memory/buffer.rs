@@ -93,7 +93,13 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                 for lane in 0..LANES {
                     addresses[lane] = frame + u64::from(offsets[lane]);
                 }
-                transfer.access(&mut wave.scratch, exec, addresses, data)?;
+                transfer.access(
+                    &mut wave.scratch,
+                    &mut context.observer,
+                    exec,
+                    addresses,
+                    data,
+                )?;
             } else {
                 let indices = index.map_or(&Row::ZERO, |register| wave.vgpr(register));
                 for lane in 0..LANES {
@@ -110,7 +116,13 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                     })
                 };
                 data[1] = [Row::ZERO; 4];
-                transfer.access(context.global, inside, addresses, data)?;
+                transfer.access(
+                    context.global,
+                    &mut context.observer,
+                    inside,
+                    addresses,
+                    data,
+                )?;
             }
             transfer.complete(wave, &mut data[1]);
             Ok(())

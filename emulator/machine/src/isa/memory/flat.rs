@@ -111,9 +111,21 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                 ),
             };
             transfer.prepare(wave, &mut data[0]);
-            transfer.access(context.global, exec & !shared & !private, addresses, data)?;
-            transfer.access(context.lds, shared, addresses, data)?;
-            transfer.access(&mut wave.scratch, private, addresses, data)?;
+            transfer.access(
+                context.global,
+                &mut context.observer,
+                exec & !shared & !private,
+                addresses,
+                data,
+            )?;
+            transfer.access(context.lds, &mut context.observer, shared, addresses, data)?;
+            transfer.access(
+                &mut wave.scratch,
+                &mut context.observer,
+                private,
+                addresses,
+                data,
+            )?;
             transfer.complete(wave, &mut data[1]);
             Ok(())
         },

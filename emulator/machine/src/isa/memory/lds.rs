@@ -70,7 +70,13 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
                     },
                 );
                 transfer.prepare(wave, &mut data[0]);
-                transfer.access(context.lds, wave.exec(), addresses, data)?;
+                transfer.access(
+                    context.lds,
+                    &mut context.observer,
+                    wave.exec(),
+                    addresses,
+                    data,
+                )?;
                 transfer.complete(wave, &mut data[1]);
             }
             Ok(())
@@ -114,6 +120,7 @@ fn read_modify_write(name: &str, assembly: &mut Assembly<'_>) -> Decoded<(Vgpr, 
         Transfer::Atomic {
             size,
             change,
+            replaces: atomic::replaces(name),
             operands: [first, second],
             old_to,
         },

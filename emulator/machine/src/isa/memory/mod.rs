@@ -9,6 +9,8 @@ mod flat;
 mod lds;
 mod transfer;
 
+pub(crate) use transfer::{Part, Transfer};
+
 use super::value::{Kind, Uniform};
 use super::{Execute, first_of};
 use crate::decode::{Assembly, Decoded, Unsupported};
@@ -51,9 +53,11 @@ fn scalar_load(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
             .wrapping_add(immediate);
         let mut words = [0; 16];
         // Hardware ignores the two lowest bits.
-        context
-            .global
-            .read_words(address & !3, &mut words[..count])?;
+        let (address, loaded) = (address & !3, &mut words[..count]);
+        context.global.read_words(address, loaded)?;
+        if let Some(observer) = &mut context.observer {
+            observer.scalar_load(address, loaded, first, context.staging);
+        }
         for (index, &word) in words[..count].iter().enumerate() {
             wave.set_sgpr(first.plus(index), word);
         }

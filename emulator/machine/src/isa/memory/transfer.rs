@@ -2,6 +2,7 @@
 
 use super::atomic::{self, Change};
 use crate::arch::Arch;
+use crate::checks::{Event, Moved, Observer};
 use crate::decode::{Assembly, Decoded, Unsupported};
 use crate::fault::Step;
 use crate::lanes::{LANES, join};
@@ -10,7 +11,7 @@ use crate::wave::{Vgpr, Wave};
 
 /// Which part of the register a load or store of less than 32 bits uses.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+pub(crate) enum Part {
     Whole,
     Low,
     High,
@@ -18,12 +19,12 @@ enum Part {
 
 /// The size and extension that a load or store's mnemonic names.
 #[derive(Clone, Copy)]
-pub(super) struct Format {
+pub(crate) struct Format {
     pub(super) size: usize,
-    signed: bool,
-    part: Part,
+    pub(crate) signed: bool,
+    pub(crate) part: Part,
     /// With SRAM ECC, which we present on Instinct, a half-register load clears the other half.
-    clears_other_half: bool,
+    pub(crate) clears_other_half: bool,
 }
 
 impl Format {
@@ -59,7 +60,7 @@ impl Format {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Transfer {
+pub(crate) enum Transfer {
     Load {
         to: Vgpr,
         format: Format,
@@ -71,6 +72,8 @@ pub(super) enum Transfer {
     Atomic {
         size: usize,
         change: Change,
+        /// The new value does not depend on the old.
+        replaces: bool,
         operands: [Vgpr; 2],
         old_to: Option<Vgpr>,
     },
@@ -115,6 +118,7 @@ impl Transfer {
         Ok(Self::Atomic {
             size: words * 4,
             change,
+            replaces: atomic::replaces(name),
             operands,
             old_to,
         })
@@ -156,9 +160,10 @@ impl Transfer {
 
     /// Second step, once for each kind of memory that some lane points to.
     #[inline(always)]
-    pub(super) fn access(
+    pub(super) fn access<M: Memory>(
         &self,
-        memory: &mut impl Memory,
+        memory: &mut M,
+        observer: &mut Option<&mut Observer<'_>>,
         lanes: u64,
         addresses: &[u64; LANES],
         [outgoing, incoming]: &mut [Data; 2],
@@ -171,7 +176,16 @@ impl Transfer {
             addresses,
             size: self.size(),
         };
-        match *self {
+        let event = |outgoing| Event {
+            space: M::SPACE,
+            access,
+            moved: Moved::Vector(self),
+            outgoing,
+        };
+        if let Some(observer) = observer {
+            observer.access(&event(outgoing), memory);
+        }
+        let outcome = match *self {
             Self::Load { .. } => memory.load(access, incoming),
             Self::Store { .. } => memory.store(access, outgoing),
             Self::Atomic { change, .. } => {
@@ -184,7 +198,11 @@ impl Transfer {
                     incoming,
                 )
             }
+        };
+        if let Some(observer) = observer {
+            observer.accessed(&event(outgoing), outcome.is_ok().then_some(incoming));
         }
+        outcome
     }
 
     /// Last step: copies what came from memory into the registers.

@@ -2,6 +2,8 @@
 
 use super::pipeline::{Origin, Source};
 use crate::decode::{Assembly, Decoded, Unsupported};
+use crate::flow::Flow;
+use crate::isa::describe::word;
 use crate::isa::value::{Kind, Uniform};
 use crate::isa::{Execute, on_wave};
 use crate::lanes::{LANES, Row, has_lane, join, lanes_of, low_bits};
@@ -183,6 +185,10 @@ fn swap(halves: bool, asm: &mut Assembly<'_>) -> Decoded<Execute> {
     })
 }
 
+fn row_source(selectors: u64, other_row: usize, lane: usize) -> usize {
+    (lane & !15 ^ other_row) + (selectors >> (lane % 16 * 4) & 15) as usize
+}
+
 /// Any permutation within rows of 16 lanes. With `other_row` 16, each row reads its neighbour.
 fn permute_rows(other_row: usize, asm: &mut Assembly<'_>) -> Decoded<Execute> {
     let (to, from, low, high) = (vgpr(asm)?, vgpr(asm)?, uniform(asm)?, uniform(asm)?);
@@ -190,12 +196,88 @@ fn permute_rows(other_row: usize, asm: &mut Assembly<'_>) -> Decoded<Execute> {
     produce(to, move |wave| {
         let selectors = join(low.word(wave), high.word(wave));
         Row::from_fn(|lane| {
-            let source = (lane & !15 ^ other_row) + (selectors >> (lane % 16 * 4) & 15) as usize;
+            let source = row_source(selectors, other_row, lane);
             match reads_disabled_lanes || has_lane(wave.exec(), source) {
                 true => wave.vgpr(from)[source],
                 false if zero_if_disabled => 0,
                 false => wave.vgpr(to)[lane],
             }
         })
+    })
+}
+
+/// The [`Flow`] of what [`compile`] accepts.
+pub(super) fn describe(name: &str, asm: &mut Assembly<'_>) -> Decoded<Flow> {
+    let enabled = |wave: &Wave, lane: usize| has_lane(wave.exec(), lane).then_some(lane);
+    Ok(match name {
+        "v_readfirstlane_b32" | "v_readlane_b32" => Flow::ReadLane {
+            to: asm.operand()?.sgpr()?,
+            from: vgpr(asm)?,
+            lane: asm.operands.pop_front().map(word),
+        },
+        "v_writelane_b32" => Flow::WriteLane {
+            to: vgpr(asm)?,
+            from: word(asm.operand()?),
+            lane: word(asm.operand()?),
+        },
+        "v_mbcnt_lo_u32_b32" | "v_mbcnt_hi_u32_b32" => {
+            // For what depends on what, this is a count of all the mask's bits.
+            asm.mnemonic = "v_bcnt_u32_b32";
+            return super::describe(asm.mnemonic, asm);
+        }
+        "v_swap_b32" | "v_swap_b16" => Flow::Swap(vgpr(asm)?, vgpr(asm)?),
+        "v_movrels_b32" | "v_movreld_b32" | "v_movrelsd_b32" => Flow::Relative {
+            to: vgpr(asm)?,
+            from: word(asm.operand()?),
+            moves: [name != "v_movreld_b32", name != "v_movrels_b32"],
+        },
+        "v_permlane16_b32" | "v_permlanex16_b32" => {
+            let other_row = if name.contains("x16") { 16 } else { 0 };
+            let (to, from, low, high) = (vgpr(asm)?, vgpr(asm)?, uniform(asm)?, uniform(asm)?);
+            let source = Box::new(move |wave: &Wave, lane| {
+                let selectors = join(low.word(wave), high.word(wave));
+                enabled(wave, row_source(selectors, other_row, lane))
+            });
+            Flow::Gather {
+                to,
+                from,
+                steered_by: None,
+                source,
+            }
+        }
+        "ds_bpermute_b32" | "ds_permute_b32" => {
+            let (to, address, from, offset) = permute_operands(asm)?;
+            let pulls = name == "ds_bpermute_b32";
+            let source = Box::new(move |wave: &Wave, lane| {
+                let named_by = |lane: usize| {
+                    lane_number(wave, wave.vgpr(address)[lane].wrapping_add(offset) / 4)
+                };
+                match pulls {
+                    true => enabled(wave, named_by(lane)),
+                    false => lanes_of(wave.exec())
+                        .filter(|&from| named_by(from) == lane)
+                        .last(),
+                }
+            });
+            Flow::Gather {
+                to,
+                from,
+                steered_by: Some(address),
+                source,
+            }
+        }
+        "ds_swizzle_b32" => {
+            let (to, from, pattern) = (vgpr(asm)?, vgpr(asm)?, usize::from(asm.immediate()));
+            let source =
+                Box::new(move |wave: &Wave, lane| enabled(wave, swizzle(pattern, lane)? % LANES));
+            Flow::Gather {
+                to,
+                from,
+                steered_by: None,
+                source,
+            }
+        }
+        "v_permlane64_b32" | "v_nop" => Flow::None,
+        _ => return Err(Unsupported::Mnemonic),
     })
 }

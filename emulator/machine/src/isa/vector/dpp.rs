@@ -5,6 +5,7 @@ use crate::lanes::{LANES, Row, has_lane, lanes_of, lanes_where};
 
 const ROW: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Dpp {
     /// For each lane, the lane that it reads, if there is one.
     from: [Option<u8>; LANES],
@@ -35,12 +36,23 @@ impl Dpp {
         }))
     }
 
+    #[inline(always)]
+    pub(super) fn source_of(&self, lane: usize, exec: u64) -> Option<usize> {
+        let from = self.from[lane].map(usize::from);
+        from.filter(|&from| self.reads_disabled_lanes || has_lane(exec, from))
+    }
+
+    pub(super) fn written_lanes(&self, exec: u64) -> u64 {
+        lanes_where(exec & self.writable, |lane| {
+            self.zero_if_invalid || self.source_of(lane, exec).is_some()
+        })
+    }
+
     /// Fills `gathered` from `source` and returns the lanes to write.
     pub(super) fn gather(&self, source: [&Row; 2], exec: u64, gathered: &mut [Row; 2]) -> u64 {
         let mut lanes = exec & self.writable;
         for lane in lanes_of(lanes) {
-            let from = self.from[lane].map(usize::from);
-            let from = from.filter(|&from| self.reads_disabled_lanes || has_lane(exec, from));
+            let from = self.source_of(lane, exec);
             for (to, source) in gathered.iter_mut().zip(source) {
                 to[lane] = from.map_or(0, |from| source[from]);
             }

@@ -5,17 +5,17 @@ use super::operation::Operation;
 use super::pipeline::{Destination, Field, Pipeline, Source, Surround};
 use super::{dot, integer, operation};
 use crate::decode::{Assembly, Decoded, Operand, Unsupported};
+use crate::isa::aliases;
 use crate::isa::value::{Kind, Uniform};
-use crate::isa::{Execute, aliases};
 use crate::wave::Sgpr;
 
-pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
+pub(super) fn pipelines(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<Pipeline>> {
     let Some(mut partner) = assembly.partner.take() else {
-        return Ok(pipeline(name, assembly)?.alone());
+        return Ok(vec![pipeline(name, assembly)?]);
     };
     let pair = [dual_half(assembly)?, dual_half(&mut partner)?];
     partner.finish()?;
-    Ok(Pipeline::together(pair))
+    Ok(pair.into())
 }
 
 fn dual_half(assembly: &mut Assembly<'_>) -> Decoded<Pipeline> {

@@ -7,6 +7,7 @@
 mod compare;
 mod convert;
 mod cross_lane;
+mod describe;
 mod division;
 mod dot;
 mod dpp;
@@ -20,24 +21,31 @@ mod packed;
 mod pipeline;
 mod plain;
 
+pub(super) use describe::describe;
 pub(crate) use operation::{Inputs, LaneLoop, Output};
 pub(crate) use pipeline::Staging;
 
 use super::{Execute, first_of};
-use crate::decode::{Assembly, Decoded};
+use crate::decode::{Assembly, Decoded, Unsupported};
 use operation::Operation;
+use pipeline::Pipeline;
 
 pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
     first_of(
-        &[
-            cross_lane::compile,
-            matrix::compile,
-            packed::compile,
-            encoding::compile,
-        ],
+        &[cross_lane::compile, matrix::compile, |name, assembly| {
+            pipelines(name, assembly).map(Pipeline::execute)
+        }],
         name,
         assembly,
     )
+}
+
+/// The one or two operations of an instruction that computes each lane on its own.
+fn pipelines(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<Pipeline>> {
+    match packed::pipelines(name, assembly) {
+        Err(Unsupported::Mnemonic) => encoding::pipelines(name, assembly),
+        result => result,
+    }
 }
 
 /// The lane-by-lane operation that `name`, without its `v_`, stands for.

@@ -4,10 +4,9 @@ use super::encoding::clamped_operation;
 use super::operation::{Operation, ternary};
 use super::pipeline::{Destination, Field, Origin, Pipeline, Source, Surround};
 use crate::decode::{Assembly, Decoded, Operand, Unsupported};
-use crate::isa::Execute;
 use crate::isa::value::{Half, Kind, Uniform};
 
-pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
+pub(super) fn pipelines(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<Pipeline>> {
     match name {
         "v_fma_mix_f32" => mixed(ternary(f32::mul_add), None, assembly),
         "v_fma_mixlo_f16" | "v_fma_mixhi_f16" => {
@@ -50,7 +49,7 @@ fn element(operand: Operand, kind: Kind, high: bool) -> Decoded<Source> {
     Ok(source)
 }
 
-fn packed(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
+fn packed(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<Pipeline>> {
     let clamp = assembly.flag("clamp");
     let (low, high) = (
         clamped_operation(name, clamp)?,
@@ -95,14 +94,14 @@ fn packed(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execute> {
             destination,
         ))
     };
-    Ok(Pipeline::together([
+    Ok(vec![
         side(low, false, "op_sel", "neg_lo")?,
         side(high, true, "op_sel_hi", "neg_hi")?,
-    ]))
+    ])
 }
 
 /// The low result comes from the first source and the high one from the second.
-fn packed_move(assembly: &mut Assembly<'_>) -> Decoded<Execute> {
+fn packed_move(assembly: &mut Assembly<'_>) -> Decoded<Vec<Pipeline>> {
     let register = assembly.operand()?.vgpr()?;
     let selected = assembly.bits("op_sel", false)?;
     assembly.bits("op_sel_hi", true)?;
@@ -115,7 +114,7 @@ fn packed_move(assembly: &mut Assembly<'_>) -> Decoded<Execute> {
             Destination::whole(register.plus(index)),
         ))
     };
-    Ok(Pipeline::together([side(0)?, side(1)?]))
+    Ok(vec![side(0)?, side(1)?])
 }
 
 /// A single-precision FMA whose sources are each a single or either half of a register.
@@ -123,7 +122,7 @@ fn mixed(
     operation: Operation,
     result: Option<Field>,
     assembly: &mut Assembly<'_>,
-) -> Decoded<Execute> {
+) -> Decoded<Vec<Pipeline>> {
     let destination = Destination {
         field: result.map(|field| (field, Surround::Preserve)),
         clamp: assembly.flag("clamp"),
@@ -145,5 +144,9 @@ fn mixed(
             Source::new(operand, Kind::F32)
         }
     });
-    Ok(Pipeline::new(operation, sources.collect::<Decoded<_>>()?, destination).alone())
+    Ok(vec![Pipeline::new(
+        operation,
+        sources.collect::<Decoded<_>>()?,
+        destination,
+    )])
 }

@@ -19,8 +19,8 @@ pub(crate) struct Staging {
     sources: [[Row; 2]; 3],
     pub(super) outputs: [Output; 2],
     /// What goes to memory, and what comes from it.
-    pub(in crate::isa) data: [Data; 2],
-    pub(in crate::isa) addresses: [u64; LANES],
+    pub(crate) data: [Data; 2],
+    pub(crate) addresses: [u64; LANES],
 }
 
 impl Default for Staging {
@@ -340,18 +340,17 @@ impl Pipeline {
         )
     }
 
-    pub(super) fn alone(self) -> Execute {
-        match Plain::of(&self) {
-            Some(operands) => Plain::execute([operands], [self]),
-            None => Self::in_full(vec![self]),
-        }
-    }
-
-    /// Runs two operations as one instruction: both read before either writes.
-    pub(super) fn together(pair: [Self; 2]) -> Execute {
-        match pair.each_ref().map(Plain::of) {
-            [Some(first), Some(second)] => Plain::execute([first, second], pair),
-            _ => Self::in_full(pair.into()),
+    /// Runs one or two operations as one instruction: both read before either writes.
+    pub(super) fn execute(pipelines: Vec<Self>) -> Execute {
+        let plain: Option<Vec<_>> = pipelines.iter().map(Plain::of).collect();
+        let Some(plain) = plain else {
+            return Self::in_full(pipelines);
+        };
+        let mut all = plain.into_iter().zip(pipelines);
+        match (all.next(), all.next()) {
+            (Some(first), Some(second)) => Plain::execute([first.0, second.0], [first.1, second.1]),
+            (Some((operands, only)), None) => Plain::execute([operands], [only]),
+            (None, _) => Self::in_full(Vec::new()),
         }
     }
 }

@@ -1,0 +1,120 @@
+//! How the emulator's race, init and sync checks, and its search for deadlocks, hand a finding to
+//! the runtime. This is part of [the same extension](crate::stop).
+
+use crate::stop::Array;
+
+/// The checks that are wanted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    pub race: bool,
+    /// Races among the lanes of a wave and stores of the same value count too.
+    pub strict: bool,
+    pub init: bool,
+    pub sync: bool,
+}
+
+impl Selection {
+    pub fn any(self) -> bool {
+        self.race || self.init || self.sync
+    }
+}
+
+/// Is called on one of the emulator's threads, and may use the report until it returns. It need not
+/// return from a deadlock.
+pub type Listener = extern "C" fn(&Report);
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Problem {
+    /// The events are the two accesses.
+    Race,
+    /// The events of this and the next two are the use and the read.
+    UninitializedCondition,
+    UninitializedAddress,
+    UninitializedResult,
+    /// The events are the barriers.
+    DifferentBarriers,
+    /// The events are the barrier, and what a thread that passed it by did next.
+    PartialBarrier,
+    /// The events are the places of all waves of one workgroup.
+    Deadlock,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Act {
+    Read,
+    Write,
+    Atomic,
+    /// Of a value.
+    Use,
+    /// Waiting at one.
+    Barrier,
+    /// In a loop that changes nothing.
+    Spin,
+}
+
+#[repr(C)]
+pub struct Report {
+    pub problem: Problem,
+    /// The address of the dispatch packet.
+    pub packet: u64,
+    pub kernel_object: u64,
+    /// A finding is reported at once, and again at the end of its launch if it has recurred.
+    pub occurrences: u64,
+    /// Of [`Event`]s.
+    pub events: Array,
+    pub subject: Subject,
+    /// For [`Subject::Stack`], one [`Place`](crate::stop::Place) in the function that has the frame.
+    pub frame: Array,
+}
+
+/// Something that a thread did.
+#[repr(C)]
+pub struct Event {
+    pub act: Act,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    /// For waiting and spinning: how many waves do so here.
+    pub waves: u32,
+    /// For an access. The address is a flat one.
+    pub size: u32,
+    pub address: u64,
+    /// Of [`Place`](crate::stop::Place)s: the instruction, and then the calls that led to it.
+    pub stack: Array,
+}
+
+/// The memory that a finding is about.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    None,
+    /// The runtime knows what is at the address.
+    Global {
+        address: u64,
+    },
+    /// `location` is the [`Location`](crate::finding::Location) of its allocation.
+    HeapBlock {
+        size: u64,
+        offset: u64,
+        location: u64,
+    },
+    /// `object` is an index into the information of the kernel's module.
+    SharedVariable {
+        kernel_object: u64,
+        object: u32,
+        size: u32,
+        offset: u32,
+    },
+    /// LDS as a whole, where no variable is known.
+    Shared {
+        size: u32,
+        offset: u32,
+    },
+    /// `offset` counts from the base of a frame of `size` bytes.
+    Stack {
+        size: u32,
+        offset: u32,
+    },
+}

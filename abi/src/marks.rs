@@ -1,0 +1,67 @@
+//! The side table: what the compiler tells the emulator's checkers that machine code does not show.
+//!
+//! It has two parts, and neither adds an instruction or a register. A [`Tag`] is the discriminator
+//! of an instruction's row in the DWARF line table, because a source location is the one thing that
+//! every part of LLVM's back end hands on. What may leave no instruction at all is a line of text
+//! in the section [`SECTION`], after the address that it applies to.
+
+/// Not loaded. Each entry is a 64-bit address and then a string that ends in a NUL.
+pub const SECTION: &str = ".hipsan.marks";
+
+/// A fence that orders only the lanes of a wave, or a barrier among them.
+pub const WAVE_FENCE: &str = "wave";
+/// A release to the other waves of the workgroup.
+pub const WORKGROUP_FENCE: &str = "workgroup";
+/// A release to all workgroups.
+pub const DEVICE_FENCE: &str = "device";
+/// `shared OBJECT SIZE ALIGNMENT SYMBOL[+OFFSET]`: an LDS variable of the kernel that the address
+/// is in. `SYMBOL` is the block into which the back end has put it. A size of 0 means dynamic LDS.
+pub const SHARED_VARIABLE: &str = "shared";
+
+/// What an instruction is in the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    Plain,
+    /// A plain store that the optimiser has made of those in several branches.
+    Merged,
+    /// A store to a local variable as a whole, which only unoptimised code keeps in memory.
+    Local,
+    Volatile,
+    /// Also a volatile load that polls a flag, and the load that starts a compare-and-swap loop.
+    Atomic,
+    /// A comparison or a load that belongs to one of hipsan's checks.
+    Own,
+    /// A call or a barrier. All copies that the optimiser makes of it have the same number.
+    Site(u32),
+}
+
+impl Tag {
+    /// Above any discriminator that LLVM assigns by itself.
+    const FIRST: u32 = 0x4000_0000;
+    const SIMPLE: [Self; 6] = [
+        Self::Plain,
+        Self::Merged,
+        Self::Local,
+        Self::Volatile,
+        Self::Atomic,
+        Self::Own,
+    ];
+    const FIRST_SITE: u32 = 0x6000_0000;
+
+    /// Keeps only the low 29 bits of a site's number.
+    pub fn to_discriminator(self) -> u32 {
+        match self {
+            Self::Site(number) => Self::FIRST_SITE | number & 0x1fff_ffff,
+            _ => Self::FIRST + Self::SIMPLE.iter().take_while(|&&tag| tag != self).count() as u32,
+        }
+    }
+
+    pub fn from_discriminator(discriminator: u32) -> Option<Self> {
+        match discriminator.checked_sub(Self::FIRST_SITE) {
+            Some(number) => Some(Self::Site(number)),
+            None => Self::SIMPLE
+                .get(discriminator.checked_sub(Self::FIRST)? as usize)
+                .copied(),
+        }
+    }
+}

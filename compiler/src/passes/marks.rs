@@ -1,0 +1,262 @@
+//! Leaves the [side table](hipsan_abi::marks) for the emulator's race, init and sync checks.
+//!
+//! The program's instructions are classified before the checks go in, and tagged after. What has no
+//! class by then is hipsan's own.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use hipsan_abi::info::{ObjectId, Space};
+use hipsan_abi::marks::{self, Tag};
+
+use crate::analysis::call_graph::CallGraph;
+use crate::context::Context;
+use crate::info::best_location;
+use crate::ir::{Builder, Module, Opcode, Value};
+use crate::target::{Target, is_shared_variable};
+
+/// On an instruction of the program, and so on its copies: its tag, as a discriminator.
+const CLASS: &str = "hipsan.class";
+const BARRIER: &str = "llvm.amdgcn.s.barrier";
+const WAVE_BARRIER: &str = "llvm.amdgcn.wave.barrier";
+/// On gfx11 all accesses of a clause get the line table row of the first.
+const CLAUSE_LIMIT: &str = "amdgpu-hard-clause-length-limit";
+/// How many values to follow from a load, to see what it is for.
+const FOLLOWED_VALUES: usize = 128;
+const MAX_TEST_DEPTH: u32 = 16;
+
+/// What [`classify`] hands to [`Marks::leave`].
+pub(crate) struct Marks {
+    module: Module,
+    /// By symbol. `None` for a GPU that is not emulated.
+    shared_variables: Option<HashMap<String, ObjectId>>,
+}
+
+pub(crate) fn classify(context: &mut Context) -> Marks {
+    let module = context.module;
+    if context.target != Target::Amdgcn {
+        return Marks {
+            module,
+            shared_variables: None,
+        };
+    }
+    for function in module.definitions() {
+        let instructions = function.instructions();
+        let swaps = instructions.iter().any(|i| i.is(Opcode::LLVMAtomicCmpXchg));
+        for instruction in instructions {
+            if let Some(tag) = class_of(instruction, swaps) {
+                let number = module.i32(tag.to_discriminator());
+                instruction.set_metadata(CLASS, &[number.as_metadata()]);
+            }
+        }
+    }
+    let shared = module
+        .variables()
+        .into_iter()
+        .filter(|&v| is_shared_variable(v));
+    let numbered = shared.map(|v| (v.name(), context.info.object_in(Space::Shared, v)));
+    Marks {
+        module,
+        shared_variables: Some(numbered.collect()),
+    }
+}
+
+/// `swaps` says whether the function has a compare-and-swap.
+fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
+    use Opcode::*;
+    let decides = |_, user: Value| matches!(user.opcode(), Some(LLVMBr | LLVMSwitch | LLVMRet));
+    let is_expected = |value, user: Value| user.is(LLVMAtomicCmpXchg) && user.operand(1) == value;
+    let has_line = instruction
+        .debug_location()
+        .is_some_and(|at| at.line() != 0);
+    Some(match instruction.opcode()? {
+        LLVMAtomicRMW | LLVMAtomicCmpXchg => Tag::Atomic,
+        LLVMLoad | LLVMStore if instruction.is_atomic() => Tag::Atomic,
+        LLVMLoad if instruction.is_volatile() && reaches(instruction, decides) => Tag::Atomic,
+        LLVMLoad if swaps && reaches(instruction, is_expected) => Tag::Atomic,
+        LLVMLoad | LLVMStore if instruction.is_volatile() => Tag::Volatile,
+        LLVMStore if local_stored_by(instruction).is_some() => Tag::Local,
+        LLVMStore if !has_line => Tag::Merged,
+        LLVMLoad | LLVMStore => Tag::Plain,
+        _ if is_comparison(instruction) => Tag::Plain,
+        LLVMCall if instruction.is_memory_intrinsic() => Tag::Plain,
+        // Libraries write in assembly the atomics that LLVM lacks, such as those of 128 bits.
+        LLVMCall if instruction.is_inline_assembly() => Tag::Atomic,
+        _ => return None,
+    })
+}
+
+fn is_comparison(instruction: Value) -> bool {
+    let across_lanes = ["llvm.amdgcn.icmp", "llvm.amdgcn.ballot"];
+    instruction.is(Opcode::LLVMICmp) || across_lanes.iter().any(|name| instruction.calls(name))
+}
+
+fn local_stored_by(store: Value) -> Option<Value> {
+    Some(store.operand(1).without_casts()).filter(|pointer| pointer.is(Opcode::LLVMAlloca))
+}
+
+/// Whether something computed from `load`, and not used as an address, has a user that passes `test`.
+fn reaches(load: Value, test: impl Fn(Value, Value) -> bool) -> bool {
+    use Opcode::*;
+    let (mut found, mut seen) = (vec![load], HashSet::from([load]));
+    let mut next = 0;
+    while let Some(&value) = found.get(next).filter(|_| next < FOLLOWED_VALUES) {
+        next += 1;
+        for user in value.users() {
+            if test(value, user) {
+                return true;
+            }
+            let results = match user.opcode() {
+                Some(LLVMStore) if user.operand(0) == value => {
+                    local_stored_by(user).map(loads_of).unwrap_or_default()
+                }
+                Some(LLVMStore | LLVMLoad | LLVMGetElementPtr) => Vec::new(),
+                Some(LLVMAtomicRMW | LLVMAtomicCmpXchg) => Vec::new(),
+                _ => vec![user],
+            };
+            found.extend(results.into_iter().filter(|&result| seen.insert(result)));
+        }
+    }
+    false
+}
+
+fn loads_of(pointer: Value) -> Vec<Value> {
+    let through = |user: Value| match user.is_pointer_cast() {
+        true => loads_of(user),
+        false => Vec::from_iter(user.is(Opcode::LLVMLoad).then_some(user)),
+    };
+    pointer.users().into_iter().flat_map(through).collect()
+}
+
+impl Marks {
+    pub(crate) fn leave(self) {
+        let Some(shared_variables) = &self.shared_variables else {
+            return;
+        };
+        for function in self.module.definitions() {
+            function.set_attribute(CLAUSE_LIMIT, "1");
+            function.declare_moved_variables();
+            for instruction in function.instructions() {
+                if let Some(fence) = fence_at(instruction) {
+                    leave_entry(instruction, fence, &[]);
+                }
+                if let Some(tag) = final_tag(instruction)
+                    && let Some(location) = best_location(instruction)
+                {
+                    instruction.set_location(location, tag.to_discriminator());
+                }
+            }
+            for instruction in function.instructions() {
+                instruction.remove_metadata(CLASS);
+            }
+        }
+        list_shared_variables(self.module, shared_variables);
+    }
+}
+
+fn final_tag(instruction: Value) -> Option<Tag> {
+    if let Some(class) = instruction.metadata(CLASS) {
+        let tag = Tag::from_discriminator(class.first()?.as_integer()? as u32);
+        // Only one that has no row of its own could be taken for hipsan's.
+        return tag
+            .filter(|_| !is_comparison(instruction) || instruction.debug_location().is_none());
+    }
+    if is_own_test(instruction, MAX_TEST_DEPTH) || instruction.metadata("invariant.load").is_some()
+    {
+        return Some(Tag::Own);
+    }
+    let is_real_call = instruction.is_call() && !instruction.calls("llvm.");
+    if is_real_call || instruction.calls(BARRIER) {
+        return site_number(instruction).map(Tag::Site);
+    }
+    class_of(instruction, false).filter(|&tag| tag == Tag::Atomic)
+}
+
+/// Whether this is one of hipsan's comparisons, or only combines or branches on those. The back end
+/// gives a comparison that it inverts the location of its user.
+fn is_own_test(value: Value, depth: u32) -> bool {
+    use Opcode::*;
+    let is_own = |operand: Value| depth > 0 && is_own_test(operand, depth - 1);
+    match value.opcode().filter(|_| value.is_instruction()) {
+        Some(_) if is_comparison(value) => value.metadata(CLASS).is_none(),
+        Some(LLVMBr) => value.operands().len() == 3 && is_own(value.operand(0)),
+        Some(LLVMAnd | LLVMOr | LLVMXor | LLVMFreeze) => value
+            .operands()
+            .into_iter()
+            .all(|operand| operand.is_constant() || is_own(operand)),
+        Some(LLVMCall) => value.calls("llvm.expect") && is_own(value.operand(0)),
+        _ => false,
+    }
+}
+
+/// The same for the same place in the source, however it was copied.
+fn site_number(instruction: Value) -> Option<u32> {
+    let mut hasher = DefaultHasher::new();
+    let innermost = instruction.debug_location()?;
+    for location in std::iter::successors(Some(innermost), |inner| inner.inlined_at()) {
+        (location.line(), location.column()).hash(&mut hasher);
+    }
+    Some(hasher.finish() as u32)
+}
+
+fn fence_at(instruction: Value) -> Option<&'static str> {
+    if instruction.calls(WAVE_BARRIER) {
+        return Some(marks::WAVE_FENCE);
+    }
+    if !instruction.releases() {
+        return None;
+    }
+    let is = |scope: &str| {
+        instruction.has_scope(scope) || instruction.has_scope(&format!("{scope}-one-as"))
+    };
+    if is("singlethread") {
+        None
+    } else if is("wavefront") {
+        Some(marks::WAVE_FENCE).filter(|_| !instruction.next().calls(WAVE_BARRIER))
+    } else if is("workgroup") {
+        Some(marks::WORKGROUP_FENCE).filter(|_| !instruction.next().calls(BARRIER))
+    } else {
+        Some(marks::DEVICE_FENCE)
+    }
+}
+
+fn leave_entry(before: Value, text: &str, operands: &[Value]) {
+    let section = marks::SECTION;
+    let entry = format!("0: .pushsection {section}\n.quad 0b\n.asciz \"{text}\"\n.popsection");
+    Builder::before(before).directives(&entry, operands);
+}
+
+/// Only the back end knows where LDS variables lie. It is made to say so by printing an operand.
+fn list_shared_variables(module: Module, numbers: &HashMap<String, ObjectId>) {
+    // Any other name would be printed in quotes.
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.$".contains(c);
+    let has_plain_name = |value: Value| value.name().chars().all(is_plain);
+    let mut variables = module.variables();
+    variables.retain(|&variable| is_shared_variable(variable) && has_plain_name(variable));
+    let users: Vec<_> = variables.iter().map(|&v| functions_using(v)).collect();
+    for (kernel, reached) in CallGraph::of(module).kernels() {
+        for (&variable, users) in variables.iter().zip(&users) {
+            if has_plain_name(kernel)
+                && reached.iter().any(|function| users.contains(function))
+                && let Some(ObjectId(number)) = numbers.get(&variable.name())
+            {
+                let (size, alignment) =
+                    (module.size_of(variable.value_type()), variable.alignment());
+                let text = format!(
+                    "{} {number} {size} {alignment} ${{0:c}}",
+                    marks::SHARED_VARIABLE
+                );
+                leave_entry(kernel.entry().terminator(), &text, &[variable]);
+            }
+        }
+    }
+}
+
+fn functions_using(value: Value) -> HashSet<Value> {
+    let through = |user: Value| match user.is_instruction() {
+        true => HashSet::from([user.function()]),
+        false if user.is_variable() => HashSet::new(),
+        false => functions_using(user),
+    };
+    value.users().into_iter().flat_map(through).collect()
+}

@@ -1,0 +1,402 @@
+//! The undefined bits in one wave's registers, and how each instruction moves them.
+
+use hipsan_abi::checks::Problem;
+use hipsan_abi::marks::Tag;
+
+use super::rules::{self, Bits, Outcome};
+use super::sources::{Origin, Taint, Tracer};
+use crate::checks::event::Position;
+use crate::flow::{Input, LaneOperation, Rule, ScalarOperation, Scc, Word};
+use crate::lanes::{LANES, has_lane, join, lanes_of, low_bits, split};
+use crate::wave::{Sgpr, Vgpr, Wave};
+
+/// Ordinary and accumulation registers.
+const VECTOR_REGISTERS: usize = 512;
+
+pub(super) struct Registers {
+    /// How many registers have an undefined bit. While none has, instructions change nothing here.
+    tainted: usize,
+    scalars: Box<[Taint; 256]>,
+    /// For each vector register, the lanes whose entry in `rows` counts.
+    lanes: Box<[u64; VECTOR_REGISTERS]>,
+    rows: Vec<Option<Box<[Taint; LANES]>>>,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self {
+            tainted: 0,
+            scalars: Box::new([Taint::default(); _]),
+            lanes: Box::new([0; _]),
+            rows: Vec::new(),
+        }
+    }
+}
+
+fn index(register: Vgpr) -> usize {
+    usize::from(register.0) % VECTOR_REGISTERS
+}
+
+impl Registers {
+    pub(super) fn is_clean(&self) -> bool {
+        self.tainted == 0
+    }
+
+    pub(super) fn reset(&mut self) {
+        if std::mem::take(&mut self.tainted) != 0 {
+            self.scalars.fill(Taint::default());
+            self.lanes.fill(0);
+        }
+    }
+
+    /// The lanes in which it has an undefined bit.
+    pub(super) fn lanes(&self, word: Word) -> u64 {
+        match word {
+            Word::Vector(register) => self.lanes[index(register)],
+            Word::Scalar(register) if self.scalar(register).bits != 0 => u64::MAX,
+            _ => 0,
+        }
+    }
+
+    pub(super) fn scalar(&self, register: Sgpr) -> Taint {
+        self.scalars[usize::from(register.0)]
+    }
+
+    pub(super) fn get(&self, word: Word, lane: usize) -> Taint {
+        match word {
+            Word::Scalar(register) => self.scalar(register),
+            Word::Vector(register) if has_lane(self.lanes(word), lane) => self.rows
+                [index(register)]
+            .as_ref()
+            .map_or(Taint::default(), |row| row[lane]),
+            _ => Taint::default(),
+        }
+    }
+
+    pub(super) fn set_scalar(&mut self, register: Sgpr, taint: Taint) {
+        if register != Sgpr::SINK && register != Sgpr::SINK.plus(1) {
+            let old = std::mem::replace(&mut self.scalars[usize::from(register.0)], taint);
+            self.tainted = self.tainted + usize::from(taint.bits != 0) - usize::from(old.bits != 0);
+        }
+    }
+
+    fn set_lanes(&mut self, register: Vgpr, lanes: u64) {
+        let old = std::mem::replace(&mut self.lanes[index(register)], lanes);
+        self.tainted = self.tainted + usize::from(lanes != 0) - usize::from(old != 0);
+    }
+
+    pub(super) fn define(&mut self, register: Vgpr, lanes: u64) {
+        self.set_lanes(register, self.lanes[index(register)] & !lanes);
+    }
+
+    pub(super) fn set(&mut self, register: Vgpr, lane: usize, taint: Taint) {
+        if taint.bits == 0 {
+            return self.define(register, 1 << lane);
+        }
+        self.set_lanes(register, self.lanes[index(register)] | 1 << lane);
+        self.rows.resize(VECTOR_REGISTERS, None);
+        self.rows[index(register)].get_or_insert_with(|| Box::new([Taint::default(); _]))[lane] =
+            taint;
+    }
+
+    /// Replaces only the bits of `mask`.
+    pub(super) fn set_part(&mut self, register: Vgpr, lane: usize, mask: u32, new: Taint) {
+        let old = self.get(Word::Vector(register), lane);
+        self.set(register, lane, old.with_part(mask, new));
+    }
+
+    /// One bit for each lane, and the origin of the first that is undefined.
+    pub(super) fn mask(&self, wave: &Wave, first: Word) -> (Bits, Origin) {
+        let width = wave.size() as u32;
+        self.input(
+            wave,
+            &Input {
+                word: first,
+                shift: 0,
+                width,
+                sign_extend: false,
+            },
+            0,
+        )
+    }
+
+    fn set_scalars(&mut self, first: Sgpr, count: usize, undefined: u64, origin: Origin) {
+        for (offset, bits) in split(undefined).into_iter().enumerate().take(count) {
+            self.set_scalar(first.plus(offset), Taint { bits, origin });
+        }
+    }
+
+    fn input(&self, wave: &Wave, input: &Input, lane: usize) -> (Bits, Origin) {
+        let words = [
+            input.word,
+            if input.width > 32 {
+                input.word.plus(1)
+            } else {
+                Word::Constant(0)
+            },
+        ];
+        let [low, high] = words.map(|word| self.get(word, lane));
+        let whole = Bits {
+            value: join(words[0].value(wave, lane), words[1].value(wave, lane)),
+            undefined: join(low.bits, high.bits),
+        };
+        let bits = whole
+            .map(|bits| bits >> input.shift)
+            .extend(input.width, input.sign_extend);
+        let bits = bits.extend(input.width.max(32), false);
+        (
+            bits,
+            if low.bits != 0 {
+                low.origin
+            } else {
+                high.origin
+            },
+        )
+    }
+
+    fn input_lanes(&self, input: &Input) -> u64 {
+        self.lanes(input.word)
+            | if input.width > 32 {
+                self.lanes(input.word.plus(1))
+            } else {
+                0
+            }
+    }
+
+    pub(super) fn run_scalar(
+        &mut self,
+        operation: &ScalarOperation,
+        wave: &Wave,
+        at: &Position,
+        tracer: &mut Tracer<'_>,
+    ) {
+        let ScalarOperation {
+            rule,
+            width,
+            inputs,
+            ..
+        } = operation;
+        let mut operands = [(Bits::default(), Origin::default()); 4];
+        for (operand, input) in operands.iter_mut().zip(inputs) {
+            *operand = self.input(wave, input, 0);
+        }
+        if operation.reads_scc {
+            let scc = Input {
+                word: Word::Scalar(Sgpr::SCC),
+                shift: 0,
+                width: 1,
+                sign_extend: false,
+            };
+            operands[3] = self.input(wave, &scc, 0);
+        }
+        let (outcome, mut origin) = evaluate(*rule, *width, operands, at);
+        let is_comparison = operation.output.is_none();
+        if is_comparison && outcome.flag_is_undefined {
+            tracer.note_use(
+                &mut origin,
+                Problem::UninitializedCondition,
+                at,
+                at.first_lane(),
+            );
+        }
+        let scc = match operation.scc {
+            Scc::Unchanged => None,
+            Scc::Tested => Some(outcome.result.may_or_may_not_be_zero()),
+            Scc::Flag => Some(outcome.flag_is_undefined),
+        };
+        if let Some(is_undefined) = scc {
+            self.set_scalar(
+                Sgpr::SCC,
+                Taint {
+                    bits: is_undefined.into(),
+                    origin,
+                },
+            );
+        }
+        match operation.output {
+            Some((first, count)) if operation.saves_exec => {
+                self.set_scalars(first, count, 0, origin);
+                self.set_scalars(Sgpr::EXEC, count, outcome.result.undefined, origin);
+            }
+            Some((first, count)) => {
+                self.set_scalars(first, count, outcome.result.undefined, origin)
+            }
+            None => {}
+        }
+    }
+
+    /// `pending` is working space.
+    pub(super) fn run_lanes(
+        &mut self,
+        operations: &[LaneOperation],
+        wave: &Wave,
+        at: &Position,
+        tracer: &mut Tracer<'_>,
+        pending: &mut [Pending; 2],
+    ) {
+        for (operation, pending) in operations.iter().zip(&mut *pending) {
+            self.compute(operation, wave, at, tracer, pending);
+        }
+        for (operation, pending) in operations.iter().zip(pending) {
+            self.commit(operation, wave, pending);
+        }
+    }
+
+    fn compute(
+        &self,
+        operation: &LaneOperation,
+        wave: &Wave,
+        at: &Position,
+        tracer: &mut Tracer<'_>,
+        pending: &mut Pending,
+    ) {
+        let mut inputs = [Input {
+            word: Word::Constant(0),
+            shift: 0,
+            width: 32,
+            sign_extend: false,
+        }; 3];
+        let mut tainted = 0;
+        for (index, (input, written)) in inputs.iter_mut().zip(&operation.inputs).enumerate() {
+            *input = *written;
+            if let Word::Vector(register) = &mut input.word {
+                *register = register.plus(wave.register_offsets[index].into());
+            }
+            let lanes = self.input_lanes(input);
+            tainted |= if index == 0 && operation.dpp.is_some() && lanes != 0 {
+                u64::MAX
+            } else {
+                lanes
+            };
+        }
+        let (flags, flag_origin) = operation
+            .flags_from
+            .map(|first| self.mask(wave, first))
+            .unwrap_or_default();
+        pending.written = operation
+            .dpp
+            .as_ref()
+            .map_or(at.exec, |(_, written)| written(wave));
+        pending.results.clear();
+        (pending.flags, pending.flag_origin) = (0, Origin::default());
+        for lane in lanes_of((tainted | flags.undefined) & pending.written) {
+            let first_lane = operation
+                .dpp
+                .as_ref()
+                .map_or(Some(lane), |(source, _)| source(wave, lane));
+            let operands = [
+                first_lane
+                    .map(|lane| self.input(wave, &inputs[0], lane))
+                    .unwrap_or_default(),
+                self.input(wave, &inputs[1], lane),
+                self.input(wave, &inputs[2], lane),
+                (flags.map(|bits| bits >> lane & 1), flag_origin),
+            ];
+            let (outcome, mut origin) = evaluate(operation.rule, operation.width, operands, at);
+            origin.computed |= operation.is_modified;
+            pending
+                .results
+                .push((lane, outcome.result.undefined, origin));
+            if outcome.flag_is_undefined && !operation.flags_to.is_empty() {
+                if pending.flags == 0 {
+                    if operation.output.is_none() {
+                        tracer.note_use(&mut origin, Problem::UninitializedCondition, at, lane);
+                    }
+                    pending.flag_origin = origin;
+                }
+                pending.flags |= 1 << lane;
+            }
+        }
+    }
+
+    fn commit(&mut self, operation: &LaneOperation, wave: &Wave, pending: &Pending) {
+        for &first in &operation.flags_to {
+            self.set_scalars(first, wave.size() / 32, pending.flags, pending.flag_origin);
+        }
+        let Some(output) = operation.output else {
+            return;
+        };
+        let first = output.register.plus(wave.register_offsets[3].into());
+        let field = low_bits(output.width) << output.shift;
+        for word in 0..output.width.div_ceil(32) as usize {
+            let (register, mask) = (first.plus(word), split(field)[word]);
+            if output.preserves {
+                for lane in lanes_of(pending.written & self.lanes(Word::Vector(register))) {
+                    self.set_part(register, lane, mask, Taint::default());
+                }
+            } else {
+                self.define(register, pending.written);
+            }
+            for &(lane, undefined, origin) in &pending.results {
+                let bits = split(undefined << output.shift)[word];
+                self.set_part(register, lane, mask, Taint { bits, origin });
+            }
+        }
+    }
+}
+
+impl Taint {
+    /// With the bits of `mask` taken from `new`.
+    pub(super) fn with_part(self, mask: u32, new: Self) -> Self {
+        let (kept, added) = (self.bits & !mask, new.bits & mask);
+        // Of two origins, one that is an error to store matters more.
+        let keeps_origin = added == 0 || kept != 0 && self.origin.computed;
+        Self {
+            bits: kept | added,
+            origin: if keeps_origin {
+                self.origin
+            } else {
+                new.origin
+            },
+        }
+    }
+}
+
+/// What an operation is about to write.
+#[derive(Default)]
+pub(super) struct Pending {
+    written: u64,
+    /// For each lane that has an undefined input: the result's undefined bits.
+    results: Vec<(usize, u64, Origin)>,
+    flags: u64,
+    flag_origin: Origin,
+}
+
+/// `operands` are three inputs and a flag.
+fn evaluate(
+    rule: Rule,
+    width: u32,
+    operands: [(Bits, Origin); 4],
+    at: &Position,
+) -> (Outcome, Origin) {
+    let [a, b, c, flag] = operands.map(|(bits, _)| bits);
+    let mut outcome = rules::apply(rule, width, [a, b, c], flag);
+    // hipsan may test a pointer or an index long before the program uses it, if it ever does.
+    outcome.flag_is_undefined &= at.tag != Some(Tag::Own) || rule == Rule::Classify;
+    let mut tainted = operands
+        .iter()
+        .filter(|(bits, _)| bits.undefined != 0)
+        .map(|&(_, origin)| origin);
+    let origin = match rule {
+        Rule::Select => Some(
+            operands[if flag.undefined != 0 {
+                3
+            } else {
+                flag.value as usize
+            }]
+            .1,
+        ),
+        _ => tainted
+            .clone()
+            .find(|origin| origin.computed)
+            .or_else(|| tainted.next()),
+    };
+    let origin = origin.unwrap_or_default();
+    (
+        outcome,
+        Origin {
+            computed: origin.computed || outcome.computes,
+            ..origin
+        },
+    )
+}

@@ -1,0 +1,382 @@
+//! `--check race`: two accesses to a byte, one of them a write, that nothing orders.
+//!
+//! This is happens-before with vector clocks, as in FastTrack (Flanagan and Freund, 2009), with a
+//! wave in the place of a thread. `order` has the clocks and `shadow` the earlier accesses. The
+//! verdict follows from the synchronisation that was seen, not from which wave ran first.
+//!
+//! It departs from the C++ memory model where working GPU code does:
+//!
+//! - Every atomic read acquires. CUDA's own last-block reduction has no fence on that side.
+//! - A fence releases through any later atomic write of a wave that knows of it, as in
+//!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
+//! - Volatile accesses carry releases as atomics do, and never race with them.
+//!
+//! It misses races between launches, and what is hidden by a flag that happened to be read.
+
+mod clock;
+mod order;
+mod piece;
+mod shadow;
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard};
+
+use hipsan_abi::checks::Act;
+use hipsan_abi::marks::Tag;
+use rustc_hash::FxHashMap;
+
+use super::event::{Checker, Event, Position, Scope};
+use super::{LaunchChecks, lock};
+use crate::arch::Arch;
+use crate::dispatch::Dispatch;
+use crate::lanes::{LANES, Row, lanes_of, low_bits};
+use crate::memory::{Access, Data, Space};
+use order::{Order, Released};
+use piece::{Piece, Runs};
+use shadow::{Entry, Kind, LINE, Line, Policy, Stamp};
+
+/// Global shadow memory is made in pieces for this many bytes.
+const PAGE: u64 = 1024;
+const STRIPES: usize = 16;
+const STRIPE_WIDTH: u64 = 4096;
+
+type Page = [Line; (PAGE / LINE) as usize];
+/// By the address of a word, or of a smaller flag.
+type Flags = FxHashMap<u64, Released>;
+
+/// A part of global memory. A wave holds its lock from before an access until after it, so the
+/// shadow sees accesses in the order in which memory does.
+#[derive(Default)]
+struct Stripe {
+    pages: FxHashMap<u64, Box<Page>>,
+    flags: Flags,
+}
+
+fn stripe_of(address: u64) -> usize {
+    (address / STRIPE_WIDTH) as usize % STRIPES
+}
+
+/// An instruction, and the calls that led to it.
+#[derive(Clone, Default)]
+struct Site {
+    stack: Vec<u64>,
+    size: u64,
+    act: Option<Act>,
+}
+
+/// What the workgroups of a launch share.
+pub(super) struct Shared {
+    stripes: [Mutex<Stripe>; STRIPES],
+    /// The first stands for all that find no room.
+    sites: Mutex<(Vec<Site>, FxHashMap<[u64; 2], u16>)>,
+    grid_barrier: Mutex<Released>,
+    /// The fewer workgroups there are, the more epochs each can have.
+    epoch_bits: u32,
+    ignored: [Range<u64>; 3],
+}
+
+impl Shared {
+    pub(super) fn new(dispatch: &Dispatch, ignored: [Range<u64>; 3]) -> Self {
+        let group_bits = u64::BITS - dispatch.workgroup_count().saturating_sub(1).leading_zeros();
+        Self {
+            stripes: Default::default(),
+            sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
+            grid_barrier: Mutex::default(),
+            epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
+            ignored,
+        }
+    }
+
+    /// In bytes.
+    pub(super) fn shadow_size(&self) -> usize {
+        let of_page =
+            |page: &Page| size_of::<Page>() + page.iter().map(Line::spilled_size).sum::<usize>();
+        let of_stripe = |stripe: &Mutex<Stripe>| {
+            let pages = &lock(stripe).pages;
+            pages.capacity() * size_of::<(u64, usize)>()
+                + pages.values().map(|page| of_page(page)).sum::<usize>()
+        };
+        self.stripes.iter().map(of_stripe).sum()
+    }
+}
+
+pub(super) struct Race<'a> {
+    launch: &'a LaunchChecks<'a>,
+    shared: &'a Shared,
+    order: Order,
+    policy: Policy,
+    /// The code shows no release fences, so each atomic write is taken to have one.
+    assumes_fences: bool,
+    lds: Vec<Line>,
+    lds_flags: Flags,
+    /// Changes at each barrier, which empties the shadow of LDS.
+    interval: u32,
+    held: [Option<MutexGuard<'a, Stripe>>; STRIPES],
+    /// A bit for each stripe that is held.
+    holds: u64,
+    sites: FxHashMap<[u64; 2], u16>,
+    /// What the memory held before a store, once that is needed.
+    old: Box<Data>,
+}
+
+impl<'a> Race<'a> {
+    pub(super) fn new(launch: &'a LaunchChecks<'a>, shared: &'a Shared, arch: Arch) -> Self {
+        let lines = u64::from(launch.dispatch.group_segment_size).div_ceil(LINE);
+        Self {
+            launch,
+            shared,
+            order: Order::default(),
+            policy: Policy {
+                forgives_same_value: !launch.checks.selection.strict,
+                two_suffice: !launch.table.may_release(),
+                is_local: false,
+            },
+            assumes_fences: !launch.table.is_exact && arch != Arch::Gfx942,
+            lds: vec![Line::default(); lines as usize],
+            lds_flags: Flags::default(),
+            interval: 0,
+            held: Default::default(),
+            holds: 0,
+            sites: FxHashMap::default(),
+            old: Box::new([Row::ZERO; 4]),
+        }
+    }
+
+    fn kind(&self, at: &Position, event: &Event<'_>) -> Kind {
+        let [read, write] = match at.tag {
+            Some(Tag::Atomic) => [Kind::AtomicRead, Kind::AtomicWrite],
+            Some(Tag::Volatile) => [Kind::VolatileRead, Kind::VolatileWrite],
+            None if at.is_coherent => [Kind::AtomicRead, Kind::AtomicWrite],
+            // There an atomic store looks like any other.
+            None if self.assumes_fences && event.space == Space::Global => {
+                [Kind::Read, Kind::VolatileWrite]
+            }
+            _ => [Kind::Read, Kind::Write],
+        };
+        match event.act() {
+            Act::Read => read,
+            Act::Write => write,
+            _ => Kind::AtomicWrite,
+        }
+    }
+
+    fn site(&mut self, at: &Position, event: &Event<'_>) -> u16 {
+        let key = [at.pc, at.context()];
+        *self.sites.entry(key).or_insert_with(|| {
+            let (sites, numbers) = &mut *lock(&self.shared.sites);
+            *numbers.entry(key).or_insert_with(|| {
+                if sites.len() == Stamp::SITES {
+                    return 0;
+                }
+                sites.push(Site {
+                    stack: at.stack(),
+                    size: event.access.size as u64,
+                    act: Some(event.act()),
+                });
+                sites.len() as u16 - 1
+            })
+        })
+    }
+
+    fn lock_stripes(&mut self, stripes: u64) {
+        self.holds = stripes;
+        for stripe in lanes_of(stripes) {
+            self.held[stripe] = Some(lock(&self.shared.stripes[stripe]));
+        }
+    }
+
+    fn unlock_stripes(&mut self) {
+        for stripe in lanes_of(std::mem::take(&mut self.holds)) {
+            self.held[stripe] = None;
+        }
+    }
+
+    /// Acquires what was released at the addresses of an atomic or volatile access, and releases.
+    fn synchronize(&mut self, at: &Position, event: &Event<'_>) {
+        let Access {
+            lanes,
+            addresses,
+            size,
+        } = event.access;
+        let (act, mut previous) = (event.act(), None);
+        for address in lanes_of(lanes).map(|lane| event.space.flat(addresses[lane])) {
+            if previous.replace(address) == Some(address) {
+                continue;
+            }
+            for word in (0..size as u64)
+                .step_by(4)
+                .map(|offset| address.wrapping_add(offset))
+            {
+                let flags = match &mut self.held[stripe_of(word)] {
+                    Some(stripe) => &mut stripe.flags,
+                    None => &mut self.lds_flags,
+                };
+                if flags.is_empty() {
+                    // Nothing has been released here.
+                } else if act == Act::Write {
+                    flags.remove(&word);
+                } else if let Some(released) = flags.get(&word) {
+                    self.order.acquire(at.wave, released);
+                }
+                if act != Act::Read && self.order.has_released(at.wave) {
+                    self.order.release(at.wave, flags.entry(word).or_default());
+                }
+            }
+        }
+    }
+
+    fn record(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        kind: Kind,
+        runs: Runs,
+        peek: &mut dyn FnMut(&mut Data),
+    ) {
+        let (epoch, epoch_bits) = (u64::from(self.order.epoch(at.wave)), self.shared.epoch_bits);
+        let time = at.group.index << epoch_bits | epoch;
+        if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
+            return;
+        }
+        let stamp = Stamp::new(kind, self.site(at, event), at.wave, time);
+        let policy = Policy {
+            is_local: event.space == Space::Lds,
+            ..self.policy
+        };
+        let mut piece = Piece {
+            launch: self.launch,
+            shared: self.shared,
+            order: &self.order,
+            is_strict: !policy.forgives_same_value,
+            at,
+            event,
+            stamp,
+            peek: Some(peek),
+            old: &mut self.old,
+            run: 0..0,
+            first_lane: 0,
+            line: 0,
+        };
+        let size = event.access.size as u64;
+        for (lane, count) in runs {
+            let start = event.space.flat(event.access.addresses[lane]);
+            let end = start.saturating_add(count * size);
+            (piece.run, piece.first_lane, piece.line) = (start..end, lane, start & !(LINE - 1));
+            while piece.line < end {
+                let line = piece.line;
+                let bytes = low_bits((end - line).min(LINE) as u32)
+                    & !low_bits(start.saturating_sub(line) as u32);
+                let stamp = match count {
+                    1 => stamp.with_lane(lane, false),
+                    _ => stamp.with_lane(
+                        lane.wrapping_add((line.wrapping_sub(start) >> size.ilog2()) as usize),
+                        true,
+                    ),
+                };
+                let shadow = match &mut self.held[stripe_of(line)] {
+                    Some(stripe) => &mut stripe.pages.entry(line / PAGE).or_default()
+                        [(line % PAGE / LINE) as usize],
+                    None => {
+                        let Some(shadow) = self.lds.get_mut(line as u32 as usize / LINE as usize)
+                        else {
+                            break;
+                        };
+                        if std::mem::replace(&mut shadow.interval, self.interval) != self.interval {
+                            shadow.clear();
+                        }
+                        shadow
+                    }
+                };
+                shadow.access(Entry { bytes, stamp }, policy, &mut piece);
+                piece.line = line.saturating_add(LINE);
+            }
+        }
+    }
+}
+
+impl Checker for Race<'_> {
+    fn start(&mut self, waves: &[Position]) {
+        self.order.start(waves[0].group.index, waves.len());
+        self.interval = self.interval.wrapping_add(1);
+        self.lds_flags.clear();
+    }
+
+    fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
+        if event.space == Space::Scratch
+            || at.exec == 0
+            || at.own.is_some()
+            || at.tag == Some(Tag::Own)
+        {
+            return;
+        }
+        let Access {
+            lanes,
+            addresses,
+            size,
+        } = event.access;
+        let first = addresses[lanes.trailing_zeros() as usize % LANES];
+        if event.space == Space::Global
+            && self
+                .shared
+                .ignored
+                .iter()
+                .any(|range| range.contains(&first))
+        {
+            return;
+        }
+        let kind = self.kind(at, event);
+        let runs = Runs::new(
+            event.access,
+            kind.is_store(),
+            !self.policy.forgives_same_value,
+        );
+        if event.space == Space::Global {
+            let stripes = runs.fold(0, |stripes, (lane, count)| {
+                let last = addresses[lane].wrapping_add(count * size as u64 - 1);
+                stripes | 1 << stripe_of(addresses[lane]) | 1 << stripe_of(last)
+            });
+            self.lock_stripes(stripes);
+        }
+        if kind == Kind::AtomicWrite && self.assumes_fences {
+            self.order.fence(at.wave, Scope::Device);
+        }
+        if !matches!(kind, Kind::Read | Kind::Write) {
+            self.synchronize(at, event);
+        }
+        self.record(at, event, kind, runs, peek);
+    }
+
+    fn accessed(&mut self, _: &Position, _: &Event<'_>, _: Option<&Data>) {
+        self.unlock_stripes();
+    }
+
+    fn fence(&mut self, at: &Position, scope: Scope) {
+        self.order.fence(at.wave, scope);
+    }
+
+    fn barrier(&mut self, _: &[&Position]) {
+        self.order.barrier();
+        self.interval = self.interval.wrapping_add(1);
+    }
+
+    fn grid_barrier(&mut self, at: &Position) {
+        let released = &mut *lock(&self.shared.grid_barrier);
+        self.order.release(at.wave, released);
+        self.order.acquire(at.wave, released);
+    }
+
+    fn allocated(&mut self, block: Range<u64>) {
+        for page in block.start / PAGE..block.end.div_ceil(PAGE) {
+            let mut stripe = lock(&self.shared.stripes[stripe_of(page * PAGE)]);
+            let lines = stripe
+                .pages
+                .get_mut(&page)
+                .into_iter()
+                .flat_map(|page| page.iter_mut());
+            for (line, start) in lines.zip((page * PAGE..).step_by(LINE as usize)) {
+                let below = |address: u64| low_bits(address.saturating_sub(start).min(LINE) as u32);
+                line.forget(below(block.end) & !below(block.start));
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Happens-before, as the waves of one workgroup know it.
+//!
+//! The workgroup counts its barriers and fences. That count is the *epoch* with which a wave stamps
+//! its accesses. A fence makes a snapshot of what the wave knows, an atomic or volatile write leaves
+//! the snapshot at its address, and an atomic or volatile read picks up what is there.
+
+use super::clock::{Clock, Epochs, join_epochs};
+use crate::checks::event::Scope;
+
+/// What has been released at one address.
+#[derive(Clone, Default)]
+pub(super) struct Released {
+    device: Clock,
+    /// To the waves of one workgroup only.
+    workgroup: Option<(u64, Box<Epochs>)>,
+}
+
+#[derive(Clone, Default)]
+struct WaveOrder {
+    epoch: u32,
+    /// What it knows to have been released to the whole device.
+    device: Clock,
+    /// What it has acquired from its own workgroup since the last barrier.
+    acquired: Option<Box<Epochs>>,
+    /// What it has released to its own workgroup since then.
+    released: Option<Box<Epochs>>,
+}
+
+#[derive(Default)]
+pub(super) struct Order {
+    group: u64,
+    now: u32,
+    /// The epoch that the last barrier began.
+    floor: u32,
+    waves: Vec<WaveOrder>,
+}
+
+impl Order {
+    pub(super) fn start(&mut self, group: u64, waves: usize) {
+        (self.group, self.now, self.floor) = (group, 0, 0);
+        self.waves.clear();
+        self.waves.resize(waves, WaveOrder::default());
+    }
+
+    pub(super) fn epoch(&self, wave: usize) -> u32 {
+        self.waves[wave].epoch
+    }
+
+    /// Whether what another wave did in `epoch` happens before what `wave` does now.
+    #[inline]
+    pub(super) fn knows(&self, wave: usize, group: u64, other: usize, epoch: u32) -> bool {
+        let WaveOrder {
+            device, acquired, ..
+        } = &self.waves[wave];
+        let is_acquired = || acquired.as_ref().is_some_and(|known| epoch < known[other]);
+        group == self.group && (epoch < self.floor || is_acquired())
+            || !device.is_empty() && epoch < device.get(group, other)
+    }
+
+    pub(super) fn fence(&mut self, wave: usize, scope: Scope) {
+        self.now = self.now.saturating_add(1);
+        let (all, order) = (self.waves.len(), &mut self.waves[wave]);
+        order.epoch = self.now;
+        if scope == Scope::Wave {
+            return;
+        }
+        let mut known: Epochs = order.acquired.as_deref().copied().unwrap_or_default();
+        known[..all]
+            .iter_mut()
+            .for_each(|epoch| *epoch = self.floor.max(*epoch));
+        known[wave] = self.now;
+        **order.released.get_or_insert_default() = known;
+        if scope == Scope::Device {
+            order.device.raise(self.group, &known);
+        }
+    }
+
+    pub(super) fn barrier(&mut self) {
+        self.now = self.now.saturating_add(1);
+        self.floor = self.now;
+        let mut device = Clock::default();
+        self.waves.iter().for_each(|wave| device.join(&wave.device));
+        self.waves.fill(WaveOrder {
+            epoch: self.now,
+            device,
+            ..WaveOrder::default()
+        });
+    }
+
+    pub(super) fn has_released(&self, wave: usize) -> bool {
+        self.waves[wave].released.is_some() || !self.waves[wave].device.is_empty()
+    }
+
+    pub(super) fn release(&self, wave: usize, to: &mut Released) {
+        let order = &self.waves[wave];
+        to.device.join(&order.device);
+        match (&mut to.workgroup, &order.released) {
+            (Some((group, known)), Some(released)) if *group == self.group => {
+                join_epochs(known, released)
+            }
+            (slot, Some(released)) => *slot = Some((self.group, released.clone())),
+            (_, None) => {}
+        }
+    }
+
+    pub(super) fn acquire(&mut self, wave: usize, from: &Released) {
+        let order = &mut self.waves[wave];
+        order.device.join(&from.device);
+        if let Some((_, known)) = from
+            .workgroup
+            .as_ref()
+            .filter(|(group, _)| *group == self.group)
+        {
+            join_epochs(order.acquired.get_or_insert_default(), known);
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! The earlier accesses to each line of 64 bytes that a later one could still race with.
+//!
+//! An entry is a mask of bytes and a [`Stamp`] that says who accessed them. Neighbouring lanes that
+//! access neighbouring elements share an entry, so a line usually has one or two.
+
+use smallvec::SmallVec;
+
+pub(super) const LINE: u64 = 64;
+/// From this many entries on, a line keeps only two of a kind for each byte.
+const CROWDED: usize = 24;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Kind {
+    #[default]
+    Read,
+    Write,
+    VolatileRead,
+    VolatileWrite,
+    AtomicRead,
+    AtomicWrite,
+    /// A write whose value is gone, so that no other can be said to store the same.
+    Overwritten,
+}
+
+impl Kind {
+    const ALL: [Self; 8] = {
+        use Kind::*;
+        [
+            Read,
+            Write,
+            VolatileRead,
+            VolatileWrite,
+            AtomicRead,
+            AtomicWrite,
+            Overwritten,
+            Overwritten,
+        ]
+    };
+
+    pub(super) fn is_store(self) -> bool {
+        matches!(self, Self::Write | Self::VolatileWrite)
+    }
+
+    /// A bit for each kind of earlier access that this one must be ordered after.
+    fn conflicts(self) -> u8 {
+        use Kind::*;
+        let set = |kinds: &[Self]| kinds.iter().fold(0, |set, &kind| set | 1 << kind as u8);
+        match self {
+            Read => set(&[Write, VolatileWrite, AtomicWrite]),
+            Write | Overwritten => u8::MAX,
+            VolatileRead => set(&[Write, VolatileWrite]),
+            VolatileWrite => !set(&[AtomicRead, AtomicWrite]),
+            AtomicRead => set(&[Write]),
+            AtomicWrite => set(&[Read, Write]),
+        }
+    }
+}
+
+/// From the lowest bit up: kind, ramp, site, lane, wave and time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp(u64);
+
+impl Stamp {
+    pub(super) const SITES: usize = 1 << 13;
+    /// For the workgroup's number, and below it the epoch.
+    pub(super) const TIME_BITS: u32 = 36;
+    const RAMP: u64 = 1 << 3;
+
+    pub(super) fn new(kind: Kind, site: u16, wave: usize, time: u64) -> Self {
+        Self(kind as u64 | u64::from(site) << 4 | (wave as u64) << 23 | time << 28)
+    }
+
+    /// With `ramp`, `lane` is the one that would have the line's first element, and each further
+    /// element belongs to the next.
+    pub(super) fn with_lane(self, lane: usize, ramp: bool) -> Self {
+        Self(self.0 | (lane as u64 % 64) << 17 | u64::from(ramp) * Self::RAMP)
+    }
+
+    fn with_kind(self, kind: Kind) -> Self {
+        Self(self.0 & !7 | kind as u64)
+    }
+
+    pub(super) fn kind(self) -> Kind {
+        Kind::ALL[self.0 as usize & 7]
+    }
+
+    pub(super) fn site(self) -> usize {
+        (self.0 >> 4) as usize % Self::SITES
+    }
+
+    /// Of the line's element number `element`.
+    pub(super) fn lane(self, element: usize) -> usize {
+        ((self.0 >> 17) as usize + if self.0 & Self::RAMP != 0 { element } else { 0 }) % 64
+    }
+
+    pub(super) fn wave(self) -> usize {
+        (self.0 >> 23) as usize % 32
+    }
+
+    pub(super) fn time(self) -> u64 {
+        self.0 >> 28
+    }
+
+    /// Whether both are from one instruction of one wave, with no barrier or fence between.
+    fn is_twin(self, other: Self) -> bool {
+        (self.site(), self.0 >> 23) == (other.site(), other.0 >> 23)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) bytes: u64,
+    pub(super) stamp: Stamp,
+}
+
+/// How an earlier access stands to the present one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Relation {
+    Ordered,
+    SameWorkgroup,
+    OtherWorkgroup,
+}
+
+/// What a line needs to know of the access that it is given.
+pub(super) trait Judge {
+    fn relation(&self, earlier: Stamp) -> Relation;
+
+    /// The bytes of the line in which a store changes the value.
+    fn changed(&mut self) -> u64;
+
+    fn race(&mut self, earlier: Entry);
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    /// A store of the value that is there is no race with another store.
+    pub(super) forgives_same_value: bool,
+    /// Only barriers order waves, so any two unordered accesses of a kind stand for all the others.
+    pub(super) two_suffice: bool,
+    /// Only one workgroup can reach the memory.
+    pub(super) is_local: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Line {
+    touched: u64,
+    /// The bytes in which a further access of `settled_kind` can neither race nor add anything.
+    settled: u64,
+    settled_kind: Kind,
+    /// For LDS: the stretch between two barriers that the entries are from.
+    pub(super) interval: u32,
+    entries: SmallVec<[Entry; 2]>,
+}
+
+impl Line {
+    pub(super) fn clear(&mut self) {
+        (self.touched, self.settled) = (0, 0);
+        self.entries.clear();
+    }
+
+    pub(super) fn forget(&mut self, bytes: u64) {
+        (self.touched, self.settled) = (self.touched & !bytes, self.settled & !bytes);
+        self.entries
+            .iter_mut()
+            .for_each(|entry| entry.bytes &= !bytes);
+    }
+
+    /// Bytes beyond its own.
+    pub(super) fn spilled_size(&self) -> usize {
+        usize::from(self.entries.spilled()) * self.entries.capacity() * size_of::<Entry>()
+    }
+
+    #[inline(always)]
+    pub(super) fn access(&mut self, new: Entry, policy: Policy, judge: &mut impl Judge) {
+        if new.bytes & self.touched != 0 {
+            if new.bytes & !self.settled == 0 && new.stamp.kind() == self.settled_kind {
+                return;
+            }
+            self.compare(new, policy, judge);
+        }
+        self.add(new);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, new: Entry) {
+        self.touched |= new.bytes;
+        match self.entries.last_mut() {
+            Some(last) if last.stamp == new.stamp => last.bytes |= new.bytes,
+            _ => {
+                // Doubling would waste too much.
+                if self.entries.len() == self.entries.capacity() {
+                    self.entries.reserve_exact(4);
+                }
+                self.entries.push(new);
+            }
+        }
+    }
+
+    /// Reports the entries that `new` races with, and drops those that it stands for.
+    fn compare(&mut self, new: Entry, policy: Policy, judge: &mut impl Judge) {
+        let kind = new.stamp.kind();
+        let (conflicts, thins) = (
+            kind.conflicts(),
+            policy.two_suffice || self.entries.len() >= CROWDED,
+        );
+        // By byte: has an entry that conflicts, an ordered read, and an unordered one of this kind.
+        let (mut contested, mut read, mut near, mut far) = (0, 0, 0, 0);
+        let (mut overwritten, mut has_empty) = (SmallVec::<[Entry; 2]>::new(), false);
+        for entry in &mut self.entries {
+            let (bytes, earlier) = (entry.bytes & new.bytes, entry.stamp.kind());
+            if bytes == 0 {
+                continue;
+            }
+            let relation = judge.relation(entry.stamp);
+            let compares_values =
+                policy.forgives_same_value && kind.is_store() && earlier.is_store();
+            if conflicts >> earlier as u8 & 1 != 0 {
+                contested |= bytes;
+                if relation != Relation::Ordered {
+                    let bytes = if compares_values {
+                        bytes & judge.changed()
+                    } else {
+                        bytes
+                    };
+                    if bytes != 0 {
+                        judge.race(Entry { bytes, ..*entry });
+                    }
+                }
+            }
+            let dropped = match relation {
+                Relation::Ordered if earlier == kind => {
+                    if compares_values && !entry.stamp.is_twin(new.stamp) {
+                        let stamp = entry.stamp.with_kind(Kind::Overwritten);
+                        overwritten.push(Entry {
+                            bytes: bytes & judge.changed(),
+                            stamp,
+                        });
+                    }
+                    bytes
+                }
+                Relation::Ordered if earlier == Kind::Overwritten && kind.is_store() => {
+                    bytes & judge.changed()
+                }
+                Relation::Ordered => {
+                    read |= if earlier == Kind::Read { bytes } else { 0 };
+                    0
+                }
+                _ if earlier != kind || !thins => 0,
+                Relation::SameWorkgroup => {
+                    let surplus = bytes & (far | near);
+                    near |= bytes;
+                    surplus
+                }
+                Relation::OtherWorkgroup => {
+                    let surplus = bytes & far;
+                    far |= bytes;
+                    surplus
+                }
+            };
+            entry.bytes &= !dropped;
+            has_empty |= entry.bytes == 0;
+        }
+        if has_empty {
+            self.entries.retain(|entry| entry.bytes != 0);
+        }
+        // A store that misses the overwritten one also misses the read, and is reported for that.
+        for Entry { bytes, stamp } in overwritten.into_iter().filter(|old| old.bytes & !read != 0) {
+            self.add(Entry {
+                bytes: bytes & !read,
+                stamp,
+            });
+        }
+        let settled = (far | if policy.is_local { near } else { 0 }) & !contested;
+        if kind == self.settled_kind {
+            self.settled |= settled;
+        } else if settled != 0 {
+            (self.settled, self.settled_kind) = (settled, kind);
+        } else {
+            self.settled &= !new.bytes;
+        }
+    }
+}

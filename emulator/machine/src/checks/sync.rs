@@ -1,0 +1,110 @@
+//! `--check sync`: barriers that only part of a workgroup reaches.
+//!
+//! Waves meet at different barriers if the barriers, or the calls that led to them, have different
+//! places in the source.
+//!
+//! In machine code, a lane that has returned and a lane that has branched around a barrier are both
+//! just disabled. So a barrier with lanes missing is only noted. It becomes an error when one of
+//! them shows that it was still running: it comes to a later barrier, or it makes a store together
+//! with a lane that did pass this one. The way to an early `return` shares no store with the rest
+//! of the kernel, unless the optimiser has merged two, and the compiler tags those.
+
+use hipsan_abi::checks::{Act, Problem};
+use hipsan_abi::marks::Tag;
+
+use super::event::{Checker, Event, Position};
+use super::{Finding, LaunchChecks, Moment};
+use crate::memory::{Data, Space};
+
+pub(super) struct Barriers<'a> {
+    launch: &'a LaunchChecks<'a>,
+    /// For each wave, the lanes that have missed no barrier.
+    faithful: Vec<u64>,
+    skips: Vec<Skip>,
+    /// After one error the waves are out of step, and every later barrier would be another.
+    has_reported: bool,
+}
+
+/// A barrier that some lanes of a wave were the first to miss.
+struct Skip {
+    barrier: Position,
+    missing: u64,
+}
+
+impl<'a> Barriers<'a> {
+    pub(super) fn new(launch: &'a LaunchChecks<'a>) -> Self {
+        Self {
+            launch,
+            faithful: Vec::new(),
+            skips: Vec::new(),
+            has_reported: false,
+        }
+    }
+
+    /// Reports the first skip of a lane that is running at `at`, among those that pass `shows`.
+    fn settle(&mut self, at: &Position, act: Act, shows: impl Fn(&Skip) -> bool) {
+        let is_back = |skip: &&Skip| skip.barrier.wave == at.wave && skip.missing & at.exec != 0;
+        let skip = self.skips.iter().filter(is_back).find(|skip| shows(skip));
+        let Some(Skip { barrier, missing }) = skip.filter(|_| !self.has_reported) else {
+            return;
+        };
+        self.has_reported = true;
+        let problem = Problem::PartialBarrier;
+        self.launch
+            .findings
+            .add((problem, [barrier.site(), 0]), 1, || {
+                let entered = barrier.moment(Act::Barrier, barrier.first_lane());
+                let went_on = at.moment(act, (missing & at.exec).trailing_zeros() as usize);
+                Finding::new(problem, vec![entered, went_on])
+            });
+    }
+}
+
+impl Checker for Barriers<'_> {
+    fn start(&mut self, waves: &[Position]) {
+        self.faithful.clear();
+        self.faithful.extend(waves.iter().map(|wave| wave.exec));
+        self.skips.clear();
+        self.has_reported = false;
+    }
+
+    fn access(&mut self, at: &Position, event: &Event<'_>, _: &mut dyn FnMut(&mut Data)) {
+        if !self.skips.is_empty()
+            && event.act() != Act::Read
+            && event.space != Space::Scratch
+            && matches!(at.tag, Some(Tag::Plain | Tag::Volatile | Tag::Atomic))
+        {
+            self.settle(at, event.act(), |skip| skip.barrier.exec & at.exec != 0);
+        }
+    }
+
+    fn barrier(&mut self, waves: &[&Position]) {
+        for &at in waves {
+            self.settle(at, Act::Barrier, |_| true);
+            let missing = self.faithful[at.wave] & !at.exec;
+            if missing != 0 {
+                self.faithful[at.wave] &= at.exec;
+                self.skips.push(Skip {
+                    barrier: at.clone(),
+                    missing,
+                });
+            }
+        }
+        let mut sites = waves.iter().map(|at| at.site());
+        if let Some(first) = sites.next().filter(|_| !self.has_reported)
+            && let Some(other) = sites.find(|&site| site != first)
+        {
+            self.has_reported = true;
+            let (problem, pair) = (
+                Problem::DifferentBarriers,
+                [first.min(other), first.max(other)],
+            );
+            self.launch.findings.add((problem, pair), 1, || {
+                let moments = waves
+                    .iter()
+                    .map(|at| at.moment(Act::Barrier, at.first_lane()));
+                Finding::new(problem, Moment::by_place(moments))
+            });
+        }
+    }
+}
