@@ -1,6 +1,7 @@
 //! The `hipsan` command line: one module for each subcommand, and the parts they have to find.
 
 mod arch;
+mod bench;
 mod cache;
 mod cc;
 mod cmake;
@@ -70,6 +71,8 @@ enum Command {
     /// Print the path of a toolchain file that makes CMake build with checks
     #[command(after_help = cmake::EXAMPLES)]
     CmakeToolchain,
+    /// Build a program with and without checks, and print what they cost each kernel
+    Bench(bench::Args),
     /// Run the passes on LLVM IR
     #[command(after_help = instrument::EXAMPLES)]
     Instrument(instrument::Args),
@@ -118,6 +121,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::CmakeToolchain => {
             console::print_path(&cmake::toolchain()?).map(|()| ExitCode::SUCCESS)
         }
+        Command::Bench(args) => bench::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Instrument(args) => instrument::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Symbolize(args) => symbolize::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Setup(args) => setup::run(&args).map(|()| ExitCode::SUCCESS),

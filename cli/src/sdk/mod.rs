@@ -1,5 +1,6 @@
 //! The vendors' parts that programs are built against, and where missing ones are fetched from.
 
+mod asan;
 mod conda;
 mod cuda;
 mod debian;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cache;
 use crate::console::say;
 
+pub(crate) use self::asan::asan_device_libraries;
 pub(crate) use self::cuda::Cuda;
 pub(crate) use self::rocm::Rocm;
 

@@ -1,0 +1,146 @@
+//! Builds one variant of the program, and times the device's share of that.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::results::{Device, Variant};
+use crate::arch::{self, Arch};
+use crate::process::joined;
+use crate::{gpu, sdk};
+
+const TIMER: &str = include_str!("timer.cpp");
+
+/// The processors that ROCm's ASan supports.
+const ASAN_PROCESSORS: [&str; 4] = ["gfx908", "gfx90a", "gfx942", "gfx950"];
+
+pub(super) struct Recipe {
+    pub(super) arch: Arch,
+    /// The user's, without the architecture.
+    args: Vec<OsString>,
+}
+
+impl Recipe {
+    pub(super) fn new(given: &[OsString]) -> Result<Self> {
+        let (mut archs, mut args) = (Vec::new(), Vec::new());
+        for arg in given {
+            let text = arg.to_string_lossy();
+            if let Some(list) = text.strip_prefix("--offload-arch=") {
+                for name in list.split(',').filter(|&name| name != "native") {
+                    archs.push(name.parse()?);
+                }
+            } else if ["-o", "-c", "-S", "-E", "--genco"].contains(&&*text) {
+                bail!("bench builds and runs whole programs of its own; leave out {text}");
+            } else {
+                args.push(arg.clone());
+            }
+        }
+        ensure!(
+            archs.len() <= 1,
+            "bench measures one architecture at a time, and was given {}",
+            arch::list(&archs)
+        );
+        let arch = archs.pop().or_else(|| gpu::usable_architectures().pop());
+        Ok(Self {
+            arch: arch.unwrap_or_else(Arch::fallback),
+            args,
+        })
+    }
+
+    /// Returns the milliseconds of processor time that went into device code.
+    pub(super) fn build(&self, variant: Variant, device: Device, program: &Path) -> Result<f64> {
+        let mut args = self.args.clone();
+        args.extend(self.flags(variant)?);
+        if device == Device::Gpu {
+            args.extend(timer_flags(&program.with_extension("cpp"))?);
+        }
+        let report = program.with_extension("jobs");
+        args.extend([
+            "-o".into(),
+            program.into(),
+            joined("-fproc-stat-report=", &report),
+        ]);
+        let compiler = || -> Result<Command> {
+            let mut command = Command::new(env::current_exe()?);
+            command.arg("cc").args(&args).stdin(Stdio::null());
+            Ok(command)
+        };
+        ensure!(
+            compiler()?.status()?.success(),
+            "the {variant} program did not build"
+        );
+        let listing = compiler()?.arg("-###").output()?.stderr;
+        let times = fs::read_to_string(&report).context("clang did not report its times")?;
+        Ok(device_milliseconds(
+            &String::from_utf8_lossy(&listing),
+            &times,
+        ))
+    }
+
+    fn flags(&self, variant: Variant) -> Result<Vec<OsString>> {
+        let arch = |name: &str| joined("--offload-arch=", name);
+        let processor = self.arch.processor();
+        Ok(match variant {
+            Variant::Plain => vec![arch(&self.arch.to_string()), "-fno-hipsan".into()],
+            Variant::Checked => vec![arch(&self.arch.to_string())],
+            Variant::Asan => {
+                ensure!(
+                    ASAN_PROCESSORS.contains(&processor),
+                    "ROCm's ASan does not support {processor}; it has {}",
+                    ASAN_PROCESSORS.join(", ")
+                );
+                vec![
+                    arch(&format!("{processor}:xnack+")),
+                    "-fno-hipsan".into(),
+                    "-fsanitize=address".into(),
+                    joined("--rocm-device-lib-path=", sdk::asan_device_libraries()?),
+                ]
+            }
+        })
+    }
+}
+
+/// Links the timer into the program, in front of HIP's launch calls.
+fn timer_flags(source: &Path) -> Result<Vec<OsString>> {
+    fs::write(source, TIMER).with_context(|| format!("cannot write {}", source.display()))?;
+    let calls = [
+        "hipLaunchKernel",
+        "hipLaunchKernel_spt",
+        "hipLaunchCooperativeKernel",
+    ];
+    let wraps = calls.map(|call| format!("-Wl,--wrap={call}").into());
+    Ok([vec!["-xc++".into(), source.into()], wraps.into()].concat())
+}
+
+/// `listing` has a line for each of clang's jobs, and `times` has a line that ends in its total
+/// microseconds, its user time and its memory.
+fn device_milliseconds(listing: &str, times: &str) -> f64 {
+    let is_for_device = |job: &str| {
+        ["\"-fcuda-is-device\"", "\"elf64_amdgpu\""]
+            .iter()
+            .any(|flag| job.contains(flag))
+    };
+    let jobs = listing.lines().filter(|line| line.starts_with(" \""));
+    let microseconds: u64 = jobs
+        .zip(times.lines())
+        .filter(|(job, _)| is_for_device(job))
+        .filter_map(|(_, time)| time.rsplit(',').nth(2)?.parse::<u64>().ok())
+        .sum();
+    microseconds as f64 / 1000.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_devices_jobs_count() {
+        let listing = "clang version 22\n \"clang\" \"-fcuda-is-device\"\n \
+                       \"lld\" \"elf64_amdgpu\"\n \"clang\" \"-cc1\"\n";
+        let times = "\"clang\",\"a,b\",2000,1,1\n\"lld\",\"a,b\",500,1,1\n\"clang\",\"a,b\",9000,1,1\n";
+        assert_eq!(device_milliseconds(listing, times), 2.5);
+    }
+}
