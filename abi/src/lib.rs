@@ -7,6 +7,7 @@
 #[cfg(feature = "info")]
 extern crate alloc;
 
+pub mod access;
 pub mod checks;
 pub mod finding;
 pub mod frame;

@@ -10,16 +10,25 @@ pub const PREFIX: &str = "__hipsan_";
 /// The module's [`ModuleState`](crate::state::ModuleState).
 pub const MODULE: &str = "__hipsan_module";
 
+/// The module's array of [`Access`](crate::access::Access)es.
+pub const ACCESSES: &str = "__hipsan_accesses";
+
+/// Each of the next three has a twin, with this after its name, that takes no frame. Most kernels
+/// have none, and the twin leaves them more registers.
+pub const WITHOUT_FRAME: &str = "_without_frame";
+
 /// `i128 (i64 root, ptr frame)`: the bytes that may be reached from `root` with no further
-/// question. The low half is their address and the high half their count.
+/// question. The low half is the address of the first, and the high half how many lie from `root`
+/// on, which is below 2^63.
 pub const LOOKUP: &str = "__hipsan_lookup";
 
-/// `i32 (i64 address, i64 length, i64 root, i32 site, i32 alignment, ptr frame)`: judges an access
-/// that failed the inline comparison. Non-zero lets it go ahead.
+/// `i32 (i64 address, i64 root, i64 base, i64 room, i64 length, i32 access, ptr frame)`: judges an
+/// access that failed the inline comparison. One lets it go ahead, and zero does not. `base` and
+/// `room` are [`LOOKUP`]'s, and `length` is undefined unless the `Access` lacks one.
 pub const CHECK_POINTER: &str = "__hipsan_check_pointer";
 
-/// `i32 (i64 base, i64 offset, i64 length, i32 size, i32 object, i32 site, i32 alignment,
-/// ptr frame)`: the same for an object that the compiler knows.
+/// `i32 (i64 base, i64 offset, i32 size, i32 object, i64 length, i32 access, ptr frame)`: the same
+/// for an object that the compiler knows.
 pub const CHECK_OBJECT: &str = "__hipsan_check_object";
 
 /// `void (i64 location)`, called just before a trap.

@@ -72,14 +72,11 @@ pub struct CacheEntry {
 pub const CACHE_ALIGNMENT: u64 = 16;
 pub const CACHE_BYTES: u32 = 1 << 20;
 pub const CACHE_MASK: u32 = CACHE_BYTES - size_of::<CacheEntry>() as u32;
-/// Allocators align to at least 2^8, so lower bits tell nothing apart.
-pub const CACHE_ADDRESS_SHIFT: u32 = 8;
 /// 2^32 divided by the golden ratio.
 pub const CACHE_MULTIPLIER: u32 = 0x9e37_79b1;
-pub const CACHE_HASH_SHIFT: u32 = 32 - CACHE_BYTES.ilog2();
 
-/// The byte offset of `base`'s slot. The compiler emits the same steps inline.
+/// The byte offset of `base`'s slot. The compiler emits the same two instructions inline.
 pub const fn cache_offset(base: u64) -> u32 {
-    let hash = ((base >> CACHE_ADDRESS_SHIFT) as u32).wrapping_mul(CACHE_MULTIPLIER);
-    (hash >> CACHE_HASH_SHIFT) & CACHE_MASK
+    let product = base as u32 as u64 * CACHE_MULTIPLIER as u64;
+    (product >> 32) as u32 & CACHE_MASK
 }

@@ -73,7 +73,8 @@ pub(crate) fn build() -> Result<()> {
                 ])
                 .args([
                     "-Zmerge-functions=disabled",
-                    "-Cllvm-args=-unroll-threshold=0",
+                    // An unrolled loop nests its exits, and each level keeps a mask in registers.
+                    "-Cllvm-args=-unroll-threshold=0 -unroll-partial-threshold=0",
                 ])
                 .args(["-Ainternal_features", "-Dwarnings", "--extern"])
                 .arg(format!("hipsan_abi={}", abi.display()))

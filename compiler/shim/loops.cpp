@@ -68,7 +68,10 @@ LLVMBasicBlockRef hipsan_loop_block(Loops *loops, size_t loop, size_t index) {
 LLVMValueRef hipsan_loop_max_repeats(Loops *loops, size_t index) {
   Loop *loop = loops->innermost[index];
   const SCEV *count = loops->evolution.getSymbolicMaxBackedgeTakenCount(loop);
-  return isa<SCEVCouldNotCompute>(count) ? nullptr : loops->expand(count, loop);
+  // All that is known of some loops is that their counter does not wrap.
+  auto *constant = dyn_cast<SCEVConstant>(count);
+  bool isVague = constant && constant->getAPInt().getActiveBits() > 24;
+  return isa<SCEVCouldNotCompute>(count) || isVague ? nullptr : loops->expand(count, loop);
 }
 
 bool hipsan_loop_recurrence(Loops *loops, size_t index, LLVMValueRef value, LLVMValueRef *start,

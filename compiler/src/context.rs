@@ -4,6 +4,7 @@ use crate::analysis::coverage::Coverage;
 use crate::info::Info;
 use crate::ir::Module;
 use crate::settings::Passes;
+use crate::state::{existing_accesses, existing_info};
 use crate::target::Target;
 
 pub(crate) struct Context {
@@ -20,7 +21,7 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(module: Module, passes: Passes, coverage: Coverage) -> Result<Self, String> {
-        let info = Info::continuing(crate::state::existing_info(module)?);
+        let info = Info::continuing(existing_info(module)?, existing_accesses(module));
         Ok(Self {
             module,
             target: Target::of(module),

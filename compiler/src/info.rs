@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use hipsan_abi::access::Access as Described;
 use hipsan_abi::info::{
     Action, Global, ModuleInfo, Object, ObjectId, Position, PositionId, Site, SiteId, Space,
     StringId,
@@ -14,6 +15,9 @@ use crate::ir::{DebugLocation, DebugVariable, Opcode, SourceLine, Value};
 #[derive(Default)]
 pub(crate) struct Info {
     info: ModuleInfo,
+    /// The bytes of the module's table of accesses.
+    accesses: Vec<u8>,
+    access_numbers: HashMap<Vec<Described>, u32>,
     strings: HashMap<String, u32>,
     positions: HashMap<Position, u32>,
     sites: HashMap<Site, u32>,
@@ -29,15 +33,29 @@ fn intern<T: Clone + Eq + Hash>(items: &mut Vec<T>, index: &mut HashMap<T, u32>,
 }
 
 impl Info {
-    pub(crate) fn continuing(info: ModuleInfo) -> Self {
+    pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<u8>) -> Self {
         Self {
             info,
+            accesses,
             ..Self::default()
         }
     }
 
-    pub(crate) fn into_inner(self) -> ModuleInfo {
-        self.info
+    pub(crate) fn into_parts(self) -> (ModuleInfo, Vec<u8>) {
+        (self.info, self.accesses)
+    }
+
+    /// Numbers the accesses in a row, and returns the first number.
+    pub(crate) fn accesses(&mut self, accesses: Vec<Described>) -> u32 {
+        *self
+            .access_numbers
+            .entry(accesses)
+            .or_insert_with_key(|accesses| {
+                let first = self.accesses.len() / size_of::<Described>();
+                let words = accesses.iter().flat_map(|access| access.words());
+                self.accesses.extend(words.flat_map(u32::to_le_bytes));
+                first as u32
+            })
     }
 
     pub(crate) fn string(&mut self, text: String) -> StringId {

@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use hipsan_abi::access::Access;
 use hipsan_abi::info::ModuleInfo;
 use hipsan_abi::state::{Binding, ModuleState};
 use hipsan_abi::symbols;
@@ -60,6 +61,31 @@ pub(crate) fn existing_info(module: Module) -> Result<ModuleInfo, String> {
         .ok_or_else(|| "the module was instrumented by another version of hipsan".to_owned())
 }
 
+/// The table of accesses, as earlier runs have left it.
+pub(crate) fn existing_accesses(module: Module) -> Vec<u8> {
+    let table = module
+        .variable(symbols::ACCESSES)
+        .and_then(Value::initializer);
+    table.and_then(Value::as_bytes).unwrap_or_default()
+}
+
+fn define_accesses(module: Module, target: Target, bytes: &[u8]) {
+    if bytes.is_empty() {
+        return;
+    }
+    // Nothing refers to it before device-lib is linked in.
+    if let Some(earlier) = module.variable(symbols::ACCESSES) {
+        module.stop_keeping(earlier);
+        earlier.erase_variable();
+    }
+    let bytes = module.constant_bytes(bytes);
+    let table = module.declare_variable(symbols::ACCESSES, bytes.ty(), target.data_space());
+    table.set_initializer(bytes);
+    table.set_alignment(size_of::<Access>() as u64);
+    table.make_hidden_constant();
+    module.keep(&[table]);
+}
+
 pub(crate) fn define(context: Context) {
     let Context {
         module,
@@ -69,10 +95,11 @@ pub(crate) fn define(context: Context) {
         info,
         ..
     } = context;
-    let mut info = info.into_inner();
+    let (mut info, accesses) = info.into_parts();
     if !is_whole && info == ModuleInfo::default() {
         return;
     }
+    define_accesses(module, target, &accesses);
     let checked = |&function: &Value| is_kernel(function) && coverage.includes(function);
     info.kernels = module
         .definitions()

@@ -1,7 +1,10 @@
 //! All that differs between the GPUs that we compile for.
 
+use hipsan_abi::info::Action;
 use hipsan_abi::symbols;
 
+use crate::analysis::access::Access;
+use crate::analysis::pointer::Address;
 use crate::ir::{Builder, Module, Opcode, Type, Value};
 use crate::settings::Passes;
 
@@ -135,16 +138,39 @@ impl Target {
         }
     }
 
-    /// Whether `condition` holds in all lanes that must take a branch together. Programs for AMD
-    /// rely on the lanes of a wave running in step, and a branch that they agree on is cheaper.
-    pub(crate) fn in_every_lane(self, builder: &Builder, condition: Value) -> Value {
+    /// Whether all of `conditions` hold, in all lanes that must take a branch together. Programs for
+    /// AMD rely on the lanes of a wave running in step, and a branch that they agree on is cheaper.
+    pub(crate) fn in_every_lane(self, builder: &Builder, conditions: &[Value]) -> Value {
+        let module = builder.module;
+        let always = module.int(1).constant(1);
+        let conditions = conditions.iter().copied().filter(|&each| each != always);
         if self != Self::Amdgcn {
-            return condition;
+            let all = conditions.reduce(|all, each| builder.and(all, each));
+            // It may be computed from values that the program itself would not have used.
+            return all.map_or(always, |all| builder.freeze(all));
         }
-        let fails = builder.is_zero(condition);
-        let lanes = builder.intrinsic("llvm.amdgcn.ballot", &[builder.module.int(64)], &[fails]);
-        lanes.function().add_attribute("convergent");
-        builder.is_zero(lanes)
+        let function = builder.function();
+        function.add_attribute("convergent");
+        let features = function.attribute_value("target-features");
+        let is_narrow = features.is_some_and(|features| features.contains("+wavefrontsize32"));
+        let mask = module.int(if is_narrow { 32 } else { 64 });
+        let failing_lanes = |condition: Value| match condition.inverse_predicate() {
+            // A ballot of a comparison in another block takes two more instructions.
+            Some(inverse)
+                if [32, 64]
+                    .map(|bits| module.int(bits))
+                    .contains(&condition.operand(0).ty()) =>
+            {
+                let (left, right) = (condition.operand(0), condition.operand(1));
+                let arguments = [left, right, module.i32(inverse as u32)];
+                builder.intrinsic("llvm.amdgcn.icmp", &[mask, left.ty()], &arguments)
+            }
+            _ => builder.intrinsic("llvm.amdgcn.ballot", &[mask], &[builder.is_zero(condition)]),
+        };
+        let failing = conditions
+            .map(failing_lanes)
+            .reduce(|any, each| builder.or(any, each));
+        failing.map_or(always, |lanes| builder.is_zero(lanes))
     }
 
     pub(crate) fn program_counter(self, builder: &Builder) -> Value {
@@ -215,6 +241,8 @@ impl Target {
                 .iter()
                 .for_each(|input| function.add_attribute(input));
             function.set_attribute("amdgpu-agpr-alloc", "0");
+            let accesses = function.instructions().into_iter().flat_map(Access::all_of);
+            accesses.for_each(|access| tell_what_rust_cannot(library, access));
             if !function
                 .instructions()
                 .iter()
@@ -225,6 +253,20 @@ impl Target {
                     .for_each(|input| function.add_attribute(input));
             }
         }
+    }
+}
+
+/// In device-lib, atomics are on global memory, and the module's state is constant.
+fn tell_what_rust_cannot(library: Module, access: Access) {
+    let instruction = access.instruction;
+    if access.action == Action::Atomic {
+        let builder = Builder::before(instruction);
+        let global = builder.cast(access.pointer(), library.pointer(space::GLOBAL));
+        instruction.set_operand(access.operand, global);
+    } else if Some(Address::of(library, access.pointer()).anchor)
+        == library.variable(symbols::MODULE)
+    {
+        instruction.set_metadata("invariant.load", &[]);
     }
 }
 

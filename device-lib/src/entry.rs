@@ -1,4 +1,5 @@
-//! The functions that instrumented code calls. `hipsan_abi::symbols` states their contracts.
+//! The functions that instrumented code calls for traps and the heap, and what they share with
+//! `checks`. `hipsan_abi::symbols` states their contracts.
 //!
 //! Each is a leaf with everything inlined into it: a second level of calls would need a stack, and
 //! so add scratch memory to every kernel.
@@ -12,12 +13,12 @@ use core::sync::atomic::AtomicU64;
 use hipsan_abi::finding::{Fault, Location, Origin, is_near_stand_in};
 use hipsan_abi::frame::Frame;
 use hipsan_abi::heap::Layout;
-use hipsan_abi::state::{Alignment, ModuleState};
+use hipsan_abi::state::ModuleState;
 
 use crate::frames::Frames;
 use crate::heap::{FreeError, Heap};
-use crate::judge::{Memory, judge, look_up};
-use crate::object::{Object, State};
+use crate::judge::Memory;
+use crate::object::Object;
 use crate::report::Error;
 use crate::target;
 use crate::world::World;
@@ -35,13 +36,13 @@ static FALLBACK_HEAP: FallbackHeap = FallbackHeap([const { AtomicU64::new(0) }; 
 
 unsafe extern "C" {
     /// Written before any kernel of the code object runs, and never again.
-    safe static __hipsan_module: ModuleState;
+    pub(crate) safe static __hipsan_module: ModuleState;
 }
 
 /// # Safety
 /// Here and below, `frame` is null or the calling thread's innermost frame record.
 #[inline(always)]
-unsafe fn world<const FRESH: bool>(frame: *const Frame) -> Option<World<FRESH>> {
+pub(crate) unsafe fn world<const FRESH: bool>(frame: *const Frame) -> Option<World<FRESH>> {
     // SAFETY: the caller vouches for the frame, and the binding is this module's own.
     unsafe { World::new(&__hipsan_module.binding, Frames::new(frame)) }
 }
@@ -52,7 +53,7 @@ fn frameless_world() -> Option<World<true>> {
     unsafe { World::new(&__hipsan_module.binding, Frames::EMPTY) }
 }
 
-fn site_location(site: u32) -> Location {
+pub(crate) fn site_location(site: u32) -> Location {
     Location::site(__hipsan_module.binding.module, site)
 }
 
@@ -63,7 +64,7 @@ fn with_module(location: u64) -> Location {
 }
 
 #[inline(always)]
-fn report(world: World<true>, error: Error) {
+pub(crate) fn report(world: World<true>, error: Error) {
     let history = || match world.heap() {
         Some(heap) if error.object.origin == Origin::Heap => heap.history(error.object.base),
         _ => Default::default(),
@@ -85,110 +86,6 @@ fn report_without_access(world: World<true>, fault: Fault, location: Location, l
             object: Object::NONE,
         },
     );
-}
-
-/// Reports `verdict`, or else a bad alignment, and says whether the access may go ahead.
-#[inline(always)]
-fn conclude(
-    world: World<true>,
-    verdict: Option<(Fault, Object)>,
-    (address, length): (u64, u64),
-    site: u32,
-    alignment: Alignment,
-) -> u32 {
-    let declared = alignment.declared_mask() & world.binding.declared_alignment_mask;
-    let misaligned = length != 0 && address as u32 & (alignment.required_mask() | declared) != 0;
-    let (fault, object) = match verdict {
-        Some(verdict) => verdict,
-        None if misaligned => (Fault::Misaligned, Object::NONE),
-        None => return 1,
-    };
-    report(
-        world,
-        Error {
-            fault,
-            location: site_location(site),
-            address,
-            length,
-            object,
-        },
-    );
-    u32::from(verdict.is_none() && address as u32 & alignment.required_mask() == 0)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "unadjusted" fn __hipsan_lookup(root: u64, frame: *const Frame) -> u128 {
-    // SAFETY: passed on from the caller.
-    let object = match unsafe { world::<false>(frame) } {
-        None => Object::ANYTHING,
-        Some(world) => look_up(&world, root),
-    };
-    let size = if object.state == State::Dead {
-        0
-    } else {
-        object.size
-    };
-    u128::from(size) << 64 | u128::from(object.base)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "unadjusted" fn __hipsan_check_pointer(
-    address: u64,
-    length: u64,
-    root: u64,
-    site: u32,
-    alignment: u32,
-    frame: *const Frame,
-) -> u32 {
-    // SAFETY: passed on from the caller.
-    let Some(world) = (unsafe { world(frame) }) else {
-        return 1;
-    };
-    if is_near_stand_in(root) {
-        return 0;
-    }
-    let verdict = judge(&world, root, address, length);
-    conclude(
-        world,
-        verdict,
-        (address, length),
-        site,
-        Alignment(alignment),
-    )
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "unadjusted" fn __hipsan_check_object(
-    base: u64,
-    offset: u64,
-    length: u64,
-    size: u32,
-    number: u32,
-    site: u32,
-    alignment: u32,
-    frame: *const Frame,
-) -> u32 {
-    // SAFETY: passed on from the caller.
-    let Some(world) = (unsafe { world(frame) }) else {
-        return 1;
-    };
-    let object = Object {
-        base,
-        size: size.into(),
-        state: State::Live,
-        origin: Origin::Declared,
-        number,
-    };
-    let address = base.wrapping_add(offset);
-    let outside = length != 0 && !object.spans(address, length);
-    let verdict = outside.then_some((Fault::OutOfBounds, object));
-    conclude(
-        world,
-        verdict,
-        (address, length),
-        site,
-        Alignment(alignment),
-    )
 }
 
 #[unsafe(no_mangle)]

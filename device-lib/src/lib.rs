@@ -17,6 +17,8 @@
 extern crate std;
 
 #[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
+mod checks;
+#[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
 mod entry;
 mod frames;
 pub mod heap;

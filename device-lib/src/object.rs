@@ -33,7 +33,7 @@ impl Object {
 
     /// Stands in for memory whose objects are unknown, and where every access must be let through.
     pub(crate) const ANYTHING: Self = Self {
-        size: u64::MAX,
+        size: i64::MAX as u64,
         state: State::Coarse,
         ..Self::NONE
     };
@@ -45,6 +45,15 @@ impl Object {
     pub(crate) fn spans(self, address: u64, length: u64) -> bool {
         let offset = address.wrapping_sub(self.base);
         offset <= self.size && length <= self.size - offset
+    }
+
+    /// The first address that may be reached from `root`, and how many bytes from `root` on.
+    pub(crate) fn reach_from(self, root: u64) -> (u64, u64) {
+        if self.permits(root, 0) {
+            (self.base, self.size - root.wrapping_sub(self.base))
+        } else {
+            (root, 0)
+        }
     }
 
     pub(crate) fn permits(self, address: u64, length: u64) -> bool {

@@ -140,7 +140,8 @@ mod tests {
     fn only_the_devices_jobs_count() {
         let listing = "clang version 22\n \"clang\" \"-fcuda-is-device\"\n \
                        \"lld\" \"elf64_amdgpu\"\n \"clang\" \"-cc1\"\n";
-        let times = "\"clang\",\"a,b\",2000,1,1\n\"lld\",\"a,b\",500,1,1\n\"clang\",\"a,b\",9000,1,1\n";
+        let times =
+            "\"clang\",\"a,b\",2000,1,1\n\"lld\",\"a,b\",500,1,1\n\"clang\",\"a,b\",9000,1,1\n";
         assert_eq!(device_milliseconds(listing, times), 2.5);
     }
 }

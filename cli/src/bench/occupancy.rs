@@ -49,7 +49,8 @@ mod tests {
 
     #[test]
     fn either_kind_of_register_can_be_the_limit() {
-        let waves = |arch: &str, lanes, vgprs, sgprs| waves(&arch.parse().unwrap(), lanes, vgprs, sgprs);
+        let waves =
+            |arch: &str, lanes, vgprs, sgprs| waves(&arch.parse().unwrap(), lanes, vgprs, sgprs);
         assert_eq!(waves("gfx942", 64, 64, 100), 8);
         assert_eq!(waves("gfx942", 64, 65, 20), 7);
         assert_eq!(waves("gfx942", 64, 8, 106), 7);

@@ -56,19 +56,27 @@ pub(super) fn render(results: &Results) -> String {
         Device::Gpu => format!("On a {arch} GPU."),
         Device::Emulator => format!("On the emulator, as {arch}. These are counts, not GPU times."),
     }];
-    lines.push(line("", builds.iter().map(|build| build.variant.to_string())));
+    lines.push(line(
+        "",
+        builds.iter().map(|build| build.variant.to_string()),
+    ));
 
     let all = builds.first().map_or(&[][..], |plain| &plain.kernels);
     let (launched, idle): (Vec<_>, Vec<_>) =
         all.iter().partition(|kernel| kernel.execution.is_some());
     for plain in launched {
         let is_same = |kernel: &&Kernel| kernel.symbol == plain.symbol;
-        let same = builds.iter().map(|build| build.kernels.iter().find(is_same));
+        let same = builds
+            .iter()
+            .map(|build| build.kernels.iter().find(is_same));
         lines.push(plain.name.clone());
         lines.extend(rows(&KERNEL_ROWS, &same.collect::<Vec<_>>()));
     }
     lines.push("The whole program".into());
-    lines.extend(rows(&PROGRAM_ROWS, &Vec::from_iter(builds.iter().map(Some))));
+    lines.extend(rows(
+        &PROGRAM_ROWS,
+        &Vec::from_iter(builds.iter().map(Some)),
+    ));
 
     if !idle.is_empty() {
         let count = idle.len();

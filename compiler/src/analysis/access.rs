@@ -2,14 +2,11 @@
 
 use hipsan_abi::info::Action;
 
+use crate::analysis::probe::Probe;
 use crate::ir::{Opcode, Value};
 
 /// No instruction needs more, whatever its type declares.
 const MAX_ALIGNMENT: u64 = 16;
-
-/// `i1 (ptr, i64 length, i64 alignment)`, with the address space after the name: whether such an
-/// access would pass its check. It exists only while the checks are being put in.
-pub(crate) const PROBE: &str = "__hipsan_probe.p";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
@@ -44,7 +41,7 @@ impl Access {
                 .chain([bytes(0, Action::Write)])
                 .collect();
         }
-        if instruction.calls(PROBE) {
+        if Probe::of(instruction).is_some() {
             let (length, alignment) = (
                 instruction.operand(1),
                 instruction.operand(2).as_integer().unwrap_or(1) as u64,
@@ -97,7 +94,7 @@ impl Access {
     }
 
     pub(crate) fn is_probe(&self) -> bool {
-        self.instruction.calls(PROBE)
+        Probe::of(self.instruction).is_some()
     }
 
     pub(crate) fn pointer(&self) -> Value {

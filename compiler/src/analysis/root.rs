@@ -169,11 +169,14 @@ fn is_launch_data(module: Module, root: Value) -> bool {
 /// Whether `root` is a kernel argument or a member of one, and so the same in every thread.
 pub(crate) fn is_kernel_argument(module: Module, root: Value) -> bool {
     if root.is(Opcode::LLVMLoad) {
-        let Address { anchor, terms, .. } = Address::of(module, root.operand(0));
-        return terms.is_empty()
+        let address = Address::of(module, root.operand(0));
+        let anchor = address.anchor;
+        let size = Variable::at(module, anchor).and_then(|variable| variable.size);
+        return address.terms.is_empty()
             && anchor.is_argument()
             && anchor.address_space() == Some(space::CONSTANT)
-            && is_kernel(anchor.function());
+            && is_kernel(anchor.function())
+            && size.is_some_and(|size| address.is_within(module, module.size_of(root.ty()), size));
     }
     root.is_argument() && is_kernel(root.function())
 }

@@ -60,6 +60,10 @@ impl Builder {
         Self::at_end(block, location)
     }
 
+    pub(crate) fn function(&self) -> Value {
+        Block(llvm!(LLVMGetInsertBlock(self.raw))).function()
+    }
+
     fn set_location(&self, location: Option<DebugLocation>) {
         let raw = location.map_or(std::ptr::null_mut(), |location| location.0);
         llvm!(LLVMSetCurrentDebugLocation2(self.raw, raw));
@@ -69,6 +73,8 @@ impl Builder {
         mul: LLVMBuildMul,
         and: LLVMBuildAnd,
         or: LLVMBuildOr,
+        xor: LLVMBuildXor,
+        shift_right_signed: LLVMBuildAShr,
         shift_left: LLVMBuildShl,
         shift_right: LLVMBuildLShr,
     }
@@ -88,12 +94,18 @@ impl Builder {
         Value(llvm!(LLVMBuildSub(self.raw, left.0, right.0, UNNAMED)))
     }
 
+    /// `left` is not negative.
     pub(crate) fn saturating_sub(&self, left: Value, right: u64) -> Value {
         let ty = left.ty();
         match left.as_integer() {
             _ if right == 0 => left,
             Some(known @ 0..) => ty.constant((known as u64).saturating_sub(right)),
-            _ => self.intrinsic("llvm.usub.sat", &[ty], &[left, ty.constant(right)]),
+            // `llvm.usub.sat` takes half as many scalar instructions again.
+            _ => {
+                let difference = self.sub(left, ty.constant(right));
+                let sign = self.shift_right_signed(difference, ty.constant((ty.bits() - 1).into()));
+                self.and(difference, self.xor(sign, ty.constant(u64::MAX)))
+            }
         }
     }
 
@@ -198,6 +210,21 @@ impl Builder {
             pointer,
             self.module.address_type(pointer).constant(offset as u64),
         )
+    }
+
+    /// Takes the bits of `vector` for elements of type `ty`, and picks one.
+    pub(crate) fn element(&self, vector: Value, ty: Type, index: u32) -> Value {
+        let count = self.module.size_of(vector.ty()) / self.module.size_of(ty);
+        let view = llvm!(LLVMBuildBitCast(
+            self.raw,
+            vector.0,
+            ty.vector(count as u32).0,
+            UNNAMED
+        ));
+        let index = self.module.i32(index);
+        Value(llvm!(LLVMBuildExtractElement(
+            self.raw, view, index.0, UNNAMED
+        )))
     }
 
     pub(crate) fn insert_value(&self, aggregate: Value, value: Value, index: u32) -> Value {

@@ -46,6 +46,15 @@ impl Value {
         llvm!(LLVMSetExternallyInitialized(self.0, 1));
     }
 
+    /// Makes the variable a constant that only its own code object can name.
+    pub(crate) fn make_hidden_constant(self) {
+        llvm!(LLVMSetVisibility(
+            self.0,
+            llvm_sys::LLVMVisibility::LLVMHiddenVisibility
+        ));
+        llvm!(LLVMSetGlobalConstant(self.0, 1));
+    }
+
     pub(crate) fn initializer(self) -> Option<Self> {
         Self::optional(llvm!(LLVMGetInitializer(self.0)))
     }

@@ -5,7 +5,7 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMContextRef;
 
 use super::shim::*;
-use super::{Block, Metadata, Opcode, Ordering, Type, Value};
+use super::{Block, Builder, Metadata, Opcode, Ordering, Predicate, Type, Value};
 
 impl Value {
     pub(super) fn context(self) -> LLVMContextRef {
@@ -56,6 +56,16 @@ impl Value {
         Block(llvm!(hipsan_split_before(self.0)))
     }
 
+    /// Adds an empty block that runs before this instruction in the rare case that `condition`
+    /// fails, and returns its terminator.
+    pub(crate) fn add_cold_block_unless(self, condition: Self) -> Self {
+        let head = self.block();
+        let tail = self.split_block_here();
+        let cold = head.function().append_block();
+        Builder::replacing_terminator(head).branch_likely(condition, tail, cold);
+        Builder::at_end(cold, self.debug_location()).jump(tail)
+    }
+
     /// Of a memory access, an alloca or a variable. Zero if a variable states none.
     pub(crate) fn alignment(self) -> u64 {
         llvm!(LLVMGetAlignment(self.0)).into()
@@ -89,6 +99,24 @@ impl Value {
         self.is(Opcode::LLVMAlloca)
             && self.operand(0).as_integer().is_some()
             && self.block() == self.function().entry()
+    }
+
+    /// If this is a comparison of integers, the predicate that holds whenever its own does not.
+    pub(crate) fn inverse_predicate(self) -> Option<Predicate> {
+        use Predicate::*;
+        let is_comparison = self.is_instruction() && self.is(Opcode::LLVMICmp);
+        is_comparison.then(|| match llvm!(LLVMGetICmpPredicate(self.0)) {
+            LLVMIntEQ => LLVMIntNE,
+            LLVMIntNE => LLVMIntEQ,
+            LLVMIntUGT => LLVMIntULE,
+            LLVMIntUGE => LLVMIntULT,
+            LLVMIntULT => LLVMIntUGE,
+            LLVMIntULE => LLVMIntUGT,
+            LLVMIntSGT => LLVMIntSLE,
+            LLVMIntSGE => LLVMIntSLT,
+            LLVMIntSLT => LLVMIntSGE,
+            LLVMIntSLE => LLVMIntSGT,
+        })
     }
 
     /// Of a phi.

@@ -23,6 +23,7 @@ mod marks;
 mod module;
 mod shim;
 mod types;
+mod uniformity;
 mod value;
 
 use std::ffi::c_char;

@@ -55,6 +55,10 @@ impl Type {
         Self(llvm!(LLVMArrayType2(self.0, length)))
     }
 
+    pub(crate) fn vector(self, length: u32) -> Self {
+        Self(llvm!(LLVMVectorType(self.0, length)))
+    }
+
     /// The type of a function that returns this type.
     pub(crate) fn function(self, parameters: &[Type]) -> Self {
         let (start, count) = raw_types(parameters);

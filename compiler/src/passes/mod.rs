@@ -17,6 +17,7 @@ pub(crate) mod witness;
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::call_graph::CallGraph;
+use crate::analysis::probe::Probe;
 use crate::context::Context;
 use crate::ir::Value;
 use crate::settings::Passes;
@@ -44,34 +45,33 @@ pub(crate) fn instrument_functions(context: &mut Context) {
         .filter(|(_, reached)| reached.iter().copied().any(heap::is_free))
         .flat_map(|(_, reached)| reached.iter().copied())
         .collect();
-    if context.optimising {
-        for &function in &functions {
-            bounds::versions::add(context, function, beside_free.contains(&function));
+    let mut prepare = |function| {
+        let beside_free = beside_free.contains(&function);
+        let plan = Plan::new(context, function, beside_free);
+        witness::drop_redundant(function, &plan);
+        if context.optimising {
+            bounds::versions::add(context, function, plan, beside_free)
+        } else {
+            plan
         }
-    }
+    };
     let plans: HashMap<Value, Plan> = functions
         .iter()
-        .map(|&function| {
-            (
-                function,
-                Plan::new(context, function, beside_free.contains(&function)),
-            )
-        })
+        .map(|&function| (function, prepare(function)))
         .collect();
     let mut shared = frames::shared_variables_to_list(context, &kernels, &plans);
 
     for function in functions {
         let plan = &plans[&function];
         let shared = shared.remove(&function).unwrap_or_default();
-        let reports = witness::take_out_of_bounds(function, plan);
         let record = FrameRecord::open(context, function, plan, &shared, &threading);
         let frame = record.pointer();
         bounds::insert_checks(context, plan, frame, record.body());
-        witness::report(context, reports, frame);
+        witness::report(context, function, frame);
         trap::give_sites(context, function, frame);
         heap::give_sites(context, function, frame);
         record.close(context, &threading);
     }
-    bounds::remove_probes(context);
+    Probe::remove_all(context.module);
     threading.erase_unused_thunks();
 }

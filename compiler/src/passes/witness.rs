@@ -8,9 +8,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hipsan_abi::access::Access as Described;
 use hipsan_abi::info::{Action, Space};
 use hipsan_abi::state::Alignment;
-use hipsan_abi::symbols;
 
 use crate::analysis::access::Access;
 use crate::analysis::coverage::Coverage;
@@ -19,6 +19,7 @@ use crate::analysis::root::{Root, Variable};
 use crate::context::Context;
 use crate::ir::{Builder, DebugVariable, Opcode, Predicate, Value};
 use crate::passes::bounds::Plan;
+use crate::passes::bounds::verdict::{Origin, Question};
 use crate::settings::Passes;
 use crate::target::{Target, flat_pointer};
 
@@ -28,7 +29,7 @@ const FACTS: &str = "hipsan.witness";
 /// On an access that has a witness.
 const WITNESSED: &str = "hipsan.witnessed";
 
-pub(crate) struct Witness {
+struct Witness {
     call: Value,
     length: u64,
     size: u64,
@@ -61,6 +62,11 @@ impl Witness {
                 .get(5)
                 .map(|variable| DebugVariable(variable.as_metadata())),
         })
+    }
+
+    fn all_in(function: Value) -> Vec<Self> {
+        let instructions = function.instructions().into_iter();
+        instructions.filter_map(Self::read).collect()
     }
 
     /// `None` while the offset is not constant.
@@ -183,66 +189,52 @@ fn insert_one(
 }
 
 /// Drops the function's witnesses, but for those of bad accesses that `plan` will not report.
-pub(crate) fn take_out_of_bounds(function: Value, plan: &Plan) -> Vec<Witness> {
+pub(crate) fn drop_redundant(function: Value, plan: &Plan) {
     let place = |instruction: Value| (instruction.block(), instruction.debug_location());
     let checked: HashSet<_> = plan.instructions().map(place).collect();
-    let mut bad = Vec::new();
-    for witness in function
-        .instructions()
-        .into_iter()
-        .filter_map(Witness::read)
-    {
+    for witness in Witness::all_in(function) {
         // LLVM takes any index into a variable of one element for zero.
         let is_suspect = witness
             .is_in_bounds()
             .map_or(witness.size == witness.length, |is| !is);
-        if is_suspect && !checked.contains(&place(witness.call)) {
-            bad.push(witness);
-        } else {
+        if !is_suspect || checked.contains(&place(witness.call)) {
             // Its offset stays for the final clean-up: the plan may name a value that only it uses.
             witness.call.erase();
         }
     }
-    bad
 }
 
-pub(crate) fn report(context: &mut Context, witnesses: Vec<Witness>, frame: Value) {
+/// Turns the witnesses that are left into checks.
+pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
     let module = context.module;
-    for witness in witnesses {
+    for witness in Witness::all_in(function) {
         let object = context
             .info
             .object(witness.space, witness.variable, &witness.symbol);
-        let site = context.info.site(witness.call, witness.action);
-        let [size, object, site, alignment] = [
-            witness.size as u32,
-            object.0,
-            site.0,
-            Alignment::new(1, 1).0,
-        ]
-        .map(|n| module.i32(n));
-        let (offset, length) = (witness.call.operand(0), module.i64(witness.length));
-        let arguments = [
-            module.i64(0),
-            offset,
-            length,
-            size,
-            object,
-            site,
-            alignment,
+        let described = Described {
+            site: context.info.site(witness.call, witness.action).0,
+            alignment: Alignment::new(1, 1).0,
+            offset: 0,
+            length: witness.length as u32,
+        };
+        let offset = witness.call.operand(0);
+        let question = Question {
+            origin: Origin::Variable {
+                base: module.i64(0),
+                offset,
+                size: module.i32(witness.size as u32),
+                number: module.i32(object.0),
+            },
+            access: module.i32(context.info.accesses(vec![described])),
+            length: None,
             frame,
-        ];
+        };
         // Splitting the entry block must not make an alloca dynamic.
-        witness.call.function().gather_static_allocas();
-        let (head, report) = (witness.call.block(), witness.call.split_block_here());
-        let rest = witness.call.next().split_block_here();
-        let builder = Builder::replacing_terminator(head);
-        let fits = builder.compare(
-            Predicate::LLVMIntULT,
-            offset,
-            module.i64((witness.size + 1).saturating_sub(witness.length)),
-        );
-        builder.branch_likely(fits, rest, report);
-        Builder::before(witness.call).call_named(symbols::CHECK_OBJECT, module.int(32), &arguments);
+        function.gather_static_allocas();
+        let limit = module.i64((witness.size + 1).saturating_sub(witness.length));
+        let fits = Builder::before(witness.call).compare(Predicate::LLVMIntULT, offset, limit);
+        let report = witness.call.add_cold_block_unless(fits);
+        question.ask(context, &Builder::before(report));
         witness.erase();
     }
 }

@@ -1,233 +1,140 @@
-//! Emits the comparison of an access with its bounds, and the call that judges a failure.
+//! Emits the check of one instruction: its comparisons, and the calls that judge a failure.
 
-use std::mem::offset_of;
+use hipsan_abi::info::SiteId;
 
-use hipsan_abi::state::{Alignment, Binding};
-use hipsan_abi::symbols;
-
+use super::compare;
 use super::guard::Guard;
 use super::plan::{Check, Mode};
 use super::tracker::{Bounds, Object, Tracker};
+use super::verdict::{Origin, Question};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::SUSPECTED;
-use crate::ir::{Builder, Opcode, Predicate, Type, Value};
-use crate::state::load_binding;
-
-/// What the comparison leaves for the call.
-struct Compared {
-    passed: Value,
-    offset: Value,
-    object: Object,
-}
+use crate::analysis::probe::Probe;
+use crate::context::Context;
+use crate::ir::{Builder, Opcode, Value};
 
 /// `checks` are those of one instruction.
 pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let instruction = checks[0].access.instruction;
-    let compared: Vec<_> = checks.iter().map(|check| compare(tracker, check)).collect();
-    let builder = Builder::before(instruction);
-    let all = |values: Vec<Value>| values.into_iter().reduce(|a, b| builder.and(a, b));
-    let passed = all(compared.iter().map(|compared| compared.passed).collect());
+    let module = tracker.context.module;
+    let bounds: Vec<_> = checks.iter().map(|check| bounds(tracker, check)).collect();
+    let all = |values: Vec<Value>| {
+        let builder = Builder::before(instruction);
+        let all = values.into_iter().reduce(|a, b| builder.and(a, b));
+        all.unwrap_or(module.int(1).constant(1))
+    };
+    let each = || checks.iter().zip(bounds.iter().copied());
+    let passed = match instruction.metadata(SUSPECTED) {
+        Some(_) => module.int(1).zero(),
+        None => all(each()
+            .map(|(check, bounds)| compare::emit(tracker, check, bounds))
+            .collect()),
+    };
+
     let before = instruction.previous();
-    let verdicts = checks
-        .iter()
-        .zip(&compared)
-        .filter(|(check, _)| !check.access.is_probe())
-        .map(|(check, compared)| judge(tracker, check, compared));
-    let allowed = all(verdicts.collect());
+    let verdict = match Probe::of(instruction) {
+        Some(Probe::Range | Probe::Sweep) => passed,
+        Some(Probe::Group) => judge(tracker, &checks[0], bounds[0], instruction.operand(3)),
+        None => all(each()
+            .map(|(check, bounds)| {
+                let number = number(tracker.context, check);
+                let verdict = judge(tracker, check, bounds, number);
+                Builder::before(instruction).is_not_zero(verdict)
+            })
+            .collect()),
+    };
     let emitted = std::iter::successors(instruction.previous(), |value| value.previous());
     let mut cold: Vec<_> = emitted.take_while(|&value| Some(value) != before).collect();
     cold.reverse();
-    let always = builder.module.int(1).constant(1);
     Guard {
         instruction,
-        passed: passed.unwrap_or(always),
-        cold,
-        allowed: allowed.unwrap_or(always),
-    }
-}
-
-fn compare(tracker: &mut Tracker, check: &Check) -> Compared {
-    let module = tracker.context.module;
-    let (instruction, pointer) = (check.access.instruction, check.access.pointer());
-    let Bounds {
-        mut position,
-        mut object,
-    } = tracker.bounds(check.address.anchor, check.mode);
-    let ty = module.address_type(pointer);
-    if check.mode == Mode::AtAccess {
-        let found = tracker.look_up_here(object.root, instruction);
-        let builder = Builder::before(instruction);
-        position = builder.add(
-            builder.resize_signed(position, ty),
-            builder.resize(found.position, ty),
-        );
-        object = Object {
-            size: found.size,
-            ready: instruction,
-            is_from_cache: false,
-            ..object
-        };
-    }
-    let offset = check
-        .address
-        .emit_offset(&Builder::before(instruction), position, ty);
-
-    if instruction.metadata(SUSPECTED).is_some() {
-        return Compared {
-            passed: module.int(1).zero(),
-            offset,
-            object,
-        };
-    }
-    let fixed_length = check.access.fixed_length();
-    let limit = limit(tracker, check, object, fixed_length.unwrap_or(1), ty);
-    let builder = Builder::before(instruction);
-    let mut passed = builder.compare(Predicate::LLVMIntULT, offset, limit);
-    if fixed_length.is_none() {
-        let room = builder.resize(builder.sub(limit, offset), object.size.ty());
-        let length = builder.resize(check.access.length, room.ty());
-        passed = builder.and(passed, builder.compare(Predicate::LLVMIntULE, length, room));
-    }
-    if !check.is_aligned_from_root() {
-        let is_enough = check.mode == Mode::Known && check.has_aligned_root();
-        let low_bits = if is_enough {
-            offset
-        } else {
-            builder.cast(pointer, ty)
-        };
-        passed = builder.and(passed, is_aligned(tracker, &builder, check, low_bits));
-    }
-    Compared {
         passed,
-        offset,
-        object,
+        cold,
+        verdict,
     }
 }
 
-/// The first offset at which the access no longer fits. Where the root's alignment decides that of
-/// the access, a misaligned root makes this zero, so that the access itself tests nothing more.
-fn limit(tracker: &mut Tracker, check: &Check, object: Object, length: u64, ty: Type) -> Value {
-    let by_root = check.is_aligned_from_root() && !check.has_aligned_root();
-    let alignment = if by_root {
-        packed_alignment(tracker, check).0
-    } else {
-        0
-    };
-    let key = (object, [length, alignment.into(), ty.bits().into()]);
-    if let Some(&limit) = tracker.limits.get(&key) {
-        return limit;
+fn bounds(tracker: &mut Tracker, check: &Check) -> Bounds {
+    let mut bounds = tracker.bounds(check.address.anchor, check.mode);
+    if check.mode == Mode::AtAccess {
+        bounds.object = tracker.look_up_here(bounds.object, check.access.instruction);
     }
-    let in_general = |at, size| {
-        let builder = Builder::before(at);
-        let limit = builder.resize(builder.saturating_sub(size, length - 1), ty);
-        match by_root {
-            true => builder.select(
-                is_aligned(tracker, &builder, check, object.root),
-                limit,
-                ty.zero(),
-            ),
-            false => limit,
-        }
-    };
-    let limit = match Some(object.size).filter(|_| object.is_from_cache) {
-        // The cache holds only aligned starts, so there the offset is a multiple of the length.
-        Some(sizes) if by_root && length == check.access.alignment => {
-            let [hit, miss] = [0, 1].map(|index| sizes.incoming_block(index));
-            let builder = Builder::before(hit.terminator());
-            let whole = builder.resize(
-                builder.and(sizes.operand(0), sizes.ty().constant(!(length - 1))),
-                ty,
-            );
-            let otherwise = in_general(miss.terminator(), sizes.operand(1));
-            Builder::before(sizes).phi(ty, &[(whole, hit), (otherwise, miss)])
-        }
-        _ => in_general(object.ready, object.size),
-    };
-    tracker.limits.insert(key, limit);
-    limit
+    bounds
 }
 
-fn packed_alignment(tracker: &Tracker, check: &Check) -> Alignment {
-    Alignment::new(
-        check.required_alignment(tracker.context) as u32,
-        check.access.alignment as u32,
-    )
-}
-
-fn is_aligned(tracker: &Tracker, builder: &Builder, check: &Check, address: Value) -> Value {
-    let module = builder.module;
-    let alignment = packed_alignment(tracker, check);
-    let mut mask = module.i32(alignment.required_mask());
-    if alignment.declared_mask() != alignment.required_mask() {
-        let once = Builder::before(tracker.first_setup);
-        let field = offset_of!(Binding, declared_alignment_mask);
-        let wanted = load_binding(&once, tracker.context.target, field, mask.ty());
-        mask = once.or(
-            once.and(wanted, module.i32(alignment.declared_mask())),
-            mask,
-        );
-    }
-    builder.is_zero(builder.and(builder.resize(address, mask.ty()), mask))
-}
-
-/// Emits the call to device-lib, and returns whether it lets the access go ahead.
-fn judge(tracker: &mut Tracker, check: &Check, compared: &Compared) -> Value {
+fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Value {
     let module = tracker.context.module;
-    let (word, half) = (module.int(64), module.int(32));
-    let builder = Builder::before(check.access.instruction);
-    let site = site(tracker, check);
-    let alignment = module.i32(packed_alignment(tracker, check).0);
-    let length = builder.resize(check.access.length, word);
+    let Check { access, .. } = check;
+    let builder = Builder::before(access.instruction);
+    let word = module.int(64);
     let Object {
-        size, root, number, ..
-    } = compared.object;
-    let call = if check.mode == Mode::Known {
-        let (offset, size) = (
-            builder.resize_signed(compared.offset, word),
-            builder.resize(size, half),
-        );
-        let arguments = [
-            root,
-            offset,
-            length,
-            size,
-            number,
-            site,
-            alignment,
-            tracker.frame,
-        ];
-        builder.call_named(symbols::CHECK_OBJECT, half, &arguments)
+        root, base, room, ..
+    } = bounds.object;
+    let origin = if check.mode == Mode::Known {
+        let ty = module.address_type(access.pointer());
+        let offset = check.address.emit_offset(&builder, bounds.position, ty);
+        Origin::Variable {
+            base: root,
+            offset: builder.resize_signed(offset, word),
+            size: builder.resize(room, module.int(32)),
+            number: bounds.object.number,
+        }
     } else {
-        let address = builder.flat_address(check.access.pointer());
-        let arguments = [address, length, root, site, alignment, tracker.frame];
-        builder.call_named(symbols::CHECK_POINTER, half, &arguments)
+        let address = builder.flat_address(access.pointer());
+        Origin::Pointer {
+            address,
+            root,
+            base,
+            room,
+        }
     };
-    call.write_only_hidden_memory();
-    builder.is_not_zero(call)
+    let is_stated = access.fixed_length().is_some();
+    let question = Question {
+        origin,
+        access: number,
+        length: (!is_stated).then(|| builder.resize(access.length, word)),
+        frame: tracker.frame,
+    };
+    question.ask(tracker.context, &builder)
+}
+
+/// Enters the access in the module's table.
+fn number(context: &mut Context, check: &Check) -> Value {
+    for_each_site(context, check.access, |context, site| {
+        let described = check.describe(context, site, 0);
+        context.info.accesses(vec![described])
+    })
 }
 
 /// The optimiser turns loads on two paths into one load through a phi, with no line. The site then
 /// comes from the address on the path that was taken.
-fn site(tracker: &mut Tracker, check: &Check) -> Value {
-    let Access {
-        instruction,
-        action,
-        ..
-    } = check.access;
-    let context = &mut *tracker.context;
-    let pointer = check.access.pointer();
-    let has_line = |value: &Value| {
-        value.is_instruction() && value.debug_location().is_some_and(|at| at.line() != 0)
+pub(super) fn has_many_sites(access: Access) -> bool {
+    !has_line(&access.instruction) && access.pointer().is(Opcode::LLVMPHI)
+}
+
+fn has_line(value: &Value) -> bool {
+    value.is_instruction() && value.debug_location().is_some_and(|at| at.line() != 0)
+}
+
+/// The `i32` that `number` gives for the access's site.
+fn for_each_site(
+    context: &mut Context,
+    access: Access,
+    number: impl Fn(&mut Context, SiteId) -> u32,
+) -> Value {
+    let mut number_at = |source| {
+        let site = context.info.site(source, access.action);
+        context.module.i32(number(context, site))
     };
-    let mut number = |source| context.module.i32(context.info.site(source, action).0);
-    if has_line(&instruction) || !pointer.is(Opcode::LLVMPHI) {
-        return number(instruction);
+    if !has_many_sites(access) {
+        return number_at(access.instruction);
     }
+    let pointer = access.pointer();
     let choice = |(index, address): (usize, Value)| {
         let block = pointer.incoming_block(index);
         let last_with_line = || block.instructions().into_iter().rfind(has_line);
         let source = Some(address).filter(has_line).or_else(last_with_line);
-        (number(source.unwrap_or(instruction)), block)
+        (number_at(source.unwrap_or(access.instruction)), block)
     };
     let choices: Vec<_> = pointer
         .operands()

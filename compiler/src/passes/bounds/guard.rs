@@ -2,17 +2,19 @@
 
 use hipsan_abi::finding::STAND_IN_POINTER;
 
-use crate::analysis::access::PROBE;
+use super::verdict;
 use crate::analysis::pointer::Address;
-use crate::ir::{Builder, Opcode, Predicate, Value};
+use crate::analysis::probe::Probe;
+use crate::ir::{Block, Builder, Opcode, Predicate, Value};
 
 pub(super) struct Guard {
     pub(super) instruction: Value,
     /// Whether the inline comparison held.
     pub(super) passed: Value,
-    /// The instructions that compute `allowed`, and that only need to run if it did not.
+    /// The instructions that compute `verdict`, and that only need to run if it did not.
     pub(super) cold: Vec<Value>,
-    pub(super) allowed: Value,
+    /// Whether the access may go ahead. For a group, the call that judges its first member.
+    pub(super) verdict: Value,
 }
 
 impl Guard {
@@ -21,28 +23,59 @@ impl Guard {
             instruction,
             passed,
             cold,
-            allowed,
+            verdict,
         } = self;
-        if instruction.calls(PROBE) {
-            return instruction.replace_with(passed);
-        }
-        let head = instruction.block();
-        let access = instruction.split_block_here();
-        let rest = instruction.next();
-        let tail = rest.split_block_here();
-        let judge = head.function().append_block();
-        Builder::replacing_terminator(head).branch_likely(passed, access, judge);
-        let verdict =
-            Builder::at_end(judge, instruction.debug_location()).branch(allowed, access, tail);
-        cold.into_iter()
-            .for_each(|value| value.move_before(verdict));
-        if !instruction.ty().is_void() {
-            let result = Builder::before(rest).phi(instruction.ty(), &[]);
-            instruction.replace_uses_with(result);
-            result.add_incoming(instruction, access);
-            result.add_incoming(stand_in(instruction, &Builder::before(verdict)), judge);
+        let move_cold = |at| cold.iter().for_each(|value| value.move_before(at));
+        match Probe::of(instruction) {
+            Some(Probe::Range | Probe::Sweep) => instruction.replace_with(passed),
+            Some(Probe::Group) => {
+                let count = instruction.operand(4).as_integer().unwrap_or(1) as u32;
+                if passed.is_zero() {
+                    return instruction.replace_with(verdict::repeat(verdict, count));
+                }
+                let head = instruction.block();
+                let back = instruction.add_cold_block_unless(passed);
+                move_cold(back);
+                let verdicts = verdict::repeat(verdict, count);
+                let all = verdicts.ty().constant(u64::MAX);
+                let incoming = [(all, head), (verdicts, back.block())];
+                instruction.replace_with(Builder::before(instruction).phi(all.ty(), &incoming));
+            }
+            None => {
+                let (head, access, tail) = isolate(instruction);
+                let judge = head.function().append_block();
+                Builder::replacing_terminator(head).branch_likely(passed, access, judge);
+                let builder = Builder::at_end(judge, instruction.debug_location());
+                move_cold(builder.branch(verdict, access, tail));
+                merge_stand_in(instruction, judge, tail);
+            }
         }
     }
+}
+
+pub(super) fn skip_unless(condition: Value, instruction: Value) {
+    let (head, access, tail) = isolate(instruction);
+    Builder::replacing_terminator(head).branch(condition, access, tail);
+    merge_stand_in(instruction, head, tail);
+}
+
+/// Splits the instruction's block into what comes before it, itself, and the rest.
+fn isolate(instruction: Value) -> (Block, Block, Block) {
+    let head = instruction.block();
+    let access = instruction.split_block_here();
+    (head, access, instruction.next().split_block_here())
+}
+
+/// `skipping` branches to `tail` past the instruction.
+fn merge_stand_in(instruction: Value, skipping: Block, tail: Block) {
+    if instruction.ty().is_void() {
+        return;
+    }
+    let result = Builder::before(tail.first()).phi(instruction.ty(), &[]);
+    instruction.replace_uses_with(result);
+    result.add_incoming(instruction, instruction.block());
+    let builder = Builder::before(skipping.terminator());
+    result.add_incoming(stand_in(instruction, &builder), skipping);
 }
 
 /// What a skipped access yields: zero, but see [`STAND_IN_POINTER`]; and an exchange succeeds, or

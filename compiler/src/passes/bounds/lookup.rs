@@ -4,20 +4,24 @@ use std::mem::offset_of;
 
 use hipsan_abi::state::Binding;
 use hipsan_abi::symbols;
-use hipsan_abi::table::{CACHE_ADDRESS_SHIFT, CACHE_HASH_SHIFT, CACHE_MULTIPLIER, CacheEntry};
+use hipsan_abi::table::{CACHE_MULTIPLIER, CacheEntry};
 
 use crate::ir::{Builder, Predicate, Value};
+use crate::link::Entry;
 use crate::state::load_binding;
 use crate::target::Target;
 
-/// Both are `i64`s.
+/// The bytes that may be reached from a root. Both are `i64`s, in the form that the base cache has
+/// them, so that a hit needs no arithmetic.
 #[derive(Clone, Copy)]
 pub(super) struct Found {
-    /// How far into its object the root points.
-    pub(super) position: Value,
-    pub(super) size: Value,
+    /// The address of the first.
+    pub(super) base: Value,
+    /// How many lie from the root on.
+    pub(super) room: Value,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Lookup {
     pub(super) target: Target,
     /// A flat address.
@@ -31,10 +35,15 @@ impl Lookup {
     /// Asks device-lib.
     pub(super) fn call(&self, builder: &Builder) -> Found {
         let module = builder.module;
-        let both = builder.call_named(symbols::LOOKUP, module.int(128), &[self.root, self.frame]);
-        both.write_only_hidden_memory();
+        let entry = Entry {
+            name: symbols::LOOKUP,
+            result: module.int(128),
+            arguments: &[self.root],
+            uniform_arguments: &[],
+        };
+        let both = entry.call(self.target, builder, self.frame);
         let halves = [both, builder.shift_right(both, both.ty().constant(64))];
-        let [base, size] = halves.map(|half| {
+        let [base, room] = halves.map(|half| {
             let half = builder.resize(half, module.int(64));
             if self.uniform {
                 self.target.uniform(builder, half)
@@ -42,47 +51,109 @@ impl Lookup {
                 half
             }
         });
-        Found {
-            position: builder.sub(self.root, base),
-            size,
+        Found { base, room }
+    }
+
+    /// Reads the base cache before `at`, and asks device-lib if that misses. Each part of the
+    /// answer is a phi: of the cache's, and then of device-lib's.
+    pub(super) fn through_cache(&self, at: Value) -> Found {
+        self.unless_cached(self.read_cache(&Builder::before(at)), at)
+    }
+
+    fn read_cache(&self, builder: &Builder) -> Found {
+        const _: () = assert!(offset_of!(Binding, cache_mask) == offset_of!(Binding, cache) + 8);
+        let module = builder.module;
+        let (word, half) = (module.int(64), module.int(32));
+        // Each load of its own would compute the variable's address anew.
+        let both = load_binding(
+            builder,
+            self.target,
+            offset_of!(Binding, cache),
+            half.vector(4),
+        );
+        both.set_alignment(align_of::<Binding>() as u64);
+        let table = module.pointer(self.target.table_space());
+        let cache = builder.cast(builder.element(both, word, 0), table);
+        let mask = builder.element(both, half, 2);
+
+        let key = builder.resize(builder.resize(self.root, half), word);
+        let product = builder.mul(key, module.i64(CACHE_MULTIPLIER.into()));
+        let hash = builder.resize(builder.shift_right(product, module.i64(32)), half);
+        let entry = builder.offset(cache, builder.resize(builder.and(hash, mask), word));
+        let field = |offset| builder.invariant_load(word, builder.field(entry, offset));
+        let base = field(offset_of!(CacheEntry, base));
+        base.set_alignment(size_of::<CacheEntry>() as u64);
+        let room = field(offset_of!(CacheEntry, size));
+        Found { base, room }
+    }
+
+    fn unless_cached(&self, cached: Found, at: Value) -> Found {
+        let is_hit = Builder::before(at).compare(Predicate::LLVMIntEQ, cached.base, self.root);
+        let detour = Detour::unless(is_hit, at);
+        let found = self.call(&Builder::before(detour.back));
+        detour.merge(cached, found)
+    }
+}
+
+/// A block that is seldom run, on the way to the code after it.
+struct Detour {
+    /// The branch that may take it.
+    fork: Value,
+    /// Its last instruction.
+    back: Value,
+}
+
+impl Detour {
+    fn unless(condition: Value, at: Value) -> Self {
+        let head = at.block();
+        let back = at.add_cold_block_unless(condition);
+        Self {
+            fork: head.terminator(),
+            back,
         }
     }
 
-    /// Reads the base cache with `probe`, and asks device-lib before `at` if that misses. Keeping
-    /// the two apart lets the loads for all of a kernel's arguments overlap.
-    pub(super) fn through_cache(&self, probe: &Builder, at: Value) -> Found {
-        let module = probe.module;
-        let (word, half) = (module.int(64), module.int(32));
-        let table = module.pointer(self.target.table_space());
-        let cache = load_binding(probe, self.target, offset_of!(Binding, cache), table);
-        let mask = load_binding(probe, self.target, offset_of!(Binding, cache_mask), half);
-        let key = probe.resize(
-            probe.shift_right(self.root, module.i64(CACHE_ADDRESS_SHIFT.into())),
-            half,
-        );
-        let hash = probe.mul(key, module.i32(CACHE_MULTIPLIER));
-        let slot = probe.and(probe.shift_right(hash, module.i32(CACHE_HASH_SHIFT)), mask);
-        let entry = probe.offset(cache, probe.resize(slot, word));
-        let base = probe.invariant_load(word, probe.field(entry, offset_of!(CacheEntry, base)));
-        base.set_alignment(size_of::<CacheEntry>() as u64);
-        let size = probe.invariant_load(word, probe.field(entry, offset_of!(CacheEntry, size)));
-
-        let head = at.block();
-        let tail = at.split_block_here();
-        let miss = head.function().append_block();
-        let builder = Builder::replacing_terminator(head);
-        builder.branch_likely(
-            builder.compare(Predicate::LLVMIntEQ, base, self.root),
-            tail,
-            miss,
-        );
-        let builder = Builder::at_end(miss, at.debug_location());
-        let found = self.call(&builder);
-        builder.jump(tail);
-        let builder = Builder::before(at);
+    fn merge(&self, direct: Found, by_detour: Found) -> Found {
+        let builder = Builder::before(self.back.block().successors()[0].first());
+        let phi = |direct: Value, by_detour| {
+            let incoming = [(direct, self.fork.block()), (by_detour, self.back.block())];
+            builder.phi(direct.ty(), &incoming)
+        };
         Found {
-            position: builder.phi(word, &[(word.zero(), head), (found.position, miss)]),
-            size: builder.phi(word, &[(size, head), (found.size, miss)]),
+            base: phi(direct.base, by_detour.base),
+            room: phi(direct.room, by_detour.room),
         }
+    }
+}
+
+/// The lookups of a kernel's arguments. They share one test for a miss, so that their loads overlap.
+pub(super) struct Batch {
+    /// Compares with zero the bits in which any root differs from its cache entry.
+    all_hit: Value,
+    detour: Detour,
+}
+
+impl Batch {
+    pub(super) fn before(at: Value) -> Self {
+        let builder = Builder::before(at);
+        // A constant would be folded, and leave no comparison to add to.
+        let placeholder = builder.freeze(builder.module.i64(0));
+        let all_hit = builder.is_zero(placeholder);
+        placeholder.replace_with(builder.module.i64(0));
+        Self {
+            all_hit,
+            detour: Detour::unless(all_hit, at),
+        }
+    }
+
+    /// Answers as [`Lookup::through_cache`] does.
+    pub(super) fn add(&self, lookup: Lookup) -> Found {
+        let builder = Builder::before(self.all_hit);
+        let cached = lookup.read_cache(&builder);
+        let difference = builder.xor(cached.base, lookup.root);
+        let all = builder.or(difference, self.all_hit.operand(0));
+        self.all_hit.set_operand(0, all);
+        let found = lookup.unless_cached(cached, self.detour.back);
+        self.detour.merge(cached, found)
     }
 }

@@ -3,7 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hipsan_abi::info::{Action, Space};
+use hipsan_abi::access::Access as Described;
+use hipsan_abi::info::{Action, SiteId, Space};
+use hipsan_abi::state::Alignment;
 
 use crate::analysis::access::Access;
 use crate::analysis::pointer::{Address, Provenance, escapes};
@@ -40,6 +42,8 @@ pub(super) struct Check {
 pub(crate) struct Plan {
     /// In the order of the function's instructions.
     pub(super) checks: Vec<Check>,
+    /// The branches that choose between code with checks and a copy without.
+    pub(super) forks: Vec<Value>,
     /// The allocas that something may look up.
     pub(in crate::passes) listed: Vec<Value>,
     /// Something may look up a stack object that cannot be listed.
@@ -201,6 +205,21 @@ impl Check {
         match self.access.action {
             Action::Atomic => self.access.alignment,
             _ => context.target.required_alignment(self.access.alignment),
+        }
+    }
+
+    pub(super) fn alignment(&self, context: &Context) -> Alignment {
+        let required = self.required_alignment(context);
+        Alignment::new(required as u32, self.access.alignment as u32)
+    }
+
+    /// The access as device-lib sees it, `offset` bytes after the address that it is given.
+    pub(super) fn describe(&self, context: &Context, site: SiteId, offset: u32) -> Described {
+        Described {
+            site: site.0,
+            offset,
+            length: self.access.fixed_length().unwrap_or(0) as u32,
+            alignment: self.alignment(context).0,
         }
     }
 

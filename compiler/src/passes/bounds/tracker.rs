@@ -4,35 +4,71 @@ use std::collections::HashMap;
 
 use hipsan_abi::info::Space;
 
-use super::lookup::{Found, Lookup};
+use super::compare::Side;
+use super::lookup::{Batch, Found, Lookup};
 use super::plan::Mode;
 use crate::analysis::pointer::{Address, Provenance, merged};
 use crate::analysis::root::{Variable, is_global_memory, is_kernel_argument};
+use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Type, Value};
 use crate::target::{Target, flat_pointer, space};
 
+/// Each lookup of a batch holds four scalar registers until all are done.
+const MAX_BATCHED: usize = 8;
+
 /// The object that an anchor points into.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
-    /// How far into the object the anchor points. With [`Mode::AtAccess`], how far from the root.
+    /// How far from the root the anchor points.
     pub(super) position: Value,
     pub(super) object: Object,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Object {
-    /// An `i64`.
-    pub(super) size: Value,
     /// The root's flat address, an `i64`. With [`Mode::Known`] it is zero for a stack variable,
     /// because taking its address would keep it out of registers.
     pub(super) root: Value,
+    /// As in [`Found`].
+    pub(super) base: Value,
+    pub(super) room: Value,
     /// With [`Mode::Known`], the variable's number as an `i32`.
     pub(super) number: Value,
-    /// `size` is a phi of the base cache's answer, and then of device-lib's.
+    /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
     /// The first instruction before which all of these are there.
     pub(super) ready: Value,
+}
+
+impl Object {
+    fn with(self, Found { base, room }: Found, ready: Value) -> Self {
+        Self {
+            base,
+            room,
+            is_from_cache: room.is(Opcode::LLVMPHI),
+            ready,
+            ..self
+        }
+    }
+}
+
+/// A value that `compare` computes from an object, and shares between accesses.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Derived {
+    Reach {
+        object: Object,
+        side: Side,
+        alignment: Option<u32>,
+    },
+    Limit {
+        object: Object,
+        room: Value,
+        unit: u64,
+        count: u64,
+        is_whole: bool,
+        bits: u32,
+    },
 }
 
 pub(super) struct Tracker<'a> {
@@ -41,9 +77,10 @@ pub(super) struct Tracker<'a> {
     /// Code that runs once per call goes before one of these two, and loads before the first.
     pub(super) first_setup: Value,
     second_setup: Value,
+    batch: Option<Batch>,
+    batched: usize,
     known: HashMap<(Value, Mode), Bounds>,
-    /// Values that `check` derives from an object and shares between accesses.
-    pub(super) limits: HashMap<(Object, [u64; 3]), Value>,
+    pub(super) derived: HashMap<Derived, Value>,
 }
 
 impl<'a> Tracker<'a> {
@@ -59,8 +96,10 @@ impl<'a> Tracker<'a> {
             frame,
             first_setup,
             second_setup,
+            batch: None,
+            batched: 0,
             known: HashMap::new(),
-            limits: HashMap::new(),
+            derived: HashMap::new(),
         }
     }
 
@@ -70,83 +109,103 @@ impl<'a> Tracker<'a> {
         }
         let bounds = match merged(anchor) {
             Some(choices) => self.merge(anchor, &choices, mode),
-            None => self.root(anchor, mode),
+            None => Bounds {
+                position: self.context.module.i64(0),
+                object: self.root(anchor, mode),
+            },
         };
         self.known.insert((anchor, mode), bounds);
         bounds
     }
 
-    /// Looks up `root`, a flat address, before `at`.
-    pub(super) fn look_up_here(&self, root: Value, at: Value) -> Found {
+    /// Looks up the object's root anew, before `at`.
+    pub(super) fn look_up_here(&self, object: Object, at: Value) -> Object {
         let lookup = Lookup {
             target: self.context.target,
-            root,
+            root: object.root,
             frame: self.frame,
             uniform: false,
         };
-        match lookup.target {
+        let found = match lookup.target {
             Target::Other => lookup.call(&Builder::before(at)),
-            _ => lookup.through_cache(&Builder::before(at), at),
-        }
+            _ => lookup.through_cache(at),
+        };
+        object.with(found, at)
     }
 
-    fn root(&mut self, root: Value, mode: Mode) -> Bounds {
+    fn root(&mut self, root: Value, mode: Mode) -> Object {
         let Context { module, target, .. } = *self.context;
-        let once_per_call = !root.is_instruction() || root.is_static_alloca();
-        let ready = if once_per_call {
-            self.second_setup
+        let is_batched =
+            mode == Mode::AtRoot && self.batched < MAX_BATCHED && is_kernel_argument(module, root);
+        let root = if is_batched { self.early(root) } else { root };
+        let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {
+            (self.first_setup, self.second_setup)
         } else {
-            root.next()
+            (root.next(), root.next())
         };
-        let builder = Builder::before(if once_per_call {
-            self.first_setup
-        } else {
-            ready
-        });
+        let builder = Builder::before(start);
         let zero = module.i64(0);
-        let mut position = zero;
         let mut object = Object {
-            size: zero,
             root: zero,
+            base: zero,
+            room: zero,
             number: module.i32(0),
             is_from_cache: false,
             ready,
         };
         if root.is_undefined() {
-            return Bounds { position, object };
+            return object;
         }
         let variable = Variable::at(module, root);
         if mode != Mode::Known || variable.is_some_and(|variable| variable.space != Space::Stack) {
             object.root = builder.flat_address(root);
+            object.base = object.root;
         }
         if let Some(variable) = variable {
-            object.size = builder.resize(variable.emit_size(&builder, target), zero.ty());
-            object.number = module.i32(
-                self.context
-                    .info
-                    .object_in(variable.space, variable.storage)
-                    .0,
-            );
-        } else if mode == Mode::AtRoot {
-            let global = is_global_memory(module, root);
-            let lookup = Lookup {
-                target,
-                root: object.root,
-                frame: if global {
-                    flat_pointer(module).zero()
-                } else {
-                    self.frame
-                },
-                uniform: is_kernel_argument(module, root),
-            };
-            let found = match root.address_space() {
-                Some(space::SHARED | space::PRIVATE) => lookup.call(&Builder::before(ready)),
-                _ => lookup.through_cache(&builder, ready),
-            };
-            (position, object.size) = (found.position, found.size);
-            object.is_from_cache = found.size.is(Opcode::LLVMPHI);
+            let number = self
+                .context
+                .info
+                .object_in(variable.space, variable.storage);
+            object.room = builder.resize(variable.emit_size(&builder, target), zero.ty());
+            object.number = module.i32(number.0);
+            return object;
         }
-        Bounds { position, object }
+        if mode != Mode::AtRoot {
+            return object;
+        }
+        let lookup = Lookup {
+            target,
+            root: object.root,
+            frame: if is_global_memory(module, root) {
+                flat_pointer(module).zero()
+            } else {
+                self.frame
+            },
+            uniform: is_uniform_root(module, root),
+        };
+        let found = match root.address_space() {
+            Some(space::SHARED | space::PRIVATE) => lookup.call(&Builder::before(ready)),
+            _ if is_batched => {
+                self.batched += 1;
+                let batch = self.batch.get_or_insert_with(|| Batch::before(ready));
+                batch.add(lookup)
+            }
+            _ => lookup.through_cache(ready),
+        };
+        object.with(found, ready)
+    }
+
+    /// A kernel's argument or a member of one, as the start of the kernel can read it.
+    fn early(&self, argument: Value) -> Value {
+        if argument.is_argument() {
+            return argument;
+        }
+        let builder = Builder::before(self.first_setup);
+        let address = Address::of(builder.module, argument.operand(0));
+        let member = builder.field(address.anchor, address.constant as usize);
+        let load = builder.invariant_load(argument.ty(), member);
+        load.set_alignment(argument.alignment());
+        load
     }
 
     /// The bounds of any pointer, with the position as wide as `like`, emitted before `at`.
@@ -181,17 +240,22 @@ impl<'a> Tracker<'a> {
         let sole = self.sole_object(merge, mode);
         let fields = |bounds: Bounds| {
             let Object {
-                size, root, number, ..
+                root,
+                base,
+                room,
+                number,
+                ..
             } = bounds.object;
-            let all = [bounds.position, size, root, number];
+            let all = [bounds.position, root, base, room, number];
             all[..if sole.is_some() { 1 } else { all.len() }].to_vec()
         };
         let assemble = |fields: &[Value], ready| Bounds {
             position: fields[0],
             object: sole.unwrap_or_else(|| Object {
-                size: fields[1],
-                root: fields[2],
-                number: fields[3],
+                root: fields[1],
+                base: fields[2],
+                room: fields[3],
+                number: fields[4],
                 is_from_cache: false,
                 ready,
             }),
@@ -215,6 +279,7 @@ impl<'a> Tracker<'a> {
         let module = self.context.module;
         let types = [
             module.address_type(merge),
+            module.int(64),
             module.int(64),
             module.int(64),
             module.int(32),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{Group, Version, can_copy, join};
 use crate::analysis::pointer::Address;
+use crate::analysis::probe::Probe;
 use crate::ir::{Builder, Loop, Loops, Opcode, Predicate, Recurrence, Value};
 use crate::passes::bounds::plan::Check;
 
@@ -210,14 +211,14 @@ fn probe(builder: &Builder, group: &Group<Key>, repeats: Value) -> Value {
         sweep,
     } = group.key;
     let Some(sweep) = sweep else {
-        return group.probe(builder, anchor, terms, repeats.ty().zero());
+        return group.probe(Probe::Sweep, builder, (anchor, terms), repeats.ty().zero());
     };
     let (first, span) = sweep.range(builder, repeats);
     let terms = [terms.as_slice(), &[(first, sweep.scale)]].concat();
     group.probe(
+        Probe::Sweep,
         builder,
-        anchor,
-        &terms,
+        (anchor, &terms),
         builder.mul(span, span.ty().constant(sweep.scale as u64)),
     )
 }

@@ -4,7 +4,7 @@
 //! could touch is in bounds. If so the copy runs, without those checks and as the optimiser left
 //! it. If not the original runs, and checks each access, so reports are the same either way.
 //!
-//! The test is made of probes: calls that stand for an access which is compared but never made.
+//! The test is made of [probes](crate::analysis::probe).
 
 mod loops;
 mod runs;
@@ -12,10 +12,16 @@ mod runs;
 use std::collections::{HashMap, HashSet};
 
 use super::plan::{Check, Mode, Plan};
-use crate::analysis::access::{Access, PROBE};
-use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
+use crate::analysis::access::Access;
+use crate::analysis::coverage::ALREADY_CHECKED;
+use crate::analysis::probe::Probe;
+use crate::analysis::uniformity;
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value, clone_region};
+use crate::target::Target;
+
+/// The verdicts on a group are the bits of an `i32`.
+const MAX_MEMBERS: usize = 32;
 
 /// A region that is to be copied.
 struct Version {
@@ -27,37 +33,39 @@ struct Version {
     covered: Vec<Value>,
 }
 
-pub(in crate::passes) fn add(context: &Context, function: Value, beside_free: bool) {
-    if function.has_attribute("optnone") {
-        return;
-    }
-    let plan = Plan::new(context, function, beside_free);
-    if plan.checks.is_empty() {
-        return;
+/// Returns the plan for the checks that are left.
+pub(in crate::passes) fn add(
+    context: &mut Context,
+    function: Value,
+    mut plan: Plan,
+    beside_free: bool,
+) -> Plan {
+    if function.has_attribute("optnone") || plan.checks.is_empty() {
+        return plan;
     }
     // Splitting the entry block must not make an alloca dynamic.
     function.gather_static_allocas();
-    let mut seldom_run = HashSet::new();
+    if context.target == Target::Amdgcn {
+        uniformity::mark(function, plan.checks.iter().map(|check| check.access));
+    }
+    let (mut seldom_run, mut forks) = (HashSet::new(), Vec::new());
     for version in loops::find(function, &candidates(context, &plan)) {
         seldom_run.extend(version.blocks.iter().copied());
-        version.apply(context);
+        forks.push(version.apply());
     }
-    let plan = Plan::new(context, function, beside_free);
-    let candidates = candidates(context, &plan);
-    let blocks = function
-        .blocks()
-        .into_iter()
-        .filter(|block| !seldom_run.contains(block));
-    let versions: Vec<_> = blocks
-        .flat_map(|block| runs::find(block, &candidates))
-        .collect();
-    for version in versions {
-        // A run's test is exact, so comparing again would only cost code and registers.
-        version
-            .covered
-            .iter()
-            .for_each(|access| access.set_metadata(SUSPECTED, &[]));
-        version.apply(context);
+    if !seldom_run.is_empty() {
+        plan = Plan::new(context, function, beside_free);
+    }
+    runs::share_checks(
+        context,
+        function,
+        &candidates(context, &plan),
+        &seldom_run,
+        &mut forks,
+    );
+    Plan {
+        forks,
+        ..Plan::new(context, function, beside_free)
     }
 }
 
@@ -96,29 +104,32 @@ fn can_copy(instruction: Value) -> bool {
 /// Accesses that differ only by constants, and so by the bytes from `first` up to `end`.
 struct Group<Key> {
     key: Key,
-    /// One of them.
-    access: Access,
+    /// Each with its constant. They have one alignment and one address space.
+    members: Vec<(Access, i64)>,
     first: i64,
     end: i64,
 }
 
-/// Adds an access at `offset` to the group of its key, whose alignment it must share.
+/// Adds an access at `offset` to a group of its key, or starts one.
 fn join<Key: PartialEq>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, offset: i64) {
     let end = offset.saturating_add(access.fixed_length().unwrap_or(0) as i64);
     let fits = |group: &&mut Group<Key>| {
+        let (model, distance) = (group.members[0].0, offset.abs_diff(group.first));
         group.key == key
-            && group.access.pointer().ty() == access.pointer().ty()
-            && group.access.alignment == access.alignment
-            && offset
-                .abs_diff(group.first)
-                .is_multiple_of(access.alignment)
-            && offset.abs_diff(group.first) < 1 << 30
+            && group.members.len() < MAX_MEMBERS
+            && model.pointer().ty() == access.pointer().ty()
+            && model.alignment == access.alignment
+            && distance.is_multiple_of(access.alignment)
+            && group.end.max(end).abs_diff(group.first.min(offset)) < 1 << 30
     };
     match groups.iter_mut().find(fits) {
-        Some(group) => (group.first, group.end) = (group.first.min(offset), group.end.max(end)),
+        Some(group) => {
+            (group.first, group.end) = (group.first.min(offset), group.end.max(end));
+            group.members.push((access, offset));
+        }
         None => groups.push(Group {
             key,
-            access,
+            members: vec![(access, offset)],
             first: offset,
             end,
         }),
@@ -129,40 +140,44 @@ impl<Key> Group<Key> {
     /// Emits a probe of the group's bytes and `extra` more, at `anchor` plus the scaled `terms`.
     fn probe(
         &self,
+        kind: Probe,
         builder: &Builder,
-        anchor: Value,
-        terms: &[(Value, i64)],
+        (anchor, terms): (Value, &[(Value, i64)]),
         extra: Value,
     ) -> Value {
-        let module = builder.module;
-        let anchor = builder.cast(anchor, self.access.pointer().ty());
+        let (module, model) = (builder.module, self.members[0].0);
+        let anchor = builder.cast(anchor, model.pointer().ty());
         let step =
             |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
         let first = module.address_type(anchor).constant(self.first as u64);
         let pointer = builder.offset(terms.iter().fold(anchor, step), first);
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
-        let name = format!("{PROBE}{}", pointer.address_space().unwrap_or(0));
-        builder.call_named(
-            &name,
-            module.int(1),
-            &[pointer, length, module.i64(self.access.alignment)],
-        )
+        kind.emit(builder, &[pointer, length, module.i64(model.alignment)])
     }
 }
 
 impl Version {
-    fn apply(mut self, context: &Context) {
+    /// Returns the branch that chooses between the copy and the original.
+    fn apply(mut self) -> Value {
         let copy = clone_region(&self.blocks, &mut self.covered);
         self.covered
             .iter()
             .for_each(|access| access.set_metadata(ALREADY_CHECKED, &[]));
         let builder = Builder::replacing_terminator(self.before);
-        // It may be computed from values that the region itself would not have used.
-        let is_safe = builder.freeze(self.is_safe);
-        builder.branch_likely(
-            context.target.in_every_lane(&builder, is_safe),
-            copy,
-            self.blocks[0],
-        );
+        builder.branch_likely(self.is_safe, copy, self.blocks[0]);
+        self.before.terminator()
     }
+}
+
+/// Makes all lanes take a fork the same way. This waits until its probes have become comparisons.
+pub(super) fn unite_lanes(target: Target, fork: Value) {
+    let (mut pending, mut conditions) = (vec![fork.operand(0)], Vec::new());
+    while let Some(condition) = pending.pop() {
+        match condition.is(Opcode::LLVMAnd) {
+            true => pending.extend(condition.operands()),
+            false if conditions.contains(&condition) => {}
+            false => conditions.push(condition),
+        }
+    }
+    fork.set_operand(0, target.in_every_lane(&Builder::before(fork), &conditions));
 }

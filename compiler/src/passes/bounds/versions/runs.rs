@@ -1,10 +1,21 @@
-//! Finds runs of accesses in a block whose addresses can all be computed before the first.
+//! Shares checks within runs: accesses of one block whose addresses can all be computed before the
+//! first.
+//!
+//! Where the test fails, each group of the run is judged by one call before the first access. Few
+//! values are alive there, and each call costs far more code than an access.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Group, Version, can_copy, join};
+use crate::analysis::access::Access;
+use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::pointer::Address;
+use crate::analysis::probe::Probe;
+use crate::analysis::uniformity;
+use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value};
+use crate::passes::bounds::check::has_many_sites;
+use crate::passes::bounds::guard;
 use crate::passes::bounds::plan::Check;
 
 /// Each probe keeps its index in a register until the access that uses it.
@@ -19,12 +30,47 @@ struct Run {
     groups: Vec<Group<Address>>,
 }
 
-pub(super) fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Version> {
+/// A run in a block of its own, with a probe for each group before it.
+struct Probed {
+    version: Version,
+    groups: Vec<ProbedGroup>,
+}
+
+struct ProbedGroup {
+    probe: Value,
+    /// That of the first member, in the module's table.
+    number: u32,
+    members: Vec<Value>,
+}
+
+/// The runs in `seldom_run` are not worth a copy.
+pub(super) fn share_checks(
+    context: &mut Context,
+    function: Value,
+    candidates: &HashMap<Value, &Check>,
+    seldom_run: &HashSet<Block>,
+    forks: &mut Vec<Value>,
+) {
+    // Changing a run changes the operands of what follows it, so all probes are emitted first.
+    let mut all = Vec::new();
+    for block in function.blocks() {
+        for run in find(block, candidates) {
+            let probed = run.probe(context, candidates);
+            all.extend(probed.map(|probed| (probed, !seldom_run.contains(&block))));
+        }
+    }
+    for (probed, is_worth_a_copy) in all {
+        probed.apply(context, is_worth_a_copy, forks);
+    }
+}
+
+fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut is_open = false;
     for instruction in block.instructions() {
         is_open &= can_copy(instruction);
         if let Some(check) = candidates.get(&instruction)
+            && !has_many_sites(check.access)
             && !(is_open && runs.last_mut().is_some_and(|run| run.extend(check)))
         {
             let mut run = Run {
@@ -39,8 +85,7 @@ pub(super) fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Ver
             run.inside.insert(instruction);
         }
     }
-    // Copying a region changes the operands of what follows it, so all probes are emitted first.
-    runs.into_iter().filter_map(Run::into_version).collect()
+    runs
 }
 
 impl Run {
@@ -108,23 +153,98 @@ impl Run {
         }
     }
 
-    fn into_version(self) -> Option<Version> {
+    fn probe(self, context: &mut Context, candidates: &HashMap<Value, &Check>) -> Option<Probed> {
         let (&first, &last) = self.accesses.first().zip(self.accesses.last())?;
         let builder = Builder::before(first);
-        let nothing = builder.module.i64(0);
-        let probes = self
-            .groups
-            .iter()
-            .map(|group| group.probe(&builder, group.key.anchor, &group.key.terms, nothing));
+        let probe_group = |group: &Group<Address>| {
+            let describe = |&(access, offset): &(Access, i64)| {
+                let site = context.info.site(access.instruction, access.action);
+                let offset = offset.abs_diff(group.first) as u32;
+                candidates[&access.instruction].describe(context, site, offset)
+            };
+            let described = group.members.iter().map(describe).collect();
+            let members: Vec<_> = group
+                .members
+                .iter()
+                .map(|member| member.0.instruction)
+                .collect();
+            let address = (group.key.anchor, &group.key.terms[..]);
+            ProbedGroup {
+                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
+                number: context.info.accesses(described),
+                members,
+            }
+        };
+        let groups: Vec<_> = self.groups.iter().map(probe_group).collect();
+        let probes = groups.iter().map(|group| group.probe);
         let is_safe = probes.reduce(|all, probe| builder.and(all, probe))?;
         let before = first.block();
         let region = first.split_block_here();
         last.next().split_block_here();
-        Some(Version {
+        let version = Version {
             before,
             blocks: vec![region],
             is_safe,
             covered: self.accesses,
-        })
+        };
+        Some(Probed { version, groups })
+    }
+}
+
+impl Probed {
+    fn apply(self, context: &Context, with_copy: bool, forks: &mut Vec<Value>) {
+        let Self { version, groups } = self;
+        let region = version.blocks[0];
+        for &access in &version.covered {
+            if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
+                keep_as_one_root(access);
+            }
+        }
+        if with_copy {
+            forks.push(version.apply());
+        }
+        let builder = Builder::before(region.first());
+        let judge = |group: &ProbedGroup| {
+            let members = [group.number, group.members.len() as u32].map(|n| builder.module.i32(n));
+            let verdicts = Probe::Group.emit(
+                &builder,
+                &[group.probe.arguments(), members.into()].concat(),
+            );
+            if with_copy {
+                // Comparing again would only cost code and registers.
+                verdicts.set_metadata(SUSPECTED, &[]);
+            }
+            verdicts
+        };
+        let verdicts: Vec<_> = groups.iter().map(judge).collect();
+        for (group, verdicts) in groups.iter().zip(verdicts) {
+            for (bit, &access) in group.members.iter().rev().enumerate() {
+                let builder = Builder::before(access);
+                let bit = verdicts.ty().constant(1 << bit);
+                let mut allowed = builder.is_not_zero(builder.and(verdicts, bit));
+                if uniformity::is_marked(access) {
+                    allowed = context.target.in_every_lane(&builder, &[allowed]);
+                }
+                access.set_metadata(ALREADY_CHECKED, &[]);
+                guard::skip_unless(allowed, access);
+            }
+        }
+    }
+}
+
+/// After the run, a loaded pointer is a phi of the copy's, the original's and a stand-in. Hiding
+/// that has it looked up once, where they meet.
+fn keep_as_one_root(load: Value) {
+    let region = load.block();
+    let root = Builder::before(region.successors()[0].first()).freeze(load);
+    if uniformity::is_marked(load) {
+        uniformity::mark_one(root);
+    }
+    for user in load.users() {
+        if user != root && user.block() != region {
+            let uses = user.operands().into_iter().enumerate();
+            uses.filter(|&(_, operand)| operand == load)
+                .for_each(|(index, _)| user.set_operand(index, root));
+        }
     }
 }

@@ -1,0 +1,46 @@
+//! Notes the accesses that all lanes of a wave make to one address.
+//!
+//! What such a load gives lives in a scalar register, and so does all that is computed from it. The
+//! checks must not take that away: a call's result counts as different in each lane, and a branch on
+//! it would make the load's result so too.
+
+use crate::analysis::access::Access;
+use crate::analysis::root::is_kernel_argument;
+use crate::ir::{Module, Value};
+use crate::target::space;
+
+const UNIFORM: &str = "hipsan.uniform";
+
+pub(crate) fn mark(function: Value, accesses: impl Iterator<Item = Access>) {
+    // One address on the stack is another object in each lane, and a flat address may be there.
+    let is_shared_by_lanes = |access: &Access| {
+        let spaces = [space::GLOBAL, space::CONSTANT, space::SHARED].map(Some);
+        spaces.contains(&access.pointer().address_space())
+    };
+    let operands: Vec<_> = accesses
+        .filter(|access| !access.instruction.is_call() && is_shared_by_lanes(access))
+        .map(|access| (access.instruction, access.operand))
+        .collect();
+    for (&(access, _), is_uniform) in operands.iter().zip(function.are_uniform(&operands)) {
+        if is_uniform {
+            mark_one(access);
+        }
+    }
+}
+
+pub(crate) fn mark_one(instruction: Value) {
+    instruction.set_metadata(UNIFORM, &[]);
+}
+
+pub(crate) fn is_marked(instruction: Value) -> bool {
+    instruction.metadata(UNIFORM).is_some()
+}
+
+/// Whether a root is known to be the same in every lane.
+pub(crate) fn is_uniform_root(module: Module, root: Value) -> bool {
+    use crate::ir::Opcode::{LLVMFreeze, LLVMLoad};
+    is_kernel_argument(module, root)
+        || matches!(root.opcode(), Some(LLVMLoad | LLVMFreeze))
+            && root.is_instruction()
+            && is_marked(root)
+}

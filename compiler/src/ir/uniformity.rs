@@ -1,0 +1,29 @@
+//! Which operands are the same in all the lanes that execute an instruction together.
+
+use llvm_sys::core::LLVMGetOperandUse;
+use llvm_sys::prelude::{LLVMUseRef, LLVMValueRef};
+
+use super::Value;
+
+unsafe extern "C" {
+    fn hipsan_test_uniformity(
+        function: LLVMValueRef,
+        uses: *mut LLVMUseRef,
+        uniform: *mut bool,
+        count: usize,
+    );
+}
+
+impl Value {
+    /// Of a function. Each of `operands` is one of its instructions, and an operand's index.
+    pub(crate) fn are_uniform(self, operands: &[(Self, usize)]) -> Vec<bool> {
+        let mut uses: Vec<_> = operands
+            .iter()
+            .map(|&(user, index)| llvm!(LLVMGetOperandUse(user.0, index as u32)))
+            .collect();
+        let mut uniform = vec![false; uses.len()];
+        let (start, answers) = (uses.as_mut_ptr(), uniform.as_mut_ptr());
+        llvm!(hipsan_test_uniformity(self.0, start, answers, uses.len()));
+        uniform
+    }
+}

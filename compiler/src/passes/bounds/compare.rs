@@ -1,0 +1,209 @@
+//! Emits the comparison of an access with its bounds. It may fail a good access, which device-lib
+//! then lets through, but never passes a bad one.
+//!
+//! Most roots are the start of their object, so the usual comparison only looks ahead from the root.
+//! It is then one instruction: the program's own index, against a limit that is computed once.
+
+use std::mem::offset_of;
+
+use hipsan_abi::state::Binding;
+
+use super::plan::{Check, Mode};
+use super::tracker::{Bounds, Derived, Object, Tracker};
+use crate::analysis::pointer::Address;
+use crate::analysis::probe::Probe;
+use crate::ir::{Builder, Predicate, Type, Value};
+use crate::state::load_binding;
+
+/// An object that ends within a unit has its last accesses judged by device-lib, so units are small.
+const MAX_UNIT_BITS: u32 = 4;
+
+/// Returns an `i1`.
+pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Value {
+    let mut comparison = Comparison {
+        ty: tracker.context.module.address_type(check.access.pointer()),
+        tracker,
+        check,
+        bounds,
+    };
+    let Address {
+        constant, terms, ..
+    } = &check.address;
+    let is_fixed = terms.is_empty() && bounds.position.is_zero();
+    // One test serves a whole loop, so it can afford to look behind the root too.
+    let is_sweep = Probe::of(check.access.instruction) == Some(Probe::Sweep);
+    let fits = match check.access.fixed_length() {
+        _ if is_sweep && check.mode != Mode::Known => comparison.both_ways(),
+        Some(length) if !is_fixed => comparison.ahead(length),
+        Some(length) if *constant >= 0 => comparison.has_room_for(*constant as u64 + length),
+        _ => comparison.both_ways(),
+    };
+    if check.is_aligned_from_root() {
+        return fits;
+    }
+    let builder = Builder::before(check.access.instruction);
+    let low_bits = if check.mode == Mode::Known && check.has_aligned_root() {
+        comparison.offset(&builder)
+    } else {
+        builder.cast(check.access.pointer(), comparison.ty)
+    };
+    builder.and(fits, comparison.is_aligned(&builder, low_bits))
+}
+
+struct Comparison<'a, 'b> {
+    tracker: &'a mut Tracker<'b>,
+    check: &'a Check,
+    bounds: Bounds,
+    /// That of the access's offsets.
+    ty: Type,
+}
+
+/// The two ways from a root.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Side {
+    Ahead,
+    Behind,
+}
+
+impl Comparison<'_, '_> {
+    fn offset(&self, builder: &Builder) -> Value {
+        let address = &self.check.address;
+        address.emit_offset(builder, self.bounds.position, self.ty)
+    }
+
+    fn here(&self) -> Builder {
+        Builder::before(self.check.access.instruction)
+    }
+
+    fn has_room_for(&mut self, bytes: u64) -> Value {
+        let room = self.reach(Side::Ahead);
+        let bytes = room.ty().constant(bytes);
+        self.here().compare(Predicate::LLVMIntUGE, room, bytes)
+    }
+
+    fn ahead(&mut self, length: u64) -> Value {
+        let Address {
+            anchor,
+            constant,
+            ref terms,
+        } = self.check.address;
+        let (index, limit) = match terms[..] {
+            [(index, scale @ 1..)] if self.bounds.position.is_zero() => {
+                let unit = 1 << scale.trailing_zeros().min(MAX_UNIT_BITS);
+                let in_units = Address {
+                    anchor,
+                    constant: constant.div_euclid(unit),
+                    terms: vec![(index, scale / unit)],
+                };
+                let covered = (constant.rem_euclid(unit) as u64 + length).div_ceil(unit as u64);
+                let index = in_units.emit_offset(&self.here(), self.ty.zero(), self.ty);
+                (index, self.limit(unit as u64, covered))
+            }
+            _ => (self.offset(&self.here()), self.limit(1, length)),
+        };
+        self.here().compare(Predicate::LLVMIntULT, index, limit)
+    }
+
+    /// The first index at which `count` units of `unit` bytes no longer fit.
+    fn limit(&mut self, unit: u64, count: u64) -> Value {
+        let room = self.reach(Side::Ahead);
+        // Rounding down is cheaper than subtracting, and as good for multiples of the length.
+        let is_whole =
+            unit == 1 && self.check.is_aligned_from_root() && count == self.check.access.alignment;
+        let key = Derived::Limit {
+            object: self.bounds.object,
+            room,
+            unit,
+            count,
+            is_whole,
+            bits: self.ty.bits(),
+        };
+        let (ty, ready) = (self.ty, self.bounds.object.ready);
+        *self.tracker.derived.entry(key).or_insert_with(|| {
+            let builder = Builder::before(ready);
+            let word = room.ty();
+            let limit = match unit {
+                _ if is_whole => builder.and(room, word.constant(!(count - 1))),
+                1 => builder.saturating_sub(room, count - 1),
+                _ => {
+                    let units = builder.shift_right(room, word.constant(unit.ilog2().into()));
+                    builder.saturating_sub(units, count - 1)
+                }
+            };
+            builder.resize(limit, ty)
+        })
+    }
+
+    /// For a length that is not constant, and for an access that is known to lie before its root.
+    fn both_ways(&mut self) -> Value {
+        let (ahead, behind) = (self.reach(Side::Ahead), self.reach(Side::Behind));
+        let builder = self.here();
+        let word = ahead.ty();
+        let size = Builder::before(self.bounds.object.ready).add(behind, ahead);
+        let start = builder.add(builder.resize_signed(self.offset(&builder), word), behind);
+        let length = builder.resize(self.check.access.length, word);
+        builder.and(
+            builder.compare(Predicate::LLVMIntULT, start, size),
+            builder.compare(Predicate::LLVMIntULE, length, builder.sub(size, start)),
+        )
+    }
+
+    /// How many bytes of the object lie on that side of the root. Where the root's alignment decides
+    /// that of the access, a misaligned root makes this zero, so that the access tests nothing more.
+    fn reach(&mut self, side: Side) -> Value {
+        let object = self.bounds.object;
+        let by_root = self.check.is_aligned_from_root() && !self.check.has_aligned_root();
+        let alignment = by_root.then(|| self.check.alignment(self.tracker.context).0);
+        let key = Derived::Reach {
+            object,
+            side,
+            alignment,
+        };
+        if let Some(&known) = self.tracker.derived.get(&key) {
+            return known;
+        }
+        let Object {
+            root, base, room, ..
+        } = object;
+        let zero = room.ty().zero();
+        let emit = |at, base, room| {
+            let builder = Builder::before(at);
+            let reach = match side {
+                Side::Ahead => room,
+                Side::Behind => builder.sub(root, base),
+            };
+            match by_root && !reach.is_zero() {
+                true => builder.select(self.is_aligned(&builder, root), reach, zero),
+                false => reach,
+            }
+        };
+        let reach = if object.is_from_cache {
+            // The cache holds only starts, and only aligned ones.
+            let [hit, miss] = [0, 1].map(|index| room.incoming_block(index));
+            let cached = match side {
+                Side::Ahead => room.operand(0),
+                Side::Behind => zero,
+            };
+            let found = emit(miss.terminator(), base.operand(1), room.operand(1));
+            Builder::before(room).phi(room.ty(), &[(cached, hit), (found, miss)])
+        } else {
+            emit(object.ready, base, room)
+        };
+        self.tracker.derived.insert(key, reach);
+        reach
+    }
+
+    fn is_aligned(&self, builder: &Builder, address: Value) -> Value {
+        let module = builder.module;
+        let alignment = self.check.alignment(self.tracker.context);
+        let mut mask = module.i32(alignment.required_mask());
+        if alignment.declared_mask() != alignment.required_mask() {
+            let field = offset_of!(Binding, declared_alignment_mask);
+            let once = Builder::before(self.tracker.first_setup);
+            let wanted = load_binding(&once, self.tracker.context.target, field, mask.ty());
+            let declared = once.and(wanted, module.i32(alignment.declared_mask()));
+            mask = once.or(declared, mask);
+        }
+        builder.is_zero(builder.and(builder.resize(address, mask.ty()), mask))
+    }
+}

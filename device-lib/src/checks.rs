@@ -1,0 +1,152 @@
+//! The entry points that look up bounds and judge accesses. `hipsan_abi::symbols` states their
+//! contracts, and `entry` says why each is a leaf.
+#![allow(
+    unsafe_code,
+    reason = "exports symbols, and trusts the compiler's arguments"
+)]
+
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use hipsan_abi::access::Access;
+use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
+use hipsan_abi::frame::Frame;
+use hipsan_abi::state::Alignment;
+
+use crate::entry::{__hipsan_module, report, site_location, world};
+use crate::judge::{judge, look_up};
+use crate::object::{Object, State};
+use crate::report::Error;
+use crate::world::World;
+
+unsafe extern "C" {
+    static __hipsan_accesses: [Access; 0];
+}
+
+/// An access that is about to be made.
+#[derive(Clone, Copy)]
+struct Attempt {
+    address: u64,
+    length: u64,
+    site: u32,
+    alignment: Alignment,
+}
+
+impl Attempt {
+    /// # Safety
+    /// `number` is that of one of the module's accesses, and `length` is defined if it has none.
+    #[inline(always)]
+    unsafe fn new(start: u64, length: MaybeUninit<u64>, number: u32) -> Self {
+        let table = (&raw const __hipsan_accesses).cast::<Access>();
+        // SAFETY: the caller vouches for the number.
+        let access = unsafe { *table.wrapping_add(number as usize) };
+        Self {
+            address: start.wrapping_add(access.offset.into()),
+            length: match access.length {
+                // SAFETY: the caller vouches for this too.
+                0 => unsafe { length.assume_init() },
+                stated => stated.into(),
+            },
+            site: access.site,
+            alignment: Alignment(access.alignment),
+        }
+    }
+
+    #[inline(always)]
+    fn is_misaligned(self) -> bool {
+        let wanted = __hipsan_module.binding.declared_alignment_mask;
+        let mask = self.alignment.required_mask() | self.alignment.declared_mask() & wanted;
+        self.length != 0 && self.address as u32 & mask != 0
+    }
+
+    /// Reports `verdict`, or else a bad alignment, and says whether the access may go ahead.
+    #[inline(always)]
+    fn conclude(self, world: World<true>, verdict: Option<(Fault, Object)>) -> bool {
+        let (fault, object) = match verdict {
+            Some(verdict) => verdict,
+            None if self.is_misaligned() => (Fault::Misaligned, Object::NONE),
+            None => return true,
+        };
+        let error = Error {
+            fault,
+            location: site_location(self.site),
+            address: self.address,
+            length: self.length,
+            object,
+        };
+        report(world, error);
+        verdict.is_none() && self.address as u32 & self.alignment.required_mask() == 0
+    }
+}
+
+/// Defines an entry point that takes a frame last, and its twin that takes none.
+macro_rules! with_and_without_frame {
+    (fn $name:ident | $twin:ident ($($argument:ident: $type:ty),*; $frame:ident) -> $result:ty $body:block) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "unadjusted" fn $name($($argument: $type,)* $frame: *const Frame) -> $result $body
+
+        #[unsafe(no_mangle)]
+        unsafe extern "unadjusted" fn $twin($($argument: $type),*) -> $result {
+            let $frame = ptr::null();
+            $body
+        }
+    };
+}
+
+with_and_without_frame! {
+    fn __hipsan_lookup | __hipsan_lookup_without_frame(root: u64; frame) -> u128 {
+        // SAFETY: passed on from the caller.
+        let object = match unsafe { world::<false>(frame) } {
+            None => Object::ANYTHING,
+            Some(world) => look_up(&world, root),
+        };
+        let (base, room) = object.reach_from(root);
+        u128::from(room) << 64 | u128::from(base)
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_check_pointer | __hipsan_check_pointer_without_frame(
+        start: u64, root: u64, base: u64, room: u64, length: MaybeUninit<u64>, access: u32; frame
+    ) -> u32 {
+        // SAFETY: passed on from the caller.
+        let (world, attempt) = unsafe { (world(frame), Attempt::new(start, length, access)) };
+        let Attempt { address, length, .. } = attempt;
+        // The inline comparison does not look behind its root, so good accesses come here too.
+        let known = Object {
+            base,
+            size: root.wrapping_sub(base).wrapping_add(room),
+            ..Object::ANYTHING
+        };
+        let is_good = known.spans(address, length) && !attempt.is_misaligned();
+        let Some(world) = world.filter(|_| !is_good) else {
+            return 1;
+        };
+        let allowed = !is_near_stand_in(root)
+            && attempt.conclude(world, judge(&world, root, address, length));
+        allowed.into()
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_check_object | __hipsan_check_object_without_frame(
+        base: u64, offset: u64, size: u32, number: u32, length: MaybeUninit<u64>, access: u32; frame
+    ) -> u32 {
+        let start = base.wrapping_add(offset);
+        // SAFETY: passed on from the caller.
+        let (world, attempt) = unsafe { (world(frame), Attempt::new(start, length, access)) };
+        let Some(world) = world else {
+            return 1;
+        };
+        let object = Object {
+            base,
+            size: size.into(),
+            state: State::Live,
+            origin: Origin::Declared,
+            number,
+        };
+        let outside = attempt.length != 0 && !object.spans(attempt.address, attempt.length);
+        let verdict = outside.then_some((Fault::OutOfBounds, object));
+        attempt.conclude(world, verdict).into()
+    }
+}
