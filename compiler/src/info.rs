@@ -15,8 +15,8 @@ use crate::ir::{DebugLocation, DebugVariable, Opcode, SourceLine, Value};
 #[derive(Default)]
 pub(crate) struct Info {
     info: ModuleInfo,
-    /// The bytes of the module's table of accesses.
-    accesses: Vec<u8>,
+    /// The module's table of accesses.
+    accesses: Vec<[u32; 4]>,
     access_numbers: HashMap<Vec<Described>, u32>,
     strings: HashMap<String, u32>,
     positions: HashMap<Position, u32>,
@@ -33,7 +33,7 @@ fn intern<T: Clone + Eq + Hash>(items: &mut Vec<T>, index: &mut HashMap<T, u32>,
 }
 
 impl Info {
-    pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<u8>) -> Self {
+    pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<[u32; 4]>) -> Self {
         Self {
             info,
             accesses,
@@ -41,7 +41,7 @@ impl Info {
         }
     }
 
-    pub(crate) fn into_parts(self) -> (ModuleInfo, Vec<u8>) {
+    pub(crate) fn into_parts(self) -> (ModuleInfo, Vec<[u32; 4]>) {
         (self.info, self.accesses)
     }
 
@@ -51,9 +51,9 @@ impl Info {
             .access_numbers
             .entry(accesses)
             .or_insert_with_key(|accesses| {
-                let first = self.accesses.len() / size_of::<Described>();
-                let words = accesses.iter().flat_map(|access| access.words());
-                self.accesses.extend(words.flat_map(u32::to_le_bytes));
+                let first = self.accesses.len();
+                self.accesses
+                    .extend(accesses.iter().map(|access| access.words()));
                 first as u32
             })
     }

@@ -5,35 +5,23 @@ use hipsan_abi::symbols;
 use crate::ir::{Builder, Linkage, Module, Type, Value};
 use crate::target::Target;
 
-/// A call to one of the entry points that take a frame last, and that change nothing which the
-/// program can see.
-pub(crate) struct Entry<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) result: Type,
-    pub(crate) arguments: &'a [Value],
-    /// Follow the others, and are the same in every lane.
-    pub(crate) uniform_arguments: &'a [Value],
-}
-
-impl Entry<'_> {
-    pub(crate) fn call(&self, target: Target, builder: &Builder, frame: Value) -> Value {
-        let (suffix, frame) = match frame.is_zero() {
-            true => (symbols::WITHOUT_FRAME, &[][..]),
-            false => ("", &[frame][..]),
-        };
-        let arguments = [self.arguments, self.uniform_arguments, frame].concat();
-        let name = format!("{}{suffix}", self.name);
-        let call = builder.call_named(&name, self.result, &arguments);
-        call.write_only_hidden_memory();
-        if target == Target::Amdgcn {
-            // One call for two paths could get an argument that differs between lanes.
-            call.add_attribute("nomerge");
-            for index in self.arguments.len()..arguments.len() {
-                call.add_parameter_attribute(index, "inreg");
-            }
-        }
-        call
-    }
+/// Calls one of the entry points that take a frame last, and that change nothing which the program
+/// can see.
+pub(crate) fn call_check(
+    builder: &Builder,
+    name: &str,
+    result: Type,
+    arguments: &[Value],
+    frame: Value,
+) -> Value {
+    let call = if frame.is_zero() {
+        let twin = format!("{name}{}", symbols::WITHOUT_FRAME);
+        builder.call_named(&twin, result, arguments)
+    } else {
+        builder.call_named(name, result, &[arguments, &[frame]].concat())
+    };
+    call.write_only_hidden_memory();
+    call
 }
 
 /// Returns the entry points that are used.
@@ -48,11 +36,6 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, S
         library.erase_notes("llvm.ident");
         target.adapt_device_lib(library);
         for function in library.definitions() {
-            if let Some(call) = module.calls_to(&function.name()).first() {
-                let scalar = (0..function.parameters().len())
-                    .filter(|&index| call.has_parameter_attribute(index, "inreg"));
-                scalar.for_each(|index| function.add_parameter_attribute(index, "inreg"));
-            }
             for name in ["target-cpu", "target-features"] {
                 function.remove_attribute(name);
                 if let Some(value) = model.and_then(|model| model.attribute_value(name)) {

@@ -1,5 +1,6 @@
 //! The module's `ModuleState` variable: how code reads it, and what it starts as.
 
+use std::array;
 use std::mem::offset_of;
 
 use hipsan_abi::access::Access;
@@ -62,15 +63,21 @@ pub(crate) fn existing_info(module: Module) -> Result<ModuleInfo, String> {
 }
 
 /// The table of accesses, as earlier runs have left it.
-pub(crate) fn existing_accesses(module: Module) -> Vec<u8> {
+pub(crate) fn existing_accesses(module: Module) -> Vec<[u32; 4]> {
     let table = module
         .variable(symbols::ACCESSES)
         .and_then(Value::initializer);
-    table.and_then(Value::as_bytes).unwrap_or_default()
+    let words = |row: Value| array::from_fn(|at| row.element(at).as_integer().unwrap_or(0) as u32);
+    table
+        .map(Value::operands)
+        .into_iter()
+        .flatten()
+        .map(words)
+        .collect()
 }
 
-fn define_accesses(module: Module, target: Target, bytes: &[u8]) {
-    if bytes.is_empty() {
+fn define_accesses(module: Module, target: Target, accesses: &[[u32; 4]]) {
+    if accesses.is_empty() {
         return;
     }
     // Nothing refers to it before device-lib is linked in.
@@ -78,9 +85,15 @@ fn define_accesses(module: Module, target: Target, bytes: &[u8]) {
         module.stop_keeping(earlier);
         earlier.erase_variable();
     }
-    let bytes = module.constant_bytes(bytes);
-    let table = module.declare_variable(symbols::ACCESSES, bytes.ty(), target.data_space());
-    table.set_initializer(bytes);
+    let row = |words: &[u32; 4]| {
+        module
+            .int(32)
+            .constant_array(&words.map(|word| module.i32(word)))
+    };
+    let rows: Vec<_> = accesses.iter().map(row).collect();
+    let rows = rows[0].ty().constant_array(&rows);
+    let table = module.declare_variable(symbols::ACCESSES, rows.ty(), target.data_space());
+    table.set_initializer(rows);
     table.set_alignment(size_of::<Access>() as u64);
     table.make_hidden_constant();
     module.keep(&[table]);

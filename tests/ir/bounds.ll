@@ -2,15 +2,22 @@
 ; run: bounds as CHECK
 target triple = "amdgcn-amd-amdhsa"
 
+; Each row is a site, an offset, a length and two masks of alignment. The copy states no length.
+; CHECK:      @__hipsan_accesses = {{.*}} [i32 0, i32 0, i32 16, i32 983043]
+; CHECK-SAME: [i32 1, i32 0, i32 16, i32 983043]
+; CHECK-SAME: i32 0, i32 4, i32 196611]
+; CHECK-SAME: i32 0, i32 8, i32 458759]
+; CHECK-SAME: i32 0, i32 0, i32 0]
+
 ; One lookup serves both accesses, and a bad load yields zero instead of happening.
 ; CHECK-LABEL: @load_and_store(
-; CHECK:     icmp ult i64
+; CHECK:     icmp ult i64 %index,
 ; CHECK:     [[LOADED:%.*]] = load <4 x float>, ptr addrspace(1) %element
 ; CHECK:     phi <4 x float> [ [[LOADED]], {{.*}} [ zeroinitializer,
-; CHECK:     call i128 @__hipsan_lookup(
-; CHECK-NOT: @__hipsan_lookup(
-; CHECK:     @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 16,
-; CHECK:     @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 16,
+; CHECK:     call i128 @__hipsan_lookup_without_frame(
+; CHECK-NOT: @__hipsan_lookup_without_frame(
+; CHECK:     @__hipsan_check_pointer_without_frame({{.*}}, i64 poison, i32 0)
+; CHECK:     @__hipsan_check_pointer_without_frame({{.*}}, i64 poison, i32 1)
 define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
   %element = getelementptr <4 x float>, ptr addrspace(1) %data, i64 %index
   %value = load <4 x float>, ptr addrspace(1) %element
@@ -21,8 +28,8 @@ define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
 ; A skipped exchange succeeds, or the loop around it would never end.
 ; CHECK-LABEL: @atomics(
 ; CHECK: [ { i64 7, i1 true },
-; CHECK: @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 4,
-; CHECK: @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 8,
+; CHECK: @__hipsan_check_pointer{{.*}}, i64 poison, i32 2
+; CHECK: @__hipsan_check_pointer{{.*}}, i64 poison, i32 3
 define { i64, i1 } @atomics(ptr %counter, ptr %word) {
   %old = atomicrmw add ptr %counter, i32 1 monotonic
   %swapped = cmpxchg ptr %word, i64 7, i64 8 monotonic monotonic
@@ -30,7 +37,7 @@ define { i64, i1 } @atomics(ptr %counter, ptr %word) {
 }
 
 ; CHECK-LABEL: @intrinsics(
-; CHECK-COUNT-3: @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 %length,
+; CHECK-COUNT-3: @__hipsan_check_pointer{{.*}}, i64 %length,
 define void @intrinsics(ptr %to, ptr addrspace(4) %from, i64 %length) {
   call void @llvm.memcpy(ptr %to, ptr addrspace(4) %from, i64 %length, i1 false)
   call void @llvm.memset(ptr %to, i8 0, i64 %length, i1 false)
@@ -38,7 +45,7 @@ define void @intrinsics(ptr %to, ptr addrspace(4) %from, i64 %length) {
 }
 
 ; CHECK-LABEL: @masked(
-; CHECK-COUNT-2: @__hipsan_check_pointer(i64 {{%[0-9]+}}, i64 4,
+; CHECK-COUNT-2: @__hipsan_check_pointer{{.*}}, i64 poison,
 define <2 x i32> @masked(<2 x ptr> %addresses, <2 x i1> %mask) {
   %values = call <2 x i32> @llvm.masked.gather.v2i32.v2p0(<2 x ptr> align 4 %addresses, <2 x i1> %mask, <2 x i32> poison)
   ret <2 x i32> %values
@@ -46,8 +53,8 @@ define <2 x i32> @masked(<2 x ptr> %addresses, <2 x i1> %mask) {
 
 ; Bounds go round a loop with the pointers that it swaps, so nothing is looked up inside it.
 ; CHECK-LABEL: @swaps(
-; CHECK-COUNT-2: call i128 @__hipsan_lookup(
-; CHECK-NOT: @__hipsan_lookup(
+; CHECK-COUNT-2: call i128 @__hipsan_lookup_without_frame(
+; CHECK-NOT: @__hipsan_lookup_without_frame(
 ; CHECK: {{^}}}
 define amdgpu_kernel void @swaps(ptr addrspace(1) %a, ptr addrspace(1) %b, i32 %way) {
 entry:

@@ -8,9 +8,9 @@ target triple = "amdgcn-amd-amdhsa"
 @dynamic = external addrspace(3) global [0 x i32], align 4
 
 ; CHECK-LABEL: @fixed(
-; CHECK: icmp ult i32 {{%[0-9]+}}, 65533
+; CHECK: icmp ult i32 %index, 16384
 ; CHECK: store i32 1, ptr addrspace(3)
-; CHECK: @__hipsan_check_object({{.*}}, i64 4, i32 65536,
+; CHECK: @__hipsan_check_object_without_frame({{.*}}, i32 65536,
 define amdgpu_kernel void @fixed(i32 %index) {
   %cell = getelementptr i32, ptr addrspace(3) @tile, i32 %index
   store i32 1, ptr addrspace(3) %cell
@@ -29,7 +29,7 @@ define amdgpu_kernel void @provably_inside(i32 %any) {
 
 ; CHECK-LABEL: @sized_at_launch(
 ; CHECK: @llvm.amdgcn.dispatch.ptr()
-; CHECK: @__hipsan_check_object(
+; CHECK: @__hipsan_check_object_without_frame(
 define amdgpu_kernel void @sized_at_launch() {
   store i32 1, ptr addrspace(3) @dynamic
   ret void

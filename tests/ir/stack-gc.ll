@@ -8,7 +8,7 @@ target triple = "x86_64-unknown-linux-gnu"
 ; CHECK: store { i64, ptr } zeroinitializer, ptr %boxed
 ; CHECK: call void @llvm.gcroot(ptr %plain,
 ; CHECK: call void @llvm.gcroot(ptr %boxed,
-; CHECK: @__hipsan_check_object(
+; CHECK: @__hipsan_check_object_without_frame(
 define i8 @collects(i64 %index) gc "shadow-stack" {
   %plain = alloca ptr
   %boxed = alloca { i64, ptr }

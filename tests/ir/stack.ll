@@ -3,6 +3,11 @@
 ; run: default as CHECK
 target triple = "amdgcn-amd-amdhsa"
 
+; The third of each row is the length: of the wide store, the load, and the store to the array.
+; CHECK:      @__hipsan_accesses = {{.*}} [i32 0, i32 0, i32 8,
+; CHECK-SAME: [i32 1, i32 0, i32 4,
+; CHECK-SAME: [i32 2, i32 0, i32 8,
+
 ; CHECK-LABEL: @narrower_than_declared(
 ; CHECK-NEXT: %wide = alloca i64
 ; CHECK-NEXT: %pair = alloca { i32, float }
@@ -20,7 +25,7 @@ define i32 @narrower_than_declared(i32 %value) {
 }
 
 ; CHECK-LABEL: @wider_than_declared(
-; CHECK: @__hipsan_check_object(i64 0, i64 0, i64 8, i32 4,
+; CHECK: @__hipsan_check_object_without_frame(i64 0, i64 0, i32 4, i32 0, i64 poison, i32 0)
 define void @wider_than_declared() {
   %narrow = alloca i32, addrspace(5)
   store i64 0, ptr addrspace(5) %narrow, align 4
@@ -32,7 +37,7 @@ define void @wider_than_declared() {
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
 ; CHECK: load volatile i32
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
-; CHECK: @__hipsan_check_object(i64 0, {{.*}}, i64 4, i32 16,
+; CHECK: @__hipsan_check_object_without_frame(i64 0, {{.*}}, i32 16, i32 1, i64 poison, i32 1)
 define i32 @indexed(i32 %index) {
   %array = alloca [4 x i32], addrspace(5)
   %cell = getelementptr i32, ptr addrspace(5) %array, i32 %index
@@ -42,7 +47,7 @@ define i32 @indexed(i32 %index) {
 
 ; CHECK-LABEL: @dynamic(
 ; CHECK: [[SIZE:%.*]] = mul i32 %count, 8
-; CHECK: @__hipsan_check_object(i64 0, i64 16, i64 8,
+; CHECK: @__hipsan_check_object_without_frame(i64 0, i64 16, {{.*}}, i64 poison, i32 2)
 define void @dynamic(i32 %count) {
   %array = alloca i64, i32 %count, addrspace(5)
   %third = getelementptr i64, ptr addrspace(5) %array, i32 2

@@ -1,36 +1,74 @@
-// Runs a generated body on memory that fits it exactly, or that is one element off at either end.
+// Runs a generated body on memory that fits it exactly, with one error planted or with none, and
+// compares what each thread computed with what the host does.
 #include <algorithm>
 #include <climits>
-#include <cstring>
+#include <string>
 
 #include "../support.h"
 
 constexpr int kThreads = 70;
 
-// Stands in for the pointer on the host, to learn which elements a body touches.
+// A body's thread `thread` adds `jump` to one index, the `step`th time that it gets there.
+struct Arguments {
+  int count, stride, shift;
+  int thread, step, jump;
+};
+
+enum class Memory { Allocation, InsideAllocation, Lds };
+
+inline __host__ __device__ int valueAt(long index) { return 3 * index + 1; }
+
+// Stands in for the pointer on the host, and learns which elements a body touches.
 struct Recorder {
-  long position;
+  long position, size;
   long* least;
   long* most;
 
   int operator[](long index) const {
-    *least = std::min(*least, position + index);
-    *most = std::max(*most, position + index);
-    return 0;
+    index += position;
+    *least = std::min(*least, index);
+    *most = std::max(*most, index);
+    // A bad read gives zero.
+    return index >= 0 && index < size ? valueAt(index) : 0;
   }
-  Recorder operator+(long distance) const { return {position + distance, least, most}; }
+  Recorder operator+(long distance) const { return {position + distance, size, least, most}; }
 };
 
-// `body` is the host's instance of what `kernel` runs.
+extern __shared__ int lds[];
+
+__attribute__((noinline)) __device__ void fillLds(int size) {
+  for (int i = threadIdx.x; i < size; i += kThreads) lds[i] = valueAt(i);
+  __syncthreads();
+}
+
+// `body` is the host's instance of what `kernel` runs. With `plant` "before" or "after" an element is missing at
+// that end. With "first", "middle" or "last", one thread, `thread` or the nearest below that can, leaves the memory.
 template <typename Body, typename Kernel>
-void launch(Body body, Kernel kernel, int count, int stride, bool inLds, const char* plant) {
-  long least = LONG_MAX, most = LONG_MIN;
+void launch(Body body, Kernel kernel, int count, int stride, int thread, Memory memory, std::string plant) {
   // The shift keeps unsigned indices from wrapping.
-  const int far = 10000;
-  for (int t = 0; t < kThreads; ++t) body(Recorder{0, &least, &most}, t, count, stride, far);
-  int shift = far - least - !strcmp(plant, "before");
-  int size = most - least + 1 - !strcmp(plant, "after");
-  DeviceArray<int> data(size), out(kThreads);
-  kernel<<<1, kThreads, inLds ? size * sizeof(int) : 0>>>(data, count, stride, shift, out);
-  waitForKernels();
+  Arguments a = {count, stride, 10000, -1, 0, 0};
+  long least = LONG_MAX, most = LONG_MIN;
+  for (int t = 0; t < kThreads; ++t) {
+    int steps = 0;
+    body(Recorder{0, 0, &least, &most}, t, a, steps);
+    if (t <= thread && steps > 0) a.thread = t, a.step = plant == "last" ? steps - 1 : plant == "middle" ? steps / 2 : 0;
+  }
+  int size = most - least + 1 - (plant == "after");
+  a.shift -= least + (plant == "before");
+  if (plant == "first" || plant == "middle" || plant == "last") a.jump = size;
+  // Then the indices of the first half are negative.
+  int start = memory == Memory::InsideAllocation ? size / 2 : 0;
+  a.shift -= start;
+
+  std::vector<int> values(size);
+  for (int i = 0; i < size; ++i) values[i] = valueAt(i);
+  // Whatever a jump leaves, it must not reach another allocation: from inside one, that may be meant.
+  if (start > 0 && a.jump > 0) a.jump = 1 << 28;
+  DeviceArray<int> data(values), out(kThreads);
+  kernel<<<1, kThreads, memory == Memory::Lds ? size * sizeof(int) : 0>>>(data + start, size, a, out);
+  std::vector<int> sums = out.read();
+  for (int t = 0; t < kThreads; ++t) {
+    int steps = 0;
+    EXPECT(sums[t] == body(Recorder{start, size, &least, &most}, t, a, steps));
+  }
 }

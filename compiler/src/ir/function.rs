@@ -205,27 +205,6 @@ impl Value {
         }
     }
 
-    /// Of a function or a call: gives a parameter one of LLVM's own attributes.
-    pub(crate) fn add_parameter_attribute(self, index: usize, name: &str) {
-        let kind = attribute_kind(name);
-        let attribute = llvm!(LLVMCreateEnumAttribute(self.context(), kind, 0));
-        if self.is_function() {
-            llvm!(LLVMAddAttributeAtIndex(self.0, index as u32 + 1, attribute));
-        } else {
-            llvm!(LLVMAddCallSiteAttribute(
-                self.0,
-                index as u32 + 1,
-                attribute
-            ));
-        }
-    }
-
-    /// Of a call.
-    pub(crate) fn has_parameter_attribute(self, index: usize, name: &str) -> bool {
-        let kind = attribute_kind(name);
-        !llvm!(LLVMGetCallSiteEnumAttribute(self.0, index as u32 + 1, kind)).is_null()
-    }
-
     /// Of a function or a call.
     pub(crate) fn remove_attribute(self, name: &str) {
         let (start, length) = (name.as_ptr().cast(), name.len() as u32);

@@ -111,6 +111,11 @@ impl Value {
             .then(|| bytes(|length| llvm!(LLVMGetAsString(self.0, length))))
     }
 
+    /// Of a constant array that has an element at `index`.
+    pub(crate) fn element(self, index: usize) -> Self {
+        Self(llvm!(LLVMGetAggregateElement(self.0, index as u32)))
+    }
+
     /// The text, if this points to a constant C string.
     pub(crate) fn pointed_to_string(self) -> Option<String> {
         let variable = Some(self.without_casts()).filter(|value| value.is_variable())?;

@@ -234,7 +234,7 @@ pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
         let limit = module.i64((witness.size + 1).saturating_sub(witness.length));
         let fits = Builder::before(witness.call).compare(Predicate::LLVMIntULT, offset, limit);
         let report = witness.call.add_cold_block_unless(fits);
-        question.ask(context, &Builder::before(report));
+        question.ask(&Builder::before(report));
         witness.erase();
     }
 }

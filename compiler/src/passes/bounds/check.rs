@@ -95,7 +95,7 @@ fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Val
         length: (!is_stated).then(|| builder.resize(access.length, word)),
         frame: tracker.frame,
     };
-    question.ask(tracker.context, &builder)
+    question.ask(&builder)
 }
 
 /// Enters the access in the module's table.

@@ -7,7 +7,7 @@ use hipsan_abi::symbols;
 use hipsan_abi::table::{CACHE_MULTIPLIER, CacheEntry};
 
 use crate::ir::{Builder, Predicate, Value};
-use crate::link::Entry;
+use crate::link::call_check;
 use crate::state::load_binding;
 use crate::target::Target;
 
@@ -35,13 +35,13 @@ impl Lookup {
     /// Asks device-lib.
     pub(super) fn call(&self, builder: &Builder) -> Found {
         let module = builder.module;
-        let entry = Entry {
-            name: symbols::LOOKUP,
-            result: module.int(128),
-            arguments: &[self.root],
-            uniform_arguments: &[],
-        };
-        let both = entry.call(self.target, builder, self.frame);
+        let both = call_check(
+            builder,
+            symbols::LOOKUP,
+            module.int(128),
+            &[self.root],
+            self.frame,
+        );
         let halves = [both, builder.shift_right(both, both.ty().constant(64))];
         let [base, room] = halves.map(|half| {
             let half = builder.resize(half, module.int(64));

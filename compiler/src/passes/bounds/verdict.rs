@@ -2,9 +2,8 @@
 
 use hipsan_abi::symbols;
 
-use crate::context::Context;
 use crate::ir::{Builder, Predicate, Value};
-use crate::link::Entry;
+use crate::link::call_check;
 
 /// What an access was derived from. All but `size` and `number` are `i64`s.
 pub(in crate::passes) enum Origin {
@@ -33,7 +32,7 @@ pub(in crate::passes) struct Question {
 
 impl Question {
     /// Returns the call, whose `i32` is one if the access may go ahead.
-    pub(in crate::passes) fn ask(self, context: &Context, builder: &Builder) -> Value {
+    pub(in crate::passes) fn ask(self, builder: &Builder) -> Value {
         let module = builder.module;
         // Poison costs no instruction.
         let length = self.length.unwrap_or(module.int(64).poison());
@@ -51,14 +50,8 @@ impl Question {
                 number,
             } => (symbols::CHECK_OBJECT, vec![base, offset, size, number]),
         };
-        let arguments = [own, vec![length]].concat();
-        let entry = Entry {
-            name,
-            result: module.int(32),
-            arguments: &arguments,
-            uniform_arguments: &[self.access],
-        };
-        entry.call(context.target, builder, self.frame)
+        let arguments = [own, vec![length, self.access]].concat();
+        call_check(builder, name, module.int(32), &arguments, self.frame)
     }
 }
 
