@@ -44,6 +44,9 @@ fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
     assert!(saxpy.contains("__hipsan_check_pointer"));
     assert!(field(&saxpy, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
     assert_eq!(field(&saxpy, ".private_segment_fixed_size:")?, 0);
+    assert_eq!(field(&saxpy, ".max_flat_workgroup_size:")?, 1024);
+    // HIP refuses to launch a kernel with one where PCIe has no atomics.
+    assert!(!saxpy.contains("hidden_hostcall_buffer"));
     Ok(())
 }
 

@@ -74,6 +74,10 @@ LLVMValueRef hipsan_loop_max_repeats(Loops *loops, size_t index) {
   return isa<SCEVCouldNotCompute>(count) || isVague ? nullptr : loops->expand(count, loop);
 }
 
+unsigned hipsan_loop_most_iterations(Loops *loops, size_t index) {
+  return loops->evolution.getSmallConstantMaxTripCount(loops->innermost[index]);
+}
+
 bool hipsan_loop_recurrence(Loops *loops, size_t index, LLVMValueRef value, LLVMValueRef *start,
                             int64_t *constant, LLVMValueRef *step) {
   Loop *loop = loops->innermost[index];

@@ -10,6 +10,7 @@ using namespace llvm;
 extern "C" {
 bool hipsan_at_start(LLVMModuleRef module, bool optimising);
 bool hipsan_after_inlining(LLVMValueRef function);
+bool hipsan_after_loop_optimisation(LLVMValueRef function);
 bool hipsan_at_end(LLVMModuleRef module, bool optimising, bool linking);
 bool hipsan_after_link_time_optimisation(LLVMModuleRef module);
 bool hipsan_alone(LLVMModuleRef module, const char *passes, size_t length);
@@ -29,10 +30,13 @@ struct HipsanPass : PassInfoMixin<HipsanPass> {
   static bool isRequired() { return true; }
 };
 
-struct HipsanWitnessPass : PassInfoMixin<HipsanWitnessPass> {
+struct HipsanFunctionPass : PassInfoMixin<HipsanFunctionPass> {
+  bool (*body)(LLVMValueRef);
+
+  explicit HipsanFunctionPass(bool (*body)(LLVMValueRef)) : body(body) {}
+
   PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
-    return hipsan_after_inlining(wrap(&function)) ? PreservedAnalyses::none()
-                                                  : PreservedAnalyses::all();
+    return body(wrap(&function)) ? PreservedAnalyses::none() : PreservedAnalyses::all();
   }
 };
 
@@ -50,7 +54,10 @@ void registerCallbacks(PassBuilder &builder) {
   });
   builder.registerCGSCCOptimizerLateEPCallback([](CGSCCPassManager &passes, OptimizationLevel level) {
     if (level != OptimizationLevel::O0)
-      passes.addPass(createCGSCCToFunctionPassAdaptor(HipsanWitnessPass()));
+      passes.addPass(createCGSCCToFunctionPassAdaptor(HipsanFunctionPass(hipsan_after_inlining)));
+  });
+  builder.registerVectorizerEndEPCallback([](FunctionPassManager &passes, OptimizationLevel) {
+    passes.addPass(HipsanFunctionPass(hipsan_after_loop_optimisation));
   });
   builder.registerOptimizerLastEPCallback(
       [](ModulePassManager &passes, OptimizationLevel level, ThinOrFullLTOPhase) {

@@ -69,6 +69,14 @@ fn keep_errors_visible(function: Value, passes: Passes, coverage: &Coverage) -> 
     witness::insert(function, Target::of(function.module()), passes, coverage) || kept
 }
 
+/// The last hook before LLVM decides which hidden arguments a kernel gets.
+pub(crate) fn after_loop_optimisation(function: Value) -> bool {
+    if Passes::noted(function.module(), BEGUN).is_some() {
+        preserve::allow_speculation(function);
+    }
+    false
+}
+
 pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<bool, String> {
     let Some(passes) = Passes::noted(module, BEGUN) else {
         return Ok(false);
@@ -100,7 +108,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         ptx_registers::share_registers(module, &entry_points);
     }
     module.run_passes(if optimising {
-        "globaldce,function(early-cse,adce,simplifycfg)"
+        "globaldce,function(sroa,early-cse,adce,simplifycfg)"
     } else {
         "globaldce"
     });

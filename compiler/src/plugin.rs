@@ -53,6 +53,15 @@ unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_after_loop_optimisation(function: LLVMValueRef) -> bool {
+    // SAFETY: LLVM lends the function to the pass.
+    let function = unsafe { Value::from_raw(function) };
+    run(function.module(), || {
+        Ok(pipeline::after_loop_optimisation(function))
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, linking: bool) -> bool {
     // SAFETY: LLVM lends the module to the pass.
     let module = unsafe { Module::from_raw(module) };

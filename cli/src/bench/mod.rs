@@ -10,7 +10,7 @@ mod table;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,6 +20,7 @@ use self::build::Recipe;
 use self::resources::Resources;
 use self::results::{Build, Device, Kernel, Results, SCHEMA, Variant};
 use crate::arch::{Arch, Vendor};
+use crate::console::{self, say};
 use crate::gpu;
 
 const EXAMPLES: &str = "\
@@ -77,7 +78,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         writeln!(file, "{}", serde_json::to_string_pretty(&results)?)
             .context("cannot write the figures")?;
     }
-    Ok(io::stdout().write_all(table::render(&results).as_bytes())?)
+    console::print(table::render(&results))
 }
 
 fn create(path: &Path) -> Result<File> {
@@ -107,7 +108,7 @@ fn measure(
     program_args: &[OsString],
     folder: &Path,
 ) -> Result<Build> {
-    eprintln!("hipsan: building and running the {variant} program");
+    say!("building and running the {variant} program");
     let program = folder.join(variant.to_string());
     let device_compile_ms = recipe.build(variant, device, &program)?;
     let resources = Resources::of(&program, &recipe.arch)?;

@@ -12,6 +12,7 @@ unsafe extern "C" {
     fn hipsan_loop_preheader(loops: *mut c_void, index: usize) -> LLVMBasicBlockRef;
     fn hipsan_loop_block(loops: *mut c_void, index: usize, block: usize) -> LLVMBasicBlockRef;
     fn hipsan_loop_max_repeats(loops: *mut c_void, index: usize) -> LLVMValueRef;
+    fn hipsan_loop_most_iterations(loops: *mut c_void, index: usize) -> u32;
     fn hipsan_loop_recurrence(
         loops: *mut c_void,
         index: usize,
@@ -76,6 +77,13 @@ impl Loops {
 impl Drop for Loops {
     fn drop(&mut self) {
         llvm!(hipsan_loops_delete(self.0));
+    }
+}
+
+impl Loop<'_> {
+    /// A constant that the number of iterations never exceeds.
+    pub(crate) fn most_iterations(&self) -> Option<u32> {
+        Some(llvm!(hipsan_loop_most_iterations(self.loops.0, self.index))).filter(|&most| most != 0)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the optimiser from hiding errors or inventing them before the checks go in.
 
-use crate::ir::{Linkage, Module};
+use crate::ir::{Linkage, Module, Value};
 use crate::passes::heap;
 
 /// Stops LLVM from speculating or widening loads, which could be reported though the source never
@@ -30,9 +30,14 @@ pub(crate) fn run(module: Module) {
     }
 }
 
+/// LLVM gives a kernel with that attribute a hostcall buffer, which needs atomics across PCIe.
+pub(crate) fn allow_speculation(function: Value) {
+    function.remove_attribute(NO_SPECULATION);
+}
+
 pub(crate) fn undo(module: Module) {
     for function in module.functions() {
-        function.remove_attribute(NO_SPECULATION);
+        allow_speculation(function);
         function.remove_attribute(VECTOR_PROMOTION_LIMIT);
     }
 }

@@ -1,5 +1,7 @@
 //! Emits the check of one instruction: its comparisons, and the calls that judge a failure.
 
+use std::iter::zip;
+
 use hipsan_abi::info::SiteId;
 
 use super::compare;
@@ -17,25 +19,30 @@ use crate::ir::{Builder, Opcode, Value};
 pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let instruction = checks[0].access.instruction;
     let module = tracker.context.module;
-    let bounds: Vec<_> = checks.iter().map(|check| bounds(tracker, check)).collect();
+    let mut bounds: Vec<_> = checks.iter().map(|check| bounds(tracker, check)).collect();
     let all = |values: Vec<Value>| {
         let builder = Builder::before(instruction);
         let all = values.into_iter().reduce(|a, b| builder.and(a, b));
         all.unwrap_or(module.int(1).constant(1))
     };
-    let each = || checks.iter().zip(bounds.iter().copied());
     let passed = match instruction.metadata(SUSPECTED) {
         Some(_) => module.int(1).zero(),
-        None => all(each()
-            .map(|(check, bounds)| compare::emit(tracker, check, bounds))
+        None => all(zip(checks, &bounds)
+            .map(|(check, &bounds)| compare::emit(tracker, check, bounds))
             .collect()),
     };
+
+    for (check, bounds) in zip(checks, &mut bounds) {
+        if check.mode != Mode::Known {
+            bounds.object.room = compare::room(tracker, check, *bounds);
+        }
+    }
 
     let before = instruction.previous();
     let verdict = match Probe::of(instruction) {
         Some(Probe::Range | Probe::Sweep) => passed,
         Some(Probe::Group) => judge(tracker, &checks[0], bounds[0], instruction.operand(3)),
-        None => all(each()
+        None => all(zip(checks, bounds)
             .map(|(check, bounds)| {
                 let number = number(tracker.context, check);
                 let verdict = judge(tracker, check, bounds, number);

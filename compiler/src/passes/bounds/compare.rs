@@ -20,12 +20,7 @@ const MAX_UNIT_BITS: u32 = 4;
 
 /// Returns an `i1`.
 pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Value {
-    let mut comparison = Comparison {
-        ty: tracker.context.module.address_type(check.access.pointer()),
-        tracker,
-        check,
-        bounds,
-    };
+    let mut comparison = Comparison::new(tracker, check, bounds);
     let Address {
         constant, terms, ..
     } = &check.address;
@@ -50,6 +45,11 @@ pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Valu
     builder.and(fits, comparison.is_aligned(&builder, low_bits))
 }
 
+/// The room that [`emit`] compares with. Using it elsewhere too saves the registers for another.
+pub(super) fn room(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Value {
+    Comparison::new(tracker, check, bounds).reach(Side::Ahead)
+}
+
 struct Comparison<'a, 'b> {
     tracker: &'a mut Tracker<'b>,
     check: &'a Check,
@@ -65,7 +65,16 @@ pub(super) enum Side {
     Behind,
 }
 
-impl Comparison<'_, '_> {
+impl<'a, 'b> Comparison<'a, 'b> {
+    fn new(tracker: &'a mut Tracker<'b>, check: &'a Check, bounds: Bounds) -> Self {
+        Self {
+            ty: tracker.context.module.address_type(check.access.pointer()),
+            tracker,
+            check,
+            bounds,
+        }
+    }
+
     fn offset(&self, builder: &Builder) -> Value {
         let address = &self.check.address;
         address.emit_offset(builder, self.bounds.position, self.ty)

@@ -14,6 +14,8 @@ const MAX_FACTOR_BITS: u32 = 31;
 const MAX_INDEX_BITS: u32 = 40;
 const MAX_SCALE: i64 = 1 << 16;
 const MAX_PROBES: usize = 32;
+/// The test before a loop costs about as much as the checks of this many iterations.
+const BREAK_EVEN: u32 = 8;
 
 /// The part of an address that moves with the loop: `(start + constant + step * n) * scale`.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +52,9 @@ fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> 
         .iter()
         .any(|value| candidates.contains_key(value))
         || !instructions.iter().copied().all(can_copy)
+        || each
+            .most_iterations()
+            .is_some_and(|most| most <= BREAK_EVEN)
     {
         return None;
     }
