@@ -29,6 +29,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let path = args.object.display();
     let unreadable = || format!("cannot read {path}");
+    let metadata = fs::metadata(&args.object).with_context(unreadable)?;
+    ensure!(metadata.is_file(), "{path} is not a regular file");
     let file = fs::read(&args.object).with_context(unreadable)?;
     let mut objects = Vec::new();
     for (index, object) in fatbin::code_objects(&file)
@@ -73,7 +75,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 _ => writeln!(out, "{address:#x} ({label})")?,
             }
             for (depth, frame) in frames.iter().enumerate() {
-                writeln!(out, "    #{depth} {}", describe(frame))?;
+                writeln!(
+                    out,
+                    "    #{depth} {}",
+                    describe(frame).replace(char::is_control, "?")
+                )?;
             }
         }
         if !found {

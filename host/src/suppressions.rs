@@ -44,8 +44,11 @@ impl Suppressions {
 
     /// `path` is for the error alone.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
-        let text = String::from_utf8_lossy(bytes);
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .split(['\n', '\r'])
+            .map(str::trim);
         let rules = (1..)
             .zip(lines)
             .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
@@ -87,8 +90,8 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 impl Rule {
     fn parse(line: &str) -> Result<Self, String> {
-        if line.contains(['\0', '\r', '\u{fffd}']) {
-            return Err("save the file as UTF-8, with LF or CRLF line ends".into());
+        if line.contains(['\0', '\u{fffd}']) {
+            return Err("save the file as UTF-8".into());
         }
         let (kind, pattern) = line
             .split_once(':')
@@ -114,9 +117,7 @@ impl Scope {
             )?,
         };
         if ends_the_program(kind) {
-            return Err(format!(
-                "a {kind} ends the program, and cannot be suppressed"
-            ));
+            return Err(format!("{kind} ends the program, and cannot be suppressed"));
         }
         Ok(Self::Kind(kind))
     }
@@ -132,5 +133,5 @@ impl Scope {
 
 /// Hiding such a finding would leave the end of the process unexplained.
 pub(crate) fn ends_the_program(kind: Kind) -> bool {
-    matches!(kind, Kind::Trap | Kind::AssertionFailure)
+    matches!(kind, Kind::Trap | Kind::AssertionFailure | Kind::Deadlock)
 }

@@ -1,14 +1,15 @@
 //! `@FILE` arguments, quoted as GCC and clang quote them.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 const MAX_NESTING: usize = 32;
+const MAX_BYTES: usize = 64 << 20;
 
 /// Replaces each `@FILE` with the arguments in it.
 pub(super) fn expand(args: Vec<OsString>) -> Result<Vec<OsString>> {
@@ -28,8 +29,16 @@ fn expand_into(args: Vec<OsString>, nesting: usize, expanded: &mut Vec<OsString>
             "the response file {} includes itself",
             path.display()
         );
-        let text = fs::read(path)
+        let mut text = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64).read_to_end(&mut text))
             .with_context(|| format!("cannot read the response file {}", path.display()))?;
+        ensure!(
+            text.len() < MAX_BYTES,
+            "the response file {} must be smaller than {} MiB",
+            path.display(),
+            MAX_BYTES >> 20
+        );
         expand_into(split(&text), nesting + 1, expanded)?;
     }
     Ok(())
@@ -91,7 +100,7 @@ mod tests {
     fn what_is_written_reads_back() {
         let args = ["a b", "\"", "c\\d", "'"].map(OsString::from);
         assert_eq!(
-            split(&fs::read(write(&args).unwrap().path()).unwrap()),
+            split(&std::fs::read(write(&args).unwrap().path()).unwrap()),
             args
         );
     }

@@ -265,6 +265,7 @@ fn bad_flags_are_refused_with_advice() {
         ("-fhipsan-pass=trap", "-fhipsan-passes=LIST"),
         ("-o", "-o needs a value"),
         ("@absent", "cannot read the response file absent"),
+        ("@/dev/zero", "smaller than 64 MiB"),
         ("@loop", "includes itself"),
     ] {
         scratch.hipsan(&format!("cc a.hip {args}")).refuses(advice);

@@ -36,7 +36,7 @@ fn suppressions_hide_and_count_however_the_file_was_saved() {
     let scratch = Scratch::with_bugs();
     let clean = fs::read_to_string(format!("{SAMPLES}/suppressions.txt")).unwrap();
     let untidy = format!("\u{feff}{}", clean.replace('\n', " \t\r\n\r\n  "));
-    for text in [clean, untidy] {
+    for text in [clean.replace('\n', "\r"), clean, untidy] {
         scratch.write("known", &text);
         scratch
             .shell("hipsan run --suppressions known env -C / $PWD/bugs after before free-inside")
@@ -63,8 +63,8 @@ fn a_bad_suppression_is_named_by_its_line_before_anything_runs() {
         ("after", "expected KIND:PATTERN"),
         ("leek:f", "unknown kind `leek`, expected one of"),
         ("leak: ", "the pattern is empty"),
-        ("trap:f", "a trap ends the program"),
-        ("leak:f\rleak:g", "save the file as UTF-8"),
+        ("trap:f", "trap ends the program"),
+        ("l\0e\0a\0k\0:\0f\0", "save the file as UTF-8"),
     ] {
         scratch.write("known", &format!("# Ours\r\n\r\n{line}\r\n"));
         assert_eq!(

@@ -101,10 +101,15 @@ fn other_line_ends_and_later_additions_change_nothing() {
         &format!("\u{feff}{}", sample.replace('\n', "\r\n\r\n")),
     );
     let expected = scratch.hipsan("report saved").stdout;
-    for file in ["later", "windows"] {
-        let ran = scratch.hipsan(&format!("report {file}"));
-        assert_eq!((ran.stdout, ran.stderr), (expected.clone(), String::new()));
-    }
+    let (later, windows) = (
+        scratch.hipsan("report later"),
+        scratch.hipsan("report windows"),
+    );
+    assert_eq!(
+        later.says("unknown sort of record in line 1").stdout,
+        expected
+    );
+    assert_eq!(windows.never_says("warning").stdout, expected);
 }
 
 #[test]

@@ -104,3 +104,26 @@ fn two_spellings_of_a_path_are_one_file() {
     let file = &results[0]["locations"][0]["physicalLocation"]["artifactLocation"];
     assert_eq!(file["uri"], "scale.hip");
 }
+
+#[test]
+fn a_race_has_both_of_its_accesses() {
+    let scratch = Scratch::with_bugs();
+    scratch
+        .hipsan("run --device emulator --check race --json r ./bugs race")
+        .exits(1);
+    scratch
+        .shell("cp \"$SAMPLES/schema-1-related.jsonl\" frozen")
+        .succeeds();
+    for (file, distance) in [("r", 1), ("frozen", 4)] {
+        let result = &of(&scratch, file)["results"][0];
+        let (own, other) = (&result["locations"][0], &result["relatedLocations"][0]);
+        assert_eq!(result["ruleId"], "data-race");
+        assert_eq!(other["message"]["text"], "The other access of the race");
+        let line = |place: &Value| {
+            place["physicalLocation"]["region"]["startLine"]
+                .as_u64()
+                .unwrap()
+        };
+        assert_eq!(line(own).abs_diff(line(other)), distance);
+    }
+}

@@ -62,3 +62,9 @@ fn bad_input_is_refused() {
         .hipsan("symbolize notes.txt main")
         .refuses("hexadecimal address");
 }
+
+#[test]
+fn an_endless_input_is_refused() {
+    let ran = Scratch::new().hipsan("symbolize /dev/zero 0x10");
+    ran.refuses("not a regular file");
+}

@@ -3,30 +3,28 @@
 use crate::support::{Ran, Scratch};
 
 /// Commits the working tree to a repository of its own, and installs from that. The target folder
-/// and Cargo's home last between runs, which saves minutes.
+/// lasts between runs, which saves minutes, and is hidden while the installed commands run.
 const INSTALL: &str = r#"
-    mkdir checkout
+    mkdir hipsan-under-test; cd hipsan-under-test
     (cd "$SOURCE" && git ls-files -z --cached --others --exclude-standard |
-        tar --create --null --files-from - --ignore-failed-read) | tar --extract --touch -C checkout
-    git -C checkout init --quiet
-    git -C checkout add --all
-    git -C checkout -c user.name=test -c user.email=test@localhost commit --quiet --message test
+        tar --create --null --files-from - --ignore-failed-read) | tar --extract --touch
+    git init --quiet
+    git add --all
+    git -c user.name=test -c user.email=test@localhost commit --quiet --message test
+    cd ..
 
-    [ ! -e "$LASTING/hidden" ] || mv -T "$LASTING/hidden" "$LASTING/target"
-    mkdir -p "$LASTING/home"
-    for part in registry config.toml; do
-        ln -sfn "${CARGO_HOME:-$HOME/.cargo}/$part" "$LASTING/home/$part"
-    done
-    export CARGO_HOME="$LASTING/home" CARGO_TARGET_DIR="$LASTING/target" CARGO_INCREMENTAL=0
+    [ ! -e "$LASTING-hidden" ] || mv -T "$LASTING-hidden" "$LASTING"
+    export CARGO_TARGET_DIR="$LASTING" CARGO_INCREMENTAL=0
     unset HIPSAN_EMBED_LIBRARIES
 
     mkdir unpacked
-    tarball=$(CARGO_TARGET_DIR=$CARGO_TARGET_DIR/libraries checkout/x dist)
+    tarball=$(CARGO_TARGET_DIR=$LASTING/libraries hipsan-under-test/x dist)
     tar --extract --file "$tarball" --strip-components 1 -C unpacked
-    cargo install --locked --git "file://$PWD/checkout" hipsan --root installed
+    cargo install --locked --git "file://$PWD/hipsan-under-test" hipsan --root installed
 
-    rm -rf checkout "$CARGO_HOME/git"
-    mv -T "$LASTING/target" "$LASTING/hidden"
+    # Cargo has made two more copies of the sources.
+    rm -rf hipsan-under-test "${CARGO_HOME:-$HOME/.cargo}"/git/*/hipsan-under-test-*
+    mv -T "$LASTING" "$LASTING-hidden"
 "#;
 
 const USE: &str = r#"

@@ -73,7 +73,7 @@ impl Report {
         })?;
         let path = path.display();
         self.warnings
-            .extend(damage.map(|damage| format!("{path} {damage}")));
+            .extend(damage.iter().map(|damage| format!("{path} {damage}")));
         if !uncounted.is_empty() {
             self.warnings.push(format!(
                 "{path} lacks the summary of a process that ended early, so counts are too low"

@@ -19,14 +19,19 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) enum Damage {
     Empty,
-    /// The first such line.
+    /// These two have the first such line.
     CutOff(usize),
+    /// A later version may have added this sort of record.
+    Unknown(usize),
 }
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Empty => write!(f, "is empty: no process used a GPU and got to report"),
+            Self::Unknown(line) => {
+                write!(f, "has an unknown sort of record in line {line}, left out")
+            }
             Self::CutOff(line) => {
                 write!(f, "is cut off in line {line}; its whole records are used")
             }
@@ -45,8 +50,9 @@ pub(super) fn records(
     mut input: impl BufRead,
     path: &Path,
     mut take: impl FnMut(Record),
-) -> Result<Option<Damage>> {
-    let (mut bytes, mut damage, mut is_empty) = (Vec::new(), None, true);
+) -> Result<Vec<Damage>> {
+    let (mut bytes, mut is_empty) = (Vec::new(), true);
+    let (mut cut_off, mut unknown) = (None, None);
     for number in 1.. {
         let refuse = |problem| Error::Line {
             path: path.to_owned(),
@@ -73,12 +79,12 @@ pub(super) fn records(
         for piece in pieces(line.trim_ascii()) {
             is_empty = false;
             match serde_json::from_slice(piece) {
-                Ok(envelope) => parse(piece, &envelope)
-                    .map_err(refuse)?
-                    .into_iter()
-                    .for_each(&mut take),
+                Ok(envelope) => match parse(piece, &envelope).map_err(refuse)? {
+                    Some(record) => take(record),
+                    None => _ = unknown.get_or_insert(Damage::Unknown(number)),
+                },
                 Err(error) if !error.is_data() && is_stump(piece) => {
-                    damage.get_or_insert(Damage::CutOff(number));
+                    cut_off.get_or_insert(Damage::CutOff(number));
                 }
                 Err(_) => {
                     return Err(refuse(
@@ -88,7 +94,10 @@ pub(super) fn records(
             }
         }
     }
-    Ok(is_empty.then_some(Damage::Empty).or(damage))
+    Ok([is_empty.then_some(Damage::Empty), cut_off, unknown]
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// After a record that was cut off, another process's follows on the same line.
@@ -108,7 +117,7 @@ fn is_stump(piece: &[u8]) -> bool {
     text.starts_with(RECORD_START) || RECORD_START.starts_with(text)
 }
 
-/// `None` for a sort of record that a later version has added.
+/// `None` for an unknown sort of record.
 fn parse(piece: &[u8], envelope: &Envelope) -> Result<Option<Record>, String> {
     if envelope.schema != SCHEMA {
         return Err(format!(

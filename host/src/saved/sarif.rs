@@ -12,7 +12,7 @@ use super::{Bug, Report};
 use crate::group::without_dots;
 use crate::json::safe_to_show;
 use crate::origin::first_user_frame;
-use crate::{Finding, Frame};
+use crate::{Finding, Frame, Role};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -86,7 +86,12 @@ fn result(bug: &Bug, root: &Path) -> Value {
         let frames = stack
             .iter()
             .map(|frame| json!({"location": location(frame, root)}));
-        stacks.push(json!({"message": message(label), "frames": Value::from_iter(frames)}));
+        let stack = json!({"message": message(label), "frames": Value::from_iter(frames)});
+        // The schema allows no two that are equal.
+        if stacks.contains(&stack) {
+            continue;
+        }
+        stacks.push(stack);
         if index > 0 {
             let mut location = location(frame, root);
             location["id"] = index.into();
@@ -102,6 +107,16 @@ fn result(bug: &Bug, root: &Path) -> Value {
 /// The error's own comes first.
 fn stacks_of(finding: &Finding) -> Vec<(&'static str, &[Frame])> {
     let mut stacks = vec![("The error", finding.stack.as_slice())];
+    stacks.extend(finding.related.iter().map(|related| {
+        let label = match related.role {
+            Role::Conflict => "The other access of the race",
+            Role::Origin => "The uninitialised value was read here",
+            Role::Barrier => "Other waves wait here",
+            Role::Bypass => "A thread that left out the barrier went on here",
+            Role::Spin => "Other waves spin here",
+        };
+        (label, related.stack.as_slice())
+    }));
     if let Some(object) = &finding.object {
         stacks.extend([
             ("Declared here", object.declared.as_slice()),

@@ -10,6 +10,11 @@ __global__ void after(int* numbers) { numbers[4 + threadIdx.x] = 1; }
 __global__ void before(int* numbers) { numbers[-1] = 2; }
 __global__ void stop() { __builtin_trap(); }
 
+__global__ void race(volatile int* numbers) {
+  if (threadIdx.x == 0) numbers[0] = 1;
+  if (threadIdx.x == 64) numbers[1] = numbers[0];
+}
+
 // Its report is larger than a pipe keeps in one piece.
 template <int... Numbers>
 __global__ void wordy(int* numbers) { numbers[5] = sizeof...(Numbers); }
@@ -29,6 +34,7 @@ int main(int count, char** arguments) {
     if (step == "fine") fine<<<1, 1>>>(numbers);
     if (step == "after") after<<<1, 3>>>(numbers);
     if (step == "before") before<<<1, 1>>>(numbers);
+    if (step == "race") race<<<1, 128>>>(numbers);
     if (step == "stop") stop<<<1, 1>>>();
     if (step == "wordy") launch_wordy(numbers, std::make_integer_sequence<int, 1500>());
     if (step == "gap") std::printf("gap %td\n", gap_to_next_allocation(numbers));
