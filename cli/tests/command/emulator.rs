@@ -96,7 +96,7 @@ fn a_fault_in_unchecked_code_has_its_kernel_thread_and_line() {
 }
 
 #[test]
-fn a_module_is_checked_and_a_kernel_from_hiprtc_runs_beside_it() {
+fn a_module_and_a_kernel_from_hiprtc_are_both_checked() {
     let scratch = built("modules.hip", "-lhiprtc");
     let genco = format!("cc --genco --offload-arch=gfx942 '{PROGRAMS}/module.hip' -o module.co");
     scratch.hipsan(&genco).succeeds();
@@ -105,8 +105,7 @@ fn a_module_is_checked_and_a_kernel_from_hiprtc_runs_beside_it() {
         .exits(1)
         .prints("ok")
         .says("heap-buffer-overflow in twice")
-        .says("ran unchecked: increment")
-        .says("1 launch checked, 1 unchecked");
+        .says("2 launches checked, 0 unchecked");
 }
 
 #[test]
