@@ -1,6 +1,6 @@
 //! What the shared code needs of HIP or CUDA.
 
-use hipsan_host::Space;
+use crate::objects::Block;
 
 /// An error code of the vendor's runtime. HIP and CUDA agree on these three.
 pub(crate) type Status = i32;
@@ -33,7 +33,7 @@ pub(crate) trait Vendor {
     }
 
     /// Really frees a block that no kernel uses. With a stream, it does not wait for the device.
-    fn release(base: u64, space: Space, stream: Option<Stream>);
+    fn release(base: u64, block: &Block, stream: Option<Stream>);
 
     /// Takes back the error that the thread's last call left for the program to see.
     fn clear_error();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use hipsan_host::Kind::{HeapBufferOverflow, HeapUseAfterFree, Leak};
+use hipsan_host::Kind::{DoubleFree, HeapBufferOverflow, HeapUseAfterFree, Leak};
 
 use crate::{assert_clean, build, found, function, launches, run};
 
@@ -39,11 +39,13 @@ fn every_device_knows_every_block_and_a_reset_takes_only_its_own() {
         (HeapBufferOverflow, 40),
         (HeapBufferOverflow, 80),
         (HeapUseAfterFree, 80),
+        (HeapUseAfterFree, 120),
+        (DoubleFree, 120),
         (Leak, 40),
     ];
     assert_eq!(found(&run), expected);
-    assert_eq!(run.summary().unwrap().counts, [2, 1, 1, 1]);
-    assert_eq!((launches(&run), run.stdout.as_str()), ((4, 0), "ok\n"));
+    assert_eq!(run.summary().unwrap().counts, [2, 1, 1, 1, 1, 1]);
+    assert_eq!((launches(&run), run.stdout.as_str()), ((5, 0), "ok\n"));
 }
 
 #[test]

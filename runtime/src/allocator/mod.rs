@@ -179,7 +179,7 @@ fn report_free(
     session.drain(false)?;
     let object = owner.and_then(|id| session.report_of(id, address));
     let message = object.is_none().then(|| {
-        format!("{address:#x} is in no allocation: it is host memory, or was freed long ago, or a reset took it")
+        format!("{address:#x} is in no allocation: it is host memory, or was freed long ago")
     });
     let stack = session.frames(stack);
     session.report(Finding {

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use hipsan_host::Space;
 
-use crate::objects::{Layer, Life, Object, ObjectId, Source};
+use crate::objects::{Block, Kind, Layer, Life, Object, ObjectId, Source};
 use crate::process::with_session;
 use crate::session::Session;
 use crate::stack::Stack;
@@ -54,7 +53,7 @@ pub(super) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result
     };
     let quarantine = &mut session.quarantine;
     let queue = match object.source() {
-        Some(Source::Direct) => &mut quarantine.direct,
+        Some(Source::Direct | Source::Reset) => &mut quarantine.direct,
         Some(Source::Pool(_)) => &mut quarantine.pooled,
         _ => return Ok(()),
     };
@@ -68,9 +67,28 @@ pub(super) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result
     Ok(())
 }
 
+/// Takes in the live block at `base`, if there is one, whose whole allocation a reset is freeing.
+pub(crate) fn admit_after_reset(session: &mut Session, base: u64, freed: Stack) -> Result<bool> {
+    let Some((old, object)) = session.objects.at(Layer::Exact, base) else {
+        return Ok(false);
+    };
+    let is_live = object.base == base && !object.is_freed();
+    let Some(block) = object.block().filter(|it| is_live && it.is_quarantinable()) else {
+        return Ok(false);
+    };
+    let kind = Kind::Block(Block::new(Source::Reset, block.space, block.device));
+    let new = Object {
+        kind,
+        ..object.clone()
+    };
+    session.replace(vec![old], vec![new])?;
+    let new = session.objects.below_marks(base);
+    new.map_or(Ok(false), |new| admit(session, new, freed).map(|()| true))
+}
+
 /// Really frees the oldest blocks until the quarantine is within its limit. With a stream, only
 /// those that can be freed in its order.
-pub(super) fn trim<V: Vendor>(stream: Option<Stream>) {
+pub(crate) fn trim<V: Vendor>(stream: Option<Stream>) {
     let evicted = with_session(|session| {
         let limit = session.options.quarantine;
         let room = limit.saturating_sub(session.quarantine.on_their_way);
@@ -86,13 +104,13 @@ pub(crate) fn empty<V: Vendor>(only_pooled: bool) -> bool {
     !evicted.is_empty()
 }
 
-fn release<V: Vendor>(blocks: &[(u64, Space)], stream: Option<Stream>) {
-    for &(base, space) in blocks {
-        V::release(base, space, stream);
+fn release<V: Vendor>(blocks: &[(u64, Block)], stream: Option<Stream>) {
+    for (base, block) in blocks {
+        V::release(*base, block, stream);
     }
 }
 
-fn evict(session: &mut Session, limit: u64, only_pooled: bool) -> Result<Vec<(u64, Space)>> {
+fn evict(session: &mut Session, limit: u64, only_pooled: bool) -> Result<Vec<(u64, Block)>> {
     let mut evicted = Vec::new();
     while session.quarantine.bytes > limit
         && let Some(id) = session.quarantine.take_oldest(only_pooled)
@@ -101,12 +119,14 @@ fn evict(session: &mut Session, limit: u64, only_pooled: bool) -> Result<Vec<(u6
         if let Some(object) = session.objects.get(id)
             && let Some(block) = object.block()
         {
-            evicted.push((object.base, block.space));
+            evicted.push((object.base, block.clone()));
             // The memory below is about to go too, and one change of the tables does for both.
-            let is_all_of = |below: &Object| below.extent() == object.extent();
+            let goes_too = |below: &Object| match block.source {
+                Source::Direct => below.extent() == object.extent(),
+                source => source == Source::Reset,
+            };
             let below = session.objects.at(Layer::Coarse, object.base);
-            let below =
-                below.filter(|(_, below)| block.source == Source::Direct && is_all_of(below));
+            let below = below.filter(|(_, below)| goes_too(below));
             session.remove(below.map_or(id, |(below, _)| below))?;
         }
     }

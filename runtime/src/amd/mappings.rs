@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::hsa::{self, Handle, SUCCESS, Status};
+use crate::allocator::quarantine::admit_after_reset;
 use crate::interpose::exports;
 use crate::objects::{Kind, Layer, Object, ObjectId};
 use crate::process::{lock, with_session};
@@ -22,6 +23,8 @@ pub(super) enum Purpose {
     Requested,
     /// An exact object will cover the memory before any kernel can have its address.
     Followed,
+    /// `hipDeviceReset`, which frees the program's blocks.
+    Reset,
 }
 
 thread_local! {
@@ -39,7 +42,7 @@ pub(super) fn with_purpose<T>(purpose: Purpose, call: impl FnOnce() -> T) -> T {
 pub(super) fn new_object(base: u64, size: u64, kind: Kind) -> Object {
     let allocated = match PURPOSE.get() {
         Purpose::Requested => capture_stack(),
-        Purpose::Unknown | Purpose::Followed => Stack::default(),
+        _ => Stack::default(),
     };
     Object {
         allocated,
@@ -54,7 +57,7 @@ fn mapped(status: Status, range: impl FnOnce() -> (u64, u64)) -> Status {
         let object = new_object(base, size, Kind::Coarse);
         with_session(|session| match PURPOSE.get() {
             Purpose::Followed => session.add_unpublished(object),
-            Purpose::Unknown | Purpose::Requested => session.add(object),
+            _ => session.add(object),
         });
     }
     status
@@ -103,6 +106,12 @@ exports! {
     }
 
     fn hsa_amd_memory_pool_free(address: u64) -> Status {
+        if PURPOSE.get() == Purpose::Reset {
+            let stack = capture_stack();
+            if with_session(|session| admit_after_reset(session, address, stack)) {
+                return SUCCESS;
+            }
+        }
         unmapping(address);
         hsa::hsa_amd_memory_pool_free(address)
     }

@@ -50,10 +50,10 @@ impl Vendor for Cuda {
         in_flight::wait(None, || unsafe { real::cudaDeviceSynchronize() })
     }
 
-    fn release(base: u64, space: Space, _: Option<Stream>) {
+    fn release(base: u64, block: &Block, _: Option<Stream>) {
         // SAFETY: the program has freed the block, and CUDA still has it.
         unsafe {
-            if space == Space::Pinned {
+            if block.space == Space::Pinned {
                 real::cudaFreeHost(base)
             } else {
                 real::cudaFree(base)

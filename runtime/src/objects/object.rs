@@ -56,6 +56,8 @@ pub(crate) enum Source {
     Direct,
     /// The stream-ordered pool with this handle.
     Pool(u64),
+    /// One of those two that a reset has freed. Only the level below the vendor's still has it.
+    Reset,
     /// A graph's node, which allocates it anew at the same address in each replay.
     Graph,
     /// Another process.
@@ -94,7 +96,10 @@ impl Block {
 
     /// Whether the runtime pads it, and holds it in quarantine.
     pub(crate) fn is_quarantinable(&self) -> bool {
-        matches!(self.source, Source::Direct | Source::Pool(_))
+        matches!(
+            self.source,
+            Source::Direct | Source::Pool(_) | Source::Reset
+        )
     }
 }
 

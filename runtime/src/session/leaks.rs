@@ -30,7 +30,9 @@ fn is_leak(objects: &Objects, object: &Object) -> bool {
             Some(Source::Direct | Source::Pool(_)) => true,
             // It has memory only once its graph has run.
             Some(Source::Graph) => objects.at(Layer::Coarse, object.base).is_some(),
-            Some(Source::Imported | Source::Mapping | Source::Marked) | None => false,
+            Some(Source::Reset | Source::Imported | Source::Mapping | Source::Marked) | None => {
+                false
+            }
         }
 }
 

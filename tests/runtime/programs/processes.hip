@@ -52,7 +52,9 @@ void alias() {
   int descriptor, *ring;
   CHECK(hipMemCreate(&handles[0], kSize, &properties, 0));
   CHECK(hipMemExportToShareableHandle(&descriptor, handles[0], hipMemHandleTypePosixFileDescriptor, 0));
-  CHECK(hipMemImportFromShareableHandle(&handles[1], &descriptor, hipMemHandleTypePosixFileDescriptor));
+  // HIP 7.1 began to take the descriptor itself.
+  void* shared = HIP_VERSION >= 70100000 ? reinterpret_cast<void*>(intptr_t(descriptor)) : &descriptor;
+  CHECK(hipMemImportFromShareableHandle(&handles[1], shared, hipMemHandleTypePosixFileDescriptor));
   CHECK(hipMemAddressReserve(reinterpret_cast<void**>(&ring), 2 * kSize, 0, nullptr, 0));
   for (int half : {0, 1}) CHECK(hipMemMap(ring + half * 1024, kSize, 0, handles[half], 0));
   const hipMemAccessDesc access = {properties.location, hipMemAccessFlagsProtReadWrite};
@@ -72,7 +74,7 @@ void forks() {
     const pid_t child = fork();
     if (child == 0) {
       if (round % 2 == 0) execlp("true", "true", nullptr);
-      _exit(0);
+      exit(0);
     }
     EXPECT(statusOf(child) == 0);
   }
@@ -102,7 +104,9 @@ void devices() {
   CHECK(hipDeviceReset());
   CHECK(hipSetDevice(0));
   store<<<1, 1>>>(first, 10, 0);
+  store<<<1, 1>>>(lost, 0, 0);
   waitForKernels();
+  EXPECT(hipFree(lost) == hipErrorInvalidValue);
 }
 
 int main(int argc, char** argv) {

@@ -45,6 +45,21 @@ fn elements(to: u64, count: u64, size: u64) -> Span {
     Span::write(to, count.saturating_mul(size))
 }
 
+/// # Safety
+/// Each of the arrays of destinations, sources and sizes is null or has `count` elements.
+unsafe fn batch(arrays: [*const u64; 3], count: usize) -> Vec<Span> {
+    let count = if arrays.iter().any(|array| array.is_null()) {
+        0
+    } else {
+        count
+    };
+    // SAFETY: passed on from the caller.
+    let copies = (0..count).map(|index| arrays.map(|array| unsafe { *array.add(index) }));
+    copies
+        .flat_map(|[to, from, size]| linear(to, from, size))
+        .collect()
+}
+
 /// Where a variable lies on the current device, or zero. HIP loads its code object to answer.
 fn address_of(symbol: u64) -> u64 {
     let mut address = 0;
@@ -162,6 +177,10 @@ checked! {
     [hipMemsetD2D8Async, hipMemsetD2D16Async, hipMemsetD2D32Async]
         (to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Stream)
         On(stream) => [Span::write(to, width).repeated(height, pitch)];
+    [hipMemcpyBatchAsync](
+        to: *const u64, from: *const u64, sizes: *const u64, count: usize,
+        attributes: u64, indices: u64, attribute_count: u64, failed: u64, stream: Stream
+    ) On(stream) => batch([to, from, sizes], count);
     [hipMemcpy3DPeer](copy: *const PeerCopy3d) Now => spans(copy);
     [hipMemcpy3DPeerAsync](copy: *const PeerCopy3d, stream: Stream) On(stream) => spans(copy);
 }

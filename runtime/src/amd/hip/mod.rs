@@ -36,8 +36,11 @@ use std::ffi::{CStr, c_char, c_void};
 
 use hipsan_host::Space;
 
+use super::hsa;
 use super::mappings::{Purpose, with_purpose};
+use crate::allocator::quarantine;
 use crate::interpose::own_definition;
+use crate::objects::{Block, Source};
 use crate::process::with_session;
 use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
 
@@ -66,6 +69,7 @@ mod real {
         fn hipDeviceSynchronize() -> Status;
         fn hipGetLastError() -> Status;
         fn hipGetSymbolAddress(address: *mut u64, symbol: u64) -> Status;
+        fn hipMemPtrGetInfo(address: u64, size: *mut u64) -> Status;
         fn hipStreamIsCapturing(stream: Stream, capture: *mut u32) -> Status;
         fn hiprtcGetLoweredName(program: u64, expression: *const c_char, symbol: *mut *const c_char) -> Status;
         fn hipLaunchHostFunc(stream: Stream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status;
@@ -104,15 +108,16 @@ impl Vendor for Hip {
         })
     }
 
-    fn release(base: u64, space: Space, stream: Option<Stream>) {
-        // SAFETY: the program has freed the block, and HIP still has it.
+    fn release(base: u64, block: &Block, stream: Option<Stream>) {
+        // SAFETY: the program has freed the block, and HIP, or after a reset HSA, still has it.
         unsafe {
-            match (stream, space) {
-                (Some(stream), _) => real::hipFreeAsync(base, stream),
-                (None, Space::Pinned) => real::hipHostFree(base),
-                (None, _) => real::hipFree(base),
+            match (block.source, stream, block.space) {
+                (Source::Reset, ..) => drop(hsa::hsa_amd_memory_pool_free(base)),
+                (_, Some(stream), _) => drop(real::hipFreeAsync(base, stream)),
+                (_, None, Space::Pinned) => drop(real::hipHostFree(base)),
+                (_, None, _) => drop(real::hipFree(base)),
             }
-        };
+        }
     }
 
     fn clear_error() {
@@ -144,6 +149,14 @@ fn waited(status: Status) -> Status {
     status
 }
 
+/// HIP looks functions up in its own library, which would take the program's calls past us.
+fn looked_up(status: Status, function: Option<&mut usize>) -> Status {
+    if let (SUCCESS, Some(function)) = (status, function) {
+        *function = own_definition(*function).unwrap_or(*function);
+    }
+    status
+}
+
 hooks! {
     fn [hipDeviceSynchronize]() |real| { waited(real()) }
 
@@ -151,21 +164,21 @@ hooks! {
         waited(real(handle))
     }
 
-    /// HIP frees the device's memory through HSA, which takes the blocks in it along. It does not
-    /// wait for kernels first, and those that still run would find their memory gone.
+    /// HIP frees the device's blocks through HSA, where they go into quarantine instead. It does
+    /// not wait for kernels first, and those that still run would find their memory freed.
     fn [hipDeviceReset]() |real| {
         Hip::wait_before_free();
-        waited(SUCCESS);
-        real()
+        let status = with_purpose(Purpose::Reset, || real());
+        quarantine::trim::<Hip>(None);
+        waited(status)
     }
 
-    /// HIP looks in its own library, and a block from there could not be freed through ours.
-    fn [hipGetProcAddress](name: u64, function: *mut usize, version: i32, flags: u64, result: u64) |real| {
-        let status = real(name, function, version, flags, result);
-        if let (SUCCESS, Some(function)) = (status, function.as_mut()) {
-            *function = own_definition(*function).unwrap_or(*function);
-        }
-        status
+    fn [hipGetProcAddress, hipGetProcAddress_spt](name: u64, function: *mut usize, version: i32, flags: u64, result: u64) |real| {
+        looked_up(real(name, function, version, flags, result), function.as_mut())
+    }
+
+    fn [hipGetDriverEntryPoint, hipGetDriverEntryPoint_spt](name: u64, function: *mut usize, flags: u64, result: u64) |real| {
+        looked_up(real(name, function, flags, result), function.as_mut())
     }
 
     fn [hipDeviceSetLimit](limit: u32, value: u64) |real| {

@@ -2,7 +2,7 @@
 
 use hipsan_host::Space;
 
-use super::Hip;
+use super::{Hip, real};
 use crate::objects::{Block, Layer, Object, Source};
 use crate::process::with_session;
 use crate::vendor::{SUCCESS, Vendor};
@@ -138,16 +138,18 @@ fn quarantined_on(device: i32) -> u64 {
 
 /// The bytes that a pool takes for used, and the program does not.
 fn added_to(pool: u64) -> u64 {
-    with_session(|session| {
+    let blocks: Vec<_> = with_session(|session| {
         let objects = session.objects.iter().map(|(_, object)| object);
         let blocks = objects.filter(|object| object.source() == Some(Source::Pool(pool)));
-        let added = blocks.map(|block| {
-            // The pool may have reused a larger allocation.
-            let below = session.objects.at(Layer::Coarse, block.base);
-            let below = below.filter(|(_, below)| below.base == block.base);
-            let taken = below.map_or(block.size + block.red_zone, |(_, below)| below.size);
-            taken.saturating_sub(if block.is_freed() { 0 } else { block.size })
-        });
-        Ok(added.sum())
-    })
+        let used = |block: &Object| if block.is_freed() { 0 } else { block.size };
+        Ok(blocks.map(|block| (block.base, used(block))).collect())
+    });
+    let added = blocks.into_iter().map(|(base, used)| {
+        // The pool may have reused a larger allocation than it was asked for.
+        let mut taken = 0;
+        // SAFETY: HIP only looks the address up, and the result has a place.
+        unsafe { real::hipMemPtrGetInfo(base, &mut taken) };
+        taken.saturating_sub(used)
+    });
+    added.sum()
 }
