@@ -18,6 +18,8 @@ use hipsan_host::{Object, Space};
 use tempfile::TempDir;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/calls.hip");
+/// Setting up takes far longer than one call, so each iteration is the mean of this many.
+const BATCH: u64 = 500;
 const BUILDS: [&str; 2] = ["plain", "checked"];
 /// `hipsan run` preloads the runtime, and then the emulator if it is used.
 const WITHOUT_RUNTIME: &str =
@@ -90,8 +92,9 @@ fn calls(criterion: &mut Criterion) {
         criterion.benchmark_group(request).bench_function(
             BenchmarkId::from_parameter(id),
             |bencher| {
-                bencher
-                    .iter_custom(|count| Duration::from_nanos(subject.ask(request, count, 1000)));
+                bencher.iter_custom(|count| {
+                    Duration::from_nanos(subject.ask(request, count * BATCH, 1000) / BATCH)
+                });
             },
         );
     };
