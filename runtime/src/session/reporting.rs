@@ -180,7 +180,6 @@ impl Session {
                 lost: self.lost,
                 device: std::env::var("HIPSAN_DEVICE").unwrap_or_else(|_| "gpu".to_owned()),
                 arch: self.arch.clone(),
-                ..RunFacts::default()
             });
         }
         self.reporter.exit_status()
