@@ -247,7 +247,7 @@ impl Rule {
             "bitcmp0" | "bitcmp1" => Self::TestBit,
             "sext_i32" if class == "i8" => Self::Whole(0xff),
             "sext_i32" => Self::Whole(0xffff),
-            "cvt_f32" if let Some(byte @ b'0'..=b'3') = class.bytes().nth(5) => {
+            "cvt_f32" if let Some(byte @ b'0'..=b'3') = class.as_bytes().get(5).copied() => {
                 Self::Whole(0xff << (8 * (byte - b'0')))
             }
             _ if is_float => Self::Whole(u64::MAX),

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use crate::fault::Step;
 use crate::isa::{Context, Execute, Inputs, LaneLoop, Output};
-use crate::lanes::{LANES, Row, has_fill, lanes_where};
+use crate::lanes::{FRESH_WORD, LANES, Row, has_fill, lanes_where};
 use crate::wave::Wave;
 
 #[derive(Clone, Copy)]
@@ -117,23 +117,29 @@ macro_rules! vectorised {
 
 vectorised! {
     /// Of `lanes` whose lower neighbour is among them too: those with the same address as it, and
-    /// those `size` bytes further on.
-    fn steps(addresses: &[u64; LANES], lanes: u64, size: u64) -> [u64; 2] {
+    /// those `stride` bytes further on whose `size` bytes cross no multiple of `stride`.
+    fn steps(addresses: &[u64; LANES], lanes: u64, stride: u64, size: u64) -> [u64; 2] {
         let mut steps = [1; LANES];
         for lane in 1..LANES {
             steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
         }
         let paired = lanes & lanes << 1;
-        [lanes_where(paired, |lane| steps[lane] == 0), lanes_where(paired, |lane| steps[lane] == size)]
+        let fits = |lane: usize| (addresses[lane] & (stride - 1)) + size <= stride;
+        [
+            lanes_where(paired, |lane| steps[lane] == 0),
+            lanes_where(paired, |lane| (steps[lane] == stride) & fits(lane)),
+        ]
     }
 }
 
 vectorised! {
-    /// Those of `lanes` in which a byte of one of `rows` is what fresh memory holds.
-    fn lanes_with_fill(rows: &[Row], lanes: u64) -> u64 {
-        let mut found = 0;
+    /// Those of `lanes` in which one of `rows` has a byte that fresh memory holds, and those in
+    /// which one has nothing else.
+    fn lanes_with_fill(rows: &[Row], lanes: u64) -> [u64; 2] {
+        let mut found = [0; 2];
         for row in rows {
-            found |= lanes_where(lanes, |lane| has_fill(row[lane]));
+            found[0] |= lanes_where(lanes, |lane| has_fill(row[lane]));
+            found[1] |= lanes_where(lanes, |lane| row[lane] == FRESH_WORD);
         }
         found
     }

@@ -99,6 +99,12 @@ impl<'a> Core<'a> {
             }
             self.statistics.by_unit[instruction.unit as usize] += 1;
             let note = OBSERVED.then(|| code.note(pc));
+            let note = note.filter(|note| {
+                context
+                    .observer
+                    .as_ref()
+                    .is_some_and(|observer| observer.minds(note))
+            });
             if let Some((note, observer)) = note.zip(context.observer.as_mut()) {
                 observer.before(wave, note);
             }

@@ -13,6 +13,7 @@
 // expect: uninitialized-read at=local thread=0,0,0 space=stack name=squares object-size=400 offset=36 declared=squares
 // expect: uninitialized-read at=leftover other=lent thread=0,0,0 space=stack name=scratch object-size=160 offset=8
 // expect: uninitialized-read at=heap thread=0,0,0 space=device-heap object-size=24 offset=16 allocated=malloc
+// expect: uninitialized-read at=one-byte-left thread=0,0,0 object-size=4
 #include "../../support.h"
 
 constexpr int N = 64, HOLE = 40;
@@ -87,6 +88,14 @@ __global__ void heapBlock(int* out, int count) {
   free(block);
 }
 
+__global__ void threeOfFourBytes(unsigned char* pixel) { pixel[threadIdx.x] = 7; }
+
+__global__ void wholePixel(const unsigned* pixel, int* out) {
+  unsigned bytes = *pixel;
+  out[0] = (bytes & 0xffffff) + 1;
+  out[2] = (bytes >> 24) + 1;  // <- one-byte-left
+}
+
 int main() {
   DeviceArray<int> out(N + 5), copy(N + 5);
   int* holed;
@@ -108,5 +117,8 @@ int main() {
   localArray<<<1, 1>>>(out, 9);
   reusedFrame<<<1, 1>>>(out, 3);
   heapBlock<<<1, 1>>>(out, 4);
+  CHECK(hipMalloc(&text, 4));
+  threeOfFourBytes<<<1, 3>>>((unsigned char*)text);
+  wholePixel<<<1, 1>>>((unsigned*)text, out);
   waitForKernels();
 }

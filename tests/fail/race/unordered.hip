@@ -13,6 +13,9 @@
 // expect: data-race at=put callers=put-call other=get thread=64,0,0 name=slots
 // expect: data-race at=first-value other=same-value thread=0,0,0 other-thread=64,0,0
 // expect: data-race at=after-two other=third-reader thread=0,0,0 block=3,0,0 other-block=1,0,0
+// expect: data-race at=member other=members thread=0,0,0 block=1,0,0 other-thread=21,0,0 offset=340
+// expect: data-race at=halo other=window thread=0,0,0 block=1,0,0 other-thread=31,0,0 offset=132
+// expect: data-race at=tally other=early-total access=atomic thread=0,0,0 other-thread=64,0,0
 #include "../../support.h"
 
 __global__ void missingBarrier(int* out) {
@@ -105,6 +108,23 @@ __global__ void oneReaderTooMany(int* value, int* done, int* out) {
   if (blockIdx.x != 1) atomicAdd(done, 1);
 }
 
+__global__ void everyFourthWord(int4* elements, int* out) {
+  if (blockIdx.x == 0) out[threadIdx.x] = elements[threadIdx.x].y;  // <- members
+  if (blockIdx.x == 1 && threadIdx.x == 0) elements[21].y = 1, elements[22].z = 1;  // <- member
+}
+
+__global__ void overlappingLoads(int* in, int* out) {
+  int i = threadIdx.x;
+  if (blockIdx.x == 0) out[i] = in[i] + in[i + 1] + in[i + 2];  // <- window
+  if (blockIdx.x == 1 && i == 0) in[33] = 1;  // <- halo
+}
+
+// The reader's own atomic comes after the other, but has shown it nothing.
+__global__ void totalTooEarly(int* total, int* out) {
+  if (threadIdx.x % 64 == 0) atomicAdd(total, 1);  // <- tally
+  if (threadIdx.x == 64) *out = *total;  // <- early-total
+}
+
 int main() {
   DeviceArray<int> out(258), flag(1), otherFlag(1), done(1), word(1);
   int* values;
@@ -119,5 +139,8 @@ int main() {
   throughCalls<<<1, 128>>>(out);
   sameValueInTheEnd<<<1, 128>>>(word, word);
   oneReaderTooMany<<<4, 1>>>(word, done, out);
+  everyFourthWord<<<2, 32>>>(DeviceArray<int4>(32), out);
+  overlappingLoads<<<2, 32>>>(values, out);
+  totalTooEarly<<<1, 128>>>(word, out);
   waitForKernels();
 }

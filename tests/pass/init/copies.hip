@@ -1,8 +1,6 @@
 // Undefined bytes that are only moved, masked out or dropped, and every way of writing memory.
 // targets: amd
 // run: --check race,init,sync
-#include <cstring>
-
 #include "../../support.h"
 
 constexpr int N = 64;
@@ -99,6 +97,11 @@ __global__ void writeTheFill(unsigned* words, unsigned char* bytes) {
   bytes[threadIdx.x] = 0xbe;
 }
 
+__global__ void writeWordThenBytes(unsigned* word, volatile unsigned char* bytes) {
+  *word = 0xbe010203;
+  for (int i = 0; i < 3; ++i) bytes[i] = i;
+}
+
 template <typename T>
 __global__ void increment(T* values) {
   values[threadIdx.x] += 1;
@@ -138,6 +141,9 @@ int main() {
   CHECK(hipMemcpy(copied, fill.data(), N * sizeof(unsigned), hipMemcpyHostToDevice));
   for (unsigned* words : {stored, set, copied}) increment<<<1, N - 1>>>(words);
   increment<<<1, N - 1>>>(bytes);
+  unsigned* word = fresh<unsigned>(1);
+  writeWordThenBytes<<<1, 1>>>(word, (unsigned char*)word);
+  increment<<<1, 1>>>(word);
   exchange<<<1, N>>>(fresh<int>(N));
   waitForKernels();
   puts("ok");

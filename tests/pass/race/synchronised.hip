@@ -15,10 +15,11 @@ __global__ void lastBlockSums(int* parts, int* total, bool everyoneFences) {
   __syncthreads();
   if (threadIdx.x == 0) {
     if (!everyoneFences) __threadfence();
-    isLast = atomicInc(&arrivals, gridDim.x - 1) == gridDim.x - 1;
+    isLast = atomicAdd(&arrivals, 1) == gridDim.x - 1;
   }
   __syncthreads();
   if (!isLast) return;
+  if (threadIdx.x == 100) arrivals = 0;
   int sum = 0;
   for (int block = 0; block < gridDim.x; ++block) sum += parts[block * THREADS + THREADS - 1 - threadIdx.x];
   atomicAdd(total, sum);
@@ -95,6 +96,11 @@ __global__ void interleaveBytes(unsigned char* bytes) {
   bytes[threadIdx.x * gridDim.x + blockIdx.x] = staged[threadIdx.x];
 }
 
+// Each block writes its own member of every element, and reads three neighbours in one load.
+__global__ void ownMembers(int4* elements, const int* in) {
+  (&elements[threadIdx.x].x)[blockIdx.x] = in[threadIdx.x] + in[threadIdx.x + 1] + in[threadIdx.x + 2];
+}
+
 // The compiler makes a loop of the first, and the second is the usual one by hand.
 __global__ void compareAndSwap(float* sum, int* largest) {
   atomicAdd(sum, 1.0f);
@@ -139,6 +145,9 @@ int main() {
   DeviceArray<unsigned char> bytes(3 * THREADS);
   interleaveBytes<<<3, THREADS>>>(bytes);
   EXPECT(bytes.read()[3] == 64);
+  DeviceArray<int4> elements(THREADS);
+  ownMembers<<<4, THREADS>>>(elements, DeviceArray<int>(sequence(THREADS + 2)));
+  EXPECT(elements.read()[5].w == 18);
   DeviceArray<float> sum(1);
   compareAndSwap<<<2, THREADS>>>(sum, largest);
   EXPECT(sum.read()[0] == 2 * THREADS && largest.read()[0] == 2 * THREADS - 1);

@@ -34,9 +34,9 @@ impl Pitched {
 
 fn copy(to: usize, from: usize, size: usize) {
     let _in_place = crate::sharing::keep_in_place();
+    ADDRESS_SPACE.note_written(to as u64..(to + size) as u64, Some(from as u64));
     // SAFETY: the caller of the HSA function promised both ranges, until its copy completes.
     unsafe { copy_words(to as *mut u8, from as *const u8, size) };
-    ADDRESS_SPACE.note_written(to as u64..(to + size) as u64, Some(from as u64));
 }
 
 /// Does `work` once every dependency is 0: at once if they already are, else on a new thread.

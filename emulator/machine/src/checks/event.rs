@@ -21,7 +21,8 @@ pub(super) trait Checker {
     /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
     fn instruction(&mut self, _at: &Position, _wave: &Wave, _flow: &Flow) {}
 
-    fn follows_values(&self) -> bool {
+    /// Is asked when the wave gets its turn, and after each of its accesses.
+    fn follows_values(&self, _wave: usize) -> bool {
         false
     }
 
@@ -108,13 +109,9 @@ impl Event<'_> {
     pub(super) fn changed_bytes(&self, lane: usize, old: &Data) -> u64 {
         let new = split(self.new_value(lane, old));
         let mut changed = 0;
-        for word in 0..self.access.size.div_ceil(4) {
+        for (word, old) in old[..self.access.size.div_ceil(4)].iter().enumerate() {
             let new = new.get(word).unwrap_or(&self.outgoing[word][lane]);
-            for (byte, difference) in (new ^ old[word][lane])
-                .to_le_bytes()
-                .into_iter()
-                .enumerate()
-            {
+            for (byte, difference) in (new ^ old[lane]).to_le_bytes().into_iter().enumerate() {
                 changed |= u64::from(difference != 0) << (4 * word + byte);
             }
         }

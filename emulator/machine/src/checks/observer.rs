@@ -23,6 +23,8 @@ pub(crate) struct Note {
     fence: Option<Scope>,
     is_coherent: bool,
     is_grid_barrier: bool,
+    /// It only computes or branches, which matters only to a checker that follows values.
+    is_quiet: bool,
 }
 
 impl Note {
@@ -36,15 +38,20 @@ impl Note {
             "buffer_wbl2" | "buffer_inv" | "buffer_wbinvl1_vol" | "buffer_gl1_inv"
         );
         let guessed = (maintains_caches && !table.is_exact).then_some(Scope::Device);
+        let is_coherent = has("sc0") || has("sc1") || has("glc") || has("dlc");
+        let flow = assembly
+            .and_then(|all| isa::describe(all).ok())
+            .unwrap_or(Flow::None);
+        let fence = table.fence_at(pc).or(guessed);
+        let is_event = matches!(flow, Flow::Address(_) | Flow::Jump { .. } | Flow::Fresh(..));
         Self {
             tag: table.tag_at(pc),
             own: table.own_code_at(pc),
-            fence: table.fence_at(pc).or(guessed),
-            is_coherent: has("sc0") || has("sc1") || has("glc") || has("dlc"),
+            is_quiet: !is_event && name != "s_barrier" && fence.is_none(),
             is_grid_barrier: name == "ds_gws_barrier",
-            flow: assembly
-                .and_then(|all| isa::describe(all).ok())
-                .unwrap_or(Flow::None),
+            fence,
+            is_coherent,
+            flow,
         }
     }
 }
@@ -52,7 +59,7 @@ impl Note {
 pub(crate) struct Observer<'a> {
     launch: Option<&'a LaunchChecks<'a>>,
     checkers: Vec<Box<dyn Checker + 'a>>,
-    /// The index of the one that is told of every instruction.
+    /// The index of the one that wants to be told of each instruction of the running wave.
     follower: Option<usize>,
     /// While the workgroup is being tested for a deadlock.
     pub(crate) probe: Option<Probe>,
@@ -80,7 +87,7 @@ impl<'a> Observer<'a> {
         }
         Self {
             launch,
-            follower: checkers.iter().position(|checker| checker.follows_values()),
+            follower: None,
             checkers,
             probe: None,
             positions: Vec::new(),
@@ -102,6 +109,20 @@ impl<'a> Observer<'a> {
 
     pub(crate) fn switch_to(&mut self, wave: usize) {
         self.current = wave;
+        self.find_follower();
+    }
+
+    fn find_follower(&mut self) {
+        self.follower = self
+            .checkers
+            .iter()
+            .position(|checker| checker.follows_values(self.current));
+    }
+
+    /// Whether [`Self::before`] and [`Self::after`] must be called.
+    #[inline(always)]
+    pub(crate) fn minds(&self, note: &Note) -> bool {
+        !note.is_quiet | self.follower.is_some() | self.probe.is_some()
     }
 
     #[inline(always)]
@@ -200,6 +221,7 @@ impl<'a> Observer<'a> {
     #[inline(never)]
     pub(crate) fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
         self.tell(|checker, at| checker.accessed(at, event, incoming));
+        self.find_follower();
     }
 
     /// Tells of a scalar load that has just been made, in pieces that a vector load could have.

@@ -264,7 +264,11 @@ fn functions(elf: &Elf<'_>, base: u64) -> Vec<Function> {
         .any(|s| s.name() == Ok(symbols::MODULE));
     let own = |name: &str| match name {
         _ if !has_own_heap => None,
-        symbols::CHECK_POINTER | symbols::CHECK_OBJECT => Some(OwnCode::Verdict),
+        _ if name.starts_with(symbols::CHECK_POINTER)
+            || name.starts_with(symbols::CHECK_OBJECT) =>
+        {
+            Some(OwnCode::Verdict)
+        }
         symbols::PLAIN_ALLOC | symbols::CHECKED_ALLOC => Some(OwnCode::Allocator),
         symbols::PLAIN_FREE | symbols::CHECKED_FREE | symbols::TRAP_INFO => Some(OwnCode::Other),
         _ => (name.starts_with(symbols::PREFIX) || name.contains("hipsan_device_lib"))

@@ -68,7 +68,7 @@ impl AddressSpace {
         self.checks.get()
     }
 
-    /// Tells the checks that the host has written `to`, with a copy of `from` if that is given.
+    /// Tells the checks that the host is about to write `to`, with a copy of `from` if that is given.
     pub fn note_written(&self, to: Range<u64>, from: Option<u64>) {
         if let Some(unwritten) = self.checks().and_then(|checks| checks.unwritten.as_ref()) {
             unwritten.written_by_host(self, to, from);
@@ -147,9 +147,8 @@ impl AddressSpace {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Cause> {
-        GlobalView::new(self).write(address, bytes)?;
-        self.note_written(address..address + bytes.len() as u64, None);
-        Ok(())
+        self.note_written(address..address.saturating_add(bytes.len() as u64), None);
+        GlobalView::new(self).write(address, bytes)
     }
 
     pub(crate) fn add_code(&self, code: Arc<Code>) {

@@ -81,7 +81,10 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub(crate) fn load(arch: Arch, file: &[u8]) -> Self {
-        let memory = AddressSpace::default();
+        Self::load_into(AddressSpace::default(), arch, file)
+    }
+
+    pub(crate) fn load_into(memory: AddressSpace, arch: Arch, file: &[u8]) -> Self {
         let object = CodeObject::load(&memory, arch, file, &|_| None).unwrap();
         Self {
             memory,

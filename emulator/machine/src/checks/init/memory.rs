@@ -1,12 +1,16 @@
 //! The undefined bits in the three kinds of memory, a word at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::sources::{Origin, Taint};
 use super::unwritten::{Allocation, Unwritten};
 use crate::checks::event::Position;
-use crate::lanes::{LANES, lanes_of};
-use crate::memory::{Access, AddressSpace, GlobalView, Space};
+use crate::lanes::{LANES, lanes_of, lanes_where};
+use crate::memory::{Access, AddressSpace, Data, GlobalView, Space};
+use crate::simd::lanes_with_fill;
+
+const REMEMBERED_ALLOCATIONS: usize = 8;
 
 /// LDS, or the stacks of a wave. Words beyond either vector have never been written.
 #[derive(Default)]
@@ -51,8 +55,8 @@ impl Words {
 pub(super) struct Shadow<'a> {
     unwritten: &'a Unwritten,
     view: GlobalView<'a>,
-    /// The one that was used last.
-    allocation: Option<Arc<Allocation>>,
+    /// Those that were used lately.
+    allocations: Vec<Arc<Allocation>>,
     lds: Words,
     lds_size: u32,
     /// For each wave, interleaved as its stacks are.
@@ -64,7 +68,7 @@ impl<'a> Shadow<'a> {
         Self {
             unwritten,
             view: GlobalView::new(memory),
-            allocation: None,
+            allocations: Vec::new(),
             lds: Words::default(),
             lds_size,
             stacks: Vec::new(),
@@ -72,7 +76,8 @@ impl<'a> Shadow<'a> {
     }
 
     pub(super) fn start(&mut self, waves: usize) {
-        self.allocation = None;
+        self.allocations
+            .retain(|allocation| !allocation.is_forgotten());
         self.view.forget_unmapped();
         self.lds.truncate(0);
         self.stacks.resize_with(waves, Words::default);
@@ -99,14 +104,42 @@ impl<'a> Shadow<'a> {
     }
 
     pub(super) fn allocation_at(&mut self, address: u64) -> Option<&Allocation> {
-        if !self
-            .allocation
-            .as_ref()
-            .is_some_and(|last| last.range.contains(&address))
-        {
-            self.allocation = Some(self.unwritten.allocation_at(address)?);
+        let mut index = self
+            .allocations
+            .iter()
+            .position(|known| known.range.contains(&address));
+        if index.is_none() {
+            let allocation = self.unwritten.allocation_at(address)?;
+            self.allocations.truncate(REMEMBERED_ALLOCATIONS - 1);
+            self.allocations.insert(*index.insert(0), allocation);
         }
-        self.allocation.as_deref()
+        Some(&self.allocations[index?])
+    }
+
+    /// For global memory: the lanes whose `values` could be taken for undefined ones.
+    pub(super) fn lanes_like_fill(&mut self, access: Access<'_>, values: &Data) -> u64 {
+        let [partly, mut found] = lanes_with_fill(&values[..access.size.div_ceil(4)], access.lanes);
+        for lane in lanes_of(partly & !found) {
+            let address = access.addresses[lane];
+            let is_whole = (address | access.size as u64).is_multiple_of(4);
+            let matters = !is_whole
+                || self
+                    .allocation_at(address)
+                    .is_some_and(Allocation::has_partial_words);
+            found |= u64::from(matters) << lane;
+        }
+        found
+    }
+
+    pub(super) fn before_partial_store(&mut self, run: Range<u64>) {
+        if self.allocation_at(run.start).is_some()
+            && let Some(allocation) = self
+                .allocations
+                .iter()
+                .find(|known| known.range.contains(&run.start))
+        {
+            allocation.before_partial_store(&mut self.view, run);
+        }
     }
 
     /// The words of LDS or of the stack, and how far apart those of one lane are.
@@ -118,7 +151,17 @@ impl<'a> Shadow<'a> {
     }
 
     /// For LDS or the stack: the lanes that load anything but defined, whole words.
-    pub(super) fn suspect_lanes(&mut self, space: Space, wave: usize, access: Access<'_>) -> u64 {
+    pub(super) fn suspect_lanes(
+        &mut self,
+        space: Space,
+        wave: usize,
+        mut access: Access<'_>,
+        loaded: &Data,
+    ) -> u64 {
+        // Until something undefined is stored there, what is undefined in LDS holds the fill.
+        if space == Space::Lds && self.lds.origins.is_empty() {
+            access.lanes = lanes_with_fill(&loaded[..access.size.div_ceil(4)], access.lanes)[0];
+        }
         let (words, stride) = self.local(space, wave);
         let mut suspects = 0;
         for lane in lanes_of(access.lanes) {
@@ -249,4 +292,34 @@ fn words_of(address: u64, size: usize) -> impl Iterator<Item = (u64, u32, i32)> 
         ((address & !3) + 4, (mask >> 32) as u32, shift - 32),
     ];
     both.into_iter().filter(|&(_, mask, _)| mask != 0)
+}
+
+/// The lanes that do not access whole words.
+pub(super) fn partial_lanes(access: Access<'_>) -> u64 {
+    let all = access
+        .addresses
+        .iter()
+        .fold(access.size as u64, |all, address| all | address);
+    match all % 4 {
+        0 => 0,
+        _ => lanes_where(access.lanes, |lane| {
+            (access.addresses[lane] | access.size as u64) & 3 != 0
+        }),
+    }
+}
+
+/// The bytes of each run of lanes that access consecutive elements.
+pub(super) fn runs(access: Access<'_>) -> impl Iterator<Item = Range<u64>> {
+    let size = access.size as u64;
+    let mut addresses = lanes_of(access.lanes)
+        .map(move |lane| access.addresses[lane])
+        .peekable();
+    std::iter::from_fn(move || {
+        let start = addresses.next()?;
+        let mut end = start.saturating_add(size);
+        while addresses.next_if_eq(&end).is_some() {
+            end = end.saturating_add(size);
+        }
+        Some(start..end)
+    })
 }

@@ -4,7 +4,7 @@ use hipsan_abi::checks::Problem;
 use hipsan_abi::marks::Tag;
 
 use super::rules::{self, Bits, Outcome};
-use super::sources::{Origin, Taint, Tracer};
+use super::sources::{Origin, SourceId, Taint, Tracer};
 use crate::checks::event::Position;
 use crate::flow::{Input, LaneOperation, Rule, ScalarOperation, Scc, Word};
 use crate::lanes::{LANES, has_lane, join, lanes_of, low_bits, split};
@@ -77,6 +77,14 @@ impl Registers {
         if register != Sgpr::SINK && register != Sgpr::SINK.plus(1) {
             let old = std::mem::replace(&mut self.scalars[usize::from(register.0)], taint);
             self.tainted = self.tainted + usize::from(taint.bits != 0) - usize::from(old.bits != 0);
+        }
+    }
+
+    pub(super) fn define_scalars_from(&mut self, source: SourceId) {
+        for register in (0..=u8::MAX).map(Sgpr) {
+            if self.scalar(register).origin.source == source {
+                self.set_scalar(register, Taint::default());
+            }
         }
     }
 

@@ -5,10 +5,12 @@
 //! from the same byte written on purpose: it has a bit for each byte of the pages that need one.
 //!
 //! A word is undefined if *all* its bytes that are not marked as written hold the fill. That also
-//! takes care of what the host writes through a pointer, which nobody is told of.
+//! takes care of what the host writes through a pointer, which nobody is told of. And while no word
+//! of an allocation is defined only in part, only words that are all fill need the shadow.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -31,6 +33,8 @@ pub(crate) struct Unwritten {
 pub(super) struct Allocation {
     pub(super) range: Range<u64>,
     pages: Mutex<FxHashMap<u64, Box<Page>>>,
+    has_partial_words: AtomicBool,
+    is_forgotten: AtomicBool,
 }
 
 struct Page {
@@ -57,6 +61,30 @@ fn bytes_of(bits: u64) -> u32 {
 }
 
 impl Allocation {
+    pub(super) fn has_partial_words(&self) -> bool {
+        self.has_partial_words.load(Relaxed)
+    }
+
+    pub(super) fn is_forgotten(&self) -> bool {
+        self.is_forgotten.load(Relaxed)
+    }
+
+    /// Settles the words at the ends of `bytes` while their values still tell if they are defined.
+    pub(super) fn before_partial_store(&self, view: &mut GlobalView<'_>, bytes: Range<u64>) {
+        for end in [bytes.start, bytes.end]
+            .into_iter()
+            .filter(|end| end % 4 != 0)
+        {
+            let (address, mut word) = (end & !3, [0]);
+            if view.read_words(address, &mut word).is_ok() && self.load(address, word[0]).bits == 0
+            {
+                self.mark(address..address + 4, true);
+            } else {
+                self.has_partial_words.store(true, Relaxed);
+            }
+        }
+    }
+
     /// `address` is that of a word, which holds `value`.
     pub(super) fn load(&self, address: u64, value: u32) -> Taint {
         let (pages, offset) = (lock(&self.pages), (address % PAGE) as usize);
@@ -91,6 +119,9 @@ impl Allocation {
         }
         if taint.bits & mask == 0 {
             return;
+        }
+        if taint.bits & mask != u32::MAX {
+            self.has_partial_words.store(true, Relaxed);
         }
         let copy = (
             taint.origin.source,
@@ -158,16 +189,21 @@ impl Unwritten {
             Arc::new(Allocation {
                 range,
                 pages: Mutex::default(),
+                has_partial_words: AtomicBool::new(false),
+                is_forgotten: AtomicBool::new(false),
             }),
         );
     }
 
     /// From now on, all of the allocation at `start` counts as written.
     pub(in crate::checks) fn forget(&self, start: u64) {
-        self.allocations
+        let mut allocations = self
+            .allocations
             .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .remove(&start);
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(allocation) = allocations.remove(&start) {
+            allocation.is_forgotten.store(true, Relaxed);
+        }
     }
 
     pub(super) fn allocation_at(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -179,17 +215,19 @@ impl Unwritten {
         below.range.contains(&address).then(|| Arc::clone(below))
     }
 
-    /// The host has written `to`, with a copy of what is at `from` if that is given.
+    /// The host is about to write `to`, with a copy of what is at `from` if that is given.
     pub(crate) fn written_by_host(&self, memory: &AddressSpace, to: Range<u64>, from: Option<u64>) {
         let Some(target) = self.allocation_at(to.start) else {
             return;
         };
+        let mut view = GlobalView::new(memory);
+        target.before_partial_store(&mut view, to.clone());
         target.mark(to.clone(), true);
         let Some((from, source)) = from.and_then(|from| Some((from, self.allocation_at(from)?)))
         else {
             return;
         };
-        let (mut view, mut words) = (GlobalView::new(memory), [0; 256]);
+        let mut words = [0; 256];
         let range = from..source.range.end.min(from + (to.end - to.start));
         for start in (from & !3..range.end).step_by(size_of_val(&words)) {
             let count = ((range.end - start).div_ceil(4) as usize).min(words.len());
@@ -228,6 +266,8 @@ impl Unwritten {
         let Some(allocation) = self.allocation_at(range.start) else {
             return;
         };
+        // The rest of its last word belongs to no block.
+        let range = range.start..range.end.next_multiple_of(4);
         allocation.mark(range.clone(), false);
         let (mut view, fill) = (GlobalView::new(memory), [FRESH_BYTE; PAGE as usize]);
         for start in range.clone().step_by(fill.len()) {

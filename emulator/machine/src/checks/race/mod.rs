@@ -9,6 +9,7 @@
 //! - Every atomic read acquires. CUDA's own last-block reduction has no fence on that side.
 //! - A fence releases through any later atomic write of a wave that knows of it, as in
 //!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
+//! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
 //! - Volatile accesses carry releases as atomics do, and never race with them.
 //!
 //! It misses races between launches, and what is hidden by a flag that happened to be read.
@@ -25,15 +26,16 @@ use hipsan_abi::checks::Act;
 use hipsan_abi::marks::Tag;
 use rustc_hash::FxHashMap;
 
-use super::event::{Checker, Event, Position, Scope};
+use super::event::{Checker, Event, Moved, Position, Scope};
 use super::{LaunchChecks, lock};
 use crate::arch::Arch;
 use crate::dispatch::Dispatch;
+use crate::isa::Transfer;
 use crate::lanes::{LANES, Row, lanes_of, low_bits};
 use crate::memory::{Access, Data, Space};
 use order::{Order, Released};
-use piece::{Piece, Runs};
-use shadow::{Entry, Kind, LINE, Line, Policy, Stamp};
+use piece::{Piece, Run, Runs};
+use shadow::{Kind, LINE, Line, Policy, Stamp};
 
 /// Global shadow memory is made in pieces for this many bytes.
 const PAGE: u64 = 1024;
@@ -41,6 +43,8 @@ const STRIPES: usize = 16;
 const STRIPE_WIDTH: u64 = 4096;
 
 type Page = [Line; (PAGE / LINE) as usize];
+/// By an instruction, its context and its stride.
+type SiteNumbers = FxHashMap<[u64; 3], u16>;
 /// By the address of a word, or of a smaller flag.
 type Flags = FxHashMap<u64, Released>;
 
@@ -61,6 +65,8 @@ fn stripe_of(address: u64) -> usize {
 struct Site {
     stack: Vec<u64>,
     size: u64,
+    /// Between the addresses of neighbouring lanes.
+    stride: u64,
     act: Option<Act>,
 }
 
@@ -68,7 +74,7 @@ struct Site {
 pub(super) struct Shared {
     stripes: [Mutex<Stripe>; STRIPES],
     /// The first stands for all that find no room.
-    sites: Mutex<(Vec<Site>, FxHashMap<[u64; 2], u16>)>,
+    sites: Mutex<(Vec<Site>, SiteNumbers)>,
     grid_barrier: Mutex<Released>,
     /// The fewer workgroups there are, the more epochs each can have.
     epoch_bits: u32,
@@ -114,7 +120,7 @@ pub(super) struct Race<'a> {
     held: [Option<MutexGuard<'a, Stripe>>; STRIPES],
     /// A bit for each stripe that is held.
     holds: u64,
-    sites: FxHashMap<[u64; 2], u16>,
+    sites: SiteNumbers,
     /// What the memory held before a store, once that is needed.
     old: Box<Data>,
 }
@@ -127,9 +133,10 @@ impl<'a> Race<'a> {
             shared,
             order: Order::default(),
             policy: Policy {
-                forgives_same_value: !launch.checks.selection.strict,
+                is_lenient: !launch.checks.selection.strict,
                 two_suffice: !launch.table.may_release(),
                 is_local: false,
+                observes: false,
             },
             assumes_fences: !launch.table.is_exact && arch != Arch::Gfx942,
             lds: vec![Line::default(); lines as usize],
@@ -160,8 +167,8 @@ impl<'a> Race<'a> {
         }
     }
 
-    fn site(&mut self, at: &Position, event: &Event<'_>) -> u16 {
-        let key = [at.pc, at.context()];
+    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64) -> u16 {
+        let key = [at.pc, at.context(), stride];
         *self.sites.entry(key).or_insert_with(|| {
             let (sites, numbers) = &mut *lock(&self.shared.sites);
             *numbers.entry(key).or_insert_with(|| {
@@ -171,6 +178,7 @@ impl<'a> Race<'a> {
                 sites.push(Site {
                     stack: at.stack(),
                     size: event.access.size as u64,
+                    stride,
                     act: Some(event.act()),
                 });
                 sites.len() as u16 - 1
@@ -238,57 +246,59 @@ impl<'a> Race<'a> {
         if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
             return;
         }
-        let stamp = Stamp::new(kind, self.site(at, event), at.wave, time);
+        let stamp = Stamp::new(kind, self.site(at, event, runs.stride), at.wave, time);
         let policy = Policy {
             is_local: event.space == Space::Lds,
+            observes: kind == Kind::AtomicRead
+                || matches!(
+                    event.moved,
+                    Moved::Vector(Transfer::Atomic {
+                        old_to: Some(_),
+                        ..
+                    })
+                ),
             ..self.policy
         };
         let mut piece = Piece {
             launch: self.launch,
             shared: self.shared,
             order: &self.order,
-            is_strict: !policy.forgives_same_value,
+            is_strict: !policy.is_lenient,
             at,
             event,
             stamp,
             peek: Some(peek),
             old: &mut self.old,
-            run: 0..0,
-            first_lane: 0,
+            stride: runs.stride,
+            run: Run::default(),
             line: 0,
         };
-        let size = event.access.size as u64;
         for (lane, count) in runs {
-            let start = event.space.flat(event.access.addresses[lane]);
-            let end = start.saturating_add(count * size);
-            (piece.run, piece.first_lane, piece.line) = (start..end, lane, start & !(LINE - 1));
-            while piece.line < end {
-                let line = piece.line;
-                let bytes = low_bits((end - line).min(LINE) as u32)
-                    & !low_bits(start.saturating_sub(line) as u32);
-                let stamp = match count {
-                    1 => stamp.with_lane(lane, false),
-                    _ => stamp.with_lane(
-                        lane.wrapping_add((line.wrapping_sub(start) >> size.ilog2()) as usize),
-                        true,
-                    ),
-                };
-                let shadow = match &mut self.held[stripe_of(line)] {
-                    Some(stripe) => &mut stripe.pages.entry(line / PAGE).or_default()
-                        [(line % PAGE / LINE) as usize],
+            piece.start_run(lane, count);
+            while piece.line < piece.run.extent.end {
+                let lines = match &mut self.held[stripe_of(piece.line)] {
+                    Some(stripe) => {
+                        let page = stripe.pages.entry(piece.line / PAGE).or_default();
+                        &mut page[(piece.line % PAGE / LINE) as usize..]
+                    }
                     None => {
-                        let Some(shadow) = self.lds.get_mut(line as u32 as usize / LINE as usize)
-                        else {
-                            break;
-                        };
-                        if std::mem::replace(&mut shadow.interval, self.interval) != self.interval {
-                            shadow.clear();
-                        }
-                        shadow
+                        let first = piece.line as u32 as usize / LINE as usize;
+                        self.lds.get_mut(first..).unwrap_or_default()
                     }
                 };
-                shadow.access(Entry { bytes, stamp }, policy, &mut piece);
-                piece.line = line.saturating_add(LINE);
+                if lines.is_empty() {
+                    break;
+                }
+                for line in lines {
+                    if policy.is_local {
+                        line.enter_interval(self.interval);
+                    }
+                    line.access(piece.entry(), policy, &mut piece);
+                    piece.line = piece.line.saturating_add(LINE);
+                    if piece.line >= piece.run.extent.end {
+                        break;
+                    }
+                }
             }
         }
     }
@@ -325,14 +335,11 @@ impl Checker for Race<'_> {
             return;
         }
         let kind = self.kind(at, event);
-        let runs = Runs::new(
-            event.access,
-            kind.is_store(),
-            !self.policy.forgives_same_value,
-        );
+        let runs = Runs::new(event.access, kind.is_store(), !self.policy.is_lenient);
         if event.space == Space::Global {
             let stripes = runs.fold(0, |stripes, (lane, count)| {
-                let last = addresses[lane].wrapping_add(count * size as u64 - 1);
+                let last =
+                    addresses[lane].wrapping_add((count - 1) * runs.stride + size as u64 - 1);
                 stripes | 1 << stripe_of(addresses[lane]) | 1 << stripe_of(last)
             });
             self.lock_stripes(stripes);

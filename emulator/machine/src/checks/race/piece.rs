@@ -13,12 +13,14 @@ use crate::lanes::{LANES, low_bits};
 use crate::memory::{Access, Data, Space};
 use crate::simd;
 
-/// Gives the first lane and the length of each run of lanes that access consecutive elements.
+/// Gives the first lane and the length of each run of lanes whose addresses are a stride apart.
 #[derive(Clone, Copy)]
 pub(super) struct Runs {
     starts: u64,
     /// The lanes that go on from the one before.
     continuing: u64,
+    /// A power of two. Each lane of a longer run has one cell of this many bytes, of a grid from 0.
+    pub(super) stride: u64,
 }
 
 impl Runs {
@@ -30,25 +32,34 @@ impl Runs {
             addresses,
             size,
         } = access;
-        if is_strict || lanes.is_power_of_two() {
+        let (size, paired) = (size as u64, lanes & lanes >> 1);
+        if is_strict || paired == 0 {
             return Self {
                 starts: lanes,
                 continuing: 0,
+                stride: size.next_power_of_two(),
             };
         }
-        let [same, next] = simd::steps(addresses, lanes, size as u64);
-        let kept = lanes & !if is_store { same >> 1 } else { same };
-        // An element's lane is worked out from its place in a line.
-        let first = addresses[lanes.trailing_zeros() as usize % LANES];
-        let are_aligned = size.is_power_of_two() && first.is_multiple_of(size as u64);
-        let continuing = if are_aligned {
-            next & kept & kept << 1
+        let first = paired.trailing_zeros() as usize % (LANES - 1);
+        let step = addresses[first + 1].wrapping_sub(addresses[first]);
+        let is_stride = step.is_power_of_two() && step < LINE && (step >= size || !is_store);
+        let stride = if is_stride {
+            step
         } else {
-            0
+            size.next_power_of_two()
         };
+
+        let [same, next] = simd::steps(addresses, lanes, stride, size.min(stride));
+        let kept = lanes & !if is_store { same >> 1 } else { same };
+        let mut continuing = next & kept & kept << 1;
+        if stride < size {
+            // The lanes overlap, and the last reaches beyond its cell.
+            continuing &= continuing >> 1;
+        }
         Self {
             starts: kept & !continuing,
             continuing,
+            stride,
         }
     }
 }
@@ -79,54 +90,109 @@ pub(super) struct Piece<'a, 'peek> {
     /// Until `old` is filled.
     pub(super) peek: Option<&'peek mut dyn FnMut(&mut Data)>,
     pub(super) old: &'a mut Data,
-    /// In flat addresses, as is `line`.
-    pub(super) run: Range<u64>,
-    pub(super) first_lane: usize,
+    pub(super) stride: u64,
+    pub(super) run: Run,
+    /// A flat address.
     pub(super) line: u64,
 }
 
+#[derive(Default)]
+pub(super) struct Run {
+    first_lane: usize,
+    is_ramp: bool,
+    /// In flat addresses: the lanes' cells, or the bytes of a single lane.
+    pub(super) extent: Range<u64>,
+    /// The bytes of a line that are accessed, where the run covers it.
+    pattern: u64,
+}
+
 impl Piece<'_, '_> {
+    /// Becomes the first piece of the run of `count` lanes from `lane` on.
+    #[inline(always)]
+    pub(super) fn start_run(&mut self, first_lane: usize, count: u64) {
+        let (size, stride) = (self.event.access.size as u64, self.stride);
+        let address = self.address_of(first_lane);
+        let (start, length, pattern) = match count {
+            1 => (address, size, u64::MAX),
+            _ => {
+                let offset = address & (stride - 1);
+                let mut pattern = low_bits(size.min(stride) as u32) << offset;
+                for width in stride.ilog2()..LINE.ilog2() {
+                    pattern |= pattern << (1 << width);
+                }
+                (address - offset, count * stride, pattern)
+            }
+        };
+        self.line = start & !(LINE - 1);
+        self.run = Run {
+            first_lane,
+            is_ramp: count > 1,
+            extent: start..start.saturating_add(length),
+            pattern,
+        };
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&self) -> Entry {
+        let Run {
+            extent,
+            pattern,
+            is_ramp,
+            ..
+        } = &self.run;
+        let below = |address: u64| low_bits(address.saturating_sub(self.line).min(LINE) as u32);
+        Entry {
+            bytes: pattern & below(extent.end) & !below(extent.start),
+            stamp: self.stamp.with_lane(self.lane_at(self.line), *is_ramp),
+        }
+    }
+
+    fn address_of(&self, lane: usize) -> u64 {
+        self.event
+            .space
+            .flat(self.event.access.addresses[lane % LANES])
+    }
+
+    /// The lane that has this byte, or would have it if the run went that far.
+    #[inline(always)]
+    fn lane_at(&self, address: u64) -> usize {
+        let cells = address.wrapping_sub(self.run.extent.start) >> self.stride.trailing_zeros();
+        self.run
+            .first_lane
+            .wrapping_add(if self.run.is_ramp { cells as usize } else { 0 })
+            % LANES
+    }
+
     fn group_and_epoch(&self, stamp: Stamp) -> (u64, u32) {
         let bits = self.shared.epoch_bits;
         (stamp.time() >> bits, (stamp.time() & low_bits(bits)) as u32)
     }
 
-    /// The lane that accesses this byte, and the address at which it starts.
-    fn element_at(&self, address: u64) -> (usize, u64) {
-        let size = self.event.access.size as u64;
-        let index = (address - self.run.start) / size;
-        (
-            self.first_lane + index as usize,
-            self.run.start + index * size,
-        )
-    }
-
     fn describe(&self, earlier: Entry) -> Finding {
         let byte = u64::from(earlier.bytes.trailing_zeros());
-        let (lane, address) = self.element_at(self.line + byte);
+        let lane = self.lane_at(self.line + byte);
         let present = Moment {
             size: self.event.access.size as u32,
-            address,
+            address: self.address_of(lane),
             ..self.at.moment(self.event.act(), lane)
         };
         let site = lock(&self.shared.sites).0[earlier.stamp.site()].clone();
-        let size = site.size.max(1);
+        // Where the access began is not kept. Most are aligned.
+        let (size, unit) = (
+            site.size,
+            1 << site.size.max(1).min(site.stride.max(1)).trailing_zeros(),
+        );
         let group = self
             .launch
             .dispatch
             .group(self.group_and_epoch(earlier.stamp).0, self.at.group.lanes);
         let (wave, lane) = (
             earlier.stamp.wave(),
-            earlier.stamp.lane((byte / size) as usize),
+            earlier.stamp.lane((byte / site.stride.max(1)) as usize),
         );
         let other = Moment {
             size: size as u32,
-            address: self.line
-                + if size.is_power_of_two() {
-                    byte / size * size
-                } else {
-                    byte
-                },
+            address: self.line + byte / unit * unit,
             ..Moment::new(
                 site.act.unwrap_or(Act::Write),
                 group,
@@ -152,7 +218,7 @@ impl Judge for Piece<'_, '_> {
         let is_near = group == self.at.group.index;
         let is_ordered = if is_near && earlier.wave() == wave {
             !self.is_strict
-                || earlier.lane(0) == self.first_lane
+                || earlier.lane(0) == self.run.first_lane
                 || earlier.time() != self.stamp.time()
         } else {
             self.order.knows(wave, group, earlier.wave(), epoch)
@@ -168,19 +234,18 @@ impl Judge for Piece<'_, '_> {
         if let Some(peek) = self.peek.take() {
             peek(self.old);
         }
-        let end = self.run.end.min(self.line.saturating_add(LINE));
-        let (mut lane, mut address) = self.element_at(self.run.start.max(self.line));
+        let Range { start, end } = self.run.extent;
+        let last = end.min(self.line.saturating_add(LINE)) - 1;
         let mut changed = 0;
-        while address < end {
-            let bytes = self.event.changed_bytes(lane, self.old);
+        for lane in self.lane_at(start.max(self.line))..=self.lane_at(last) {
+            let (address, bytes) = (
+                self.address_of(lane),
+                self.event.changed_bytes(lane, self.old),
+            );
             changed |= match address.checked_sub(self.line) {
                 Some(offset) => bytes << offset,
                 None => bytes >> (self.line - address),
             };
-            (lane, address) = (
-                lane + 1,
-                address.saturating_add(self.event.access.size as u64),
-            );
         }
         changed
     }

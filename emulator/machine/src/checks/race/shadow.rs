@@ -21,6 +21,8 @@ pub(super) enum Kind {
     AtomicWrite,
     /// A write whose value is gone, so that no other can be said to store the same.
     Overwritten,
+    /// An atomic write whose result another atomic has read, and which that one stands for.
+    Observed,
 }
 
 impl Kind {
@@ -34,7 +36,7 @@ impl Kind {
             AtomicRead,
             AtomicWrite,
             Overwritten,
-            Overwritten,
+            Observed,
         ]
     };
 
@@ -43,16 +45,19 @@ impl Kind {
     }
 
     /// A bit for each kind of earlier access that this one must be ordered after.
+    #[inline(always)]
     fn conflicts(self) -> u8 {
         use Kind::*;
         let set = |kinds: &[Self]| kinds.iter().fold(0, |set, &kind| set | 1 << kind as u8);
         match self {
-            Read => set(&[Write, VolatileWrite, AtomicWrite]),
-            Write | Overwritten => u8::MAX,
+            Read => set(&[Write, VolatileWrite, AtomicWrite, Observed]),
+            Write => !set(&[Observed]),
             VolatileRead => set(&[Write, VolatileWrite]),
-            VolatileWrite => !set(&[AtomicRead, AtomicWrite]),
+            VolatileWrite => !set(&[AtomicRead, AtomicWrite, Observed]),
             AtomicRead => set(&[Write]),
             AtomicWrite => set(&[Read, Write]),
+            // No access is of these kinds at first.
+            Overwritten | Observed => 0,
         }
     }
 }
@@ -74,7 +79,7 @@ impl Stamp {
     /// With `ramp`, `lane` is the one that would have the line's first element, and each further
     /// element belongs to the next.
     pub(super) fn with_lane(self, lane: usize, ramp: bool) -> Self {
-        Self(self.0 | (lane as u64 % 64) << 17 | u64::from(ramp) * Self::RAMP)
+        Self(self.0 | (lane as u64 % 64) << 17 | if ramp { Self::RAMP } else { 0 })
     }
 
     fn with_kind(self, kind: Kind) -> Self {
@@ -100,6 +105,11 @@ impl Stamp {
 
     pub(super) fn time(self) -> u64 {
         self.0 >> 28
+    }
+
+    /// Whether both are plain reads of one wave, with no barrier or fence between.
+    fn rereads(self, other: Self) -> bool {
+        (self.0 | other.0) & 7 == Kind::Read as u64 && self.0 >> 23 == other.0 >> 23
     }
 
     /// Whether both are from one instruction of one wave, with no barrier or fence between.
@@ -134,12 +144,14 @@ pub(super) trait Judge {
 
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
-    /// A store of the value that is there is no race with another store.
-    pub(super) forgives_same_value: bool,
+    /// A wave's lanes are ordered, and a store of the value that is there races with no other store.
+    pub(super) is_lenient: bool,
     /// Only barriers order waves, so any two unordered accesses of a kind stand for all the others.
     pub(super) two_suffice: bool,
     /// Only one workgroup can reach the memory.
     pub(super) is_local: bool,
+    /// The access is an atomic one that returns what it has read.
+    pub(super) observes: bool,
 }
 
 #[derive(Clone, Default)]
@@ -149,14 +161,18 @@ pub(super) struct Line {
     settled: u64,
     settled_kind: Kind,
     /// For LDS: the stretch between two barriers that the entries are from.
-    pub(super) interval: u32,
+    interval: u32,
     entries: SmallVec<[Entry; 2]>,
 }
 
 impl Line {
-    pub(super) fn clear(&mut self) {
-        (self.touched, self.settled) = (0, 0);
-        self.entries.clear();
+    /// A barrier orders all accesses to LDS, so those of earlier intervals no longer count.
+    #[inline(always)]
+    pub(super) fn enter_interval(&mut self, interval: u32) {
+        if self.interval != interval {
+            (self.interval, self.touched, self.settled) = (interval, 0, 0);
+            self.entries.clear();
+        }
     }
 
     pub(super) fn forget(&mut self, bytes: u64) {
@@ -172,11 +188,24 @@ impl Line {
     }
 
     #[inline(always)]
-    pub(super) fn access(&mut self, new: Entry, policy: Policy, judge: &mut impl Judge) {
-        if new.bytes & self.touched != 0 {
-            if new.bytes & !self.settled == 0 && new.stamp.kind() == self.settled_kind {
+    pub(super) fn access(&mut self, mut new: Entry, policy: Policy, judge: &mut impl Judge) {
+        if new.bytes & !self.settled == 0
+            && new.stamp.kind() == self.settled_kind
+            && !policy.observes
+        {
+            return;
+        }
+        // To read a byte again in the same epoch changes no verdict.
+        if let Some(last) = self.entries.last()
+            && policy.is_lenient
+            && new.stamp.rereads(last.stamp)
+        {
+            new.bytes &= !last.bytes;
+            if new.bytes == 0 {
                 return;
             }
+        }
+        if new.bytes & self.touched != 0 {
             self.compare(new, policy, judge);
         }
         self.add(new);
@@ -190,7 +219,11 @@ impl Line {
             _ => {
                 // Doubling would waste too much.
                 if self.entries.len() == self.entries.capacity() {
-                    self.entries.reserve_exact(4);
+                    self.entries.reserve_exact(match self.entries.len() {
+                        ..6 => 4,
+                        6 => 10,
+                        _ => 8,
+                    });
                 }
                 self.entries.push(new);
             }
@@ -206,15 +239,14 @@ impl Line {
         );
         // By byte: has an entry that conflicts, an ordered read, and an unordered one of this kind.
         let (mut contested, mut read, mut near, mut far) = (0, 0, 0, 0);
-        let (mut overwritten, mut has_empty) = (SmallVec::<[Entry; 2]>::new(), false);
+        let (mut changed_kind, mut has_empty) = (SmallVec::<[Entry; 2]>::new(), false);
         for entry in &mut self.entries {
             let (bytes, earlier) = (entry.bytes & new.bytes, entry.stamp.kind());
             if bytes == 0 {
                 continue;
             }
             let relation = judge.relation(entry.stamp);
-            let compares_values =
-                policy.forgives_same_value && kind.is_store() && earlier.is_store();
+            let compares_values = policy.is_lenient && kind.is_store() && earlier.is_store();
             if conflicts >> earlier as u8 & 1 != 0 {
                 contested |= bytes;
                 if relation != Relation::Ordered {
@@ -228,11 +260,12 @@ impl Line {
                     }
                 }
             }
-            let dropped = match relation {
-                Relation::Ordered if earlier == kind => {
+            let is_peer = earlier == kind || (earlier, kind) == (Kind::Observed, Kind::AtomicWrite);
+            let mut dropped = match relation {
+                Relation::Ordered if is_peer => {
                     if compares_values && !entry.stamp.is_twin(new.stamp) {
                         let stamp = entry.stamp.with_kind(Kind::Overwritten);
-                        overwritten.push(Entry {
+                        changed_kind.push(Entry {
                             bytes: bytes & judge.changed(),
                             stamp,
                         });
@@ -246,7 +279,7 @@ impl Line {
                     read |= if earlier == Kind::Read { bytes } else { 0 };
                     0
                 }
-                _ if earlier != kind || !thins => 0,
+                _ if !is_peer || !thins => 0,
                 Relation::SameWorkgroup => {
                     let surplus = bytes & (far | near);
                     near |= bytes;
@@ -258,18 +291,28 @@ impl Line {
                     surplus
                 }
             };
+            if policy.observes && earlier == Kind::AtomicWrite && dropped != bytes {
+                let stamp = entry.stamp.with_kind(Kind::Observed);
+                changed_kind.push(Entry {
+                    bytes: bytes & !dropped,
+                    stamp,
+                });
+                dropped = bytes;
+            }
             entry.bytes &= !dropped;
             has_empty |= entry.bytes == 0;
         }
         if has_empty {
             self.entries.retain(|entry| entry.bytes != 0);
         }
-        // A store that misses the overwritten one also misses the read, and is reported for that.
-        for Entry { bytes, stamp } in overwritten.into_iter().filter(|old| old.bytes & !read != 0) {
-            self.add(Entry {
-                bytes: bytes & !read,
-                stamp,
-            });
+        for mut entry in changed_kind {
+            // A store that misses the overwritten one also misses the read, and is reported for that.
+            if entry.stamp.kind() == Kind::Overwritten {
+                entry.bytes &= !read;
+            }
+            if entry.bytes != 0 {
+                self.add(entry);
+            }
         }
         let settled = (far | if policy.is_local { near } else { 0 }) & !contested;
         if kind == self.settled_kind {

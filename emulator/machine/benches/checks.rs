@@ -1,0 +1,257 @@
+//! What the race, init and sync checks cost: in time against plain emulation and against Oclgrind's
+//! checks, and in shadow memory.
+//!
+//! Each kernel is one body of C, which is also OpenCL. The plugin gives it a side table and no
+//! bounds checks, whose instructions would only make the checks look cheaper.
+
+mod common;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/machine/support.rs"]
+mod support;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use common::{measure, processor_time};
+use criterion::Criterion;
+use hipsan_abi::checks::Selection;
+use hipsan_machine::{AddressSpace, Arch, Fill, Statistics};
+use support::{Kernel, bytes_of, compile_to_file};
+
+const THREADS: u32 = 256;
+/// Oclgrind runs this fraction of each grid, and its time is scaled up.
+const OCLGRIND_SHARE: u32 = 4;
+
+struct Benchmark {
+    name: &'static str,
+    blocks: u32,
+    /// The sizes of `in` and `out` in words, all of which the kernel touches.
+    words: [u32; 2],
+    /// `n` is 256, and `id` counts the threads of the grid.
+    body: &'static str,
+}
+
+const BENCHMARKS: [Benchmark; 7] = [
+    Benchmark {
+        name: "Matrix product",
+        blocks: 64,
+        words: [2 << 14, 1 << 14],
+        body: "float sum = 0;
+            n /= 2;
+            for (int k = 0; k < n; k++) sum += in[id / n * n + k] * in[n * n + k * n + id % n];
+            out[id] = sum;",
+    },
+    Benchmark {
+        name: "Tiled matrix product",
+        blocks: 64,
+        words: [2 << 14, 1 << 14],
+        body: "SHARED float a[256], b[256];
+            int x = THREAD & 15, y = THREAD >> 4, row = (BLOCK >> 3) * 16 + y, column = (BLOCK & 7) * 16 + x;
+            float sum = 0;
+            n /= 2;
+            for (int start = 0; start < n; start += 16) {
+                a[THREAD] = in[row * n + start + x];
+                b[THREAD] = in[n * n + (start + y) * n + column];
+                SYNC();
+                for (int k = 0; k < 16; k++) sum += a[y * 16 + k] * b[k * 16 + x];
+                SYNC();
+            }
+            out[row * n + column] = sum;",
+    },
+    Benchmark {
+        name: "Stencil",
+        blocks: 2048,
+        words: [(1 << 19) + 4096, 1 << 19],
+        body: "int at = id + 8 * n;
+            out[id] = 0.2f * (in[at] + in[at - 1] + in[at + 1] + in[at - 8 * n] + in[at + 8 * n]);",
+    },
+    Benchmark {
+        name: "Reduction in LDS",
+        blocks: 1024,
+        words: [1 << 18, 1024],
+        body: "SHARED float sums[256];
+            sums[THREAD] = in[id];
+            for (int active = n / 2; active; active /= 2) {
+                SYNC();
+                if (THREAD < active) sums[THREAD] += sums[THREAD + active];
+            }
+            if (THREAD == 0) out[BLOCK] = sums[0];",
+    },
+    Benchmark {
+        name: "Collatz steps",
+        blocks: 64,
+        words: [0, 1 << 14],
+        body: "int steps = 0;
+            for (unsigned long x = id + 1; x != 1; steps++) x = x % 2 ? 3 * x + 1 : x / 2;
+            out[id] = steps;",
+    },
+    Benchmark {
+        name: "Transpose, strided stores",
+        blocks: 1024,
+        words: [1 << 18, 1 << 18],
+        body: "out[(id & 511) * 2 * n + (id >> 9)] = in[id] + 1;",
+    },
+    Benchmark {
+        name: "Random gather",
+        blocks: 1024,
+        words: [1 << 16, 1 << 18],
+        body: "out[id] = in[(id * 2654435761u >> 9) % (n * n)] + 1;",
+    },
+];
+
+const OFF: Selection = Selection {
+    race: false,
+    strict: false,
+    init: false,
+    sync: false,
+};
+/// Each with the option of Oclgrind's that does the same.
+const CHECKS: [(&str, Selection, Option<&str>); 3] = [
+    (
+        "race",
+        Selection { race: true, ..OFF },
+        Some("--data-races"),
+    ),
+    (
+        "init",
+        Selection { init: true, ..OFF },
+        Some("--uninitialized"),
+    ),
+    ("sync", Selection { sync: true, ..OFF }, None),
+];
+
+impl Benchmark {
+    fn compile(&self, arch: Arch) -> Vec<u8> {
+        let plugin =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/libhipsan_plugin.so");
+        assert!(plugin.exists(), "run `./x build` first");
+        let source = format!(
+            "KERNEL k(const float *in, float *out, int n) {{ int id = BLOCK * {THREADS} + THREAD; {} }}",
+            self.body
+        );
+        let plugin = format!("-fpass-plugin={}", plugin.display());
+        compile_to_file(arch, &["-O2", "-g", &plugin], &source)
+    }
+
+    /// Returns the shortest time of a launch, and the statistics of the last.
+    fn emulate(
+        &self,
+        criterion: &mut Criterion,
+        arch: Arch,
+        file: &[u8],
+        name: &str,
+        selection: Selection,
+    ) -> Option<(f64, Statistics)> {
+        let memory = AddressSpace::default();
+        memory.start_checks(selection, Box::new(|_, finding, _| panic!("{finding:?}")));
+        let kernel = Kernel::load_into(memory, arch, file);
+        // Varied values, since the init check looks closer at some.
+        let input = (0..self.words[0]).map(|index| (index as f32).sin().to_bits());
+        let [from, to] = self.words.map(|words| {
+            kernel
+                .memory
+                .allocate(u64::from(words) * 4, Fill::Pattern)
+                .unwrap()
+        });
+        kernel
+            .memory
+            .write(from, &bytes_of(&input.collect::<Vec<_>>()))
+            .unwrap();
+        let dispatch = kernel.dispatch(self.blocks, THREADS, &[from, to, 256]);
+        let mut statistics = Statistics::default();
+        let run = || processor_time(|| statistics = kernel.run(&dispatch).unwrap());
+        let time = measure(criterion, self.name, &format!("{arch} {name}"), run)?;
+        Some((time, statistics))
+    }
+
+    /// In milliseconds. A run of one workgroup is subtracted, for start-up and compilation.
+    fn oclgrind(&self, option: &str) -> f64 {
+        let source = format!(
+            "#define SHARED local
+             #define THREAD (int)get_local_id(0)
+             #define BLOCK (int)get_group_id(0)
+             #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+             kernel void k(global const float *in, global float *out, int n) {{
+                 int id = get_global_id(0); {}
+             }}",
+            self.body
+        );
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("k.cl"), source).unwrap();
+        let [from, to] = self
+            .words
+            .map(|words| format!("<size={} fill=1>", 4 * words.max(1)));
+        let simulate = |blocks: u32| {
+            let launch = format!(
+                "k.cl\nk\n{} 1 1\n{THREADS} 1 1\n{from}\n{to}\n<size=4>\n256\n",
+                blocks * THREADS
+            );
+            fs::write(folder.path().join("k.sim"), launch).unwrap();
+            let mut command = Command::new("oclgrind-kernel");
+            command
+                .args([option, "--num-threads", "1", "k.sim"])
+                .current_dir(&folder);
+            processor_time(|| {
+                // It exits with 0 even after giving up on an instruction.
+                let ran = command.output().expect("oclgrind-kernel is needed");
+                assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
+            })
+        };
+        let part: Duration = simulate(self.blocks / OCLGRIND_SHARE + 1).saturating_sub(simulate(1));
+        part.as_secs_f64() * 1e3 * f64::from(OCLGRIND_SHARE)
+    }
+
+    fn rows(&self, criterion: &mut Criterion) -> String {
+        let (mut rows, mut peers) = (String::new(), [None; CHECKS.len()]);
+        for arch in [Arch::Gfx942, Arch::Gfx1100] {
+            let file = self.compile(arch);
+            let Some((plain, _)) = self.emulate(criterion, arch, &file, "plain", OFF) else {
+                continue;
+            };
+            let (mut costs, mut leads, mut shadows) = (String::new(), String::new(), String::new());
+            for ((name, selection, option), peer) in CHECKS.into_iter().zip(&mut peers) {
+                let (time, statistics) = self
+                    .emulate(criterion, arch, &file, name, selection)
+                    .unwrap_or_default();
+                costs += &format!(" {:.1} |", time / plain);
+                if let Some(option) = option {
+                    let shadow = statistics.race_shadow() + statistics.init_shadow();
+                    leads += &format!(
+                        " {:.0} |",
+                        *peer.get_or_insert_with(|| self.oclgrind(option)) / time
+                    );
+                    shadows += &format!(
+                        " {:.2} |",
+                        shadow as f64 / f64::from(4 * (self.words[0] + self.words[1]))
+                    );
+                }
+            }
+            rows += &format!(
+                "| {} | {arch} | {plain:.1} |{costs}{leads}{shadows}\n",
+                self.name
+            );
+        }
+        rows
+    }
+}
+
+#[allow(
+    unsafe_code,
+    reason = "the plugin takes its passes from the environment"
+)]
+fn main() {
+    // SAFETY: there is no other thread yet.
+    unsafe { env::set_var("HIPSAN_PASSES", "trap") };
+    let mut criterion = common::criterion();
+    let rows: String = BENCHMARKS
+        .iter()
+        .map(|benchmark| benchmark.rows(&mut criterion))
+        .collect();
+    println!(
+        "\n| Kernel | GPU | Plain, ms | race, times plain | init | sync | race, times faster than Oclgrind | init \
+         | race, shadow per byte | init |\n{}|\n{rows}",
+        "|---".repeat(10)
+    );
+}

@@ -1,0 +1,288 @@
+//! Moves undefined bits between registers and memory.
+
+use hipsan_abi::checks::Problem;
+use hipsan_abi::marks::Tag;
+
+use super::memory::{partial_lanes, runs};
+use super::sources::{Origin, SourceId, Taint};
+use super::{Init, first_undefined, spoilt};
+use crate::checks::event::{Event, Moved, Position};
+use crate::flow::Word;
+use crate::isa::{Part, Transfer};
+use crate::lanes::{has_fill, lanes_of, lanes_where, split};
+use crate::memory::{Access, Data, Space};
+use crate::wave::Vgpr;
+
+impl Init<'_> {
+    pub(super) fn follow_access(&mut self, at: &Position, event: &Event<'_>, incoming: &Data) {
+        match event.moved {
+            Moved::Scalar(first) => {
+                let suspects = self.suspect_lanes(at, event, incoming);
+                for word in 0..event.access.size / 4 {
+                    let lane = lanes_of(suspects).next();
+                    let taint = lane.map(|lane| self.loaded(at, event, incoming, lane, word));
+                    self.waves[at.wave].set_scalar(first.plus(word), taint.unwrap_or_default());
+                }
+            }
+            Moved::Vector(&Transfer::Load { to, format }) => {
+                let (shift, filled) = match format.part {
+                    Part::Whole => (0, u32::MAX),
+                    Part::Low => (0, 0xffff),
+                    Part::High => (16, 0xffff_0000),
+                };
+                let replaced = if format.clears_other_half {
+                    u32::MAX
+                } else {
+                    filled
+                };
+                self.load(
+                    at,
+                    event,
+                    incoming,
+                    to,
+                    Placing {
+                        signed: format.signed,
+                        shift,
+                        filled,
+                        replaced,
+                    },
+                );
+            }
+            Moved::Vector(&Transfer::Store { from, format }) => {
+                self.store(
+                    at,
+                    event,
+                    from,
+                    if format.part == Part::High { 16 } else { 0 },
+                );
+            }
+            Moved::Vector(&Transfer::Atomic {
+                operands,
+                old_to,
+                replaces,
+                ..
+            }) => {
+                self.update(at, event, incoming, operands, old_to, replaces);
+            }
+        }
+    }
+
+    /// The lanes that may have loaded something undefined.
+    fn suspect_lanes(&mut self, at: &Position, event: &Event<'_>, loaded: &Data) -> u64 {
+        match event.space {
+            _ if at.tag == Some(Tag::Own) => 0,
+            Space::Global => self.shadow.lanes_like_fill(event.access, loaded),
+            space => self
+                .shadow
+                .suspect_lanes(space, at.wave, event.access, loaded),
+        }
+    }
+
+    /// Of one register's worth of what a lane has loaded.
+    fn loaded(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        loaded: &Data,
+        lane: usize,
+        word: usize,
+    ) -> Taint {
+        let address = event.space.flat(event.access.addresses[lane]) + 4 * word as u64;
+        let size = event.access.size.min(4);
+        let mut taint = self.shadow.load(
+            event.space,
+            at.wave,
+            lane,
+            address,
+            size,
+            loaded[word][lane],
+        );
+        if taint.bits != 0 && taint.origin.source == SourceId::default() {
+            taint.origin = Origin {
+                source: self.tracer.read(at, event),
+                address,
+                computed: false,
+            };
+        }
+        taint
+    }
+
+    fn load(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        incoming: &Data,
+        to: Vgpr,
+        placing: Placing,
+    ) {
+        let Access { lanes, size, .. } = event.access;
+        let suspects = self.suspect_lanes(at, event, incoming);
+        if suspects == 0 && self.waves[at.wave].is_clean() {
+            return;
+        }
+        for word in 0..size.div_ceil(4) {
+            let (register, registers) = (to.plus(word), &mut self.waves[at.wave]);
+            let kept = if placing.replaced == u32::MAX {
+                0
+            } else {
+                registers.lanes(Word::Vector(register))
+            };
+            registers.define(register, lanes & !kept);
+            for lane in lanes_of(suspects | lanes & kept) {
+                let mut taint = self.loaded(at, event, incoming, lane, word);
+                if placing.signed {
+                    let unused = 32 - 8 * size;
+                    taint.bits = ((taint.bits << unused) as i32 >> unused) as u32;
+                }
+                taint.bits = taint.bits << placing.shift & placing.filled;
+                self.waves[at.wave].set_part(register, lane, placing.replaced, taint);
+            }
+        }
+    }
+
+    /// Stores one register's worth. Returns it if that is an error.
+    fn store_word(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        lane: usize,
+        word: usize,
+        mut taint: Taint,
+    ) -> Option<Origin> {
+        let size = event.access.size.min(4);
+        taint.bits &= u32::MAX >> (32 - 8 * size);
+        let address = event.space.flat(event.access.addresses[lane]) + 4 * word as u64;
+        let mut error = None;
+        if taint.bits != 0 && taint.origin.computed {
+            let is_to_array = matches!(
+                at.tag,
+                Some(Tag::Plain | Tag::Merged | Tag::Volatile | Tag::Atomic)
+            );
+            if event.space == Space::Global {
+                // One mistake is reported once.
+                error = Some(std::mem::take(&mut taint).origin);
+            } else if event.space == Space::Lds || is_to_array || taint.origin.address == address {
+                self.tracer
+                    .note_use(&mut taint.origin, Problem::UninitializedResult, at, lane);
+            }
+        }
+        self.shadow
+            .store(event.space, at.wave, lane, address, size, taint);
+        error
+    }
+
+    /// Stores `taint(self, lane, word)` for these lanes.
+    fn store_lanes(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        lanes: u64,
+        mut taint: impl FnMut(&mut Self, usize, usize) -> Taint,
+    ) {
+        let (mut first_error, mut in_error) = (None, 0);
+        for lane in lanes_of(lanes) {
+            for word in 0..event.access.size.div_ceil(4) {
+                let taint = taint(self, lane, word);
+                let error = self.store_word(at, event, lane, word, taint);
+                (first_error, in_error) = (
+                    first_error.or(error),
+                    in_error | u64::from(error.is_some()) << lane,
+                );
+            }
+        }
+        if let Some(origin) = first_error {
+            self.report(origin, Problem::UninitializedResult, at, in_error);
+        }
+    }
+
+    fn tainted_lanes(&self, at: &Position, first: Vgpr, size: usize) -> u64 {
+        let words = (0..size.div_ceil(4)).map(|word| Word::Vector(first.plus(word)));
+        words.fold(0, |lanes, word| lanes | self.waves[at.wave].lanes(word))
+    }
+
+    fn store(&mut self, at: &Position, event: &Event<'_>, from: Vgpr, shift: u32) {
+        let Access { lanes, size, .. } = event.access;
+        let tainted = lanes & self.tainted_lanes(at, from, size);
+        let defined = Access {
+            lanes: lanes & !tainted,
+            ..event.access
+        };
+        let rest = match event.space {
+            Space::Global => {
+                let lanes =
+                    partial_lanes(defined) | self.shadow.lanes_like_fill(defined, event.outgoing);
+                for run in runs(Access { lanes, ..defined }) {
+                    if let Some(allocation) = self.shadow.allocation_at(run.start) {
+                        allocation.mark(run, true);
+                    }
+                }
+                0
+            }
+            space => self.shadow.define_whole_words(space, at.wave, defined),
+        };
+        self.store_lanes(at, event, tainted | rest, |this, lane, word| {
+            let taint = this.waves[at.wave].get(Word::Vector(from.plus(word)), lane);
+            Taint {
+                bits: taint.bits >> shift,
+                ..taint
+            }
+        });
+    }
+
+    fn update(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        old: &Data,
+        operands: [Vgpr; 2],
+        old_to: Option<Vgpr>,
+        replaces: bool,
+    ) {
+        let Access { lanes, size, .. } = event.access;
+        let tainted = operands
+            .iter()
+            .fold(0, |all, &first| all | self.tainted_lanes(at, first, size));
+        let mut slow = lanes & tainted | self.suspect_lanes(at, event, old);
+        if event.space == Space::Global {
+            slow |= lanes_where(lanes, |lane| {
+                split(event.new_value(lane, old)).into_iter().any(has_fill)
+            });
+        } else if tainted != 0 {
+            // One lane may spoil the word of the next.
+            slow = lanes;
+        }
+        let mut returned = Vec::new();
+        self.store_lanes(at, event, slow, |this, lane, word| {
+            let before = this.loaded(at, event, old, lane, word);
+            returned.push((lane, word, before));
+            let [first, second] =
+                operands.map(|first| this.waves[at.wave].get(Word::Vector(first.plus(word)), lane));
+            if replaces {
+                first
+            } else {
+                spoilt(first_undefined([before, first, second]))
+            }
+        });
+        if let Some(to) = old_to {
+            let registers = &mut self.waves[at.wave];
+            (0..size / 4).for_each(|word| registers.define(to.plus(word), lanes));
+            // In global memory, computing with the old value has just been reported.
+            for (lane, word, taint) in returned
+                .into_iter()
+                .filter(|_| replaces || event.space != Space::Global)
+            {
+                registers.set(to.plus(word), lane, taint);
+            }
+        }
+    }
+}
+
+/// Where in its register a load puts its value.
+#[derive(Clone, Copy)]
+struct Placing {
+    signed: bool,
+    shift: u32,
+    filled: u32,
+    /// The bits that are filled or cleared.
+    replaced: u32,
+}
