@@ -19,13 +19,17 @@ const TIMED_OUT: i32 = 124;
 const ARCH: &str = "gfx942";
 /// These run only the programs in `SAMPLE`, whose reports must be the same there.
 const OTHER_ARCHS: [&str; 2] = ["gfx90a", "gfx1100"];
-const SAMPLE: [&str; 6] = [
+const SAMPLE: [&str; 10] = [
     "fail/calls/backtraces",
     "fail/devheap/use-after-free",
     "fail/heap/access-forms",
+    "fail/init/uses",
+    "fail/race/unordered",
     "fail/shared/static-arrays",
     "fail/trap/assert",
     "pass/features/launches",
+    "pass/init/copies",
+    "pass/race/synchronised",
 ];
 
 fn main() -> Result<ExitCode> {

@@ -20,6 +20,10 @@ fn its_options_are_refused_on_a_gpu_and_with_bad_values() {
     let scratch = Scratch::new();
     for (options, advice) in [
         ("gpu --stats s.jsonl", "--stats does not work on a real GPU"),
+        ("gpu --check race", "needs `hipsan run --device emulator`"),
+        ("gpu --check align,init", "--check init does not work"),
+        ("gpu --check sync", "--check sync does not work"),
+        ("emulator --strict", "add --check race"),
         ("gpu --gpus 2", "--gpus does not work on a real GPU"),
         ("gpu --timeout 1", "--timeout does not work on a real GPU"),
         ("emulator --gpus 0", "1..=16"),
@@ -139,4 +143,16 @@ fn with_xnack_kernels_reach_what_the_host_can() {
     run("writable").prints("value 1");
     run("read-only").says("page fault: 0x");
     run("unmapped").says("page fault: 0x7000 ");
+}
+
+#[test]
+fn race_init_and_sync_do_their_best_on_code_built_by_others() {
+    let scratch = built("unordered.hip", "-fno-hipsan -gline-tables-only");
+    scratch
+        .hipsan("run --device emulator --check race,init,sync ./app")
+        .says("data-race in racy(int*)")
+        .says("unordered.hip:4:")
+        .says("uninitialized-read in unwritten(int*)")
+        .says("barrier-divergence in oneBarrierMore()")
+        .says("SUMMARY: hipsan: 3 findings");
 }

@@ -82,6 +82,7 @@ fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
         0xa10a => value.put(2u32),                             // NUM_SDMA_ENG
         0xa113 => value.put(Agent::CPU),                       // NEAREST_CPU
         0xa114 => value.put(0u64),                             // MEMORY_PROPERTIES
+        0xa116 | 0xa117 => value.put(1u64 << 32),              // SCRATCH_LIMIT_MAX and _CURRENT
         _ => standard_attribute(agent, attribute, value),
     }
 }
