@@ -19,6 +19,7 @@ Usage: ./x COMMAND [ARGS]
   ./x test [--all] [ARGS]         Run the tests; --all adds the slow ones and NVIDIA's. ARGS go to cargo test
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
   ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
+  ./x overhead [FILE...]          Measure the checks, and rewrite docs/performance.md; or sum up files of `bench --json`
   ./x dist                        Pack hipsan into a tarball, and print its path
   ./x fuzz SECONDS [TARGET...]    Fuzz each of fuzz/targets, or those named, for this long
   ./x lint                        Check formatting and run clippy
@@ -141,6 +142,14 @@ fuzz)
     prepare_tests
     fuzz "${@:2}"
     ;;
+overhead)
+    shift
+    prepare_tests
+    # Cargo runs a benchmark in its package's folder.
+    files=()
+    for file; do files+=("$(realpath -- "$file")"); done
+    cargo bench --quiet -p hipsan-benches --features bench --bench overhead -- "${files[@]}"
+    ;;
 dist)
     prepare
     build
@@ -152,7 +161,11 @@ lint)
     cargo clippy --release --workspace --all-targets --test slow -- -D warnings
     cargo clippy --release -p hipsan-machine --features bench --benches -- -D warnings
     cargo clippy --release -p hipsan-runtime --features bench --benches -- -D warnings
-    # Nothing is linked, so this needs no toolkit. DOCS_RS tells `cust` not to look for one.
+    cargo clippy --release -p hipsan-benches --features bench --benches -- -D warnings
+    cargo fmt --check --manifest-path examples/rust-launch/Cargo.toml
+    # Nothing is linked, so these need no toolkit. DOCS_RS tells `hip-sys` and `cust` not to look for one.
+    DOCS_RS=1 cargo clippy --manifest-path examples/rust-launch/Cargo.toml \
+        --target-dir "${hipsan%/release/hipsan}/rust-launch-lint" -- -D warnings
     DOCS_RS=1 cargo clippy --release -p hipsan-runtime --features cuda -- -D warnings
     ;;
 test)

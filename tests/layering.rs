@@ -25,6 +25,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("hipsan-machine", &["hipsan-abi"]),
     ("hipsan-hsa", &["hipsan-abi", "hipsan-machine"]),
     ("hipsan", &["hipsan-abi", "hipsan-host"]),
+    ("hipsan-benches", &[]),
     ("hipsan-tests", &["hipsan-abi", "hipsan-host"]),
 ];
 const BINDINGS: &[&str] = &["llvm-sys", "inkwell", "cust", "hip-sys"];

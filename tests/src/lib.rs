@@ -8,6 +8,7 @@ mod expectation;
 mod golden;
 mod program;
 mod run;
+pub mod rust_launch;
 
 pub use command::hipsan_path;
 pub use golden::masked_report;

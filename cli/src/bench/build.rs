@@ -1,15 +1,15 @@
 //! Builds one variant of the program, and times the device's share of that.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::results::{Device, Variant};
 use crate::arch::{self, Arch};
-use crate::process::joined;
+use crate::process::{joined, own_executable};
 use crate::{gpu, sdk};
 
 const TIMER: &str = include_str!("timer.cpp");
@@ -50,6 +50,16 @@ impl Recipe {
         })
     }
 
+    pub(super) fn require_asan_support(&self) -> Result<()> {
+        let processor = self.arch.processor();
+        ensure!(
+            ASAN_PROCESSORS.contains(&processor),
+            "ROCm's ASan does not support {processor}; it has {}",
+            ASAN_PROCESSORS.join(", ")
+        );
+        Ok(())
+    }
+
     /// Returns the milliseconds of processor time that went into device code.
     pub(super) fn build(&self, variant: Variant, device: Device, program: &Path) -> Result<f64> {
         let mut args = self.args.clone();
@@ -64,7 +74,7 @@ impl Recipe {
             joined("-fproc-stat-report=", &report),
         ]);
         let compiler = || -> Result<Command> {
-            let mut command = Command::new(env::current_exe()?);
+            let mut command = Command::new(own_executable()?);
             command.arg("cc").args(&args).stdin(Stdio::null());
             Ok(command)
         };
@@ -87,11 +97,6 @@ impl Recipe {
             Variant::Plain => vec![arch(&self.arch.to_string()), "-fno-hipsan".into()],
             Variant::Checked => vec![arch(&self.arch.to_string())],
             Variant::Asan => {
-                ensure!(
-                    ASAN_PROCESSORS.contains(&processor),
-                    "ROCm's ASan does not support {processor}; it has {}",
-                    ASAN_PROCESSORS.join(", ")
-                );
                 vec![
                     arch(&format!("{processor}:xnack+")),
                     "-fno-hipsan".into(),

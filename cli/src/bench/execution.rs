@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use hipsan_host::Options;
 use serde::Deserialize;
 
 use super::results::{Counts, Device, Execution, Variant};
+use crate::process::own_executable;
 
 /// On a GPU the program runs this often, after one run to warm up.
 const TIMED_RUNS: usize = 3;
@@ -30,7 +31,7 @@ pub(super) fn run(
     let mut command = match device {
         Device::Gpu => Command::new(program),
         Device::Emulator => {
-            let mut command = Command::new(env::current_exe()?);
+            let mut command = Command::new(own_executable()?);
             command.args(["run", "--device=emulator", "--stats"]);
             command.arg(&figures).arg("--").arg(program);
             command

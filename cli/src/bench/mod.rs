@@ -57,6 +57,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let (compiler_args, program_args) = (parts.next(), parts.next().unwrap_or_default());
     let recipe = Recipe::new(compiler_args.unwrap_or_default())?;
     let device = choose_device(args.device, &recipe.arch)?;
+    if let Some(Peer::Asan) = args.vs {
+        recipe.require_asan_support()?;
+    }
     // A path that cannot be written should not cost the whole measurement.
     let json = args.json.as_deref().map(create).transpose()?;
     let folder = tempfile::Builder::new().prefix("hipsan-").tempdir();

@@ -2,6 +2,7 @@
 //!
 //! They need the whole workspace built and the SDK set up, which `./x test` does first.
 
+mod bench;
 mod builds;
 mod cc;
 mod emulator;

@@ -1,5 +1,6 @@
 //! hipsan with the real CMake, Open MPI, conda-forge and `cargo install`. See `./x test --all`.
 
+mod asan;
 mod cmake;
 mod conda;
 mod install;

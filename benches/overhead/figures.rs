@@ -1,0 +1,135 @@
+//! Reads what `hipsan bench --json` writes.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+/// The results of several programs for one architecture.
+pub(crate) struct Suite {
+    pub(crate) arch: String,
+    pub(crate) programs: Vec<Program>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Program {
+    /// That of its file.
+    #[serde(skip)]
+    pub(crate) name: String,
+    arch: String,
+    builds: Vec<Build>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Variant {
+    Plain,
+    Checked,
+    Asan,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Build {
+    variant: Variant,
+    pub(crate) device_compile_ms: f64,
+    pub(crate) library_text_bytes: f64,
+    kernels: Vec<Kernel>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Kernel {
+    pub(crate) name: String,
+    symbol: String,
+    pub(crate) vgprs: f64,
+    pub(crate) scratch_bytes: f64,
+    pub(crate) occupancy: f64,
+    pub(crate) max_threads: f64,
+    pub(crate) text_bytes: f64,
+    pub(crate) pointer_arguments: f64,
+    #[serde(flatten)]
+    pub(crate) counts: Option<Counts>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct Counts {
+    waves: f64,
+    instructions: f64,
+    pub(crate) vector_memory: f64,
+}
+
+impl Suite {
+    pub(crate) fn read(files: &[PathBuf]) -> Result<Self> {
+        let read = |file: &PathBuf| -> Result<Program> {
+            let program = serde_json::from_str(&fs::read_to_string(file)?)?;
+            let name = file.file_stem().unwrap_or_default().display().to_string();
+            Ok(Program { name, ..program })
+        };
+        let programs = files
+            .iter()
+            .map(|file| read(file).with_context(|| format!("cannot read {}", file.display())))
+            .collect::<Result<Vec<_>>>()?;
+        let arch = programs
+            .first()
+            .context("there are no results")?
+            .arch
+            .clone();
+        Ok(Self { arch, programs })
+    }
+
+    /// Each plain kernel that was launched, with its program.
+    pub(crate) fn launched(&self) -> impl Iterator<Item = (&Program, &Kernel)> {
+        self.programs.iter().flat_map(|program| {
+            let plain = program.build(Variant::Plain).into_iter();
+            let kernels = plain.flat_map(|build| &build.kernels);
+            kernels
+                .filter(|kernel| kernel.counts.is_some())
+                .map(move |kernel| (program, kernel))
+        })
+    }
+}
+
+impl Program {
+    pub(crate) fn build(&self, variant: Variant) -> Option<&Build> {
+        self.builds.iter().find(|build| build.variant == variant)
+    }
+
+    /// The same kernel in another build.
+    pub(crate) fn twin(&self, plain: &Kernel, variant: Variant) -> Option<&Kernel> {
+        let mut kernels = self.build(variant)?.kernels.iter();
+        kernels.find(|kernel| kernel.symbol == plain.symbol)
+    }
+
+    /// The program's name, and the kernel's if it launches several.
+    pub(crate) fn label(&self, kernel: &Kernel) -> String {
+        let kernels = self
+            .build(Variant::Plain)
+            .map_or(0, |build| build.kernels.len());
+        match kernel.name.split_once('(') {
+            Some((name, _)) if kernels > 1 => format!("{}: {name}", self.name),
+            _ => self.name.clone(),
+        }
+    }
+}
+
+impl Counts {
+    fn per_wave(self) -> f64 {
+        self.instructions / self.waves
+    }
+}
+
+impl Kernel {
+    /// Executed instructions.
+    pub(crate) fn per_wave(&self) -> Option<f64> {
+        self.counts.map(Counts::per_wave)
+    }
+}
+
+/// From the lines that `hipsan run --stats` writes.
+pub(crate) fn instructions_per_wave(stats: &str, kernel: &str) -> Result<f64> {
+    let line = stats
+        .lines()
+        .find(|line| line.contains(&format!("\"{kernel}\"")));
+    let counts: Counts = serde_json::from_str(line.context("the kernel did not run")?)?;
+    Ok(counts.per_wave())
+}
