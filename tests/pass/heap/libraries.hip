@@ -1,5 +1,6 @@
 // rocThrust and hipCUB agree with the C++ standard library, and their kernels report nothing.
 // targets: amd
+// run: --check race,init,sync
 #include <thrust/copy.h>
 #include <thrust/device_vector.h>
 #include <thrust/reduce.h>

@@ -53,6 +53,31 @@ __global__ void useMembers(const Padded* items, const Fields* fields, int* out) 
   if (uniform.tag > 3 && packed.middle > packed.low) out[threadIdx.x] += uniform.count;
 }
 
+struct Narrow {
+  char small;
+  int whole;
+  short half;
+};
+
+__global__ void fillNarrow(Narrow* items) {
+  items[threadIdx.x].small = items[threadIdx.x].whole = items[threadIdx.x].half = 1;
+}
+
+// Shuffles move whole words, and the sums are then made in those.
+__global__ void addNeighbours(Narrow* items) {
+  Narrow mine = items[threadIdx.x], other;
+  int words[3];
+  __builtin_memcpy(words, &mine, sizeof(mine));
+  for (int& word : words) word = __shfl_xor(word, 1);
+  __builtin_memcpy(&other, words, sizeof(other));
+  mine.small += other.small;
+  mine.whole += other.whole;
+  mine.half += other.half;
+  __builtin_memcpy(words, &mine, sizeof(mine));
+  for (int& word : words) word = __shfl_xor(word, 2);
+  __builtin_memcpy(&items[threadIdx.x], words, sizeof(mine));
+}
+
 __global__ void fillThree(float4* points, uchar4* pixels) {
   int i = threadIdx.x;
   points[i].x = points[i].y = points[i].z = i;
@@ -121,6 +146,10 @@ int main() {
   CHECK(hipMemcpy(items, copies, N * sizeof(Padded), hipMemcpyDeviceToDevice));
   useMembers<<<1, N>>>(items, fields, out);
   EXPECT(out.read()[0] == 64 + 126 + 126);
+
+  Narrow* narrow = fresh<Narrow>(N);
+  fillNarrow<<<1, N>>>(narrow);
+  addNeighbours<<<1, N>>>(narrow);
 
   float4* points = fresh<float4>(N);
   uchar4* pixels = fresh<uchar4>(N);

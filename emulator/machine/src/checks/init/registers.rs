@@ -381,23 +381,32 @@ fn evaluate(
     let mut outcome = rules::apply(rule, width, [a, b, c], flag);
     // hipsan may test a pointer or an index long before the program uses it, if it ever does.
     outcome.flag_is_undefined &= at.tag != Some(Tag::Own) || rule == Rule::Classify;
-    let mut tainted = operands
-        .iter()
-        .filter(|(bits, _)| bits.undefined != 0)
-        .map(|&(_, origin)| origin);
-    let origin = match rule {
-        Rule::Select => Some(
-            operands[if flag.undefined != 0 {
-                3
+    let is_tainted = |index: &usize| operands[*index].0.undefined != 0;
+    let several = (0..operands.len()).filter(is_tainted).count() > 1;
+    // An input whose undefined bits are all masked out must not lend the result its origin.
+    let shows = |index: &usize| {
+        let alone = |other: usize| Bits {
+            undefined: if other == *index {
+                operands[other].0.undefined
             } else {
-                flag.value as usize
-            }]
-            .1,
-        ),
+                0
+            },
+            ..operands[other].0
+        };
+        !several
+            || outcome.computes
+            || rules::apply(rule, width, [0, 1, 2].map(alone), alone(3))
+                .result
+                .undefined
+                != 0
+    };
+    let tainted = (0..operands.len()).filter(is_tainted);
+    let origin = match rule {
+        Rule::Select if flag.undefined != 0 => Some(operands[3].1),
         _ => tainted
-            .clone()
-            .find(|origin| origin.computed)
-            .or_else(|| tainted.next()),
+            .map(|index| (!shows(&index), operands[index].1))
+            .min_by_key(|&(is_hidden, origin)| (is_hidden, !origin.computed))
+            .map(|(_, origin)| origin),
     };
     let origin = origin.unwrap_or_default();
     (

@@ -228,8 +228,16 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
             everything_if(a.undefined & mask | b.undefined | c.undefined | flag.undefined != 0)
         }
     };
+    // A `char` or a `short` is computed on in a whole register, together with the padding above it.
+    let is_narrow = width <= 32
+        && any & 0xff == 0
+        && matches!(
+            rule,
+            Rule::Add | Rule::ShiftAdd | Rule::Multiply(_) | Rule::Xor
+        );
     Outcome {
         result: outcome.result.extend(width, false),
+        computes: outcome.computes && !is_narrow,
         ..outcome
     }
 }
