@@ -24,6 +24,7 @@ type Check = fn(&Run);
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
     let scenarios: [(&str, Check); _] = [
         ("allocations", blocks_get_red_zones_and_wait_in_quarantine),
+        ("leak", only_a_block_that_nothing_frees_is_a_leak),
         ("launches", every_form_of_launch_is_counted_and_none_waits),
         ("same-shape", only_a_certain_launch_site_is_named),
         ("graph", captured_kernels_count_when_their_graph_runs),
@@ -42,6 +43,11 @@ fn blocks_get_red_zones_and_wait_in_quarantine(run: &Run) {
     assert_eq!(calls(run), ["allocate 512", "fill 100", "wait", "wait"]);
     assert_eq!(kinds(run), [Kind::HeapBufferOverflow, Kind::DoubleFree]);
     assert_eq!(run.status, Some(1));
+}
+
+fn only_a_block_that_nothing_frees_is_a_leak(run: &Run) {
+    assert_eq!(kinds(run), [Kind::Leak]);
+    assert_eq!(run.findings[0].object.as_ref().unwrap().size, 20);
 }
 
 fn every_form_of_launch_is_counted_and_none_waits(run: &Run) {
@@ -122,7 +128,10 @@ fn run(scenario: &str) -> Result<Run> {
         .arg(scenario)
         .current_dir(folder)
         .env("LD_LIBRARY_PATH", folder)
-        .env("HIPSAN_OPTIONS", format!("--json={scenario}.jsonl"))
+        .env(
+            "HIPSAN_OPTIONS",
+            format!("--check=leak --json={scenario}.jsonl"),
+        )
         .output()?;
     let run = Run::collect(&output, &folder.join(format!("{scenario}.jsonl")))?;
     run.summary()

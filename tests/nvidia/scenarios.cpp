@@ -27,6 +27,22 @@ void allocations() {
   cudaFree(block);
 }
 
+// Its destructor runs after the runtime has let go of CUDA.
+struct Late {
+  void* block = nullptr;
+  ~Late() {
+    if (block != nullptr) cudaFree(block);
+  }
+} late;
+
+void leak() {
+  void* block;
+  cudaMalloc(&block, 10);
+  cudaDeviceReset();
+  cudaMalloc(&block, 20);
+  cudaMalloc(&late.block, 30);
+}
+
 void launches() {
   for (auto form : {cudaLaunchKernel, cudaLaunchKernel_ptsz, cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz})
     form(&first, 1, 32, arguments, 0, nullptr);
@@ -72,6 +88,7 @@ void stop(Behaviour how) {
 int main(int, char** argv) {
   auto is = [&](const char* name) { return strcmp(argv[1], name) == 0; };
   if (is("allocations")) allocations();
+  if (is("leak")) leak();
   if (is("launches")) launches();
   if (is("same-shape")) sameShape();
   if (is("graph")) graph();

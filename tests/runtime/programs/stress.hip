@@ -46,7 +46,11 @@ void oneSite() {
 }
 
 void killed() {
-  storeAndSpin<<<1, 1>>>(newCell());
+  // The host could still write this one, so the wait is no deadlock.
+  int* cell;
+  CHECK(hipHostMalloc(&cell, sizeof(int)));
+  *cell = 0;
+  storeAndSpin<<<1, 1>>>(cell);
   while (std::ifstream(getenv("REPORT")).peek() == EOF) std::this_thread::sleep_for(1ms);
   raise(SIGKILL);
 }
