@@ -8,7 +8,7 @@ hipsan=${CARGO_TARGET_DIR:-target}/release/hipsan
 
 build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
 test_packages=(llvm-22-tools libclang-rt-22-dev make)
-slow_test_packages=(cmake git libopenmpi-dev ninja-build openmpi-bin)
+slow_test_packages=(cmake git iproute2 libopenmpi-dev ninja-build openmpi-bin)
 
 usage() {
     cat <<'END'

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
-use hipsan_host::{Options, Outcome, Sink, Suppressions, outcome};
+use hipsan_host::{Options, Outcome, PathTemplate, Sink, Suppressions, outcome};
 
 use self::device::{Choice, Code, Device, Machine};
 use self::emulator::EmulatorOptions;
@@ -97,12 +97,28 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let _reports = open_reports(&args.options, run_dir.path())?;
     let status =
         child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
-    Ok(conclude(
-        name,
-        status,
-        outcome::collect(run_dir.path()),
-        &args.options,
-    ))
+    let outcome = outcome::collect(run_dir.path());
+    point_to_reports(outcome, &code, &args.options);
+    Ok(conclude(name, status, outcome, &args.options))
+}
+
+/// A log file or a test driver takes the reports away, and would leave the status unexplained.
+fn point_to_reports(outcome: Option<Outcome>, code: &Code, options: &Options) {
+    let what = match outcome {
+        Some(Outcome::Finding) => "there were findings",
+        Some(Outcome::Failure) => "a process could not be checked",
+        _ => return,
+    };
+    let shown = |file: &PathTemplate| match file.expand() {
+        Ok(path) if !file.has_process_id() => path.display().to_string(),
+        _ => file.text().display().to_string(),
+    };
+    match (&options.log_file, &options.json) {
+        (Some(log), _) => say!("{what}; see {}", shown(log)),
+        _ if *code != Code::Unknown => {}
+        (None, Some(json)) => say!("{what}; see `hipsan report {}`", shown(json)),
+        (None, None) => say!("{what}; if a test driver hid the reports, add --log-file FILE"),
+    }
 }
 
 /// Empties the report files that can be named here, so that a run in which no process reports
@@ -231,13 +247,6 @@ fn conclude(
         say!("{name} was ended by {status}");
     } else if outcome.is_none() {
         say!("warning: nothing was checked: {name} and its children used no GPU");
-    }
-    if let (Some(Outcome::Finding), Some(log)) = (outcome, &options.log_file) {
-        let log = match log.expand() {
-            Ok(path) if !log.has_process_id() => path,
-            _ => log.text().into(),
-        };
-        say!("there were findings; see {}", log.display());
     }
     match outcome {
         None | Some(Outcome::Clean) if options.require_checked => {

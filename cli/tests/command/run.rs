@@ -34,7 +34,9 @@ fn the_worst_outcome_of_any_child_decides() {
         scratch.hipsan(&format!("run {options} -- sh -c '{script}'"))
     };
     assert_eq!(run("", "clean", 5).exits(5).stderr, "");
-    run("", "clean finding", 0).exits(1);
+    run("", "clean finding", 0)
+        .exits(1)
+        .says("there were findings; if a test driver hid");
     run("--error-exitcode 42", "finding", 5).exits(42);
     run("--error-exitcode 0", "finding", 5).exits(5);
     run("", "finding failure", 0).exits(2);

@@ -68,8 +68,11 @@ fn the_ci_job_of_the_manual_fails_on_a_finding_and_saves_it() {
     scratch
         .shell(step("Check"))
         .exits(1)
-        .says("heap-buffer-overflow");
-    scratch.shell(step("Convert the findings")).succeeds();
+        .says("see `hipsan report findings.jsonl`");
+    scratch
+        .shell(step("Show the findings"))
+        .succeeds()
+        .prints("heap-buffer-overflow");
     assert!(
         scratch
             .read("findings.sarif")

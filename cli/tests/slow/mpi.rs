@@ -2,7 +2,9 @@
 
 use crate::support::Scratch;
 
-/// On this machine alone: shared memory between the ranks, and no TCP but the loopback.
+/// mpirun listens on every interface, so it gets a network that has only the loopback.
+const PRIVATE_NETWORK: &str = "unshare --map-root-user --net sh -ec 'ip link set lo up; . ./job'";
+/// On this machine alone, with shared memory between the ranks.
 const MPIRUN: &str = "mpirun --allow-run-as-root --host localhost:4 --bind-to none -n 4 \
     --mca plm isolated --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo";
 
@@ -13,7 +15,8 @@ fn each_bug_is_reported_once_with_the_ranks_that_hit_it() {
         "OMPI_CXX='hipsan cc' mpicxx --offload-arch=gfx942 \"$PROGRAMS/ranks.hip\" -o app";
     scratch.shell(compile).succeeds();
     let merged = |script: String, status| {
-        scratch.shell(&format!("rm -f r.*; {script}")).exits(status);
+        scratch.write("job", &format!("rm -f r.*; {script}"));
+        scratch.shell(PRIVATE_NETWORK).exits(status);
         let report = scratch.shell("hipsan report r.*jsonl").exits(1);
         assert_eq!(
             report.stdout.matches("ERROR").count(),

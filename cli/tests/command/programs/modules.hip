@@ -1,4 +1,4 @@
-// Runs a checked module from a file, and an unchecked one from hiprtc, on the same memory.
+// Runs a module from a file, and one from hiprtc, on the same memory.
 #include <hip/hiprtc.h>
 
 #include "../../../../tests/support.h"
