@@ -4,7 +4,7 @@
 //! the root is the object's start. Any other root may be biased, as in `array - first_index`, so
 //! the access is then let through if it lies inside any live object.
 
-use hipsan_abi::finding::{Fault, Origin};
+use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 
 use crate::object::{Object, State};
 
@@ -37,7 +37,8 @@ pub(crate) trait Memory {
 #[inline(always)]
 pub(crate) fn look_up(memory: &impl Memory, root: u64) -> Object {
     let owner = memory.owner(root);
-    let unlisted = !owner.exists() && root >= NULL_PAGES && memory.unowned(root).is_none();
+    let may_be_memory = root >= NULL_PAGES && !is_near_stand_in(root);
+    let unlisted = !owner.exists() && may_be_memory && memory.unowned(root).is_none();
     if unlisted { Object::ANYTHING } else { owner }
 }
 
@@ -215,6 +216,14 @@ mod tests {
         assert_eq!(verdict(0, 40), Some((Fault::Null, 0)));
         assert_eq!(verdict(0, 0x900_0000), Some((Fault::Null, 0)));
         assert_eq!(verdict(0x900_0000, 0x900_0000), Some((Fault::Wild, 0)));
+    }
+
+    #[test]
+    fn the_stand_in_for_a_bad_load_reaches_nothing_even_where_any_address_is_legal() {
+        let room = |root| look_up(&Objects { unowned: None }, root).reach_from(root).1;
+        assert_eq!(room(hipsan_abi::finding::STAND_IN_POINTER), 0);
+        assert_eq!(room(A + 8), 92);
+        assert!(room(0x900_0000) > 1 << 48);
     }
 
     #[test]
