@@ -107,8 +107,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if shares_registers && !entry_points.is_empty() {
         ptx_registers::share_registers(module, &entry_points);
     }
+    // SROA comes last: a local that only a dead check refers to can then go into registers.
     module.run_passes(if optimising {
-        "globaldce,function(sroa,early-cse,adce,simplifycfg)"
+        "globaldce,function(early-cse,simplifycfg,adce,sroa)"
     } else {
         "globaldce"
     });
