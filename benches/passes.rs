@@ -5,9 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::process::Command;
 
-use criterion::{
-    BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main,
-};
+use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
 use hipsan_tests::hipsan_path;
 
 /// Each of a kernel's loops reads global memory at an index from memory, and writes LDS.
@@ -56,7 +54,8 @@ fn optimise(criterion: &mut Criterion) {
         for (name, plugin) in [("plain", None), ("checked", Some(&plugin))] {
             let mut opt = Command::new("opt-22");
             opt.args(plugin.map(|path| format!("--load-pass-plugin={}", path.display())));
-            opt.args(["-O1", "--disable-output"]).arg(module_file.path());
+            opt.args(["-O1", "--disable-output"])
+                .arg(module_file.path());
             let id = BenchmarkId::new(name, format!("{kernels} kernels of {loops} loops"));
             group.bench_function(id, |bencher| {
                 bencher.iter(|| assert!(opt.status().is_ok_and(|status| status.success())));
