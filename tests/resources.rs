@@ -51,6 +51,15 @@ fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
 }
 
 #[test]
+fn checks_of_lds_need_no_scratch_either() -> Result<()> {
+    let tiled = compile("../benches/kernels/gemm-tiled.hip", "gfx942", "-S")?;
+    assert!(tiled.contains("__hipsan_check_object"));
+    assert!(field(&tiled, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
+    assert_eq!(field(&tiled, ".private_segment_fixed_size:")?, 0);
+    Ok(())
+}
+
+#[test]
 fn checks_and_assertions_build_for_other_gpus() -> Result<()> {
     for arch in ["gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
         assert!(
