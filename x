@@ -107,7 +107,7 @@ pack() {
     cp "$hipsan" "$built"/libhipsan_*.so "$tree/lib/hipsan"
     ln -s ../lib/hipsan/hipsan "$tree/bin"
     cp "$root/include/hipsan.h" "$tree/include"
-    cp -r "$root"/{README.md,LICENSE-*,docs,examples} "$tree"
+    cp -r "$root"/{README.md,CHANGELOG.md,LICENSE-*,docs,examples} "$tree"
     "$hipsan" completions bash >"$tree/share/bash-completion/completions/hipsan"
     "$hipsan" completions fish >"$tree/share/fish/vendor_completions.d/hipsan.fish"
     "$hipsan" completions zsh >"$tree/share/zsh/site-functions/_hipsan"

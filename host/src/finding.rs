@@ -79,6 +79,8 @@ pub enum Kind {
     Deadlock,
     /// The device heap had no room for a workgroup's lowered LDS.
     OutOfMemory,
+    /// HIP refused a launch, and the program never read the error.
+    LaunchFailure,
 }
 
 /// The same name as in JSON.

@@ -96,6 +96,9 @@ pub struct Summary {
     /// Those that `--kernel` or `--skip-kernel` left out.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub skipped_launches: u64,
+    /// Those with no block, which ran nothing.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub empty_launches: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked_kernels: Vec<String>,
     /// Errors that did not fit the findings buffer.

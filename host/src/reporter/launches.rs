@@ -8,6 +8,7 @@ use crate::{Launches, Options, demangle};
 pub(super) struct LaunchCounts {
     pub(super) selected: Launches,
     pub(super) skipped: u64,
+    pub(super) empty: u64,
     pub(super) unchecked_kernels: BTreeSet<String>,
     /// By symbol, so that a kernel is demangled and matched once.
     kernels: HashMap<String, Kernel>,

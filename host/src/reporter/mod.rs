@@ -154,6 +154,11 @@ impl Reporter {
         }
     }
 
+    /// Counts a launch with no block. HIP refuses it, but there was no work to lose.
+    pub fn count_empty_launch(&mut self) {
+        self.launches.empty += 1;
+    }
+
     /// Words a stack as one place, for a message.
     pub fn place(&self, stack: &[Frame]) -> String {
         self.renderer.place(stack)
@@ -222,6 +227,7 @@ impl Reporter {
             suppressed: self.suppressed,
             launches: launches.selected,
             skipped_launches: launches.skipped,
+            empty_launches: launches.empty,
             unchecked_kernels: launches.unchecked_kernels.into_iter().collect(),
             lost: facts.lost,
             failures: self.failures.clone(),

@@ -294,3 +294,27 @@ fn only_a_finding_that_counts_halts() {
     reporter.finish(RunFacts::default());
     assert!(!reporter.must_halt());
 }
+
+#[test]
+fn a_refused_launch_is_a_finding_and_an_empty_one_is_only_counted() {
+    let dir = TempDir::new().unwrap();
+    let known = dir.path().join("known");
+    fs::write(&known, "launch-failure:^probe").unwrap();
+    let mut reporter = reporter_with(&dir, &format!("--suppressions '{}'", known.display()));
+    reporter.count_launch("fill", true);
+    (0..2).for_each(|_| reporter.count_empty_launch());
+    reporter.report(in_kernel(Kind::LaunchFailure, "probe()"));
+    assert_eq!(reporter.exit_status(), None);
+    reporter.report(in_kernel(Kind::LaunchFailure, "scan()"));
+    reporter.finish(RunFacts::default());
+    assert_eq!(reporter.exit_status(), Some(1));
+    let records = saved(&dir);
+    assert_eq!(records[0]["kind"], "launch-failure");
+    assert_eq!(records[1]["empty_launches"], 2);
+    let text = printed(&dir);
+    assert!(
+        text.contains("launch-failure in scan()\nLAUNCH that HIP refused")
+            && text.ends_with("1 launch checked, 0 unchecked, 2 with an empty grid\n"),
+        "{text}"
+    );
+}

@@ -147,6 +147,7 @@ impl Report {
             (&mut totals.launches.checked, summary.launches.checked),
             (&mut totals.launches.unchecked, summary.launches.unchecked),
             (&mut totals.skipped_launches, summary.skipped_launches),
+            (&mut totals.empty_launches, summary.empty_launches),
             (&mut totals.suppressed, summary.suppressed),
             (&mut totals.lost, summary.lost),
         ] {

@@ -34,6 +34,9 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
             "BARRIER that only part of the block reaches, entered".into()
         }
         (None, Kind::OutOfMemory) => "FAILED ALLOCATION of the block's shared memory".into(),
+        (None, Kind::LaunchFailure) => {
+            "LAUNCH that HIP refused, and whose error the program never read".into()
+        }
         (None, _) if finding.thread.is_some() || finding.block.is_some() => "ACCESS".into(),
         (None, _) => return None,
     };
@@ -245,6 +248,9 @@ pub(super) fn summary(summary: &Summary) -> String {
         "; {checked} checked, {} unchecked",
         summary.launches.unchecked
     );
+    if summary.empty_launches > 0 {
+        text += &format!(", {} with an empty grid", summary.empty_launches);
+    }
     let device: Vec<&str> = [&*summary.device, &*summary.arch]
         .into_iter()
         .filter(|part| !part.is_empty())
