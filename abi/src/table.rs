@@ -2,7 +2,7 @@
 //!
 //! The table is a radix tree over 48 address bits: a root of 2^16 entries, then up to four levels
 //! of 2^8. As with huge pages, an entry at any level may name an object. An object owns its red
-//! zone too. Nodes are never reused, so a kernel can walk the tree while the host changes it.
+//! zone too. Nodes rest before they are reused, so a kernel can walk the tree while the host changes it.
 
 pub const ADDRESS_BITS: u32 = 48;
 pub const ROOT_BITS: u32 = 16;

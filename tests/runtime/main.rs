@@ -6,6 +6,7 @@
 
 mod hardware;
 mod loading;
+mod memory;
 mod processes;
 mod stress;
 

@@ -5,25 +5,27 @@
 
 #![allow(unsafe_code, reason = "maps memory, and opens it to kernels")]
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
-use hipsan_machine::{AddressSpace, PAGE_SIZE, Permit};
+use hipsan_machine::{AddressSpace, FarRange, Layout, PAGE_SIZE, Permit};
 
-use crate::device::XNACK;
+use crate::device::{XNACK, setting};
+use crate::failure;
 use crate::memory::Allocation;
+use crate::shared_memory::SharedMemory;
 use crate::status::{Outcome, Status};
 
 /// As the host sees it. Each GPU sees only what has been opened to it.
 pub(crate) static ADDRESS_SPACE: LazyLock<AddressSpace> = LazyLock::new(|| {
+    let layout = setting("HIPSAN_EMULATOR_LAYOUT").map_or(Ok(Layout::default()), |it| it.parse());
+    let layout = layout
+        .unwrap_or_else(|error| failure::give_up(&format_args!("HIPSAN_EMULATOR_LAYOUT: {error}")));
     if *XNACK {
         // SAFETY: the user has asked for this, and on a GPU the program has the same duties.
-        unsafe { AddressSpace::with_host_memory() }
+        unsafe { AddressSpace::with_host_memory(layout) }
     } else {
-        AddressSpace::default()
+        AddressSpace::new(layout)
     }
 });
 
@@ -57,38 +59,53 @@ impl Drop for Pin {
     }
 }
 
-/// Addresses that nothing else has. They cannot be touched until a file is mapped there.
-pub(crate) struct Reservation(Range<u64>);
+/// Addresses that nothing else has. They cannot be touched until memory is mapped there.
+pub(crate) struct Reservation {
+    range: Range<u64>,
+    _far: Option<FarRange>,
+}
 
 impl Reservation {
-    /// Takes whole pages, at `hint` if it can.
+    /// Takes whole pages, at `hint` if it can. Without one, the layout says where.
     pub(crate) fn new(hint: u64, size: u64, alignment: u64) -> Outcome<Self> {
+        let far = (hint == 0).then(|| ADDRESS_SPACE.far_range(size, alignment));
+        let far = far.flatten();
+        let hint = far.as_ref().map_or(hint, |far| far.addresses().start);
         let alignment = alignment.max(PAGE_SIZE);
         let roomy = size.checked_add(alignment - PAGE_SIZE);
         let roomy = roomy.ok_or(Status::OUT_OF_RESOURCES)?;
         // SAFETY: without `MAP_FIXED`, nothing is replaced.
-        let start = unsafe { map(hint, roomy, 0, None) }?;
+        let start = unsafe { map_nothing(hint, roomy, 0) }?;
         let address = start.next_multiple_of(alignment);
-        drop([Self(start..address), Self(address + size..start + roomy)]);
-        Ok(Self(address..address + size))
+        let unused = [start..address, address + size..start + roomy];
+        drop(unused.map(|range| Self { range, _far: None }));
+        Ok(Self {
+            range: address..address + size,
+            _far: far,
+        })
     }
 
     pub(crate) fn range(&self) -> Range<u64> {
-        self.0.clone()
+        self.range.clone()
     }
 
     pub(crate) fn holds(&self, part: &Range<u64>) -> bool {
-        self.0.start <= part.start && part.end <= self.0.end
+        self.range.start <= part.start && part.end <= self.range.end
     }
 
-    /// Puts a file there from an offset on, or else takes away what is there.
-    pub(crate) fn back(&self, part: Range<u64>, file: Option<(&File, u64)>) -> Outcome {
+    /// Puts memory there from an offset on, or else takes away what is there.
+    pub(crate) fn back(&self, part: Range<u64>, memory: Option<(&SharedMemory, u64)>) -> Outcome {
         assert!(self.holds(&part));
         // SAFETY: the pages are ours.
-        unsafe { map(part.start, part.end - part.start, libc::MAP_FIXED, file) }.map(drop)
+        unsafe {
+            match memory {
+                Some((memory, offset)) => memory.map(part, offset),
+                None => map_nothing(part.start, part.end - part.start, libc::MAP_FIXED).map(drop),
+            }
+        }
     }
 
-    /// The part must have a file behind it, and keep it until the result is dropped.
+    /// The part must have memory behind it, and keep it until the result is dropped.
     pub(crate) fn pin(&self, part: Range<u64>, permit: Permit) -> Pin {
         assert!(self.holds(&part));
         // SAFETY: the pages are ours, and the program waits for its kernels before they go.
@@ -98,68 +115,41 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        let Range { start, end } = self.range;
         // SAFETY: the pages are ours.
-        unsafe { libc::munmap(self.0.start as *mut _, (self.0.end - self.0.start) as usize) };
+        unsafe { libc::munmap(start as *mut _, (end - start) as usize) };
     }
 }
 
-/// A file of zeros that lives in memory.
-pub(crate) fn memory_file(size: u64) -> Outcome<File> {
-    // SAFETY: the name is a C string.
-    let descriptor =
-        unsafe { libc::memfd_create(c"hipsan-device-memory".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(Status::OUT_OF_RESOURCES);
-    }
-    // SAFETY: the descriptor is open and has no other owner.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    file.set_len(size).map_err(|_| Status::OUT_OF_RESOURCES)?;
-    Ok(file)
-}
-
-/// Moves an allocation's contents into a new file, which takes its place. What a kernel or a copy
+/// Moves an allocation's contents into shared memory, which takes its place. What a kernel or a copy
 /// writes meanwhile is lost.
-pub(crate) fn move_into_file(allocation: &Allocation) -> Outcome<File> {
+pub(crate) fn move_into_shared_memory(allocation: &Allocation) -> Outcome<SharedMemory> {
     let (address, size) = (allocation.address(), allocation.footprint());
-    let file = memory_file(size)?;
+    let memory = SharedMemory::new(size)?;
     // SAFETY: the pages are those of a live allocation, and keep their contents.
     unsafe {
         let contents = std::slice::from_raw_parts(address as *const u8, size as usize);
-        file.write_all_at(contents, 0)
-            .map_err(|_| Status::OUT_OF_RESOURCES)?;
-        map(address, size, libc::MAP_FIXED, Some((&file, 0)))?;
+        memory.write_start(contents)?;
+        memory.map(address..address + size, 0)?;
     }
-    Ok(file)
+    Ok(memory)
 }
 
-/// Maps the file from an offset on, or else pages that cannot be touched.
+/// Maps pages that cannot be touched.
 ///
 /// # Safety
 /// With `MAP_FIXED`, the pages must be the caller's to replace.
-unsafe fn map(address: u64, size: u64, flags: i32, file: Option<(&File, u64)>) -> Outcome<u64> {
-    let (protection, kind, descriptor, offset) = match file {
-        Some((file, offset)) => (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_SHARED,
-            file.as_raw_fd(),
-            offset,
-        ),
-        None => (
-            libc::PROT_NONE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-            -1,
-            0,
-        ),
-    };
+unsafe fn map_nothing(address: u64, size: u64, flags: i32) -> Outcome<u64> {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: the caller's promise.
     let mapped = unsafe {
         libc::mmap(
             address as *mut _,
             size as usize,
-            protection,
-            kind | flags,
-            descriptor,
-            offset as i64,
+            libc::PROT_NONE,
+            flags,
+            -1,
+            0,
         )
     };
     (mapped != libc::MAP_FAILED)

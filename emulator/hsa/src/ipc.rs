@@ -1,17 +1,15 @@
 //! Allocations that processes share.
 //!
-//! An exported allocation moves into an in-memory file, which the importer opens through `/proc`.
+//! An exported allocation moves into shared memory, whose name is in the handle.
 
 use std::collections::BTreeMap;
-use std::fs::{File, Metadata};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use hipsan_machine::{Gpus, Permit};
 
-use crate::address_space::{Pin, Reservation, move_into_file};
+use crate::address_space::{Pin, Reservation, move_into_shared_memory};
+use crate::shared_memory::{Name, SharedMemory};
 use crate::status::{Outcome, Status};
 use crate::{failure, lock, memory};
 
@@ -22,11 +20,7 @@ const POLL_INTERVAL: Duration = Duration::from_micros(200);
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
 pub(crate) struct Handle {
-    process: u32,
-    descriptor: i32,
-    /// Tells the file from a later one with the same descriptor.
-    inode: u64,
-    size: u64,
+    name: Name,
     unused: u64,
 }
 
@@ -34,7 +28,7 @@ pub(crate) struct Handle {
 static ATTACHED: Mutex<BTreeMap<u64, (Pin, Reservation)>> = Mutex::new(BTreeMap::new());
 static MOVING: RwLock<()> = RwLock::new(());
 
-/// Held while a kernel or a copy runs, so that no allocation moves into a file meanwhile.
+/// Held while a kernel or a copy runs, so that no allocation moves meanwhile.
 pub(crate) fn keep_in_place() -> RwLockReadGuard<'static, ()> {
     MOVING.read().unwrap_or_else(PoisonError::into_inner)
 }
@@ -57,42 +51,25 @@ pub(crate) fn export(address: u64, size: u64) -> Outcome<Handle> {
     let allocation = memory::allocation_at(address)
         .filter(|it| it.range() == (address..address.saturating_add(size)));
     let allocation = allocation.ok_or(Status::INVALID_ARGUMENT)?;
-    if allocation.file.get().is_none() {
+    if allocation.shared.get().is_none() {
         let _quiet = wait_for_quiet()?;
         // Another thread may have come first.
-        if allocation.file.get().is_none() {
-            let file = move_into_file(&allocation)?;
-            allocation.file.get_or_init(|| file);
+        if allocation.shared.get().is_none() {
+            let memory = move_into_shared_memory(&allocation)?;
+            allocation.shared.get_or_init(|| memory);
         }
     }
-    let file = allocation.file.get().ok_or(Status::ERROR)?;
     Ok(Handle {
-        process: std::process::id(),
-        descriptor: file.as_raw_fd(),
-        inode: file.metadata().map_err(|_| Status::ERROR)?.ino(),
-        size: allocation.footprint(),
+        name: allocation.shared.get().ok_or(Status::ERROR)?.name()?,
         unused: 0,
     })
 }
 
 /// The memory lasts until [`detach`], even if its exporter frees it.
 pub(crate) fn attach(handle: Handle, gpus: Gpus) -> Outcome<u64> {
-    let Handle {
-        process,
-        descriptor,
-        inode,
-        size,
-        ..
-    } = handle;
-    let path = format!("/proc/{process}/fd/{descriptor}");
-    let is_same = |found: Metadata| (found.ino(), found.len()) == (inode, size);
-    if !std::fs::metadata(&path).is_ok_and(is_same) {
-        return Err(Status::INVALID_ARGUMENT);
-    }
-    let file = File::options().read(true).write(true).open(path);
-    let file = file.map_err(|_| Status::INVALID_ARGUMENT)?;
-    let pages = Reservation::new(0, size, 0)?;
-    pages.back(pages.range(), Some((&file, 0)))?;
+    let memory = SharedMemory::open(handle.name).ok_or(Status::INVALID_ARGUMENT)?;
+    let pages = Reservation::new(0, memory.size(), 0)?;
+    pages.back(pages.range(), Some((&memory, 0)))?;
     let pin = pages.pin(
         pages.range(),
         Permit {

@@ -3,7 +3,7 @@
 //! `api` has the exported C functions, which check and unpack their arguments. The other modules
 //! do the work. No function here calls an exported one, because another library may interpose them.
 //!
-//! Besides `api`, only `address_space`, `os`, `ring` and `signal` have `unsafe` code.
+//! Besides `api`, only `address_space`, `os`, `ring`, `shared_memory` and `signal` have `unsafe` code.
 
 mod address_space;
 mod api;
@@ -16,6 +16,7 @@ mod memory;
 mod os;
 mod queue;
 mod ring;
+mod shared_memory;
 mod signal;
 mod statistics;
 mod status;

@@ -1,7 +1,6 @@
 //! Keeps track of pool allocations and locked host memory.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -10,6 +9,7 @@ use hipsan_machine::{Fill, PAGE_SIZE};
 use crate::address_space::{ADDRESS_SPACE, Pin};
 use crate::device::{Agent, Pool, PoolKind};
 use crate::lock;
+use crate::shared_memory::SharedMemory;
 use crate::status::{Outcome, Status};
 
 /// Bytes, by the agent that owns them.
@@ -54,7 +54,7 @@ pub(crate) struct Allocation {
     range: Range<u64>,
     charge: Charge,
     /// Holds its contents once it has been exported.
-    pub(crate) file: OnceLock<File>,
+    pub(crate) shared: OnceLock<SharedMemory>,
 }
 
 impl Allocation {
@@ -95,12 +95,13 @@ pub(crate) fn allocate(pool: Pool, size: u64) -> Outcome<u64> {
     } else {
         Fill::Zero
     };
-    let address = ADDRESS_SPACE.allocate_for(pool.owner.as_gpus(), size, fill);
+    let on_gpu = pool.owner.is_gpu().then(|| pool.handle());
+    let address = ADDRESS_SPACE.allocate_for(pool.owner.as_gpus(), on_gpu, size, fill);
     let address = address.map_err(|_| Status::OUT_OF_RESOURCES)?;
     let allocation = Allocation {
         range: address..address + size,
         charge,
-        file: OnceLock::new(),
+        shared: OnceLock::new(),
     };
     lock(&ALLOCATIONS).insert(address, Arc::new(allocation));
     Ok(address)

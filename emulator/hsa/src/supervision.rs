@@ -99,7 +99,7 @@ pub(crate) fn keep_going(dispatch: &Dispatch, progress: Progress) -> bool {
 
 /// Whether another kernel, another process or the host's own code may write to this address.
 pub(crate) fn may_be_written(address: u64) -> bool {
-    let is_private = |it: Arc<Allocation>| it.pool().owner.is_gpu() && it.file.get().is_none();
+    let is_private = |it: Arc<Allocation>| it.pool().owner.is_gpu() && it.shared.get().is_none();
     let is_on_device = memory::allocation_at(address).is_some_and(is_private)
         || executable::object_at(address).is_some();
     !is_on_device || RUNNING_KERNELS.load(Ordering::SeqCst) > 1

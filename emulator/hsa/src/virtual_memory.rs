@@ -1,23 +1,21 @@
 //! Virtual memory management: reserved addresses, physical memory, and mappings between them.
-//!
-//! Each piece of physical memory is an in-memory file, so it can lie at several addresses.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use hipsan_machine::{PAGE_SIZE, Permit};
 
-use crate::address_space::{Pin, Reservation, memory_file};
+use crate::address_space::{Pin, Reservation};
 use crate::device::{Agent, Pool};
 use crate::lock;
 use crate::memory::Charge;
+use crate::shared_memory::SharedMemory;
 use crate::status::{Outcome, Status};
 
 /// What new physical memory holds. As with other device memory, it is not zero.
-const FRESH_PAGE: [u8; PAGE_SIZE as usize] = [0xbe; _];
+const FRESH_BYTE: u8 = 0xbe;
 /// Only this much of it is filled, so that a large buffer costs nothing until it is used.
 const FRESH_BYTES: u64 = 2 << 20;
 
@@ -33,8 +31,7 @@ impl Permission {
 }
 
 struct Physical {
-    file: File,
-    size: u64,
+    contents: SharedMemory,
     /// Its handle is the first of these, since HIP files the handle among its pointers.
     addresses: Reservation,
     /// Imported memory is counted by its own process.
@@ -98,11 +95,10 @@ impl State {
     }
 }
 
-fn register(file: File, size: u64, charge: Option<Charge>) -> Outcome<u64> {
+fn register(contents: SharedMemory, charge: Option<Charge>) -> Outcome<u64> {
     let memory = Physical {
-        file,
-        size,
-        addresses: Reservation::new(0, size, 0)?,
+        addresses: Reservation::new(0, whole_pages(0, contents.size())?.end, 0)?,
+        contents,
         _charge: charge,
     };
     let handle = memory.addresses.range().start;
@@ -112,12 +108,9 @@ fn register(file: File, size: u64, charge: Option<Charge>) -> Outcome<u64> {
 
 pub(crate) fn create(pool: Pool, size: u64) -> Outcome<u64> {
     let charge = Charge::new(pool, whole_pages(0, size)?.end)?;
-    let file = memory_file(size)?;
-    for offset in (0..size.min(FRESH_BYTES)).step_by(FRESH_PAGE.len()) {
-        file.write_all_at(&FRESH_PAGE, offset)
-            .map_err(|_| Status::OUT_OF_RESOURCES)?;
-    }
-    register(file, size, Some(charge))
+    let contents = SharedMemory::new(size)?;
+    contents.write_start(&vec![FRESH_BYTE; size.min(FRESH_BYTES) as usize])?;
+    register(contents, Some(charge))
 }
 
 /// The memory lasts until its last mapping is gone too.
@@ -130,13 +123,12 @@ pub(crate) fn release(handle: u64) -> Outcome {
 pub(crate) fn share(handle: u64) -> Outcome<File> {
     let state = lock(&STATE);
     let memory = state.physical.get(&handle);
-    let file = &memory.ok_or(Status::INVALID_ALLOCATION)?.file;
-    file.try_clone().map_err(|_| Status::OUT_OF_RESOURCES)
+    memory.ok_or(Status::INVALID_ALLOCATION)?.contents.to_file()
 }
 
 pub(crate) fn import(file: File) -> Outcome<u64> {
-    let size = file.metadata().map_or(0, |metadata| metadata.len());
-    register(file, whole_pages(0, size)?.end, None)
+    let contents = SharedMemory::from_file(file);
+    register(contents.ok_or(Status::INVALID_ARGUMENT)?, None)
 }
 
 pub(crate) fn reserve(hint: u64, size: u64, alignment: u64) -> Outcome<u64> {
@@ -162,10 +154,11 @@ pub(crate) fn map(address: u64, size: u64, offset: u64, handle: u64) -> Outcome 
     let (range, mut state) = (whole_pages(address, size)?, lock(&STATE));
     let memory = state.physical.get(&handle).cloned();
     let memory = memory.ok_or(Status::INVALID_ARGUMENT)?;
-    if state.is_partly_mapped(&range) || whole_pages(offset, size)?.end > memory.size {
+    if state.is_partly_mapped(&range) || whole_pages(offset, size)?.end > memory.contents.size() {
         return Err(Status::INVALID_ARGUMENT);
     }
-    reservation_of(&state.reserved, &range)?.back(range.clone(), Some((&memory.file, offset)))?;
+    reservation_of(&state.reserved, &range)?
+        .back(range.clone(), Some((&memory.contents, offset)))?;
     let mapping = Mapping {
         end: range.end,
         pins: BTreeMap::new(),

@@ -31,7 +31,8 @@ pub use dispatch::{Dispatch, Progress};
 pub use fault::{Cause, Fault};
 pub use loader::{CodeObject, LoadError, Symbol};
 pub use memory::{
-    AddressSpace, Fill, Gpus, PAGE_SIZE, PRIVATE_APERTURE, Permit, SHARED_APERTURE, copy_words,
+    AddressSpace, FarRange, Fill, Gpus, Layout, PAGE_SIZE, PRIVATE_APERTURE, Permit,
+    SHARED_APERTURE, UnknownLayout, copy_words, memory_file,
 };
 pub use statistics::Statistics;
 

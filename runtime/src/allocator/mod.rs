@@ -5,6 +5,8 @@ mod padding;
 pub(crate) mod quarantine;
 pub(crate) mod stream_ordered;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use anyhow::Result;
 use hipsan_host::Finding;
 
@@ -22,8 +24,9 @@ pub(crate) fn allocate<V: Vendor>(
     block: impl FnOnce() -> Block,
 ) -> Status {
     let padded = with_session(|session| {
-        let usage = session.objects.usage();
-        Ok(padding::padded(size, session.options.redzone, usage))
+        static TURN: AtomicU64 = AtomicU64::new(0);
+        let (usage, turn) = (session.objects.usage(), TURN.fetch_add(1, Relaxed));
+        Ok(padding::padded(size, session.options.redzone, usage, turn))
     });
     let Some(padded) = padded.filter(|_| size > 0) else {
         return call(size).err().unwrap_or(SUCCESS);

@@ -22,6 +22,8 @@ use crate::objects::ObjectId;
 const CHUNK_BYTES: u64 = 1 << 20;
 /// A record's place is only reused once this many others are free, by when no kernel holds it.
 const RESTING_RECORDS: usize = 4096;
+/// The same for nodes. Empty ones are looked for when this many more are in use, or twice as many.
+const RESTING_NODES: usize = 256;
 
 pub(crate) struct Table {
     root: u64,
@@ -30,6 +32,11 @@ pub(crate) struct Table {
     /// The device address of each object's record.
     records: HashMap<ObjectId, u64>,
     free_records: VecDeque<u64>,
+    /// They hold zeros.
+    free_nodes: VecDeque<u64>,
+    nodes_in_use: usize,
+    /// How many were in use after the last search for empty ones.
+    nodes_kept: usize,
     /// The object that holds each occupied slot of the cache.
     cached: HashMap<u32, ObjectId>,
     /// What is left of the newest chunk.
@@ -49,6 +56,9 @@ impl Table {
             mirror,
             records: HashMap::new(),
             free_records: VecDeque::new(),
+            free_nodes: VecDeque::new(),
+            nodes_in_use: 0,
+            nodes_kept: 0,
             cached: HashMap::new(),
             chunk: 0..0,
         })
@@ -144,7 +154,37 @@ impl Table {
         if range.is_empty() {
             return Ok(());
         }
+        if self.nodes_in_use > 2 * self.nodes_kept + RESTING_NODES {
+            self.take_back_empty_nodes(memory, self.root, 1 << ROOT_BITS)?;
+            self.nodes_kept = self.nodes_in_use;
+        }
         self.assign_in(memory, self.root, ROOT_SHIFT, range, entry)
+    }
+
+    /// Otherwise the table would grow for ever where addresses are seldom used twice. Returns
+    /// whether `node`, which has `length` entries, is now empty itself.
+    fn take_back_empty_nodes(
+        &mut self,
+        memory: &dyn DeviceMemory,
+        node: u64,
+        length: usize,
+    ) -> Result<bool> {
+        let old = self.mirror.words(node)[..length].to_vec();
+        let mut new = old.clone();
+        for entry in new.iter_mut().filter(|entry| **entry & NODE_TAG != 0) {
+            let child = *entry - NODE_TAG;
+            if self.take_back_empty_nodes(memory, child, 1 << NODE_BITS)? {
+                self.free_nodes.push_back(child);
+                self.nodes_in_use -= 1;
+                *entry = 0;
+            }
+        }
+        let differs = |&index: &usize| old[index] != new[index];
+        if let (Some(first), Some(last)) = ((0..length).find(differs), (0..length).rfind(differs)) {
+            self.mirror
+                .write(memory, node + first as u64 * WORD, &new[first..=last])?;
+        }
+        Ok(new.iter().all(|&entry| entry == 0))
     }
 
     /// `range` is relative to the node's first address, and each entry covers `1 << shift` bytes.
@@ -186,8 +226,13 @@ impl Table {
     }
 
     fn new_node(&mut self, memory: &dyn DeviceMemory, fill: u64) -> Result<u64> {
-        let address = self.cut(memory, WORD << NODE_BITS)?;
-        // New memory holds zeros already.
+        let has_rested = self.free_nodes.len() > RESTING_NODES;
+        let address = match self.free_nodes.pop_front_if(|_| has_rested) {
+            Some(address) => address,
+            None => self.cut(memory, WORD << NODE_BITS)?,
+        };
+        self.nodes_in_use += 1;
+        // Either holds zeros already.
         if fill != 0 {
             self.mirror
                 .write(memory, address, &[fill; 1 << NODE_BITS])?;
@@ -295,6 +340,35 @@ mod tests {
                 prop_assert_eq!(found, last.and_then(|(_, record)| *record));
             }
         }
+    }
+
+    #[test]
+    fn objects_that_come_and_go_at_ever_new_addresses_do_not_grow_the_table() {
+        let fake = FakeMemory::default();
+        let memory: &dyn DeviceMemory = &fake;
+        let mut table = Table::new(memory).unwrap();
+        let base = |number: u64| number * 0x1_2345_7000;
+        let found = |table: &Table, address| {
+            let load = |at| memory.read_one(at).unwrap();
+            let record = find(table.root(), address, load);
+            (record != 0).then(|| read(record, load).base)
+        };
+        for number in 1..=5000 {
+            let (id, extent) = (ObjectId(number), base(number)..base(number) + 512);
+            let record = Record::new(extent.start, 40, Class::Live);
+            table.describe(memory, id, record).unwrap();
+            table.assign(memory, extent.clone(), Some(id)).unwrap();
+            assert_eq!(found(&table, extent.end - 1), Some(extent.start));
+            if number % 500 != 0 {
+                table.assign(memory, extent.clone(), None).unwrap();
+                table.forget(memory, id, extent.start).unwrap();
+            }
+        }
+        for number in 1..=5000 {
+            let expected = (number % 500 == 0).then_some(base(number));
+            assert_eq!(found(&table, base(number)), expected);
+        }
+        assert!(fake.0.lock().unwrap().len() < 5 << 20);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
 use super::{Out, UserData, executable};
+use crate::address_space::ADDRESS_SPACE;
 use crate::device::{ARCH, Agent, XNACK};
 use crate::failure;
 use crate::os::timestamp;
@@ -26,6 +27,7 @@ struct Event {
 export! {
     fn hsa_init() {
         LazyLock::force(&ARCH);
+        LazyLock::force(&ADDRESS_SPACE);
         supervision::start();
         Ok(())
     }

@@ -3,16 +3,18 @@
 mod global;
 mod host;
 mod lds;
-mod mapping;
+mod pages;
 mod permit;
+mod placement;
 mod scratch;
 mod space;
 
 pub(crate) use global::GlobalView;
 pub use global::copy_words;
 pub(crate) use lds::Lds;
-pub use mapping::Fill;
+pub use pages::{Fill, memory_file};
 pub use permit::{Gpus, Permit};
+pub use placement::{FarRange, Layout, UnknownLayout};
 pub(crate) use scratch::Scratch;
 pub use space::AddressSpace;
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWrite
 
 use hipsan_abi::checks::Selection;
 
-use super::mapping::{Fill, Mapping};
-use super::{GlobalView, Gpus, PAGE_SIZE, Permit, host};
+use super::placement::{Place, Placer};
+use super::{FarRange, Fill, GlobalView, Gpus, Layout, PAGE_SIZE, Permit, host};
 use crate::checks::{Checks, Listener};
 use crate::decode::Code;
 use crate::fault::Cause;
@@ -20,11 +20,11 @@ pub(super) struct Region {
     pub(super) writable: bool,
     /// [`Gpus`]. They only ever become more, so views need not hear of a change.
     gpus: AtomicU32,
-    _backing: Option<Mapping>,
+    _backing: Option<Place>,
 }
 
 impl Region {
-    fn new(range: Range<u64>, permit: Permit, backing: Option<Mapping>) -> Arc<Self> {
+    fn new(range: Range<u64>, permit: Permit, backing: Option<Place>) -> Arc<Self> {
         Arc::new(Self {
             range,
             writable: permit.writable,
@@ -54,6 +54,7 @@ struct Shared {
     tables: RwLock<Tables>,
     /// How often something was unmapped, so that views know when to drop what they remember.
     removals: AtomicU64,
+    placer: Placer,
     reaches_host: bool,
     checks: OnceLock<Checks>,
 }
@@ -72,14 +73,25 @@ fn pages_of(range: Range<u64>) -> Range<u64> {
 }
 
 impl AddressSpace {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            shared: Arc::new(Shared {
+                placer: Placer::new(layout),
+                ..Shared::default()
+            }),
+            ..Self::default()
+        }
+    }
+
     /// A space in which kernels may also touch whatever the process has mapped, as with XNACK.
     ///
     /// # Safety
     /// Memory that a running kernel uses must stay mapped, and kernels must be trusted with all of it.
     #[allow(unsafe_code, reason = "kernels will dereference any address")]
-    pub unsafe fn with_host_memory() -> Self {
+    pub unsafe fn with_host_memory(layout: Layout) -> Self {
         Self {
             shared: Arc::new(Shared {
+                placer: Placer::new(layout),
                 reaches_host: true,
                 ..Shared::default()
             }),
@@ -138,25 +150,36 @@ impl AddressSpace {
 
     /// Maps whole pages for `size` bytes, open to every GPU, and returns their address.
     pub fn allocate(&self, size: u64, fill: Fill) -> io::Result<u64> {
-        self.allocate_for(Gpus::ALL, size, fill)
+        self.allocate_for(Gpus::ALL, None, size, fill)
     }
 
-    /// The same, open only to `gpus`.
-    pub fn allocate_for(&self, gpus: Gpus, size: u64, fill: Fill) -> io::Result<u64> {
+    /// The same, open only to `gpus`. `pool` is the number of the GPU's pool that it is from, if any.
+    pub fn allocate_for(
+        &self,
+        gpus: Gpus,
+        pool: Option<u64>,
+        size: u64,
+        fill: Fill,
+    ) -> io::Result<u64> {
         let size = pages_of(0..size.max(1)).end;
-        let mapping = Mapping::new(size as usize, fill)?;
-        let start = mapping.address();
+        let place = self.shared.placer.place(pool, size, fill)?;
+        let start = place.address();
         let permit = Permit {
             gpus,
             writable: true,
         };
-        let region = Region::new(start..start + size, permit, Some(mapping));
+        let region = Region::new(start..start + size, permit, Some(place));
         self.tables_mut().allocations.insert(start, region);
         let unwritten = self.checks().and_then(|checks| checks.unwritten.as_ref());
         if let Some(unwritten) = unwritten.filter(|_| fill == Fill::Pattern) {
             unwritten.track(start..start + size);
         }
         Ok(start)
+    }
+
+    /// Where memory that the caller maps itself should lie, unless any place will do.
+    pub fn far_range(&self, size: u64, alignment: u64) -> Option<FarRange> {
+        self.shared.placer.far_range(size, alignment)
     }
 
     /// Opens the allocation that starts at `address` to more GPUs. False if there is no such thing.
