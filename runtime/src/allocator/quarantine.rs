@@ -29,10 +29,6 @@ struct Held {
 }
 
 impl Quarantine {
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = ObjectId> {
-        self.direct.iter().chain(&self.pooled).map(|held| held.id)
-    }
-
     fn take_oldest(&mut self, only_pooled: bool) -> Option<ObjectId> {
         let age = |queue: &VecDeque<Held>| queue.front().map_or(u64::MAX, |held| held.arrival);
         let held = if only_pooled || age(&self.pooled) < age(&self.direct) {

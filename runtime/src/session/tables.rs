@@ -71,6 +71,12 @@ impl Session {
         devices.try_for_each(|device| describe(&self.objects, device, id))
     }
 
+    /// What the table takes of a device's memory. All are about the same size.
+    pub(crate) fn table_bytes(&self) -> u64 {
+        let sizes = self.devices.values().map(|device| device.table.bytes());
+        sizes.max().unwrap_or(0)
+    }
+
     /// Brings the tables up to date.
     pub(crate) fn publish(&mut self) -> Result<()> {
         let mut ranges = std::mem::take(&mut self.unpublished);

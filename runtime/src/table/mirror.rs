@@ -25,6 +25,10 @@ impl Mirror {
         memory.zero(start, bytes)
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.0.values().map(|words| words.len() as u64 * WORD).sum()
+    }
+
     /// The words from `address` to the end of its allocation.
     pub(super) fn words(&mut self, address: u64) -> &mut [u64] {
         let below = self.0.range_mut(..=address).next_back();

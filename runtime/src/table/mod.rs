@@ -77,6 +77,10 @@ impl Table {
         self.mirror.is_intact(memory)
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.mirror.bytes()
+    }
+
     pub(crate) fn knows(&self, id: ObjectId) -> bool {
         self.records.contains_key(&id)
     }

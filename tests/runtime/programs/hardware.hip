@@ -24,6 +24,7 @@ void fault() {
 }
 
 void roundTrips() {
+  setenv("HIPSAN_EMULATOR_LAYOUT", "packed", 1);
   const auto copies = SHIM("copiesSoFar", int (*)());
   int *cell = newCell(), *blocks[200];
   store<<<1, 1>>>(cell, 0);

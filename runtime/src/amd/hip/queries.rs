@@ -3,12 +3,15 @@
 use hipsan_host::Space;
 
 use super::{Hip, real};
-use crate::objects::{Block, Layer, Object, Source};
+use crate::objects::{Block, Layer, Object, PAGE, Source};
 use crate::process::with_session;
 use crate::vendor::{SUCCESS, Vendor};
 
 const POINTER_RANGE_SIZE: u32 = 12;
 const POOL_USED_NOW: u32 = 7;
+/// The reserve is this, and one part in `RESERVE_SHARE` of the device's memory.
+const FIXED_RESERVE: u64 = 64 << 20;
+const RESERVE_SHARE: u64 = 128;
 
 /// Host memory that HIP does not know.
 static STRANGER: u8 = 0;
@@ -106,11 +109,12 @@ hooks! {
         status
     }
 
-    /// The quarantine is given up as soon as the program needs its memory.
-    fn [hipMemGetInfo](free: *mut u64, total: u64) |real| {
+    fn [hipMemGetInfo](free: *mut u64, total: *mut u64) |real| {
+        let mut own_total = 0;
+        let total = if total.is_null() && !free.is_null() { &raw mut own_total } else { total };
         let status = real(free, total);
         if let (SUCCESS, Some(free)) = (status, free.as_mut()) {
-            *free += quarantined_on(Hip::current_device());
+            *free = free_for_program(Hip::current_device(), *free, *total);
         }
         status
     }
@@ -124,15 +128,26 @@ hooks! {
     }
 }
 
-fn quarantined_on(device: i32) -> u64 {
+/// The quarantine counts as free, since it is given up as soon as the program needs its memory.
+///
+/// Red zones and tables come out of a reserve, which does not count. So the answer changes only by what
+/// the program allocates, and the program can allocate all of it, in however many blocks.
+fn free_for_program(device: i32, free: u64, total: u64) -> u64 {
     with_session(|session| {
-        let is_here = |block: &Block| block.device == device && block.space == Space::Device;
-        let held = session.quarantine.blocks();
-        Ok(held
-            .filter_map(|id| session.objects.get(id))
-            .filter(|object| object.block().is_some_and(is_here))
-            .map(Object::footprint)
-            .sum())
+        let (mut free, mut ours) = (free, session.table_bytes());
+        let is_here = |block: &Block| {
+            block.device == device && block.space == Space::Device && block.is_quarantinable()
+        };
+        let objects = session.objects.iter().map(|(_, object)| object);
+        for object in objects.filter(|object| object.block().is_some_and(is_here)) {
+            match object.is_freed() && !object.is_freeing() {
+                true => free += object.footprint(),
+                false => ours += object.footprint() - object.size.next_multiple_of(PAGE),
+            }
+        }
+        let unused_reserve = (FIXED_RESERVE + total / RESERVE_SHARE).saturating_sub(ours);
+        // A program that has taken the reserve too is told what is really left.
+        Ok(free.checked_sub(unused_reserve).unwrap_or(free))
     })
 }
 
