@@ -8,7 +8,7 @@ use crate::checks::{Listener, Selection};
 
 /// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
 pub const EXTENSION: u16 = 0x3f0;
-pub const MAJOR_VERSION: u16 = 2;
+pub const MAJOR_VERSION: u16 = 3;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -18,6 +18,10 @@ pub struct Table {
     pub current_stop: Option<extern "C" fn() -> *const Stop>,
     /// Only the first call counts, and it must come before any memory is allocated or code loaded.
     pub start_checks: Option<extern "C" fn(Selection, Listener)>,
+    /// These two surround a call in which HIP may wait for the device by spinning, which would look
+    /// like a host that can still end a deadlock. The second is told whether the wait timed out.
+    pub begin_wait: Option<extern "C" fn()>,
+    pub end_wait: Option<extern "C" fn(bool)>,
 }
 
 #[repr(u32)]

@@ -109,6 +109,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     } else {
         "globaldce"
     });
+    if target == Target::Amdgcn {
+        amdgcn::drop_unused_heap(module);
+    }
     before_back_end(module);
     Ok(true)
 }

@@ -94,15 +94,17 @@ pub(crate) fn limit_last_wait() -> mpsc::Sender<()> {
                            have the program wait for its kernels";
     let (limit, lifted) = mpsc::channel();
     // Without the thread, the wait has no limit.
-    let _ = std::thread::Builder::new().spawn(move || {
-        if lifted.recv_timeout(LAST_WAIT) == Err(RecvTimeoutError::Timeout) {
-            end_after_device_error(|session| {
-                ensure!(session.reporter.has_findings(), MESSAGE);
-                session.reporter.warn(MESSAGE);
-                Ok(())
-            })
-        }
-    });
+    let _ = std::thread::Builder::new()
+        .name("hipsan".to_owned())
+        .spawn(move || {
+            if lifted.recv_timeout(LAST_WAIT) == Err(RecvTimeoutError::Timeout) {
+                end_after_device_error(|session| {
+                    ensure!(session.reporter.has_findings(), MESSAGE);
+                    session.reporter.warn(MESSAGE);
+                    Ok(())
+                })
+            }
+        });
     limit
 }
 

@@ -9,6 +9,7 @@ mod loading;
 mod memory;
 mod processes;
 mod stress;
+mod waits;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};

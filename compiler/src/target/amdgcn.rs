@@ -48,6 +48,27 @@ pub(crate) fn restore_inputs(module: Module) {
     }
 }
 
+/// Keeps HIP's heap from the kernels unless some code uses it. LLVM asks for it in unoptimised code
+/// and around calls that it cannot see, as device-lib's are until the end. HIP 6 then sets the heap
+/// up in the middle of the launch, and puts a cooperative kernel's arguments on top of its barrier.
+pub(crate) fn drop_unused_heap(module: Module) {
+    /// Among the hidden arguments.
+    const HEAP_OFFSET: i64 = 96;
+    let reads_heap = |instruction: Value| {
+        instruction.is(Opcode::LLVMLoad) && {
+            let address = Address::of(module, instruction.operand(0));
+            address.anchor.calls("llvm.amdgcn.implicitarg.ptr") && address.constant == HEAP_OFFSET
+        }
+    };
+    let uses_heap = |function: &Value| function.instructions().into_iter().any(reads_heap);
+    let functions = module.definitions();
+    if !functions.iter().any(uses_heap) {
+        for function in functions {
+            function.add_attribute("amdgpu-no-heap-ptr");
+        }
+    }
+}
+
 /// On gfx11, LLVM 22 loses its place when it expands a trap that ends its block, and leaves the
 /// calls in later blocks unexpanded. So each trap is followed by an instruction that emits no
 /// code. Says whether there were any.

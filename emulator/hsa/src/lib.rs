@@ -11,6 +11,7 @@ mod checks;
 mod device;
 mod executable;
 mod failure;
+mod host_threads;
 mod ipc;
 mod memory;
 mod os;

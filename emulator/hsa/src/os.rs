@@ -13,6 +13,15 @@ pub(crate) fn timestamp() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+/// The system's number for the calling thread.
+pub(crate) fn thread_id() -> i32 {
+    thread_local! {
+        // SAFETY: this has no preconditions.
+        static ID: i32 = unsafe { libc::gettid() };
+    }
+    ID.with(|id| *id)
+}
+
 /// Gives this thread, and those that it starts, IEEE arithmetic: round to nearest, with denormals and
 /// no traps. A thread inherits its creator's modes, and `-ffast-math`, for one, changes them.
 pub(crate) fn reset_float_modes() {

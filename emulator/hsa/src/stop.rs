@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hipsan_abi::stop::{Array, Place, Reason, Stop, Table};
 use hipsan_machine::{Cause, Dispatch, Fault};
 
-use crate::checks;
 use crate::executable::{self, Loaded};
+use crate::{checks, host_threads};
 
 static HAS_READER: AtomicBool = AtomicBool::new(false);
 
@@ -24,6 +24,8 @@ pub(crate) fn extension() -> Table {
     Table {
         current_stop: Some(current_stop),
         start_checks: Some(checks::start),
+        begin_wait: Some(host_threads::begin_wait),
+        end_wait: Some(host_threads::end_wait),
     }
 }
 

@@ -12,7 +12,7 @@ use hipsan_machine::{Cause, Dispatch, Fault, Progress};
 
 use crate::device::setting;
 use crate::memory::Allocation;
-use crate::{executable, failure, lock, memory, os};
+use crate::{executable, failure, host_threads, lock, memory, os};
 
 const SHOW_PROGRESS_AFTER: Duration = Duration::from_secs(3);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
@@ -97,12 +97,12 @@ pub(crate) fn keep_going(dispatch: &Dispatch, progress: Progress) -> bool {
     !INTERRUPTED.load(Ordering::SeqCst) && TIME_LIMIT.is_none_or(|limit| elapsed < limit)
 }
 
-/// Whether another kernel, another process or the host's own code may write to this address.
+/// Whether another kernel, another process or the host may write to this address.
 pub(crate) fn may_be_written(address: u64) -> bool {
     let is_private = |it: Arc<Allocation>| it.pool().owner.is_gpu() && it.shared.get().is_none();
     let is_on_device = memory::allocation_at(address).is_some_and(is_private)
         || executable::object_at(address).is_some();
-    !is_on_device || RUNNING_KERNELS.load(Ordering::SeqCst) > 1
+    !is_on_device || RUNNING_KERNELS.load(Ordering::SeqCst) > 1 || host_threads::may_act()
 }
 
 /// Leaves the cursor at the start of the line, so that other output overwrites it.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::signal::Signal;
 use crate::status::{Outcome, Status};
-use crate::{lock, os};
+use crate::{host_threads, lock, os};
 
 static WAITING: Mutex<()> = Mutex::new(());
 static CHANGED: Condvar = Condvar::new();
@@ -104,10 +104,12 @@ fn take_due_watch() -> Option<(Watch, i64)> {
 fn run_handlers() {
     loop {
         let mut due = None;
+        host_threads::begin_wait();
         wait_until(None, || {
             due = take_due_watch();
             due.is_some()
         });
+        host_threads::end_wait(false);
         if let Some((watch, value)) = due
             && (watch.handler)(value)
         {

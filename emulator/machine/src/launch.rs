@@ -32,8 +32,8 @@ const SUPERVISION_INTERVAL: u64 = 100_000;
 const IDLE_ROUNDS: u32 = 64;
 /// Instructions without a workgroup ending after which a worker first looks for a deadlock.
 const FIRST_PROBE: u64 = 1_000_000;
-/// How long all waves must have spun on device memory before it is taken that the host will not
-/// come to their rescue, with a copy or another kernel.
+/// How long all waves must have spun on device memory that nothing else seems able to write. The
+/// other workers and the host's threads are only seen now and then.
 const GRACE: Duration = Duration::from_secs(5);
 const MAX_WORKGROUP_SIZE: u64 = 1024;
 const MAX_LDS_SIZE: u32 = 65536;
@@ -183,17 +183,13 @@ impl<'a> Launch<'a> {
         resident: &mut [Workgroup<'a>],
         core: &mut Core<'a>,
     ) -> Result<bool, Fault> {
-        let description = self.dispatch.description(&self.descriptor);
         let deadlock =
             |workgroup: &Workgroup<'_>| Err(Cause::Deadlock(Box::new(workgroup.deadlock())).into());
         let mut awaits_outside = false;
         for workgroup in &mut *resident {
-            let Some(mut probe) = workgroup.probe(self, core)? else {
+            let Some(probe) = workgroup.probe(self, core)? else {
                 return Ok(false);
             };
-            probe
-                .polled
-                .retain(|address| !description.iter().any(|part| part.contains(address)));
             if probe.polled.is_empty() && !probe.awaits_other_workgroups {
                 return deadlock(workgroup);
             }

@@ -172,11 +172,10 @@ impl Loader<'_> {
     }
 
     fn copy_segments(&self, disassembler: &'static Disassembler) -> Result<(), LoadError> {
-        let table = self
-            .memory
-            .checks()
-            .map(|_| SideTable::read(self.elf, self.range.start));
-        let table = Arc::new(table.unwrap_or_default());
+        let table = Arc::new(match self.memory.checks() {
+            Some(_) => SideTable::read(self.elf, self.range.start),
+            None => SideTable::of_functions(self.elf, self.range.start),
+        });
         for segment in segments(self.elf) {
             let bytes = segment.data(LittleEndian, self.elf.data());
             let bytes = bytes.map_err(|()| malformed("it is cut short"))?;

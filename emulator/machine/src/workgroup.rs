@@ -281,6 +281,7 @@ impl<'a> Workgroup<'a> {
             observer.start(self.group, &self.waves);
             observer
         });
+        let blank = Probe::new(launch.dispatch, &launch.descriptor, launch.memory);
         let (mut earlier, mut repeats) = (None, false);
         for turn in 0..PROBE_TURNS[1] {
             let Some(observer) = &mut self.observer else {
@@ -293,7 +294,7 @@ impl<'a> Workgroup<'a> {
                 (states, waves, lds) == (&self.states, &self.waves, &self.lds)
             });
             if turn == 0 || turn == PROBE_TURNS[0] {
-                observer.probe = Some(Probe::default());
+                observer.probe = Some(blank.clone());
                 earlier =
                     (turn > 0).then(|| (self.states.clone(), self.waves.clone(), self.lds.clone()));
             }

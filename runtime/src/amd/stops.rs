@@ -36,6 +36,20 @@ pub(super) fn look_for_extension(options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Makes a call into HIP that can only take long by waiting for the device.
+pub(super) fn waiting<T>(call: impl FnOnce() -> T) -> T {
+    let Some((begin, end)) = TABLE
+        .get()
+        .and_then(|table| table.begin_wait.zip(table.end_wait))
+    else {
+        return call();
+    };
+    begin();
+    let result = call();
+    end(false);
+    result
+}
+
 pub(super) struct Stop {
     pub(super) reason: Reason,
     /// What the fault was.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::{Out, SignalHandle, UserData};
 use crate::device::Agent;
-use crate::queue;
 use crate::signal::Signal;
 use crate::status::{Outcome, Status};
 use crate::waiting::{Condition, Watch, wait_until};
+use crate::{host_threads, queue};
 
 /// Defines one function under a name for each memory order. All get the strongest.
 macro_rules! orders {
@@ -40,10 +40,12 @@ orders!(hsa_signal_subtract_relaxed | hsa_signal_subtract_screlease => (signal: 
 orders!(hsa_signal_wait_relaxed | hsa_signal_wait_scacquire =>
     (signal: &Signal, condition: Condition, reference: i64, nanoseconds: u64, _hint: u32) -> i64 {
     let mut value = 0;
-    wait_until((nanoseconds != u64::MAX).then(|| Duration::from_nanos(nanoseconds)), || {
+    host_threads::begin_wait();
+    let is_met = wait_until((nanoseconds != u64::MAX).then(|| Duration::from_nanos(nanoseconds)), || {
         value = signal.load();
         condition.holds(value, reference)
     });
+    host_threads::end_wait(!is_met);
     value
 });
 

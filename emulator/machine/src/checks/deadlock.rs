@@ -7,26 +7,53 @@
 //! reads. If that is only LDS, nobody can.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
-use super::{Event, Finding, Moment};
+use super::side_table::Hidden;
+use super::{Event, Finding, Moment, hidden_argument};
+use crate::descriptor::KernelDescriptor;
+use crate::dispatch::Dispatch;
 use crate::flow::Flow;
 use crate::lanes::{Row, lanes_of};
-use crate::memory::{Data, PAGE_SIZE, Space};
+use crate::memory::{AddressSpace, Data, PAGE_SIZE, Space};
 use crate::wave::Wave;
 use crate::workgroup::Group;
 
-#[derive(Default)]
+/// Of the block in which the waves of a cooperative launch count their arrivals.
+const GRID_BARRIER_SIZE: u64 = 48;
+
+#[derive(Clone)]
 pub(crate) struct Probe {
+    /// What nobody writes while the kernel runs.
+    description: [Range<u64>; 2],
+    /// What only the kernel writes, though HIP may keep it in the host's memory.
+    grid_barrier: Range<u64>,
     /// It has changed global memory or read a clock.
     pub(crate) has_moved: bool,
-    /// An address in each page of global memory that it has read.
+    /// An address in each page of global memory that it has read, other than those above.
     pub(crate) polled: BTreeSet<u64>,
     pub(crate) awaits_other_workgroups: bool,
 }
 
 impl Probe {
+    pub(crate) fn new(
+        dispatch: &Dispatch,
+        descriptor: &KernelDescriptor,
+        memory: &AddressSpace,
+    ) -> Self {
+        let barrier = hidden_argument(Hidden::GridBarrier, dispatch, descriptor, memory);
+        Self {
+            description: dispatch.description(descriptor),
+            grid_barrier: barrier
+                .map_or(0..0, |start| start..start.saturating_add(GRID_BARRIER_SIZE)),
+            has_moved: false,
+            polled: BTreeSet::new(),
+            awaits_other_workgroups: false,
+        }
+    }
+
     pub(super) fn instruction(&mut self, flow: &Flow, is_grid_barrier: bool) {
         self.has_moved |= matches!(flow, Flow::Clock(..));
         self.awaits_other_workgroups |= is_grid_barrier;
@@ -44,16 +71,19 @@ impl Probe {
         }
         if event.act() != Act::Write {
             for address in lanes().map(|lane| event.access.addresses[lane]) {
-                let page = address & !(PAGE_SIZE - 1);
-                if self
-                    .polled
-                    .range(page..=page | (PAGE_SIZE - 1))
-                    .next()
-                    .is_none()
-                {
-                    self.polled.insert(address);
-                }
+                self.read(address);
             }
+        }
+    }
+
+    fn read(&mut self, address: u64) {
+        let page = address & !(PAGE_SIZE - 1)..=address | (PAGE_SIZE - 1);
+        if self.grid_barrier.contains(&address) {
+            self.awaits_other_workgroups = true;
+        } else if !self.description.iter().any(|part| part.contains(&address))
+            && self.polled.range(page).next().is_none()
+        {
+            self.polled.insert(address);
         }
     }
 }

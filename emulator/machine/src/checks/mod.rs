@@ -30,7 +30,7 @@ use crate::dispatch::Dispatch;
 use crate::lock;
 use crate::memory::AddressSpace;
 use finding::Findings;
-use side_table::SharedLayout;
+use side_table::{Hidden, SharedLayout};
 
 /// Is given a finding and how often it has occurred since it was last given.
 pub type Listener = Box<dyn Fn(&Dispatch, &Finding, u64) + Send + Sync>;
@@ -115,7 +115,7 @@ impl<'a> LaunchChecks<'a> {
             unwritten.forget(memory.extent_of(dispatch.kernarg).unwrap_or_default().start);
         }
         let looks_for_races = checks.selection.race && !table.is_of_runtime;
-        let unshared = || unshared_memory(dispatch, descriptor, memory, &table);
+        let unshared = || unshared_memory(dispatch, descriptor, memory);
         Some(Self {
             checks,
             dispatch,
@@ -146,18 +146,28 @@ fn unshared_memory(
     dispatch: &Dispatch,
     descriptor: &KernelDescriptor,
     memory: &AddressSpace,
-    table: &SideTable,
 ) -> [Range<u64>; 3] {
-    const HIDDEN_ARGUMENTS_SIZE: u64 = 256;
-    const HOSTCALL_BUFFER_OFFSET: u64 = 80;
     let [arguments, packet] = dispatch.description(descriptor);
-    let hostcall_buffer = || {
-        let hidden = u64::from(descriptor.kernarg_size).checked_sub(HIDDEN_ARGUMENTS_SIZE)?;
-        let (mut pointer, at) = ([0; 8], arguments.start + hidden + HOSTCALL_BUFFER_OFFSET);
-        memory.read(at, &mut pointer).ok()?;
-        memory.extent_of(u64::from_le_bytes(pointer))
-    };
-    let uses_hostcall = table.uses_hostcall(descriptor.entry());
-    let buffer = uses_hostcall.then(hostcall_buffer).flatten();
+    let buffer = hidden_argument(Hidden::HostcallBuffer, dispatch, descriptor, memory);
+    let buffer = buffer.and_then(|address| memory.extent_of(address));
     [buffer.unwrap_or_default(), arguments, packet]
+}
+
+/// `None` if the kernel does not take it, and its place holds whatever was there before.
+fn hidden_argument(
+    argument: Hidden,
+    dispatch: &Dispatch,
+    descriptor: &KernelDescriptor,
+    memory: &AddressSpace,
+) -> Option<u64> {
+    const HIDDEN_ARGUMENTS_SIZE: u64 = 256;
+    let code = memory.code_at(descriptor.entry())?;
+    let first = u64::from(descriptor.kernarg_size).checked_sub(HIDDEN_ARGUMENTS_SIZE);
+    let first = first.filter(|_| code.side_table().takes(descriptor.entry(), argument))?;
+    let (mut pointer, at) = (
+        [0; 8],
+        dispatch.kernarg.wrapping_add(first + argument.offset()),
+    );
+    memory.read(at, &mut pointer).ok()?;
+    Some(u64::from_le_bytes(pointer))
 }

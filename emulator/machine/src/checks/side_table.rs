@@ -10,6 +10,7 @@ use hipsan_abi::marks::{self, Tag};
 use hipsan_abi::symbols;
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashSet;
 
 use super::event::{OwnCode, Scope};
 use crate::descriptor::KernelDescriptor;
@@ -41,7 +42,34 @@ pub(crate) struct SideTable {
 struct Function {
     code: Range<u64>,
     own: Option<OwnCode>,
-    uses_hostcall: bool,
+    /// For each [`Hidden`] argument.
+    takes: [bool; 2],
+}
+
+/// A pointer that HIP passes after a kernel's own arguments, if the kernel asks for it.
+#[derive(Clone, Copy)]
+pub(super) enum Hidden {
+    HostcallBuffer,
+    GridBarrier,
+}
+
+impl Hidden {
+    const ALL: [Self; 2] = [Self::HostcallBuffer, Self::GridBarrier];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::HostcallBuffer => "hidden_hostcall_buffer",
+            Self::GridBarrier => "hidden_multigrid_sync_arg",
+        }
+    }
+
+    /// From the first hidden argument.
+    pub(super) fn offset(self) -> u64 {
+        match self {
+            Self::HostcallBuffer => 80,
+            Self::GridBarrier => 88,
+        }
+    }
 }
 
 struct Variable {
@@ -76,7 +104,14 @@ impl Variable {
 }
 
 impl SideTable {
-    /// `base` is where the file is loaded.
+    /// As much as the search for deadlocks needs. `base` is where the file is loaded.
+    pub(crate) fn of_functions(elf: &Elf<'_>, base: u64) -> Self {
+        Self {
+            functions: functions(elf, base),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn read(elf: &Elf<'_>, base: u64) -> Self {
         let has_symbol = |test: fn(&str) -> bool| {
             let mut names = elf
@@ -86,8 +121,7 @@ impl SideTable {
         };
         let mut table = Self {
             is_of_runtime: has_symbol(|name| name.starts_with(RUNTIME_KERNELS)),
-            functions: functions(elf, base),
-            ..Self::default()
+            ..Self::of_functions(elf, base)
         };
         if has_symbol(|name| name == symbols::MODULE) {
             table.read_entries(section(elf, marks::SECTION), base);
@@ -171,9 +205,9 @@ impl SideTable {
         self.function_at(pc)?.own
     }
 
-    pub(super) fn uses_hostcall(&self, kernel: u64) -> bool {
+    pub(super) fn takes(&self, kernel: u64, argument: Hidden) -> bool {
         self.function_at(kernel)
-            .is_some_and(|function| function.uses_hostcall)
+            .is_some_and(|function| function.takes[argument as usize])
     }
 
     pub(super) fn shared_layout(
@@ -274,7 +308,7 @@ fn functions(elf: &Elf<'_>, base: u64) -> Vec<Function> {
         _ => (name.starts_with(symbols::PREFIX) || name.contains("hipsan_device_lib"))
             .then_some(OwnCode::Other),
     };
-    let with_hostcall = kernels_with_hostcall(section(elf, ".note"));
+    let takers = Hidden::ALL.map(|argument| kernels_with(argument, section(elf, ".note")));
     let all = elf.symbols().chain(elf.dynamic_symbols());
     let mut functions: Vec<_> = all
         .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
@@ -286,7 +320,9 @@ fn functions(elf: &Elf<'_>, base: u64) -> Vec<Function> {
             Function {
                 code: start..start.saturating_add(symbol.size()),
                 own: own(name),
-                uses_hostcall: with_hostcall.contains(&name.as_bytes()),
+                takes: takers
+                    .each_ref()
+                    .map(|kernels| kernels.contains(name.as_bytes())),
             }
         })
         .collect();
@@ -295,7 +331,7 @@ fn functions(elf: &Elf<'_>, base: u64) -> Vec<Function> {
 }
 
 /// The metadata is MessagePack with sorted keys, so a kernel's `.symbol` follows its arguments.
-fn kernels_with_hostcall(metadata: &[u8]) -> Vec<&[u8]> {
+fn kernels_with(argument: Hidden, metadata: &[u8]) -> FxHashSet<&[u8]> {
     const KEY: &[u8] = b"\xa7.symbol";
     let name_after = |argument: usize| {
         let rest = &metadata[argument..];
@@ -308,6 +344,6 @@ fn kernels_with_hostcall(metadata: &[u8]) -> Vec<&[u8]> {
         };
         text.get(..length)?.strip_suffix(b".kd")
     };
-    let arguments = memchr::memmem::find_iter(metadata, b"hidden_hostcall_buffer");
+    let arguments = memchr::memmem::find_iter(metadata, argument.name());
     arguments.filter_map(name_after).collect()
 }

@@ -52,7 +52,7 @@ hooks! {
     }
 
     fn [hipFree, hipHostFree, hipFreeHost](address: u64) |real| {
-        allocator::free::<Hip>(address, || real(address))
+        super::waiting(|| allocator::free::<Hip>(address, || real(address)))
     }
 
     fn [hipMallocAsync](address: *mut u64, size: u64, stream: Stream) |real| {

@@ -5,7 +5,7 @@ use super::layouts::{
     BatchedCopy3d, Copy3d, DriverCopy2d, DriverCopy3d, DriverFill, Fill, GraphNode, PeerCopy3d,
     Pitched, Triple, spans,
 };
-use super::{Hip, real, through_hsa};
+use super::{Hip, real, through_hsa, waiting};
 use crate::copies::{self, Span, linear, rows};
 use crate::objects::Layer;
 use crate::process::with_session;
@@ -19,7 +19,7 @@ macro_rules! checked {
     (@one $name:ident($($argument:ident: $ty:ty),*) $when:expr => $spans:expr) => {
         hooks! {
             fn [$name]($($argument: $ty),*) |real| {
-                copies::checked(&$spans, || $when.is_for_graph(), || through_hsa(real($($argument),*)))
+                copies::checked(&$spans, || $when.is_for_graph(), || through_hsa(waiting(|| real($($argument),*))))
             }
         }
     };

@@ -31,7 +31,7 @@ exports! {
     /// HIP waits for all kernels here, for ever if one never ends.
     fn __hipUnregisterFatBinary(binary: u64) {
         let _limit = IS_EXITING.load(Relaxed).then(limit_last_wait);
-        real::__hipUnregisterFatBinary(binary)
+        super::waiting(|| real::__hipUnregisterFatBinary(binary))
     }
 }
 

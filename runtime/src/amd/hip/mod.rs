@@ -39,6 +39,7 @@ use std::ffi::{CStr, c_char, c_void};
 pub(super) use self::endings::notice_exit_early;
 pub(crate) use self::vendor::Hip;
 use super::agent::ensure_in_front_of_hsa;
+use super::stops::waiting;
 use crate::interpose::own_definition;
 use crate::process::with_session;
 use crate::vendor::{SUCCESS, Status, Stream};
@@ -101,12 +102,14 @@ fn looked_up(status: Status, function: Option<&mut usize>) -> Status {
 }
 
 hooks! {
-    fn [hipDeviceSynchronize]() |real| { waited(real()) }
+    fn [hipDeviceSynchronize]() |real| { waited(waiting(|| real())) }
 
     fn [hipStreamSynchronize, hipStreamSynchronize_spt, hipEventSynchronize,
         hipStreamQuery, hipStreamQuery_spt, hipEventQuery](handle: u64) |real| {
-        waited(real(handle))
+        waited(waiting(|| real(handle)))
     }
+
+    fn [hipStreamDestroy](stream: Stream) |real| { waiting(|| real(stream)) }
 
     fn [hipGetProcAddress, hipGetProcAddress_spt](name: u64, function: *mut usize, version: i32, flags: u64, result: u64) |real| {
         looked_up(real(name, function, version, flags, result), function.as_mut())

@@ -32,7 +32,7 @@ impl Vendor for Hip {
     fn wait_before_free() -> Status {
         let mut byte = 0;
         // SAFETY: the result has a place, and nobody else knows the block.
-        with_purpose(Purpose::Followed, || unsafe {
+        let free = || unsafe {
             match real::hipMalloc(&mut byte, 1) {
                 SUCCESS => real::hipFree(byte),
                 OUT_OF_MEMORY => {
@@ -41,7 +41,8 @@ impl Vendor for Hip {
                 }
                 status => status,
             }
-        })
+        };
+        with_purpose(Purpose::Followed, || super::waiting(free))
     }
 
     fn wait_for_all_devices() {
