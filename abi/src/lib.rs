@@ -15,6 +15,7 @@ pub mod heap;
 #[cfg(feature = "info")]
 pub mod info;
 pub mod marks;
+pub mod models;
 pub mod state;
 pub mod stop;
 pub mod symbols;

@@ -91,7 +91,8 @@ fn from_rust(folder: &Path) -> Result<String> {
         let module = rust_launch::build_module(folder, flag)?;
         let mut run = Command::new(hipsan_path()?);
         run.args(["run", "--device=emulator", "--stats"])
-            .arg(&stats);
+            .arg(&stats)
+            .args((flag == "-fno-hipsan").then_some("--skip-kernel=*"));
         let ran = run.arg("--").arg(&program).arg(module).output()?;
         ensure!(
             ran.status.success(),

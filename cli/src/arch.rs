@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
+use hipsan_host::Target;
 
 /// The architectures that the emulator can present. The first is the default.
 pub(crate) const EMULATED: &[&str] = &["gfx942", "gfx90a", "gfx1100"];
@@ -24,6 +25,15 @@ impl Arch {
         Self(EMULATED[0].to_owned())
     }
 
+    pub(crate) fn emulated() -> impl Iterator<Item = Self> {
+        EMULATED.iter().map(|&name| Self(name.to_owned()))
+    }
+
+    /// Whether code that was built for this runs on `device`.
+    pub(crate) fn runs_on(&self, device: &Self) -> bool {
+        Target::new(&self.0).runs_on(&Target::new(&device.0))
+    }
+
     /// The name without target features.
     pub(crate) fn processor(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(name, _)| name)
@@ -38,7 +48,13 @@ impl Arch {
     }
 
     pub(crate) fn has_xnack(&self) -> bool {
-        self.0.split(':').any(|feature| feature == "xnack+")
+        self.xnack() == Some(true)
+    }
+
+    /// `None` if the name leaves it open.
+    pub(crate) fn xnack(&self) -> Option<bool> {
+        let mut features = self.0.split(':');
+        features.find_map(|feature| Some(feature.strip_prefix("xnack")? == "+"))
     }
 
     pub(crate) fn is_emulated(&self) -> bool {

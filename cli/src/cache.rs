@@ -4,7 +4,7 @@ use std::env;
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -127,6 +127,18 @@ pub(crate) fn generated(purpose: &str, files: &[GeneratedFile<'_>]) -> Result<Pa
         written.with_context(|| format!("cannot write in {}", folder.display()))
     })?;
     Ok(entry.path)
+}
+
+/// A link that leads to `folder`.
+pub(crate) fn link_to(folder: &Path) -> Result<PathBuf> {
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(folder);
+    let entry = Entry::named(&format!("link-{hash:016x}"))?;
+    let link = entry.path.join("folder");
+    entry.ensure(|own| {
+        let made = fs::create_dir(own).and_then(|()| symlink(folder, &link));
+        made.with_context(|| format!("cannot create {}", link.display()))
+    })?;
+    Ok(link)
 }
 
 /// The folder that an environment variable names, unless it is unset or empty.

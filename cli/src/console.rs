@@ -1,6 +1,6 @@
 //! Writes to stdout and stderr. `println!` would panic on a closed pipe or a full disk.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -10,18 +10,14 @@ use anyhow::{Context, Result};
 macro_rules! say {
     ($($text:tt)*) => {{
         let line = format!("hipsan: {}\n", format_args!($($text)*));
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+        let _ = hipsan_host::write_all(std::io::stderr(), line.as_bytes());
     }};
 }
 pub(crate) use say;
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub(crate) fn print(output: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(output.as_ref())
-        .and_then(|()| stdout.flush())
-    {
+    match hipsan_host::write_all(io::stdout(), output.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }

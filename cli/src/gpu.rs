@@ -1,15 +1,19 @@
 //! Which GPUs this machine has, found without starting a vendor's runtime in this process.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use crate::arch::Arch;
 use crate::libraries::Library;
-use crate::process;
+use crate::{agents, process};
 
 const AMD_DEVICE: &str = "/dev/kfd";
 const AMD_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+/// It stands for the GPUs of any vendor, and there is no topology to read.
+const WSL_DEVICE: &str = "/dev/dxg";
+/// With these, HSA presents other GPUs than the driver lists. The first may end in a node's number.
+const HSA_SETTINGS: [&str; 2] = ["HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES"];
 const NVIDIA_DEVICE: &str = "/dev/nvidiactl";
 
 /// The architectures to build for when none is named: at least one.
@@ -31,7 +35,7 @@ pub(crate) fn usable_architectures() -> Vec<Arch> {
     amd
 }
 
-/// The architectures of the AMD GPUs, each once.
+/// The architectures of the AMD GPUs that the kernel driver lists, each once.
 pub(crate) fn amd_architectures() -> Vec<Arch> {
     let nodes = fs::read_dir(AMD_NODES).into_iter().flatten().flatten();
     let properties =
@@ -39,10 +43,34 @@ pub(crate) fn amd_architectures() -> Vec<Arch> {
     distinct(properties.filter_map(|properties| node_architecture(&properties)))
 }
 
-/// A container may see the host's topology without being given the device.
+/// As HIP will see them.
 pub(crate) fn usable_amd_architectures() -> Vec<Arch> {
-    let device = fs::File::options().read(true).write(true).open(AMD_DEVICE);
-    device.map(|_| amd_architectures()).unwrap_or_default()
+    let has_setting = env::vars_os().any(|(name, _)| {
+        let name = name.as_encoded_bytes();
+        HSA_SETTINGS
+            .iter()
+            .any(|setting| name.starts_with(setting.as_bytes()))
+    });
+    // Starting HSA is slow, and a build asks once for each file.
+    if (has_setting || Path::new(WSL_DEVICE).exists())
+        && let Some(archs) = agents::architectures()
+    {
+        return distinct(archs.into_iter());
+    }
+    if amd_device_opens() {
+        amd_architectures()
+    } else {
+        Vec::new()
+    }
+}
+
+/// A container may see the host's topology without being given the device.
+pub(crate) fn amd_device_opens() -> bool {
+    fs::File::options()
+        .read(true)
+        .write(true)
+        .open(AMD_DEVICE)
+        .is_ok()
 }
 
 /// The driver writes major, minor and stepping as two decimal digits each, and 0 for a CPU.

@@ -1,5 +1,6 @@
 //! The `hipsan` command line: one module for each subcommand, and the parts they have to find.
 
+mod agents;
 mod arch;
 mod bench;
 mod cache;
@@ -22,6 +23,7 @@ mod symbolize;
 
 use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -84,11 +86,14 @@ enum Command {
     /// Fetch clang 22 and a HIP SDK where they are missing
     #[command(after_help = setup::EXAMPLES)]
     Setup(setup::Args),
-    /// Say what was found and what is missing
+    /// Say what was found and what is missing, and build and run a kernel
     Doctor,
     /// Print a script that completes hipsan's commands and options in a shell
     #[command(after_help = COMPLETIONS_EXAMPLE)]
     Completions { shell: Shell },
+    /// For hipsan's own use
+    #[command(hide = true)]
+    ListAgents { library: PathBuf },
 }
 
 /// Runs the command line of this process.
@@ -133,6 +138,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Instrument(args) => instrument::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Symbolize(args) => symbolize::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Setup(args) => setup::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::ListAgents { library } => agents::list(&library).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

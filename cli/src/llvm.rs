@@ -1,13 +1,14 @@
 //! Finds LLVM 22, the only version that can load the plugin: the system's, else conda-forge's.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::sdk::LLVM;
 use crate::{cache, process};
 
+pub(crate) const VERSION: u32 = 22;
 const VARIABLE: &str = "HIPSAN_LLVM";
 
 pub(crate) struct Llvm {
@@ -74,6 +75,22 @@ impl Llvm {
     /// The shared library, whose disassembler the emulator loads.
     pub(crate) fn library(&self) -> Result<PathBuf> {
         self.part(&["lib/libLLVM.so.22.1", "lib64/libLLVM.so.22.1"], "llvm-22")
+    }
+
+    /// What the host's code links for `-fsanitize=address`. Those for coverage come with it.
+    pub(crate) fn address_sanitizer(&self) -> Result<PathBuf> {
+        let folders = fs::read_dir(self.prefix.join("lib/clang/22/lib"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names = ["libclang_rt.asan-x86_64.a", "libclang_rt.asan.a"];
+        folders
+            .flat_map(|folder| names.map(|name| folder.path().join(name)))
+            .find(|path| path.is_file())
+            .context(
+                "-fsanitize=address and --coverage need clang's runtime libraries; install them \
+                 (apt-get install libclang-rt-22-dev, or conda-forge's compiler-rt22)",
+            )
     }
 
     /// The first of these files that exists.

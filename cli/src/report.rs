@@ -66,7 +66,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             say!("error: hipsan could not do its job in some of these runs");
             crate::FAILURE.into()
         }
+        Outcome::Finding if args.error_exitcode == 0 && report.is_cut_off() => {
+            say!("error: a report is cut off or empty, so findings may be missing");
+            crate::FAILURE.into()
+        }
         Outcome::Finding => args.error_exitcode.into(),
-        Outcome::Clean | Outcome::Checked => ExitCode::SUCCESS,
+        Outcome::Clean | Outcome::Unchecked | Outcome::Checked => ExitCode::SUCCESS,
     })
 }

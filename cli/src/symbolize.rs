@@ -72,7 +72,7 @@ fn code_objects(args: &Args) -> Result<Vec<CodeObject>> {
         {
             objects.push(CodeObject {
                 label: format!("code object {index}, {}", object.arch),
-                symbolizer: Symbolizer::new(object.bytes)?,
+                symbolizer: Symbolizer::new(&object.bytes)?,
             });
         }
     }

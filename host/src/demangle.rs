@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::limits::MAX_DEMANGLED_BYTES;
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+use crate::limits::{MAX_DEMANGLED_BYTES, MAX_DEMANGLER_DEPTH};
 
 /// `_Z5scalePfi` as `scale(float*, int)`. Any other name comes back unchanged.
 pub fn demangle(symbol: &str) -> String {
@@ -20,11 +22,11 @@ fn demangle_itanium(symbol: &str) -> Option<String> {
     let stand_ins = stand_ins(mangled);
     let hide = |name: String, (real, ascii): &(char, String)| name.replace(*real, ascii);
     let mangled = stand_ins.iter().fold(mangled.to_owned(), hide);
-    let parsed = cpp_demangle::Symbol::new(mangled.as_str()).ok()?;
+    let parsing = ParseOptions::default().recursion_limit(MAX_DEMANGLER_DEPTH);
+    let parsed = Symbol::new_with_options(mangled.as_str(), &parsing).ok()?;
+    let printing = DemangleOptions::default().recursion_limit(MAX_DEMANGLER_DEPTH);
     let mut name = BoundedName::default();
-    parsed
-        .structured_demangle(&mut name, &Default::default())
-        .ok()?;
+    parsed.structured_demangle(&mut name, &printing).ok()?;
     let restore =
         |name: String, (real, ascii): &(char, String)| name.replace(ascii, &real.to_string());
     Some(stand_ins.iter().fold(name.0, restore))
@@ -79,6 +81,22 @@ mod tests {
             "f(p<int, int>, p<p<int, int>, p<int, int> >)"
         );
         assert_eq!(demangle(&nested(36)), nested(36));
+    }
+
+    #[test]
+    fn templates_may_be_deep_but_not_endless() {
+        let nested = |depth: usize| {
+            let (open, close) = ("S0_I".repeat(depth - 1), "E".repeat(depth));
+            format!("_Z1fI1wI{open}i{close}Evv")
+        };
+        for depth in [1, 20, 200] {
+            let (open, close) = ("w<".repeat(depth), " >".repeat(depth));
+            assert_eq!(
+                demangle(&nested(depth)),
+                format!("void f<{open}int>{close}()")
+            );
+        }
+        assert_eq!(demangle(&nested(100_000)), nested(100_000));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::limits::{MAX_BUNDLE_ENTRIES, MAX_SYMBOL_NAME_BYTES};
+use crate::limits::{MAX_BUNDLE_ENTRIES, MAX_EXPANDED_BUNDLE_BYTES, MAX_SYMBOL_NAME_BYTES};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -35,8 +35,8 @@ pub enum Error {
     CrowdedBundle(usize),
     #[error("the offload bundle is cut off or damaged")]
     DamagedBundle,
-    #[error("the offload bundle is compressed; build without --offload-compress")]
-    CompressedBundle,
+    #[error("a compressed offload bundle may hold at most {} GiB", MAX_EXPANDED_BUNDLE_BYTES >> 30)]
+    HugeBundle,
     #[error("the code object does not name its architecture; build it as version 4 or later")]
     UnnamedArchitecture,
     #[error("neither an ELF file nor an offload bundle")]

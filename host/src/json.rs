@@ -117,6 +117,13 @@ pub struct Launches {
     pub unchecked: u64,
 }
 
+impl Launches {
+    /// Whether kernels ran, and none with checks.
+    pub(crate) fn are_all_unchecked(self) -> bool {
+        self.checked == 0 && self.unchecked > 0
+    }
+}
+
 fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
 }

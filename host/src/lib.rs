@@ -23,7 +23,9 @@ mod saved;
 mod sink;
 mod suppressions;
 pub mod symbolize;
+mod target;
 mod text;
+mod write;
 
 pub use demangle::demangle;
 pub use error::{Error, Result};
@@ -40,6 +42,8 @@ pub use reporter::{FindingId, Reporter, RunFacts};
 pub use saved::Report;
 pub use sink::Sink;
 pub use suppressions::Suppressions;
+pub use target::Target;
+pub use write::write_all;
 
 /// Whether text for this stream is to be coloured.
 pub fn wants_color(stream: &impl std::io::IsTerminal) -> bool {

@@ -13,10 +13,14 @@ pub(crate) const MAX_RELATED_PLACES: usize = 256;
 
 /// A bundle has one for each architecture, and one for the host.
 pub(crate) const MAX_BUNDLE_ENTRIES: usize = 1024;
+/// A few bytes can claim, and expand to, any size.
+pub(crate) const MAX_EXPANDED_BUNDLE_BYTES: usize = 1 << 30;
 /// Of one file together. Names may overlap, so the file's size does not bound them.
 pub(crate) const MAX_SYMBOL_NAME_BYTES: usize = 1 << 30;
 
 /// A name can refer to its own earlier parts, and so double with every few bytes.
 pub(crate) const MAX_DEMANGLED_BYTES: usize = 1 << 20;
+/// The demangler recurses about five times for each level of templates.
+pub(crate) const MAX_DEMANGLER_DEPTH: u32 = 1536;
 /// At one instruction.
 pub(crate) const MAX_INLINED_FRAMES: usize = 1024;

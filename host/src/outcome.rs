@@ -12,12 +12,18 @@ pub const RUN_DIR_VARIABLE: &str = "HIPSAN_RUN_DIR";
 /// The exit status that says hipsan could not do its job.
 pub const FAILURE_STATUS: u8 = 2;
 
-/// Ordered from best to worst.
+/// Why a run whose worst outcome is [`Outcome::Unchecked`] fails.
+pub const NOTHING_CHECKED: &str = "kernels ran, and none was checked; build them with `hipsan cc`, \
+                                   or name them in --skip-kernel";
+
+/// Each outweighs those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     /// A device was used.
     Clean,
-    /// A checked kernel ran, too.
+    /// A kernel ran without checks. Unless another ran with them, that is no pass.
+    Unchecked,
+    /// A checked kernel ran.
     Checked,
     Finding,
     /// hipsan could not do its job.
@@ -28,6 +34,7 @@ impl Outcome {
     fn marker(self, dir: &Path) -> PathBuf {
         dir.join(match self {
             Self::Clean => "clean",
+            Self::Unchecked => "unchecked",
             Self::Checked => "checked",
             Self::Finding => "finding",
             Self::Failure => "failure",
@@ -59,6 +66,7 @@ pub fn collect(dir: &Path) -> Option<Outcome> {
         Outcome::Failure,
         Outcome::Finding,
         Outcome::Checked,
+        Outcome::Unchecked,
         Outcome::Clean,
     ]
     .into_iter()

@@ -105,7 +105,7 @@ fn architectures(file: &[u8]) -> Vec<String> {
     assert!(
         objects
             .iter()
-            .all(|object| Symbolizer::new(object.bytes).is_ok())
+            .all(|object| Symbolizer::new(&object.bytes).is_ok())
     );
     objects.into_iter().map(|object| object.arch).collect()
 }
@@ -159,11 +159,6 @@ fn damaged_files_are_errors() {
             "{length}"
         );
     }
-    let compressed = clang(&dir, &[DEVICE_ONLY, &["--offload-compress"]]);
-    assert!(matches!(
-        fatbin::code_objects(&compressed),
-        Err(Error::CompressedBundle)
-    ));
     assert!(matches!(
         fatbin::code_objects(b"#!/bin/sh"),
         Err(Error::UnknownFormat)
@@ -243,4 +238,41 @@ fn this_process_is_symbolized_from_another_thread() {
             ..Frame::default()
         }
     );
+}
+
+#[test]
+fn a_compressed_bundle_holds_the_same_code_in_each_format() {
+    let dir = TempDir::new().unwrap();
+    let flags = [DEVICE_ONLY, &["--offload-arch=gfx1100", "-fuse-cuid=none"]].concat();
+    let plain = clang(&dir, &[&flags]);
+    let third = clang(&dir, &[&flags, &["--offload-compress"]]);
+    assert!(fatbin::needs_hip_7(&third));
+    // The earlier formats have sizes of 32 bits, and the first has no total.
+    let (method, expanded, hash_and_stream) = (&third[6..8], &third[16..20], &third[24..]);
+    let total = (third.len() as u32 - 8).to_le_bytes();
+    let second = [b"CCOB\x02\0", method, &total, expanded, hash_and_stream].concat();
+    let first = [b"CCOB\x01\0", method, expanded, hash_and_stream].concat();
+    assert!(!fatbin::needs_hip_7(&second));
+
+    let expected = fatbin::code_objects(&plain).unwrap();
+    assert_eq!(expected.len(), 2);
+    for bundle in [&first, &second, &third] {
+        let twice = [bundle, &[0; 5][..], bundle].concat();
+        let objects = fatbin::code_objects(&twice).unwrap();
+        assert!(objects == [&expected[..], &expected].concat());
+        for length in (4..bundle.len()).step_by(97) {
+            let cut = fatbin::code_objects(&bundle[..length]);
+            assert!(matches!(cut, Err(Error::DamagedBundle)), "{length}");
+        }
+    }
+    let mut huge = third.clone();
+    huge[20] = 1;
+    let refused = fatbin::code_objects(&huge).unwrap_err().to_string();
+    assert!(refused.contains("at most 1 GiB"), "{refused}");
+
+    // Reading a byte too many would panic here.
+    for image in [&plain[..], &second, &third, &expected[0].bytes] {
+        assert!(fatbin::image(|length| &image[..length]) == Some(image));
+    }
+    assert_eq!(fatbin::image(|length| &b"text"[..length]), None);
 }

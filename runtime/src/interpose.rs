@@ -33,6 +33,14 @@ pub(crate) fn next_definition(name: &CStr, libraries: &[&CStr]) -> usize {
     )
 }
 
+pub(crate) fn is_loaded(library: &CStr) -> bool {
+    // SAFETY: the name is a C string, nothing new is loaded, and the handle is given back.
+    unsafe {
+        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        !handle.is_null() && libc::dlclose(handle) == 0
+    }
+}
+
 fn locate(address: usize) -> Option<libc::Dl_info> {
     // SAFETY: the structure holds only pointers, and the loader only compares the address.
     unsafe {

@@ -2,7 +2,7 @@
 //! keeps each device's tables, and reports what the device finds.
 //!
 //! `amd` or `nvidia` intercepts the vendor's calls and tells `session`. Nothing else knows the vendor.
-//! Outside those two, only `header`, `interpose`, `os`, `stack` and the files below `memory` have `unsafe` code.
+//! Outside those two, only `header`, `interpose`, `loaded`, `os`, `stack` and the files below `memory` have `unsafe` code.
 #![cfg_attr(
     feature = "cuda",
     allow(dead_code, reason = "only AMD's runtime tells of every mapping")
@@ -16,6 +16,8 @@ mod device;
 mod header;
 mod interpose;
 mod launches;
+#[cfg(not(feature = "cuda"))]
+mod loaded;
 mod memory;
 mod modules;
 #[cfg(feature = "cuda")]

@@ -110,8 +110,8 @@ pub(crate) fn limit_last_wait() -> mpsc::Sender<()> {
 
 /// For a failure that there is no session to report.
 pub(crate) fn fail_early(message: &str) -> ! {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "hipsan: error: {message}");
+    let line = format!("hipsan: error: {message}\n");
+    let _ = hipsan_host::write_all(std::io::stderr(), line.as_bytes());
     outcome::record(Outcome::Failure);
     exit_now(FAILURE_STATUS)
 }

@@ -19,13 +19,13 @@ pub(crate) const RECORD_BYTES: usize = 16 * size_of::<u64>();
 pub(crate) fn code_object(bytes: &[u8]) -> bool {
     let mut is_loaded = false;
     for object in fatbin::code_objects(bytes).unwrap_or_default() {
-        if let Ok(symbolizer) = Symbolizer::new(object.bytes) {
+        if let Ok(symbolizer) = Symbolizer::new(&object.bytes) {
             for address in (0..0x4000).step_by(0x100).chain([u64::MAX]) {
                 assert!(!symbolizer.frames(address).is_empty());
             }
         }
         let memory = AddressSpace::default();
-        if let Ok(loaded) = CodeObject::load(&memory, Arch::Gfx942, object.bytes, &|_| None) {
+        if let Ok(loaded) = CodeObject::load(&memory, Arch::Gfx942, &object.bytes, &|_| None) {
             memory.unmap(loaded.range.start);
             is_loaded = true;
         }

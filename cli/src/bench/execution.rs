@@ -34,7 +34,11 @@ pub(super) fn run(
         Device::Emulator => {
             let mut command = Command::new(own_executable()?);
             command.args(["run", "--device=emulator", "--stats"]);
-            command.arg(&figures).arg("--").arg(program);
+            command.arg(&figures);
+            if variant != Variant::Checked {
+                command.arg("--skip-kernel=*");
+            }
+            command.arg("--").arg(program);
             command
         }
     };

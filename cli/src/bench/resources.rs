@@ -63,7 +63,7 @@ impl Resources {
         let file = fs::read(program)?;
         let mut resources = Self::default();
         for object in fatbin::code_objects(&file)? {
-            let added = resources.add(object.bytes, arch);
+            let added = resources.add(&object.bytes, arch);
             added.context("cannot read the program's code object")?;
         }
         ensure!(!resources.kernels.is_empty(), "the program has no kernels");

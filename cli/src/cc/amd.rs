@@ -1,5 +1,6 @@
 //! The flags that hipcc would give clang to build for AMD GPUs.
 
+use std::env;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,18 +11,15 @@ use crate::libraries::Library;
 use crate::process::joined;
 use crate::sdk::Rocm;
 
+const BUNDLE_FORMAT: &str = "COMPRESSED_BUNDLE_FORMAT_VERSION";
+
 pub(super) fn plan(request: &Request) -> Result<Invocation> {
-    let mut rocm = match request.value_after("--rocm-path=") {
-        Some(root) => Rocm::named("--rocm-path", root.as_ref())?,
-        None => Rocm::find()?,
-    };
     let own_bitcode = ["--rocm-device-lib-path=", "--hip-device-lib-path="];
-    if let Some(folder) = own_bitcode
+    let own_bitcode = own_bitcode
         .iter()
-        .find_map(|flag| request.value_after(flag))
-    {
-        rocm.bitcode = folder.into();
-    }
+        .find_map(|flag| request.value_after(flag));
+    let root = request.value_after("--rocm-path=");
+    let rocm = Rocm::with(root.map(Path::new), own_bitcode.map(Path::new))?;
     request
         .archs
         .iter()
@@ -38,22 +36,34 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     // For sources that use the runtime API without being compiled as HIP.
     clang.add(["-D__HIP_PLATFORM_AMD__=1"]);
     define_wavefront_size(&mut clang, request);
+    define_predicates(&mut clang);
     if request.links() {
         clang.add(["--hip-link", "-no-hip-rt"]);
         if request.checked {
-            clang.link(&Library::Runtime.find()?);
+            clang.link(&Library::Runtime.find()?)?;
         }
-        clang.link(&rocm.runtime());
+        clang.link(&rocm.runtime())?;
     }
     // Such a library holds its device code already linked, so that any linker can take it.
     if request.has_flag_starting_with("--emit-static-lib") {
         clang.add(["--hip-link"]);
     }
     // HIP 6.3 cannot read the format that clang 22 writes by default.
-    if request.has_flag_starting_with("--offload-compress") {
-        clang.env("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
+    if request.has_flag_starting_with("--offload-compress") && env::var_os(BUNDLE_FORMAT).is_none()
+    {
+        clang.env(BUNDLE_FORMAT, "2");
     }
     Ok(clang)
+}
+
+/// HIP's newest headers use two builtins that came after clang 22. They let SPIR-V code ask about
+/// its GPU late. Here the GPU is known, and clang emits nothing for a branch that a constant rules out.
+fn define_predicates(clang: &mut Invocation) {
+    clang.add(["-D__builtin_amdgcn_is_invocable(x)=(__has_builtin(x))"]);
+    clang.add(["-Xarch_host", "-D__builtin_amdgcn_processor_is(x)=false"]);
+    clang.for_device(
+        "-D__builtin_amdgcn_processor_is(x)=(__builtin_strcmp(x, __amdgcn_processor__) == 0)",
+    );
 }
 
 /// Headers before HIP 7 need macros that clang 22 no longer defines.

@@ -1,15 +1,15 @@
 //! A clang command line under construction: the user's arguments, with ours before and after.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::request::{Arg, Request};
 use super::response_file;
-use crate::child;
 use crate::process::joined;
+use crate::{cache, child};
 
 /// Longer command lines go through a response file, well before the kernel's limit.
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
@@ -56,9 +56,9 @@ impl Invocation {
     }
 
     /// Links a shared library, in the order of these calls, and has the program find it there.
-    pub(super) fn link(&mut self, library: &Path) {
+    pub(super) fn link(&mut self, library: &Path) -> Result<()> {
         let (Some(folder), Some(name)) = (library.parent(), library.file_name()) else {
-            return;
+            return Ok(());
         };
         // Our runtime defines the vendor's symbols, which makes the vendor's library look unneeded.
         self.libraries.extend([
@@ -69,8 +69,9 @@ impl Invocation {
         self.add([
             joined("-L", folder),
             "-Xlinker".into(),
-            joined("-rpath=", folder),
+            joined("-rpath=", without_colon(folder)?),
         ]);
+        Ok(())
     }
 
     fn arguments(&self) -> Vec<OsString> {
@@ -96,4 +97,19 @@ impl Invocation {
         child::run(command.envs(self.env))
             .with_context(|| format!("cannot run {}", clang.display()))
     }
+}
+
+/// A name for the folder that can stand in a list of search paths.
+fn without_colon(folder: &Path) -> Result<PathBuf> {
+    let has_colon = |path: &Path| path.as_os_str().as_encoded_bytes().contains(&b':');
+    if !has_colon(folder) {
+        return Ok(folder.to_owned());
+    }
+    let link = cache::link_to(folder)?;
+    ensure!(
+        !has_colon(&link),
+        "no program can find libraries in {}; set HIPSAN_CACHE to a folder with no colon",
+        folder.display()
+    );
+    Ok(link)
 }

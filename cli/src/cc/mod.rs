@@ -3,6 +3,7 @@
 mod amd;
 mod archs;
 mod checks;
+mod host_flags;
 mod invocation;
 mod nvidia;
 mod request;

@@ -38,10 +38,10 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     clang.for_device("--include=new");
     if request.links() {
         if request.checked {
-            clang.link(&Library::CudaRuntime.find()?);
+            clang.link(&Library::CudaRuntime.find()?)?;
         }
         // The static cudart could not be intercepted.
-        clang.link(&cuda.runtime());
+        clang.link(&cuda.runtime())?;
         clang.add([joined("-L", cuda.stubs())]);
         clang.add(["-Xlinker".into(), joined("-rpath-link=", cuda.stubs())]);
         if request.relocatable_device_code {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 
 use super::archs::take_architectures;
+use super::host_flags::is_for_the_host;
 use crate::arch::Arch;
 use crate::gpu;
 use crate::passes::{self, LdsMode, Pass};
@@ -109,6 +110,9 @@ impl Request {
                 request.add_flag_with_value(&text, value);
             } else if !request.take_own_flag(&text)? {
                 request.note_flag(&text);
+                if is_for_the_host(&text) {
+                    request.args.push(Arg::Flag("-Xarch_host".into()));
+                }
                 request.args.push(Arg::Flag(arg));
             }
         }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use hipsan_host::fatbin;
 
@@ -22,7 +22,8 @@ pub(super) enum Choice {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Device {
     Gpu(Vendor),
-    Emulator(Arch),
+    /// With no architecture, each process gets one that its own code runs on.
+    Emulator(Option<Arch>),
 }
 
 /// The GPU code in a program.
@@ -60,7 +61,7 @@ impl Code {
     fn may_run_on(&self, arch: &Arch) -> bool {
         match self {
             Self::Unknown => true,
-            Self::Amd(own) => own.iter().any(|own| own.processor() == arch.processor()),
+            Self::Amd(own) => own.iter().any(|own| own.runs_on(arch)),
             Self::Nvidia => arch.vendor() == Vendor::Nvidia,
         }
     }
@@ -95,9 +96,8 @@ impl Machine {
         if *code == Code::Nvidia || wanted.is_some_and(|arch| arch.vendor() == Vendor::Nvidia) {
             return self.nvidia(choice);
         }
-        let suits = |gpu: &Arch| {
-            code.may_run_on(gpu) && wanted.is_none_or(|arch| arch.processor() == gpu.processor())
-        };
+        let suits =
+            |gpu: &Arch| code.may_run_on(gpu) && wanted.is_none_or(|arch| arch.runs_on(gpu));
         let nvidia_may_do = self.has_nvidia_gpu
             && self.has_nvidia_runtime
             && *code == Code::Unknown
@@ -130,30 +130,23 @@ impl Machine {
     }
 }
 
-fn emulated(wanted: Option<&Arch>, code: &Code) -> Result<Arch> {
+fn emulated(wanted: Option<&Arch>, code: &Code) -> Result<Option<Arch>> {
     let known = arch::EMULATED.join(", ");
     if let Some(arch) = wanted {
         ensure!(
             arch.is_emulated(),
             "the emulator has no {arch}; give --arch one of: {known}"
         );
-        return Ok(arch.clone());
-    }
-    let Code::Amd(archs) = code else {
-        return Ok(Arch::fallback());
-    };
-    arch::EMULATED
-        .iter()
-        .find_map(|name| archs.iter().find(|arch| arch.processor() == *name))
-        .cloned()
-        .with_context(|| {
-            format!(
-                "the program was built for {}, and the emulator has only {known}; build it with \
+    } else if let Code::Amd(archs) = code {
+        ensure!(
+            Arch::emulated().any(|arch| code.may_run_on(&arch)),
+            "the program was built for {}, and the emulator has only {known}; build it with \
              --offload-arch={}",
-                arch::list(archs),
-                Arch::fallback()
-            )
-        })
+            arch::list(archs),
+            Arch::fallback()
+        );
+    }
+    Ok(wanted.cloned())
 }
 
 #[cfg(test)]
@@ -168,7 +161,7 @@ mod tests {
     }
 
     fn emulator() -> Device {
-        Device::Emulator(Arch::fallback())
+        Device::Emulator(None)
     }
 
     #[test]
@@ -185,7 +178,28 @@ mod tests {
             choose(Choice::Auto, Code::Amd(archs(&["gfx942"]))),
             emulator()
         );
+        assert_eq!(
+            choose(Choice::Auto, Code::Amd(archs(&["gfx11-generic"]))),
+            emulator()
+        );
         assert_eq!(choose(Choice::Emulator, both()), emulator());
+    }
+
+    #[test]
+    fn generic_code_runs_on_a_gpu_of_its_family() {
+        let machine = Machine {
+            amd: archs(&["gfx1151"]),
+            ..Machine::default()
+        };
+        let code = Code::Amd(archs(&["gfx11-generic"]));
+        assert_eq!(machine.choose(Choice::Auto, None, &code).unwrap(), AMD);
+        let generic = "gfx11-generic".parse().unwrap();
+        assert_eq!(
+            machine
+                .choose(Choice::Auto, Some(&generic), &Code::Unknown)
+                .unwrap(),
+            AMD
+        );
     }
 
     #[test]

@@ -4,9 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use hipsan_host::{Options, Outcome, PathTemplate};
+use hipsan_host::{Options, Outcome, PathTemplate, outcome};
 
-use super::device::{Code, Device};
+use super::device::Code;
 use crate::console::say;
 use crate::process;
 
@@ -14,7 +14,6 @@ pub(super) struct Ending<'a> {
     /// The program, as the user named it.
     pub(super) name: &'a Path,
     pub(super) code: &'a Code,
-    pub(super) device: &'a Device,
     pub(super) options: &'a Options,
     pub(super) status: ExitStatus,
     /// The worst of all processes, or `None` if none used a GPU.
@@ -27,20 +26,22 @@ impl Ending<'_> {
         // A shell is silent about these two as well.
         let is_news = |signal| ![libc::SIGINT, libc::SIGPIPE].contains(&signal);
         let was_killed = self.status.signal().is_some_and(is_news);
-        match (self.outcome, self.device) {
-            (Some(Outcome::Finding), _) => self.point_to_reports("there were findings"),
-            (Some(Outcome::Failure), _) => self.point_to_reports("a process could not be checked"),
+        match self.outcome {
+            Some(Outcome::Finding) => self.point_to_reports("there were findings"),
+            Some(Outcome::Failure) => self.point_to_reports("a process could not be checked"),
+            Some(Outcome::Unchecked) => say!("error: {}", outcome::NOTHING_CHECKED),
             _ if self.status.signal().is_some() => {}
-            (None, _) => say!("warning: nothing was checked: {name} and its children used no GPU"),
-            // A launch that finds no code fails inside HIP, and few programs ask whether it did.
-            (Some(Outcome::Clean), Device::Emulator(arch)) => say!(
-                "warning: no checked kernel ran; if the kernels were not built for {arch}, name \
-                 their architecture with --arch"
-            ),
-            _ => {}
+            None => say!("warning: nothing was checked: {name} and its children used no GPU"),
+            Some(Outcome::Clean) => say!("warning: no checked kernel ran"),
+            Some(Outcome::Checked) => {}
         }
         if was_killed {
             say!("{name} was ended by {}", self.status);
+        }
+        if self.status.signal() == Some(libc::SIGXFSZ) && self.outcome == Some(Outcome::Clean) {
+            say!(
+                "HIP writes temporary files of a few MiB before its first kernel; raise `ulimit -f`"
+            );
         }
         if self.lacks_required_check() {
             say!("error: --require-checked: no checked kernel ran");
@@ -65,10 +66,17 @@ impl Ending<'_> {
         self.options.require_checked && matches!(self.outcome, None | Some(Outcome::Clean))
     }
 
+    /// The outcome of the run as a whole.
+    pub(super) fn verdict(&self) -> Option<Outcome> {
+        if self.lacks_required_check() || self.outcome == Some(Outcome::Unchecked) {
+            return Some(Outcome::Failure);
+        }
+        self.outcome
+    }
+
     pub(super) fn exit_code(&self) -> ExitCode {
         let for_findings = self.options.error_exitcode;
-        match self.outcome {
-            _ if self.lacks_required_check() => crate::FAILURE.into(),
+        match self.verdict() {
             Some(Outcome::Failure) => crate::FAILURE.into(),
             // A status of 0 for findings must not hide the program's own failure.
             Some(Outcome::Finding) if for_findings != 0 => for_findings.into(),

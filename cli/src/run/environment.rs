@@ -31,13 +31,15 @@ pub(super) fn set(
         Device::Gpu(_) => command.env("HIPSAN_DEVICE", "gpu"),
         Device::Emulator(arch) => {
             libraries.push(Library::Emulator.find()?);
-            // HIP loads such code only where XNACK is on.
-            if arch.has_xnack() {
-                command.env("HSA_XNACK", "1");
+            if let Some(arch) = arch {
+                command.env("HIPSAN_EMULATOR_ARCH", arch.processor());
+                command.envs(
+                    arch.xnack()
+                        .map(|is_on| ("HSA_XNACK", if is_on { "1" } else { "0" })),
+                );
             }
             command
                 .env("HIPSAN_DEVICE", "emulator")
-                .env("HIPSAN_EMULATOR_ARCH", arch.processor())
                 .env("HIPSAN_LIBLLVM", Llvm::find()?.library()?)
         }
     };
@@ -61,8 +63,7 @@ fn asan_options() -> OsString {
 fn preload_list(libraries: &[PathBuf], run_dir: &Path) -> Result<OsString> {
     let mut list = Vec::new();
     for (index, library) in libraries.iter().enumerate() {
-        // The loader splits the list at spaces and colons, and knows no quoting.
-        if library.to_string_lossy().contains([' ', ':']) {
+        if process::splits_in_a_list(library) {
             let link = run_dir.join(format!("preload-{index}.so"));
             symlink(library, &link).with_context(|| format!("cannot create {}", link.display()))?;
             list.push(link.into_os_string());

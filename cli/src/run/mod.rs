@@ -19,7 +19,6 @@ use self::device::{Choice, Code, Device, Machine};
 use self::emulator::EmulatorOptions;
 use self::ending::Ending;
 use crate::arch::Arch;
-use crate::console::say;
 use crate::{cc, child, process};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -37,7 +36,7 @@ pub(crate) struct Args {
     /// What runs the kernels
     #[arg(long, value_enum, default_value_t = Choice::Auto)]
     device: Choice,
-    /// The architecture to emulate or build for [default: the program's own]
+    /// The architecture to emulate or build for [default: each process's own]
     #[arg(long)]
     arch: Option<Arch>,
     #[command(flatten)]
@@ -62,7 +61,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .split_first()
         .context("name a program to run")?;
     let name = Path::new(name);
-    let run_dir = process::temporary_folder()?;
+    let run_dir = process::temporary_folder_for_loader()?;
     // Mistakes in the options should not wait for a build.
     if args.device == Choice::Gpu {
         args.emulator.refuse(&args.options)?;
@@ -82,9 +81,6 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     };
     let code = Code::of(&program);
     let device = machine.choose(args.device, args.arch.as_ref(), &code)?;
-    if matches!(code, Code::Amd(_)) {
-        warn_of_spaces(&program);
-    }
 
     let mut command = Command::new(&program);
     command.arg0(name).args(program_args);
@@ -97,16 +93,15 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let status =
         child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
     let outcome = outcome::collect(run_dir.path());
-    // This run may itself be one test of an outer `hipsan run`.
-    outcome.into_iter().for_each(outcome::record);
     let ending = Ending {
         name,
         code: &code,
-        device: &device,
         options: &args.options,
         status,
         outcome,
     };
+    // This run may itself be one test of an outer `hipsan run`.
+    ending.verdict().into_iter().for_each(outcome::record);
     ending.explain();
     Ok(ending.exit_code())
 }
@@ -131,7 +126,7 @@ fn build(source: &Path, program: &Path, args: &Args, machine: &Machine) -> Resul
         source.display()
     );
     let arch = match machine.choose(args.device, args.arch.as_ref(), &Code::Unknown)? {
-        Device::Emulator(arch) => Some(arch),
+        Device::Emulator(arch) => Some(arch.unwrap_or_else(Arch::fallback)),
         Device::Gpu(_) => args.arch.clone(),
     };
     let mut flags = vec![source.into(), "-o".into(), program.into()];
@@ -154,16 +149,4 @@ fn find_program(name: &Path) -> Result<PathBuf> {
         "{shown} is neither an executable nor a HIP source file"
     );
     bail!("cannot find the program {shown}; check the name, or build it with `hipsan cc`")
-}
-
-/// HIP reads the program's path from /proc/self/maps, as far as the first space.
-fn warn_of_spaces(program: &Path) {
-    let path = program.canonicalize().unwrap_or_default();
-    if path.to_string_lossy().contains(' ') {
-        say!(
-            "warning: {} has a space in its path, where HIP 6.3 cannot find its kernels; if \
-             launches fail, move it",
-            path.display()
-        );
-    }
 }

@@ -1,6 +1,7 @@
 //! The vendors' parts that programs are built against, and where missing ones are fetched from.
 
 mod asan;
+mod bitcode;
 mod conda;
 mod cuda;
 mod debian;
@@ -27,6 +28,7 @@ pub(crate) const LLVM: Piece = Piece {
         let packages = [
             "clang-22=22.1",
             "clang-tools=22.1",
+            "compiler-rt22=22.1",
             "lld=22.1",
             "llvm-tools=22.1",
         ];

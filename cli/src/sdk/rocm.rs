@@ -6,13 +6,14 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::conda::{self, Dependencies};
-use super::{Piece, debian};
+use super::{Piece, bitcode, debian};
 use crate::arch::Arch;
 use crate::console::say;
-use crate::{cache, process};
+use crate::{cache, llvm, process};
 
 const HEADER: &str = "include/hip/hip_runtime.h";
 const RUNTIME_LIBRARY: &str = "libamdhip64.so";
+const CACHED_BITCODE: &str = "lib/amdgcn/bitcode";
 const ISA_LIBRARY_PREFIX: &str = "oclc_isa_version_";
 
 const RUNTIME: Piece = Piece {
@@ -44,27 +45,70 @@ pub(crate) struct Rocm {
     pub(crate) lib: PathBuf,
     /// Holds `ockl.bc` and its siblings.
     pub(crate) bitcode: PathBuf,
+    /// Why those are not ROCm's own.
+    pub(crate) why_other_bitcode: Option<String>,
 }
 
 impl Rocm {
     pub(crate) fn find() -> Result<Self> {
-        if let Some(installed) = Self::installed()? {
-            return Ok(installed);
+        Self::with(None, None)
+    }
+
+    /// Takes what the flags `--rocm-path` and `--rocm-device-lib-path` name.
+    pub(crate) fn with(root: Option<&Path>, bitcode: Option<&Path>) -> Result<Self> {
+        let mut rocm = match root {
+            Some(root) => Self::named("--rocm-path", root)?,
+            None => Self::installed()?.map_or_else(Self::cached, Ok)?,
+        };
+        if let Some(bitcode) = bitcode {
+            rocm.bitcode = bitcode.to_owned();
+        } else if let Some(problem) = rocm.problem_with_bitcode() {
+            let remedy = match root {
+                Some(root) => format!("ROCM_PATH={} hipsan setup", root.display()),
+                None => "hipsan setup".into(),
+            };
+            let standby = DEVICE_LIBRARIES.find(&remedy);
+            let standby = standby.with_context(|| format!("{problem}, so others must stand in"))?;
+            rocm.bitcode = standby.path().join(CACHED_BITCODE);
+            rocm.why_other_bitcode = Some(problem);
         }
+        Ok(rocm)
+    }
+
+    /// Holds HIP's and HSA's libraries.
+    pub(crate) fn library_folder() -> Result<PathBuf> {
+        Ok(Self::installed()?.map_or_else(Self::cached, Ok)?.lib)
+    }
+
+    fn cached() -> Result<Self> {
         let find = |piece: Piece| piece.find("hipsan setup");
         Ok(Self {
             lib: find(RUNTIME)?.path().join("lib"),
-            bitcode: find(DEVICE_LIBRARIES)?.path().join("lib/amdgcn/bitcode"),
+            bitcode: find(DEVICE_LIBRARIES)?.path().join(CACHED_BITCODE),
             root: find(HEADERS)?.path().join("usr"),
+            why_other_bitcode: None,
+        })
+    }
+
+    fn problem_with_bitcode(&self) -> Option<String> {
+        let version = bitcode::llvm_version(&self.bitcode.join("ockl.bc"))?;
+        (version > llvm::VERSION).then(|| {
+            let folder = self.bitcode.display();
+            format!(
+                "the device libraries in {folder} are from LLVM {version}, too new for clang {}",
+                llvm::VERSION
+            )
         })
     }
 
     /// Fetches what `find` lacks.
     pub(crate) fn set_up() -> Result<Self> {
-        if Self::installed()?.is_none() {
-            [RUNTIME, DEVICE_LIBRARIES, HEADERS]
+        match Self::installed()? {
+            None => [RUNTIME, DEVICE_LIBRARIES, HEADERS]
                 .iter()
-                .try_for_each(Piece::install)?;
+                .try_for_each(Piece::install)?,
+            Some(rocm) if rocm.problem_with_bitcode().is_some() => DEVICE_LIBRARIES.install()?,
+            Some(_) => {}
         }
         Self::find()
     }
@@ -88,7 +132,7 @@ impl Rocm {
     }
 
     /// The ROCm that the user gave with this variable or flag.
-    pub(crate) fn named(setting: &str, root: &Path) -> Result<Self> {
+    fn named(setting: &str, root: &Path) -> Result<Self> {
         Self::at(&path::absolute(root)?).with_context(|| {
             let root = root.display();
             format!("cannot use {setting}={root} (correct it, or drop it and run `hipsan setup`)")
@@ -118,6 +162,7 @@ impl Rocm {
             root: root.to_owned(),
             lib,
             bitcode,
+            why_other_bitcode: None,
         })
     }
 

@@ -121,7 +121,19 @@ fn checked_and_plain_code_share_a_process_however_it_is_loaded() {
     run("--require-checked").refuses("kernels ran unchecked");
     run("--require-checked --skip-kernel ^library_").succeeds();
     let nothing = scratch.hipsan("run ./loads ./plain.so 64");
-    nothing.succeeds().says("NO KERNEL WAS CHECKED");
+    nothing
+        .refuses("kernels ran, and none was checked")
+        .never_says("no findings");
+    scratch
+        .hipsan("run --json r sh -c './loads ./plain.so 64; true'")
+        .exits(2);
+    scratch
+        .hipsan("report r")
+        .exits(2)
+        .prints("none was checked");
+    scratch
+        .hipsan("run --skip-kernel * ./loads ./plain.so 64")
+        .succeeds();
 }
 
 #[test]
@@ -140,4 +152,51 @@ fn the_hosts_address_sanitizer_works_at_the_same_time() {
         .exits(1)
         .says(OVERFLOW)
         .says("AddressSanitizer: heap-buffer-overflow");
+}
+
+#[test]
+fn flags_for_the_hosts_processor_stay_on_the_host() {
+    let scratch = Scratch::new();
+    let compile = r#"g++ -c "$PROJECT/main.cpp"
+        hipsan cc -O1 -Werror --offload-arch=gfx942 -c "$PROJECT/ramp.cpp" --coverage \
+            -fprofile-instr-generate -fcoverage-mapping -fcf-protection -fstack-clash-protection \
+            -fstack-protector-strong -fzero-call-used-regs=used-gpr -fno-plt -mtls-dialect=gnu2 \
+            -march=x86-64 -mtune=generic -mfpmath=sse -finstrument-functions -D_FORTIFY_SOURCE=3
+        hipsan cc -Werror --offload-arch=gfx942 --coverage -fprofile-instr-generate main.o ramp.o -o app
+        readelf --notes ramp.o"#;
+    scratch.shell(compile).succeeds().prints("IBT, SHSTK");
+    scratch.hipsan("run ./app 63").exits(1).says(OVERFLOW);
+    for counts in ["ramp.gcda", "default.profraw"] {
+        assert_ne!(scratch.path(counts).metadata().unwrap().len(), 0);
+    }
+}
+
+#[test]
+fn code_may_ask_about_its_gpu_as_hips_newest_headers_do() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "asks.hip",
+        r#"extern "C" __attribute__((device, used)) int swapped(int x) {
+            if (__builtin_amdgcn_is_invocable(__builtin_amdgcn_permlane64)) return __builtin_amdgcn_permlane64(x);
+            return __builtin_amdgcn_is_invocable(__builtin_amdgcn_mbcnt_lo) ? 1234 : 0;
+        }
+        extern "C" __attribute__((device, used)) int model() {
+            if constexpr (__builtin_amdgcn_processor_is("gfx942")) return 942;
+            return __builtin_amdgcn_processor_is("gfx1100") ? 1100 : 0;
+        }"#,
+    );
+    let build = |flags: &str| {
+        scratch
+            .hipsan(&format!(
+                "cc -Werror -nogpuinc -S -emit-llvm -o - asks.hip {flags}"
+            ))
+            .succeeds()
+    };
+    build("--offload-arch=gfx942 --offload-device-only")
+        .prints("ret i32 1234")
+        .prints("ret i32 942");
+    build("--offload-arch=gfx1100 --offload-device-only")
+        .prints("@llvm.amdgcn.permlane64")
+        .prints("ret i32 1100");
+    build("--offload-arch=gfx942 --offload-host-only");
 }

@@ -1,6 +1,5 @@
 //! `hipsan run` with the emulator's own options, and with code that is not checked.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::Stdio;
@@ -93,11 +92,6 @@ fn a_fault_in_unchecked_code_has_its_kernel_thread_and_line() {
         .says("trap in poke(int*, bool)")
         .says("by thread (70,0,0) of block (1,0,0)")
         .says("faults.hip:6:");
-
-    fs::rename(scratch.path("app"), scratch.path("my app")).unwrap();
-    scratch
-        .hipsan("run --device emulator './my app'")
-        .says("has a space in its path");
 }
 
 #[test]
@@ -134,7 +128,7 @@ fn a_peers_memory_is_checked_and_launches_are_counted() {
 fn launches_that_find_no_code_for_the_emulated_gpu_are_no_silent_pass() {
     Scratch::with_bugs()
         .hipsan("run --device emulator --arch gfx90a env ./bugs after")
-        .says("no checked kernel ran; if the kernels were not built for gfx90a");
+        .refuses("no code for gfx90a:sramecc+:xnack-, only for gfx942");
 }
 
 #[test]

@@ -5,11 +5,13 @@
 mod bench;
 mod builds;
 mod cc;
+mod devices;
 mod emulator;
 mod help;
 mod instrument;
 mod nvidia;
 mod options;
+mod output;
 mod report;
 mod run;
 mod sarif;

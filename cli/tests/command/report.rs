@@ -82,10 +82,20 @@ fn a_file_that_is_cut_off_gives_its_whole_records_and_a_warning() {
     ran.prints("Hit 24 times, by rank 0");
 
     scratch.write("empty", "");
+    scratch.hipsan("report empty").refuses("empty is empty");
+    // Neither an option nor another merge makes a pass of it.
+    scratch.write("cut", lines[0]);
     scratch
-        .hipsan("report empty")
-        .succeeds()
-        .says("empty is empty");
+        .hipsan("report --error-exitcode 0 cut")
+        .refuses("findings may be missing");
+    scratch.write(
+        "merged",
+        &scratch.hipsan("report --format json empty").stdout,
+    );
+    scratch
+        .hipsan("report merged")
+        .exits(2)
+        .prints("findings may be missing");
 }
 
 #[test]

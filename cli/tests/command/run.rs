@@ -37,6 +37,8 @@ fn the_worst_outcome_of_any_child_decides() {
         .says("there were findings; if a test driver hid");
     run("--error-exitcode 42", "finding", 5).exits(42);
     run("--error-exitcode 0", "finding", 5).exits(5);
+    run("", "clean unchecked", 0).refuses("none was checked");
+    run("", "unchecked checked", 0).succeeds();
     run("", "finding failure", 0).exits(2);
 }
 
@@ -60,7 +62,7 @@ fn a_file_in_place_of_the_command_gets_advice() {
 #[test]
 fn our_libraries_are_preloaded_ahead_of_the_users() {
     let scratch = Scratch::new();
-    let line = "run --device emulator printenv LD_PRELOAD HIPSAN_DEVICE HIPSAN_EMULATOR_ARCH HIPSAN_LIBLLVM";
+    let line = "run --device emulator --arch gfx942 printenv LD_PRELOAD HIPSAN_DEVICE HIPSAN_EMULATOR_ARCH HIPSAN_LIBLLVM";
     let ran = Ran::of(scratch.command(line).env("LD_PRELOAD", "libm.so.6")).succeeds();
     let [preload, device, arch, llvm] = ran.stdout.lines().collect::<Vec<_>>()[..] else {
         panic!("{ran:?}");

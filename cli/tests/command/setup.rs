@@ -41,7 +41,11 @@ fn setup_fetches_only_what_is_missing() {
             .read(HEADER)
             .contains("file:/mirror/debian/ forky main")
     );
-    hipsan("doctor").succeeds().prints("ok       HIP runtime");
+    // The parts are all there, but they are empty files.
+    hipsan("doctor")
+        .exits(2)
+        .prints("ok       HIP runtime")
+        .prints("FAILED   trial kernel");
     assert_eq!(hipsan("setup").succeeds().stderr, "");
     assert_eq!(fetched(&scratch), ["hip-runtime-amd", "rocm-device-libs"]);
 
@@ -137,7 +141,7 @@ fn an_installed_rocm_is_used_and_must_be_whole() {
     hipsan("setup")
         .succeeds()
         .prints(&shown("lib/libamdhip64.so"));
-    hipsan("doctor").succeeds().prints(&shown("amdgcn/bitcode"));
+    hipsan("doctor").prints(&shown("amdgcn/bitcode"));
     let preprocessed = hipsan("cc --offload-arch=gfx942 -E a.c").succeeds();
     preprocessed.prints(&shown("include/hip/hip_runtime.h"));
     assert!(!scratch.path("cache/fetched").exists());
@@ -184,6 +188,53 @@ fn device_libraries_are_found_where_newer_releases_keep_them() {
             scratch.write(file, "");
         }
         let doctor = Ran::of(scratch.command("doctor").env("ROCM_PATH", scratch.path("")));
-        doctor.succeeds().prints(&bitcode);
+        doctor.prints(&bitcode);
     }
+}
+
+#[test]
+fn doctor_runs_a_kernel_and_names_the_package_for_the_hosts_sanitizers() {
+    let scratch = Scratch::new();
+    scratch
+        .hipsan("doctor")
+        .succeeds()
+        .prints("ok       host sanitizers")
+        .prints("ok       trial kernel      built, run and its bug found");
+    let llvm = scratch.llvm_around_compiler();
+    Ran::of(scratch.command("doctor").env("HIPSAN_LLVM", llvm))
+        .prints("apt-get install libclang-rt-22-dev");
+}
+
+#[test]
+fn device_libraries_from_a_later_llvm_give_way_to_the_caches() {
+    let scratch = Scratch::new();
+    for file in [
+        "include/hip/hip_runtime.h",
+        "lib/libamdhip64.so",
+        "amdgcn/bitcode/ockl.bc",
+        "a.c",
+    ] {
+        scratch.write(file, "");
+    }
+    let ockl = "amdgcn/bitcode/ockl.bc";
+    scratch
+        .hipsan(&format!("cc -fno-hipsan -c -emit-llvm a.c -o {ockl}"))
+        .succeeds();
+    let hipsan = |line| Ran::of(fresh(&scratch, line).env("ROCM_PATH", scratch.path("")));
+    hipsan("doctor").prints(scratch.path("amdgcn/bitcode").to_str().unwrap());
+    hipsan("setup").succeeds().never_says("fetching");
+
+    // The sixth character of "LLVM22" starts at bit 164, and its code goes from 54 to 55.
+    let mut bitcode = fs::read(scratch.path(ockl)).unwrap();
+    bitcode[164 / 8] |= 1 << (164 % 8);
+    fs::write(scratch.path(ockl), bitcode).unwrap();
+    hipsan("cc a.hip")
+        .refuses("are from LLVM 23, too new for clang 22")
+        .says("run `hipsan setup`");
+    hipsan("doctor").exits(2).prints("are from LLVM 23");
+    hipsan("setup").succeeds();
+    assert_eq!(fetched(&scratch), ["rocm-device-libs"]);
+    hipsan("doctor")
+        .prints("cache/device-libs-6.4.3/lib/amdgcn/bitcode\n")
+        .prints("These stand in");
 }

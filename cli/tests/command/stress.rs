@@ -76,7 +76,8 @@ fn a_full_stdout_is_a_failure_and_a_reader_that_has_left_is_none() {
 
 fn kernel_address(scratch: &Scratch, program: &str, symbol: &str) -> String {
     let program = fs::read(scratch.path(program)).unwrap();
-    let code = object::File::parse(fatbin::code_objects(&program).unwrap()[0].bytes).unwrap();
+    let objects = fatbin::code_objects(&program).unwrap();
+    let code = object::File::parse(&*objects[0].bytes).unwrap();
     format!("{:#X}", code.symbol_by_name(symbol).unwrap().address())
 }
 

@@ -35,7 +35,7 @@ impl Scratch {
         Self(TempDir::with_prefix("hipsan test ").unwrap())
     }
 
-    /// HIP 6.3 finds no kernels in a program whose path has a space.
+    /// For what starts without hipsan's runtime, or cannot quote.
     pub(crate) fn without_space() -> Self {
         Self(TempDir::new().unwrap())
     }

@@ -5,21 +5,16 @@ use std::sync::LazyLock;
 use hipsan_machine::{Arch, Gpus};
 
 use crate::failure;
+use crate::model::Model;
 use crate::status::{Outcome, Status};
 
 pub(crate) const DEVICE_MEMORY_SIZE: u64 = 16 << 30;
 const MAX_GPUS: u64 = 16;
 
 /// Whether kernels reach pageable host memory. Radeon GPUs cannot.
-pub(crate) static XNACK: LazyLock<bool> =
-    LazyLock::new(|| setting("HSA_XNACK").is_some_and(|value| value == "1") && !ARCH.is_rdna());
+pub(crate) static XNACK: LazyLock<bool> = LazyLock::new(|| Model::current().has_xnack);
 
-pub(crate) static ARCH: LazyLock<Arch> = LazyLock::new(|| match setting("HIPSAN_EMULATOR_ARCH") {
-    Some(name) => name
-        .parse()
-        .unwrap_or_else(|error| failure::give_up(&error)),
-    None => Arch::Gfx942,
-});
+pub(crate) static ARCH: LazyLock<Arch> = LazyLock::new(|| Model::current().arch);
 
 static GPU_COUNT: LazyLock<u64> = LazyLock::new(|| {
     let Some(text) = setting("HIPSAN_EMULATOR_GPUS") else {

@@ -1,7 +1,6 @@
 //! Tells the user and the program that a dispatch failed, in the ways that ROCr does.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use hipsan_abi::stop::Reason;
@@ -28,7 +27,7 @@ pub(crate) fn add_fault_handler(handler: FaultHandler) {
 
 pub(crate) fn say(level: &str, message: &dyn Display) {
     // One write, so that lines of different threads do not mix. A closed stderr is not our problem.
-    let _ = std::io::stderr().write_all(format!("hipsan: {level}: {message}\n").as_bytes());
+    let _ = os::write_to_stderr(format!("hipsan: {level}: {message}\n").as_bytes());
 }
 
 pub(crate) fn print_error(message: &dyn Display) {

@@ -14,6 +14,7 @@ mod failure;
 mod host_threads;
 mod ipc;
 mod memory;
+mod model;
 mod os;
 mod queue;
 mod ring;

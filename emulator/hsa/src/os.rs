@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "calls the C library")]
 
+use std::io::{self, ErrorKind, Write};
+
 /// The system timestamp, in nanoseconds. HIP subtracts it from its own readings of the same clock.
 pub(crate) fn timestamp() -> u64 {
     let mut now = libc::timespec {
@@ -75,5 +77,47 @@ pub(crate) fn die_of_interrupt() {
     unsafe {
         libc::signal(libc::SIGINT, libc::SIG_DFL);
         libc::kill(libc::getpid(), libc::SIGINT);
+    }
+}
+
+/// Waits where stderr is non-blocking and full.
+pub(crate) fn write_to_stderr(mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match without_size_signal(|| io::stderr().write(bytes)) {
+            Ok(0) => break,
+            Ok(written) => bytes = &bytes[written..],
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                let mut stderr = libc::pollfd {
+                    fd: libc::STDERR_FILENO,
+                    events: libc::POLLOUT,
+                    revents: 0,
+                };
+                // SAFETY: there is one entry.
+                unsafe { libc::poll(&raw mut stderr, 1, -1) };
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Has a write beyond `ulimit -f` only fail, where SIGXFSZ would end the process.
+pub(crate) fn without_size_signal<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    // SAFETY: zeros are a valid set and a valid time, and only this thread's signals are touched.
+    unsafe {
+        let (mut signal, mut before, no_time) = std::mem::zeroed();
+        libc::sigaddset(&raw mut signal, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const signal, &raw mut before);
+        let result = write();
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::FileTooLarge)
+        {
+            libc::sigtimedwait(&raw const signal, std::ptr::null_mut(), &raw const no_time);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        result
     }
 }

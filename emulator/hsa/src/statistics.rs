@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex};
 
 use hipsan_machine::Statistics;
 
-use crate::{executable, failure, lock};
+use crate::{executable, failure, lock, os};
 
 static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let path = std::env::var_os("HIPSAN_EMULATOR_STATS").filter(|path| !path.is_empty())?;
@@ -40,7 +40,7 @@ pub(crate) fn record(kernel_object: u64, executed: Statistics) {
             total.scalar(),
         );
     }
-    if let Err(error) = std::fs::write(path, text) {
+    if let Err(error) = os::without_size_signal(|| std::fs::write(path, text)) {
         failure::give_up(&format_args!(
             "cannot write statistics to {}: {error}",
             path.display()

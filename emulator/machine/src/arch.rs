@@ -34,12 +34,13 @@ impl Arch {
         self == Self::Gfx1100
     }
 
-    /// The `EF_AMDGPU_MACH` field of a code object's ELF flags.
-    pub(crate) fn elf_machine(self) -> u32 {
+    /// The `EF_AMDGPU_MACH` field in the ELF flags of code that it runs: its own, and that of its
+    /// generic target.
+    pub(crate) fn elf_machines(self) -> &'static [u32] {
         match self {
-            Self::Gfx90a => 0x3f,
-            Self::Gfx942 => 0x4c,
-            Self::Gfx1100 => 0x41,
+            Self::Gfx90a => &[0x3f],
+            Self::Gfx942 => &[0x4c, 0x5f],
+            Self::Gfx1100 => &[0x41, 0x54],
         }
     }
 }

@@ -91,7 +91,10 @@ impl CodeObject {
         if header.e_machine(LittleEndian) != elf::EM_AMDGPU {
             return Err(malformed("it is for another kind of processor"));
         }
-        if header.e_flags(LittleEndian) & 0xff != arch.elf_machine() {
+        if !arch
+            .elf_machines()
+            .contains(&(header.e_flags(LittleEndian) & 0xff))
+        {
             return Err(LoadError::WrongArch(arch));
         }
         let disassembler = Disassembler::for_arch(arch).map_err(LoadError::NoDisassembler)?;

@@ -51,6 +51,7 @@ pub struct Reporter {
     suppressed: u64,
     launches: LaunchCounts,
     has_lost_errors: bool,
+    obstacle: Option<String>,
     failures: Vec<String>,
     has_finished: bool,
 }
@@ -83,6 +84,7 @@ impl Reporter {
             suppressed: 0,
             launches: LaunchCounts::default(),
             has_lost_errors: false,
+            obstacle: None,
             failures: Vec::new(),
             has_finished: false,
         })
@@ -146,12 +148,20 @@ impl Reporter {
         if before.checked == 0 && after.checked > 0 {
             self.output.record(Outcome::Checked);
         }
-        if before.unchecked == 0 && after.unchecked > 0 && self.options.require_checked {
-            self.error(
-                "--require-checked: kernels ran unchecked; build them with `hipsan cc`, or name \
-                 them in --skip-kernel",
-            );
+        if before.unchecked == 0 && after.unchecked > 0 {
+            self.output.record(Outcome::Unchecked);
+            if self.options.require_checked {
+                self.error(
+                    "--require-checked: kernels ran unchecked; build them with `hipsan cc`, or \
+                     name them in --skip-kernel",
+                );
+            }
         }
+    }
+
+    /// Notes what keeps kernels from running. It is a failure if the process ends and none has run.
+    pub fn set_obstacle(&mut self, obstacle: String) {
+        self.obstacle = Some(obstacle);
     }
 
     /// Counts a launch with no block. HIP refuses it, but there was no work to lose.
@@ -219,6 +229,16 @@ impl Reporter {
         let is_alone = self.output.run_dir().is_none();
         if self.options.require_checked && is_alone && launches.selected == Launches::default() {
             self.error("--require-checked: no checked kernel ran");
+        }
+        if let Some(obstacle) = self.obstacle.take()
+            && !self.has_failed()
+            && (launches.selected, launches.skipped) == Default::default()
+        {
+            self.error(&obstacle);
+        }
+        let has_verdict = self.has_findings() || self.has_lost_errors || self.has_failed();
+        if is_alone && launches.selected.are_all_unchecked() && !has_verdict {
+            self.error(outcome::NOTHING_CHECKED);
         }
         let summary = Summary {
             findings: self.counts.len(),

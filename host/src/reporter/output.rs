@@ -1,10 +1,10 @@
 //! Where a process's text, records and outcome go.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::sink::{Sink, Turn};
-use crate::{Options, Outcome, PathTemplate, Record, Result, outcome};
+use crate::{Options, Outcome, PathTemplate, Record, Result, outcome, write_all};
 
 /// Whether a process may empty its report files.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Output {
     pub(super) fn print_to_stderr(&self, text: &str) {
         let _turn = Turn::take(self.run_dir());
         // With stderr closed there is nowhere to complain; JSON and the exit status still tell.
-        let _ = io::stderr().write_all(text.as_bytes());
+        let _ = write_all(io::stderr(), text.as_bytes());
     }
 
     pub(super) fn save(&mut self, record: &Record) -> Result<()> {
@@ -71,9 +71,10 @@ impl Output {
 
 /// Gives up a file that fails, so that the failure is told once.
 fn append(slot: &mut Option<Sink>, run_dir: Option<&Path>, bytes: &[u8]) -> Result<()> {
-    let Some(sink) = slot else {
+    let Some(sink) = slot.take() else {
         return Ok(());
     };
     let _turn = Turn::take(run_dir);
-    sink.append(bytes).inspect_err(|_| *slot = None)
+    *slot = Some(sink.append(bytes)?);
+    Ok(())
 }

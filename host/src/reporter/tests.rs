@@ -265,7 +265,11 @@ fn the_exit_status_follows_the_options() {
         reporter.finish(RunFacts::default());
         reporter.exit_status()
     };
-    assert_eq!(status("", &[false], false), None);
+    assert_eq!(status("", &[], false), None);
+    assert_eq!(status("", &[false], false), Some(2));
+    assert_eq!(status("", &[false], true), Some(1));
+    assert_eq!(status("", &[false, true], false), None);
+    assert_eq!(status("--skip-kernel *", &[false], false), None);
     assert_eq!(status("--error-exitcode 9", &[true], true), Some(9));
     assert_eq!(status("--error-exitcode 0", &[true], true), None);
     assert_eq!(status("--require-checked", &[true], false), None);

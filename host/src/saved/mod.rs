@@ -11,7 +11,7 @@ use std::path::Path;
 
 use self::read::Damage;
 use crate::group::GroupKey;
-use crate::{Error, Finding, Outcome, Record, Result, Summary};
+use crate::{Error, Finding, Outcome, Record, Result, Summary, outcome};
 
 #[derive(Default)]
 pub struct Report {
@@ -24,7 +24,7 @@ pub struct Report {
     devices: BTreeSet<String>,
     archs: BTreeSet<String>,
     warnings: Vec<String>,
-    /// A record could not be read, and it may have been a finding.
+    /// A record is missing or could not be read, and it may have been a finding.
     is_cut_off: bool,
 }
 
@@ -74,9 +74,10 @@ impl Report {
                 self.add_summary(&bugs, summary);
             }
         })?;
-        self.is_cut_off |= damage
-            .iter()
-            .any(|damage| matches!(damage, Damage::CutOff(_)));
+        self.is_cut_off |= !uncounted.is_empty()
+            || damage
+                .iter()
+                .any(|damage| matches!(damage, Damage::Empty | Damage::CutOff(_)));
         let path = path.display();
         self.warnings
             .extend(damage.iter().map(|damage| format!("{path} {damage}")));
@@ -96,16 +97,36 @@ impl Report {
         &self.warnings
     }
 
+    /// Whether records may be missing.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off
+    }
+
     /// The worst that happened to any process.
     pub fn outcome(&self) -> Outcome {
-        if !self.failures.is_empty() {
+        if !self.failures().is_empty() {
             Outcome::Failure
-        } else if !self.bugs.is_empty() || self.totals.unreported > 0 || self.totals.lost > 0 {
+        } else if self.has_findings() {
             Outcome::Finding
-        } else if self.is_cut_off {
-            Outcome::Failure
         } else {
             Outcome::Clean
+        }
+    }
+
+    fn has_findings(&self) -> bool {
+        !self.bugs.is_empty() || self.totals.unreported > 0 || self.totals.lost > 0
+    }
+
+    /// Those of the runs, or else why the lack of findings is no pass.
+    fn failures(&self) -> Vec<String> {
+        if !self.failures.is_empty() || self.has_findings() {
+            self.failures.iter().cloned().collect()
+        } else if self.is_cut_off {
+            vec!["a report is cut off or empty, so findings may be missing".into()]
+        } else if self.totals.launches.are_all_unchecked() {
+            vec![outcome::NOTHING_CHECKED.into()]
+        } else {
+            Vec::new()
         }
     }
 
@@ -171,7 +192,7 @@ impl Report {
             findings: self.bugs.len() + self.totals.unreported,
             counts: counts.chain(self.totals.counts.clone()).collect(),
             unchecked_kernels: self.unchecked_kernels.iter().cloned().collect(),
-            failures: self.failures.iter().cloned().collect(),
+            failures: self.failures(),
             device: joined(&self.devices),
             arch: joined(&self.archs),
             ..self.totals.clone()

@@ -27,7 +27,7 @@ pub(super) enum Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Empty => write!(f, "is empty: no process used a GPU and got to report"),
+            Self::Empty => write!(f, "is empty: no process used a GPU, or none got to report"),
             Self::Unknown(line) => {
                 write!(f, "has an unknown sort of record in line {line}, left out")
             }

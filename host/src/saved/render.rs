@@ -13,7 +13,8 @@ impl Report {
     pub fn text(&self, source_root: &Path, color: bool) -> String {
         let renderer = renderer(source_root, color);
         let bugs = self.bugs.iter().map(|bug| bug.text(&renderer) + "\n");
-        let failures = self.failures.iter().map(|failure| renderer.error(failure));
+        let failures = self.failures();
+        let failures = failures.iter().map(|failure| renderer.error(failure));
         bugs.chain(failures)
             .chain([renderer.summary(&self.summary())])
             .collect()

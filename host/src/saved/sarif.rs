@@ -51,14 +51,16 @@ impl Report {
     fn invocation(&self, source_root: &Path) -> Value {
         let summary = renderer(source_root, false).summary(&self.summary());
         let note = |level, text: &str| json!({"level": level, "message": message(text)});
-        let failures = self.failures.iter().map(|text| note("error", text));
+        let failures = self.failures();
+        let is_successful = failures.is_empty() && !self.is_cut_off;
+        let failures = failures.iter().map(|text| note("error", text));
         let damage = self.warnings.iter().map(|text| note("warning", text));
         let coverage = summary.lines().map(|line| {
             let is_warning = line.starts_with("WARNING");
             note(if is_warning { "warning" } else { "note" }, line)
         });
         json!({
-            "executionSuccessful": self.failures.is_empty(),
+            "executionSuccessful": is_successful,
             "toolExecutionNotifications": Value::from_iter(failures.chain(damage).chain(coverage)),
         })
     }

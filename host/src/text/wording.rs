@@ -206,7 +206,7 @@ pub(super) fn coverage_warnings(summary: &Summary) -> Vec<String> {
     ];
     let hidden = hidden.iter().filter(|(_, count)| *count > 0);
     let mut warnings = Vec::from_iter(hidden.map(|(what, count)| format!("{what}: {count}")));
-    if summary.launches.checked == 0 && summary.launches.unchecked > 0 {
+    if summary.launches.are_all_unchecked() {
         warnings.push(
             "NO KERNEL WAS CHECKED, so this run says nothing about them. Build the program with `hipsan cc`".into(),
         );
@@ -237,6 +237,9 @@ pub(super) fn summary(summary: &Summary) -> String {
         .iter()
         .fold(0u64, |sum, &count| sum.saturating_add(count));
     let mut text = match findings {
+        0 if !summary.failures.is_empty() || summary.launches.are_all_unchecked() => {
+            "no verdict".into()
+        }
         0 => "no findings".into(),
         _ => counted(findings, "finding", "findings"),
     };

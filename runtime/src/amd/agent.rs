@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::agent_memory::{AgentMemory, Pool, Pools};
 use super::hsa::{self, Handle, SUCCESS, Status, attribute};
-use super::{errors, stops};
+use super::{errors, hip, stops, targets};
 use crate::device::Device;
 use crate::interpose::exports;
 use crate::process::with_session;
@@ -49,13 +49,23 @@ pub(super) fn ensure_in_front_of_hsa() {
 exports! {
     fn hsa_init() -> Status {
         HAS_STARTED.store(true, Relaxed);
+        targets::choose_model();
         let status = hsa::hsa_init();
+        let is_wanted = !hip::is_unregistering();
         if status == SUCCESS && USERS.fetch_add(1, Relaxed) == 0 {
-            with_session(|session| {
-                session.arch = agents(DEVICE_GPU)?.first().map_or(Ok(String::new()), |&gpu| name(gpu))?;
+            let gpus = with_session(|session| {
+                let gpus = agents(DEVICE_GPU)?;
+                session.arch = gpus.first().map_or(Ok(String::new()), |&gpu| name(gpu))?;
+                targets::learn_devices(&gpus)?;
                 stops::look_for_extension(&session.options)?;
-                errors::watch_for_page_faults()
+                errors::watch_for_page_faults()?;
+                Ok(gpus)
             });
+            if is_wanted {
+                note_obstacle(if gpus.is_empty() { Some(targets::NO_GPU.to_owned()) } else { targets::obstacle() });
+            }
+        } else if status != SUCCESS && is_wanted {
+            note_obstacle(Some(targets::NO_GPU.to_owned()));
         }
         status
     }
@@ -66,6 +76,15 @@ exports! {
             AgentMemory::forget_all();
         }
         hsa::hsa_shut_down()
+    }
+}
+
+fn note_obstacle(obstacle: Option<String>) {
+    if let Some(obstacle) = obstacle {
+        with_session(|session| {
+            session.reporter.set_obstacle(obstacle);
+            Ok(())
+        });
     }
 }
 

@@ -18,6 +18,7 @@ mod hsa;
 mod mappings;
 mod queues;
 mod stops;
+mod targets;
 mod virtual_memory;
 
 pub(crate) use hip::Hip;

@@ -3,7 +3,8 @@
 use hipsan_machine::{Arch, CLOCK_MHZ};
 
 use super::{Out, UserData, Visitor, visit};
-use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE, XNACK};
+use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE};
+use crate::model::Model;
 use crate::status::{Outcome, Status};
 use crate::{memory, queue};
 
@@ -14,14 +15,7 @@ const THE_ISA: u64 = 1;
 const EXTENSION_IMAGES: u8 = 1 << 1;
 
 fn isa_name() -> String {
-    let features = if ARCH.is_rdna() {
-        ""
-    } else if *XNACK {
-        ":sramecc+:xnack+"
-    } else {
-        ":sramecc+:xnack-"
-    };
-    format!("amdgcn-amd-amdhsa--{}{features}", *ARCH)
+    format!("amdgcn-amd-amdhsa--{}", Model::current())
 }
 
 fn standard_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {

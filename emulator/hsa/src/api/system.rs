@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use hipsan_abi::models;
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
 use super::{Out, UserData, executable};
@@ -10,7 +11,7 @@ use crate::device::{ARCH, Agent, XNACK};
 use crate::failure;
 use crate::os::timestamp;
 use crate::status::Status;
-use crate::{stop, supervision};
+use crate::{model, stop, supervision};
 
 const EXTENSION_AMD_LOADER: u16 = 0x201;
 const EVENT_GPU_MEMORY_FAULT: u32 = 0;
@@ -63,6 +64,9 @@ export! {
     fn hsa_system_get_major_extension_table(extension: u16, major: u16, size: usize, table: Out) {
         if (extension, major, size) == (EXTENSION, MAJOR_VERSION, size_of::<Table>()) {
             return table.put(stop::extension());
+        }
+        if (extension, major, size) == (models::EXTENSION, models::MAJOR_VERSION, size_of::<models::Table>()) {
+            return table.put(model::extension());
         }
         if (extension, major) != (EXTENSION_AMD_LOADER, 1) {
             return Err(Status::INVALID_ARGUMENT);

@@ -1,10 +1,11 @@
 //! The two ways in which HIP gives a device up: a reset, and the end of the process.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hipsan_host::Space;
 
-use super::{Hip, real, waited};
+use super::{Hip, images, real, waited};
 use crate::allocator::quarantine;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::interpose::exports;
@@ -14,6 +15,10 @@ use crate::process::{limit_last_wait, with_session};
 use crate::vendor::Vendor;
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_UNREGISTERING: Cell<bool> = const { Cell::new(false) };
+}
 
 hooks! {
     /// HIP frees the device's blocks through HSA, where they go into quarantine instead. It does
@@ -31,8 +36,16 @@ exports! {
     /// HIP waits for all kernels here, for ever if one never ends.
     fn __hipUnregisterFatBinary(binary: u64) {
         let _limit = IS_EXITING.load(Relaxed).then(limit_last_wait);
-        super::waiting(|| real::__hipUnregisterFatBinary(binary))
+        IS_UNREGISTERING.set(true);
+        super::waiting(|| real::__hipUnregisterFatBinary(binary));
+        IS_UNREGISTERING.set(false);
+        images::forget_fat_binary(binary);
     }
+}
+
+/// HIP 6 starts HSA to unregister code, even in a process that never asked for a GPU.
+pub(in crate::amd) fn is_unregistering() -> bool {
+    IS_UNREGISTERING.get()
 }
 
 /// Where the driver has HMM, a managed block is memory that HIP has mapped itself. A reset unmaps it

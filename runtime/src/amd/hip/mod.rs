@@ -27,6 +27,7 @@ macro_rules! hooks {
 mod allocations;
 mod copies;
 mod endings;
+mod images;
 mod ipc;
 mod layouts;
 mod queries;
@@ -36,7 +37,7 @@ mod vendor;
 
 use std::ffi::{CStr, c_char, c_void};
 
-pub(super) use self::endings::notice_exit_early;
+pub(super) use self::endings::{is_unregistering, notice_exit_early};
 pub(crate) use self::vendor::Hip;
 use super::agent::ensure_in_front_of_hsa;
 use super::stops::waiting;
@@ -70,6 +71,7 @@ mod real {
         fn hipDeviceSynchronize() -> Status;
         fn hipRuntimeGetVersion(version: *mut i32) -> Status;
         fn __hipUnregisterFatBinary(binary: u64);
+        fn hipModuleLoadData(module: u64, image: usize) -> Status;
         fn hipGetLastError() -> Status;
         fn hipGetSymbolAddress(address: *mut u64, symbol: u64) -> Status;
         fn hipMemPtrGetInfo(address: u64, size: *mut u64) -> Status;

@@ -77,7 +77,9 @@ fn measure(machine: &Machine, name: &str, peer: Option<&Path>, args: &Args) -> R
         let repeats = repeats.to_string();
         let own = [program.as_path(), args.size.as_ref(), repeats.as_ref()];
         let words: Vec<_> = tool.into_iter().chain(own).collect();
-        let run = machine.execute(&words, &[])?;
+        // `--through` may put a plain build under `hipsan run`.
+        let flags = (kind == "plain").then(|| "--skip-kernel=*".to_owned());
+        let run = machine.execute(&words, flags.as_slice())?;
         let milliseconds = run.explain(Benchmark::milliseconds(name, &run))?;
         if kind == "checked" {
             run.explain(run.ensure_all_launches_checked())?;

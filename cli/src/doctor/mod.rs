@@ -1,4 +1,6 @@
-//! `hipsan doctor`: says what was found and what is missing.
+//! `hipsan doctor`: says what was found and what is missing, and tries it out.
+
+mod trial;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -18,6 +20,7 @@ pub(crate) fn run() -> Result<ExitCode> {
             report.required("clang 22", llvm.clang());
             report.required("opt", llvm.opt());
             report.required("libLLVM", llvm.library());
+            report.optional("host sanitizers", llvm.address_sanitizer());
         }
         Err(error) => report.required("clang 22", Err(error)),
     }
@@ -26,6 +29,9 @@ pub(crate) fn run() -> Result<ExitCode> {
             report.required("HIP headers", Ok(rocm.include()));
             report.required("HIP runtime", Ok(rocm.runtime()));
             report.required("device libraries", Ok(rocm.bitcode));
+            if let Some(why) = rocm.why_other_bitcode {
+                report.line("", "", format_args!("These stand in: {why}"));
+            }
         }
         Err(error) => report.required("HIP SDK", Err(error)),
     }
@@ -36,6 +42,9 @@ pub(crate) fn run() -> Result<ExitCode> {
     report.optional("CUDA toolkit", Cuda::find().map(|cuda| cuda.root));
     report.optional("NVIDIA runtime", Library::CudaRuntime.find());
     report.nvidia_gpu();
+    if !report.incomplete {
+        report.trial();
+    }
 
     console::print(report.text)?;
     Ok(if report.incomplete {
@@ -57,7 +66,7 @@ impl Report {
         self.part(what, found, "MISSING");
     }
 
-    /// Not needed on a machine that checks only AMD code.
+    /// Not needed by every build.
     fn optional(&mut self, what: &str, found: Result<PathBuf>) {
         self.part(what, found, "optional");
     }
@@ -69,16 +78,34 @@ impl Report {
         }
     }
 
+    fn trial(&mut self) {
+        let (state, detail) = match trial::run() {
+            Ok(device) => ("ok", format!("built, run and its bug found ({device})")),
+            Err(error) => {
+                self.incomplete = true;
+                ("FAILED", format!("{error:#}"))
+            }
+        };
+        self.line(state, "trial kernel", detail);
+    }
+
     fn amd_gpu(&mut self) {
-        let archs = arch::list(&gpu::amd_architectures());
-        let (state, detail) = if archs.is_empty() {
+        let [usable, present] = [gpu::usable_amd_architectures(), gpu::amd_architectures()]
+            .map(|archs| arch::list(&archs));
+        let (state, detail) = if !usable.is_empty() {
+            ("ok", usable)
+        } else if present.is_empty() {
             let emulated = arch::EMULATED.join(", ");
             ("none", format!("programs run on the emulator ({emulated})"))
-        } else if gpu::usable_amd_architectures().is_empty() {
-            let advice = "/dev/kfd cannot be opened; join its group, or pass it to the container";
-            ("none", format!("{archs} is there, but {advice}"))
+        } else if gpu::amd_device_opens() {
+            let advice = "check HSA_OVERRIDE_GFX_VERSION and ROCR_VISIBLE_DEVICES";
+            (
+                "none",
+                format!("{present} is there, but HSA does not offer it; {advice}"),
+            )
         } else {
-            ("ok", archs)
+            let advice = "/dev/kfd cannot be opened; join its group, or pass it to the container";
+            ("none", format!("{present} is there, but {advice}"))
         };
         self.line(state, "AMD GPU", detail);
     }

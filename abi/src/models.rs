@@ -1,0 +1,17 @@
+//! An HSA extension by which a process chooses the model of its GPUs. The emulator has it, and
+//! hardware does not. It is used before `hsa_init`, which settles the model.
+
+use crate::stop::Array;
+
+/// For `hsa_system_get_major_extension_table`.
+pub const EXTENSION: u16 = 0x3f1;
+pub const MAJOR_VERSION: u16 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Table {
+    /// Target ids with a space between them, in UTF-8 that lasts. The first is the default.
+    pub offer: Option<extern "C" fn() -> Array>,
+    /// Takes a position in that list.
+    pub choose: Option<extern "C" fn(usize)>,
+}

@@ -1,0 +1,115 @@
+//! clang's offload bundle: a magic, a count, and that many entries of offset, size and name.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::compressed;
+use crate::limits::MAX_BUNDLE_ENTRIES;
+use crate::{Error, Result, Target};
+
+const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
+/// The code of one translation unit, for each of its targets.
+pub struct Bundle<'a> {
+    bytes: Cow<'a, [u8]>,
+    entries: Vec<(Target, Range<usize>)>,
+}
+
+pub(super) fn starts(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) || bytes.starts_with(compressed::MAGIC)
+}
+
+/// Reads bundles that the linker has laid end to end, with zeros between them, up to the first error.
+pub fn bundles(mut rest: &[u8]) -> impl Iterator<Item = Result<Bundle<'_>>> {
+    std::iter::from_fn(move || {
+        let start = rest.iter().position(|&byte| byte != 0)?;
+        let read = Bundle::read(&std::mem::take(&mut rest)[start..]);
+        Some(read.map(|(bundle, after)| {
+            rest = after;
+            bundle
+        }))
+    })
+}
+
+impl<'a> Bundle<'a> {
+    /// Also returns what follows the bundle.
+    fn read(from: &'a [u8]) -> Result<(Self, &'a [u8])> {
+        if from.starts_with(compressed::MAGIC) {
+            let (bytes, rest) = compressed::expand(from)?;
+            let entries = Index::read(|length| bytes.get(..length))?.entries;
+            let bytes = bytes.into();
+            return Ok((Self { bytes, entries }, rest));
+        }
+        let Index { entries, length } = Index::read(|length| from.get(..length))?;
+        let (bytes, rest) = from.split_at(length);
+        let bytes = bytes.into();
+        Ok((Self { bytes, entries }, rest))
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.entries.iter().map(|(target, _)| target)
+    }
+
+    /// The bundle as it is without compression.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes.into_owned()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Target, Cow<'a, [u8]>)> {
+        self.entries.iter().map(|(target, range)| {
+            let bytes = match &self.bytes {
+                Cow::Borrowed(bytes) => bytes[range.clone()].into(),
+                Cow::Owned(bytes) => bytes[range.clone()].to_vec().into(),
+            };
+            (target, bytes)
+        })
+    }
+}
+
+/// See [`super::image`] for `first`.
+pub(super) fn length<'a>(first: impl Fn(usize) -> &'a [u8]) -> Option<usize> {
+    let start = first(compressed::MAGIC.len());
+    let index = MAGIC
+        .starts_with(start)
+        .then(|| Index::read(|length| Some(first(length))));
+    Some(index?.ok()?.length)
+}
+
+struct Index {
+    /// Those for GPUs. Their ranges lie within `length`.
+    entries: Vec<(Target, Range<usize>)>,
+    length: usize,
+}
+
+impl Index {
+    /// `first` gives that many bytes from the bundle's start, if there are so many.
+    fn read<'a>(first: impl Fn(usize) -> Option<&'a [u8]>) -> Result<Self> {
+        let mut at = 0usize;
+        let mut take = |length| {
+            let start = at;
+            at = at.checked_add(length).ok_or(Error::DamagedBundle)?;
+            Ok::<_, Error>(&first(at).ok_or(Error::DamagedBundle)?[start..])
+        };
+        let number = |bytes: &[u8]| bytes.try_into().map_or(usize::MAX, usize::from_le_bytes);
+        if take(MAGIC.len())? != MAGIC {
+            return Err(Error::DamagedBundle);
+        }
+        let count = number(take(8)?);
+        if count > MAX_BUNDLE_ENTRIES {
+            return Err(Error::CrowdedBundle(count));
+        }
+        let (mut entries, mut length, mut sizes) = (Vec::new(), 0, 0usize);
+        for _ in 0..count {
+            let [offset, size, name] = [take(8)?, take(8)?, take(8)?].map(number);
+            let end = offset.checked_add(size).ok_or(Error::DamagedBundle)?;
+            (length, sizes) = (length.max(end), sizes.saturating_add(size));
+            entries.extend(Target::named_in(take(name)?).map(|target| (target, offset..end)));
+        }
+        let length = length.max(at);
+        match first(length) {
+            // Entries that share their bytes would multiply when they are copied out.
+            Some(_) if sizes <= length => Ok(Self { entries, length }),
+            _ => Err(Error::DamagedBundle),
+        }
+    }
+}
