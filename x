@@ -133,7 +133,7 @@ fuzz() {
 
 lint() {
     local package manifest
-    (cd "$root" && shellcheck x .ci/run cli/tests/command/fakes/*)
+    (cd "$root" && shellcheck x .ci/run cli/tests/command/fakes/* cli/tests/slow/unpack-hip-7)
     cargo fmt --all --check
     cargo clippy --release --workspace --all-targets --test slow -- -D warnings
     for package in hipsan-machine hipsan-runtime hipsan-benches; do

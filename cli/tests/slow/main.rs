@@ -1,8 +1,10 @@
-//! hipsan with the real CMake, Open MPI, CUDA, conda-forge and `cargo install`. See `./x test --all`.
+//! hipsan with the real CMake, Open MPI, CUDA, HIP 7, conda-forge and `cargo install`.
+//! See `./x test --all`.
 
 mod asan;
 mod cmake;
 mod conda;
+mod hip7;
 mod install;
 mod mpi;
 mod nvidia;

@@ -1,0 +1,51 @@
+//! HIP 7's runtime, headers and device libraries, in the newest release that Debian has.
+
+use crate::support::{EXAMPLE, Scratch};
+
+const UNPACK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/slow/unpack-hip-7");
+const CORRECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/pass");
+
+#[test]
+fn programs_are_checked_on_hip_7() {
+    let scratch = Scratch::without_space();
+    scratch.shell(&format!("'{UNPACK}'")).succeeds();
+    let run = |source: &str, flags: &str| {
+        scratch.shell(&format!(
+            r#"export ROCM_PATH=$PWD/root/usr; lib=$ROCM_PATH/lib/x86_64-linux-gnu
+            export COMPRESSED_BUNDLE_FORMAT_VERSION=3
+            hipsan cc -O2 {flags} '{source}' -o app \
+                -Wl,--dynamic-linker="$lib/ld-linux-x86-64.so.2",--allow-shlib-undefined
+            hipsan run --device emulator --require-checked env LD_LIBRARY_PATH="$lib" ./app"#
+        ))
+    };
+    for (flags, device) in [
+        ("--offload-arch=gfx90a", "gfx90a"),
+        ("--offload-arch=gfx11-generic", "gfx1100"),
+        ("--offload-arch=gfx9-4-generic --offload-compress", "gfx942"),
+    ] {
+        run(EXAMPLE, flags)
+            .exits(1)
+            .says("0 bytes after a 4000-byte device allocation")
+            .says(&format!(
+                "1 finding (24 times); 1 launch checked, 0 unchecked; emulator, {device}"
+            ));
+    }
+    assert!(
+        scratch
+            .needed_libraries("app")
+            .contains(&"libamdhip64.so.7".into())
+    );
+
+    for program in [
+        "api/allocators",
+        "devheap/divergent",
+        "features/launches",
+        "features/math",
+        "global/managed",
+    ] {
+        run(&format!("{CORRECT}/{program}.hip"), "--offload-arch=gfx942")
+            .succeeds()
+            .prints("ok")
+            .says("no findings");
+    }
+}
