@@ -28,20 +28,6 @@ pub(crate) fn temporary_folder() -> Result<TempDir> {
     TempDir::with_prefix("hipsan-").context("cannot create a temporary folder; check TMPDIR")
 }
 
-/// The same with a path that the dynamic loader can be given in a list.
-pub(crate) fn temporary_folder_for_loader() -> Result<TempDir> {
-    if !splits_in_a_list(&env::temp_dir()) {
-        return temporary_folder();
-    }
-    TempDir::with_prefix_in("hipsan-", "/tmp")
-        .context("cannot create a temporary folder; set TMPDIR to one with no space or colon")
-}
-
-/// The dynamic loader splits its lists at spaces and colons, and knows no quoting.
-pub(crate) fn splits_in_a_list(path: &Path) -> bool {
-    path.to_string_lossy().contains([' ', ':'])
-}
-
 fn is_executable(path: &Path) -> bool {
     path.metadata()
         .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

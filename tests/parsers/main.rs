@@ -111,29 +111,14 @@ fn code_object() {
     let kernel = "__attribute__((device)) int table[2], *last = table + 1;
         __attribute__((global)) void fill(int* out) { *out = *last; }";
     fs::write(&source, kernel).unwrap();
-    let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
-    hipsan.args([
-        "cc",
-        "--genco",
-        "--offload-arch=gfx942",
-        "-fno-hipsan",
-        "-g",
-        "-nogpuinc",
-    ]);
-    assert!(
-        hipsan
-            .arg(source)
-            .arg("-o")
-            .arg(&path)
-            .status()
-            .unwrap()
-            .success()
-    );
-    survives_damage(
-        "code_object",
-        targets::code_object,
-        &fs::read(path).unwrap(),
-    );
+    for compression in ["--offload-compress", "--no-offload-compress"] {
+        let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
+        hipsan.args("cc --genco --offload-arch=gfx942 -fno-hipsan -g -nogpuinc".split(' '));
+        hipsan.arg(compression).arg(&source).arg("-o").arg(&path);
+        assert!(hipsan.status().unwrap().success());
+        let seed = fs::read(&path).unwrap();
+        survives_damage("code_object", targets::code_object, &seed);
+    }
 }
 
 #[test]

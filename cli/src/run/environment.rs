@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use hipsan_host::{Options, outcome};
+use tempfile::TempDir;
 
 use super::device::Device;
 use crate::arch::Vendor;
@@ -15,12 +16,13 @@ use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::process;
 
+/// The result must be kept until the program has ended.
 pub(super) fn set(
     command: &mut Command,
     device: &Device,
     options: &Options,
     run_dir: &Path,
-) -> Result<()> {
+) -> Result<Option<TempDir>> {
     let runtime = match device {
         Device::Gpu(Vendor::Nvidia) => Library::CudaRuntime,
         Device::Gpu(Vendor::Amd) | Device::Emulator(_) => Library::Runtime,
@@ -43,14 +45,15 @@ pub(super) fn set(
                 .env("HIPSAN_LIBLLVM", Llvm::find()?.library()?)
         }
     };
+    let links = link_where_needed(&mut libraries)?;
     command
-        .env("LD_PRELOAD", preload_list(&libraries, run_dir)?)
+        .env("LD_PRELOAD", preload_list(libraries))
         .env("ASAN_OPTIONS", asan_options())
         // For kernels that are compiled at run time.
         .env("HIPSAN_COMMAND", process::own_executable()?)
         .env(Options::VARIABLE, options.to_env_string())
         .env(outcome::RUN_DIR_VARIABLE, run_dir);
-    Ok(())
+    Ok(links)
 }
 
 /// A host ASan that is a shared library, as GCC's is, would refuse to start after our preloads.
@@ -59,18 +62,27 @@ fn asan_options() -> OsString {
     process::joined("verify_asan_link_order=0:", own)
 }
 
-/// Our libraries, then the user's own.
-fn preload_list(libraries: &[PathBuf], run_dir: &Path) -> Result<OsString> {
-    let mut list = Vec::new();
-    for (index, library) in libraries.iter().enumerate() {
-        if process::splits_in_a_list(library) {
-            let link = run_dir.join(format!("preload-{index}.so"));
-            symlink(library, &link).with_context(|| format!("cannot create {}", link.display()))?;
-            list.push(link.into_os_string());
-        } else {
-            list.push(library.into());
-        }
+/// The loader splits its list at spaces and colons, and knows no quoting. Gives the libraries other
+/// names if they have one, and returns the folder of those.
+fn link_where_needed(libraries: &mut [PathBuf]) -> Result<Option<TempDir>> {
+    let splits = |path: &Path| path.to_string_lossy().contains([' ', ':']);
+    if !libraries.iter().any(|library| splits(library)) {
+        return Ok(None);
     }
+    let parent = Some(env::temp_dir()).filter(|folder| !splits(folder));
+    let folder = TempDir::with_prefix_in("hipsan-", parent.unwrap_or("/tmp".into()))
+        .context("cannot create a temporary folder; set TMPDIR to one with no space or colon")?;
+    for (index, library) in libraries.iter_mut().enumerate() {
+        let link = folder.path().join(format!("preload-{index}.so"));
+        symlink(&library, &link).with_context(|| format!("cannot create {}", link.display()))?;
+        *library = link;
+    }
+    Ok(Some(folder))
+}
+
+/// Our libraries, then the user's own.
+fn preload_list(libraries: Vec<PathBuf>) -> OsString {
+    let mut list = Vec::from_iter(libraries.into_iter().map(OsString::from));
     list.extend(env::var_os("LD_PRELOAD").filter(|own| !own.is_empty()));
-    Ok(list.join(":".as_ref()))
+    list.join(":".as_ref())
 }

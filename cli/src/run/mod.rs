@@ -61,7 +61,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .split_first()
         .context("name a program to run")?;
     let name = Path::new(name);
-    let run_dir = process::temporary_folder_for_loader()?;
+    let run_dir = process::temporary_folder()?;
     // Mistakes in the options should not wait for a build.
     if args.device == Choice::Gpu {
         args.emulator.refuse(&args.options)?;
@@ -88,7 +88,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         Device::Gpu(_) => args.emulator.refuse(&args.options)?,
         Device::Emulator(_) => args.emulator.pass_to(&mut command, &args.options)?,
     }
-    environment::set(&mut command, &device, &args.options, run_dir.path())?;
+    let _links = environment::set(&mut command, &device, &args.options, run_dir.path())?;
     let _reports = open_reports(&args.options, run_dir.path())?;
     let status =
         child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
