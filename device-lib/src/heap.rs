@@ -110,7 +110,12 @@ impl<'a> Heap<'a> {
                 ..seen
             }));
         }
-        self.push(self.free_list(class_in(status), thread), block);
+        let class = class_in(status);
+        if !self.has_freed(class) {
+            self.classes_freed(class)
+                .fetch_or(1 << (class % 64), Relaxed);
+        }
+        self.push(self.free_list(class, thread), block);
         Ok(())
     }
 
@@ -141,7 +146,7 @@ impl<'a> Heap<'a> {
             {
                 return Some((block, wanted));
             }
-            let mut shard = 0;
+            let mut shard = if self.has_freed(class) { 0 } else { SHARDS };
             while shard < SHARDS {
                 if let Some(block) = self.pop(self.free_list(class, thread.wrapping_add(shard))) {
                     return Some((block, class));
@@ -247,7 +252,7 @@ impl<'a> Heap<'a> {
         self.words.as_ptr() as u64 + self.layout.arena * 8 + (block + 1) * GRANULE
     }
 
-    fn word(self, index: u64) -> &'a AtomicU64 {
+    pub(crate) fn word(self, index: u64) -> &'a AtomicU64 {
         self.words.get(index as usize).unwrap_or(self.spare)
     }
 
@@ -257,6 +262,15 @@ impl<'a> Heap<'a> {
 
     fn free_list(self, class: u64, thread: u64) -> &'a AtomicU64 {
         self.word(Layout::FREE_LISTS + class * SHARDS + thread % SHARDS)
+    }
+
+    fn classes_freed(self, class: u64) -> &'a AtomicU64 {
+        self.word(Layout::CLASSES_FREED + class / 64)
+    }
+
+    /// Saves a full heap from looking at thousands of empty lists in each call.
+    fn has_freed(self, class: u64) -> bool {
+        self.classes_freed(class).load(Relaxed) >> (class % 64) & 1 != 0
     }
 
     fn starts(self, group: u64) -> &'a AtomicU64 {

@@ -25,6 +25,7 @@ pub mod heap;
 mod judge;
 mod object;
 mod report;
+mod requests;
 pub mod table;
 mod target;
 mod world;

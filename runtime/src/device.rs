@@ -1,23 +1,16 @@
 //! What the runtime keeps on one device: its state, its table, its findings buffer and its heap.
 
 use std::mem::offset_of;
-use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hipsan_abi::finding::{CAPACITY, PUBLISHED, Record, TALLIES, Tally};
-use hipsan_abi::heap::{Layout, MAX_ARENA_BYTES};
 use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::CACHE_MASK;
 use hipsan_host::FindingId;
 
-use crate::memory::{DeviceMemory, Records, unless_stopped};
+use crate::heap::Arena;
+use crate::memory::{DeviceMemory, Records, Requests, unless_stopped};
 use crate::table::Table;
-
-/// AMD's own heap grows on demand and ours cannot, so it starts large. This also holds 64 KiB of
-/// lowered LDS for each of the 32 workgroups on each of 304 compute units.
-const DEFAULT_HEAP_BYTES: u64 = 1 << 30;
-/// The default is halved down to this on a device that is short of memory.
-const LEAST_DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
 /// The vendor's name for a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +19,8 @@ pub(crate) struct DeviceId(pub(crate) u64);
 pub(crate) struct Device {
     pub(crate) memory: Box<dyn DeviceMemory>,
     pub(crate) table: Table,
+    /// There once it has a heap, if the host can allocate while a kernel runs.
+    pub(crate) requests: Option<Requests>,
     any_address_is_legal: bool,
     state_address: u64,
     /// As it was last written. The device changes the counters in its own copy.
@@ -56,12 +51,13 @@ impl Device {
             tallies,
             ..DeviceState::default()
         };
-        let state_address = memory.allocate(size_of::<DeviceState>() as u64)?;
+        let state_address = memory.allocate_zeroed(size_of::<DeviceState>() as u64)?;
         memory.write(state_address, &[state])?;
         let (unfinished, reported) = Default::default();
         Ok(Self {
             memory,
             table,
+            requests: None,
             any_address_is_legal,
             state_address,
             state,
@@ -87,43 +83,28 @@ impl Device {
         }
     }
 
-    /// The addresses of the heap's arena, if there is a heap.
-    pub(crate) fn arena(&self) -> Option<Range<u64>> {
-        let start = self.state.heap + Layout::new(self.state.heap_size).arena * 8;
-        (self.state.heap != 0).then_some(start..start + self.state.heap_size)
+    pub(crate) fn arena(&self) -> Option<Arena> {
+        let (address, bytes) = (self.state.heap, self.state.heap_size);
+        (address != 0).then_some(Arena { address, bytes })
     }
 
-    pub(crate) fn heap_is_in_use(&self) -> Result<bool> {
-        Ok(self.state.heap != 0
-            && self
-                .memory
-                .read_one::<u64>(self.state.heap + Layout::TOP * 8)?
-                != 0)
-    }
-
-    /// Gives the device a new heap, of `limit` bytes if the program has asked for a size.
-    pub(crate) fn create_heap(&mut self, limit: Option<u64>) -> Result<()> {
+    /// Gives the device a new heap. `limit` is the program's, if it has set one.
+    pub(crate) fn create_heap(&mut self, limit: Option<u64>, host_serves: bool) -> Result<Arena> {
         if self.state.heap != 0 {
             self.memory.release(self.state.heap);
         }
-        let mut size = limit.unwrap_or(DEFAULT_HEAP_BYTES).min(MAX_ARENA_BYTES);
-        let heap = loop {
-            match self.memory.allocate_heap(Layout::new(size).end * 8) {
-                Err(_) if limit.is_none() && size > LEAST_DEFAULT_HEAP_BYTES => size /= 2,
-                heap => {
-                    break heap
-                        .with_context(|| format!("no room for a device heap of {size} bytes"))?;
-                }
-            }
-        };
-        self.memory.zero(heap, Layout::new(size).arena * 8)?;
-        (self.state.heap, self.state.heap_size) = (heap, size);
+        if host_serves && self.requests.is_none() {
+            self.requests = Some(Requests::new(&*self.memory)?);
+        }
+        let arena = Arena::new(&*self.memory, limit, self.requests.as_ref())?;
+        (self.state.heap, self.state.heap_size) = (arena.address, arena.bytes);
         const _: () =
             assert!(offset_of!(DeviceState, heap_size) == offset_of!(DeviceState, heap) + 8);
         self.memory.write(
             self.state_address + offset_of!(DeviceState, heap) as u64,
-            &[heap, size],
-        )
+            &[arena.address, arena.bytes],
+        )?;
+        Ok(arena)
     }
 
     /// The records finished since the last call. It reads only host memory, unless `thorough`: that

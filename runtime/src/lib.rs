@@ -14,6 +14,7 @@ mod amd;
 mod copies;
 mod device;
 mod header;
+mod heap;
 mod interpose;
 mod launches;
 #[cfg(not(feature = "cuda"))]

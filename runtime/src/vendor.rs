@@ -16,7 +16,7 @@ pub(crate) fn outcome<T>(status: Status, result: impl FnOnce() -> T) -> Result<T
 /// The vendor's handle. Zero is the default stream.
 pub(crate) type Stream = u64;
 
-/// None of these may be called with the session locked.
+/// None of these but `release_below` may be called with the session locked.
 pub(crate) trait Vendor {
     /// Whether the runtime also stands in front of the level below. Only then does it see every
     /// code object go, and may the emulator be there.
@@ -46,6 +46,9 @@ pub(crate) trait Vendor {
 
     /// Really frees a block that no kernel uses. With a stream, it does not wait for the device.
     fn release(base: u64, block: &Block, stream: Option<Stream>);
+
+    /// Frees an allocation of the level below, if there is such a level. It waits for nothing.
+    fn release_below(_base: u64) {}
 
     /// Takes back the error that the thread's last call left for the program to see.
     fn clear_error();

@@ -39,6 +39,17 @@ fn checks_of_lds_need_no_scratch_either() -> Result<()> {
 }
 
 #[test]
+fn nor_do_malloc_and_free() -> Result<()> {
+    let heap = compile("fail/devheap/leaks.hip", "gfx942", &["-S"])?;
+    assert!(heap.contains("__asan_malloc_impl") && heap.contains("__asan_free_impl"));
+    for kernel in heap.split(".agpr_count:").skip(1) {
+        assert!(field(kernel, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
+        assert_eq!(field(kernel, ".private_segment_fixed_size:")?, 0);
+    }
+    Ok(())
+}
+
+#[test]
 fn checks_and_assertions_build_for_other_gpus() -> Result<()> {
     for arch in ["gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
         assert!(

@@ -50,6 +50,13 @@ fn a_launch_makes_no_round_trip_to_the_device_and_a_block_only_a_few() {
 }
 
 #[test]
+fn without_sdma_the_table_is_written_without_a_copy() {
+    let run = run_with(BETWEEN, "", &["no-copies"]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 40)]);
+    assert_eq!(run.stdout, "ok\n");
+}
+
+#[test]
 fn the_heap_is_coarse_grained_and_the_tables_are_not_even_without_a_pool_for_them() {
     for quirk in ["", "no-fine-pools"] {
         assert_clean(&run_with(BETWEEN, quirk, &["pools"]));

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use hipsan_host::Kind::HeapUseAfterFree;
 use hipsan_tests::Run;
 
-use crate::{assert_clean, build, is_thorough, run};
+use crate::{assert_clean, build, found, function, is_thorough, run};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build("memory", &["memory.hip"]));
 
@@ -65,4 +66,66 @@ fn a_limit_on_the_size_of_files_does_not_limit_device_memory() {
     for limit in ["16", "100000"] {
         assert_clean(&run(&[], &PROGRAM, &["small-files", limit]));
     }
+}
+
+#[test]
+fn all_that_is_said_to_be_free_can_be_allocated_before_a_launch() {
+    for blocks in ["1", "7", "3000"] {
+        assert_clean(&run(&[], &PROGRAM, &["all-that-is-free", blocks]));
+    }
+}
+
+#[test]
+fn a_full_device_needs_no_more_room_for_a_launch_than_hip_does() {
+    assert_clean(&run(&[], &PROGRAM, &["all-that-can-be-had", "2"]));
+    assert_clean(&run(&[], &build("full-heap", &["full-heap.hip"]), &[]));
+}
+
+#[test]
+fn free_memory_changes_by_what_the_program_allocates() {
+    assert_clean(&run(&[], &PROGRAM, &["balance"]));
+}
+
+#[test]
+fn a_pools_statistics_and_limit_count_neither_red_zones_nor_the_quarantine() {
+    let expected = [
+        "1000 1000 1000 1000",
+        "1049576 1049576 1049576 1049576",
+        "1000 1049576 1049576 1049576",
+        "1049576 1049576 1049576 1049576",
+        "1000 1049576 1049576 1049576",
+        "1000 1049576 1000 1049576",
+        "1000 0 1000 1049576",
+        "1000 0 1000 0",
+        "1000 0 1000 0",
+        "9192 9192 9192 9192",
+        "1000 9192 9192 9192",
+        "1000 9192 9192 9192",
+        "1000 9192 1000 9192",
+        "ok",
+    ];
+    let statistics = run(&[], &PROGRAM, &["pool-statistics"]).stdout;
+    assert_eq!(Vec::from_iter(statistics.lines().map(str::trim)), expected);
+    assert_clean(&run(&[], &PROGRAM, &["pool-limit"]));
+}
+
+#[test]
+fn only_the_hosts_faults_in_freed_blocks_are_findings() {
+    let handled = run(&[], &PROGRAM, &["own-faults"]);
+    assert_eq!(found(&handled), [(HeapUseAfterFree, 40)]);
+    assert!(function(&handled.findings[0].stack).starts_with("ownFaults"));
+    assert_eq!(
+        (handled.status, handled.stdout.as_str()),
+        (Some(1), "handled\n")
+    );
+    let script = r#"ulimit -c 0; "$0" crash 8; echo $?"#;
+    let crashed = run(
+        &[],
+        Path::new("sh"),
+        &["-c", script, PROGRAM.to_str().unwrap()],
+    );
+    assert_eq!(
+        (found(&crashed), crashed.stdout.as_str()),
+        (vec![], "139\n")
+    );
 }

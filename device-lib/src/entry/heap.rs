@@ -4,12 +4,13 @@ use core::sync::atomic::AtomicU64;
 
 use hipsan_abi::finding::{Fault, Location, is_near_stand_in};
 use hipsan_abi::frame::Frame;
-use hipsan_abi::heap::Layout;
+use hipsan_abi::heap::{HOST_SERVES_FROM, Layout, Message};
 
 use super::{frameless_world, report, with_module, world};
 use crate::heap::{FreeError, Heap};
 use crate::judge::Memory;
 use crate::report::Error;
+use crate::requests::Host;
 use crate::target;
 use crate::world::World;
 
@@ -38,9 +39,33 @@ fn thread_number() -> u64 {
 
 #[inline(always)]
 fn allocate(size: u64, red_zone: u64, at: Location) -> u64 {
-    heap()
-        .and_then(|heap| heap.allocate(size, red_zone, at, thread_number()))
+    let Some(heap) = heap().filter(|_| size != 0) else {
+        return 0;
+    };
+    let host = Host::of(heap);
+    if (size < HOST_SERVES_FROM || host.is_none())
+        && let Some(address) = heap.allocate(size, red_zone, at, thread_number())
+    {
+        return address;
+    }
+    host.and_then(|host| host.ask(Message::ALLOCATE, size, at))
         .unwrap_or(0)
+}
+
+#[inline(always)]
+fn fault_of_free(heap: Heap<'_>, address: u64, location: Location) -> Option<Fault> {
+    if let FreeError::AlreadyFree(_) = heap.free(address, location, thread_number()).err()? {
+        return Some(Fault::DoubleFree);
+    }
+    let answer = match Host::of(heap) {
+        Some(host) => host.ask(Message::FREE, address, location)?,
+        None => Message::NO_BLOCK,
+    };
+    match answer {
+        Message::FREED => None,
+        Message::WAS_FREE => Some(Fault::DoubleFree),
+        _ => Some(Fault::BadFree),
+    }
 }
 
 #[inline(always)]
@@ -48,17 +73,14 @@ fn free(world: Option<World<true>>, address: u64, location: Location) {
     if address == 0 || is_near_stand_in(address) {
         return;
     }
-    let outcome = match heap() {
-        Some(heap) => heap.free(address, location, thread_number()),
-        None => Err(FreeError::NotABlock),
+    let fault = match heap() {
+        Some(heap) => fault_of_free(heap, address, location),
+        None => Some(Fault::BadFree),
     };
-    let (Err(error), Some(world)) = (outcome, world) else {
+    let (Some(fault), Some(world)) = (fault, world) else {
         return;
     };
-    let (fault, object) = match error {
-        FreeError::AlreadyFree(block) => (Fault::DoubleFree, block.into()),
-        FreeError::NotABlock => (Fault::BadFree, world.owner(address)),
-    };
+    let object = world.owner(address);
     report(
         world,
         Error {

@@ -1,5 +1,6 @@
 //! Follows the program's allocations and frees: adds red zones, and holds freed blocks back.
 
+mod fences;
 pub(crate) mod marks;
 mod padding;
 pub(crate) mod quarantine;
@@ -109,14 +110,15 @@ pub(crate) fn free<V: Vendor>(address: u64, call: impl FnOnce() -> Status) -> St
         return status;
     }
     let stack = capture_stack();
-    let status = with_session(|session| {
-        if is_refused(session, id, address, &stack)? {
-            return Ok(INVALID_VALUE);
-        }
-        quarantine::admit(session, id, stack).map(|()| SUCCESS)
+    let outcome = with_session(|session| match is_refused(session, id, address, &stack)? {
+        true => Ok(Err(INVALID_VALUE)),
+        false => quarantine::admit_or_return(session, id, stack).map(Ok),
     });
+    if let Ok(Some(block)) = &outcome {
+        V::release(address, block, None);
+    }
     quarantine::trim::<V>(None);
-    status
+    outcome.err().unwrap_or(SUCCESS)
 }
 
 /// The block at `address` and its device, if freeing it means putting it in quarantine.

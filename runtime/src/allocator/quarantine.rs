@@ -1,130 +1,247 @@
-//! Holds freed blocks back from the vendor's allocator, so that their addresses stay unused.
+//! Keeps the addresses of freed blocks unused, so that a stale pointer does not reach a new block.
+//!
+//! At first the memory itself is held back. Where the runtime stands in front of the level below the
+//! vendor's, it does so there: the vendor has freed the block, and it can be given up at any moment,
+//! with no wait for the device. Large blocks and the host's memory are [fenced](super::fences) instead.
 
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use hipsan_host::Space;
 
+use super::fences::{self, Fences};
+use crate::Gpu;
 use crate::objects::{Block, Kind, Layer, Life, Object, ObjectId, Source};
 use crate::process::with_session;
 use crate::session::Session;
 use crate::stack::Stack;
 use crate::vendor::{Stream, Vendor};
 
+/// Who takes a block back.
+#[derive(Clone, Copy)]
+enum Taker {
+    /// It waits for the device first.
+    Vendor,
+    Pool,
+    /// The level below the vendor's.
+    Below,
+}
+
+const ALL: &[Taker] = &[Taker::Vendor, Taker::Pool, Taker::Below];
+
 #[derive(Default)]
 pub(crate) struct Quarantine {
-    /// Each oldest first. Only pools take blocks back without waiting for the device.
-    direct: VecDeque<Held>,
-    pooled: VecDeque<Held>,
+    /// For each taker, oldest first.
+    queues: [VecDeque<Held>; ALL.len()],
     /// How many blocks have ever come in.
     arrivals: u64,
     bytes: u64,
     /// The bytes of the blocks whose frees wait in streams.
     pub(super) on_their_way: u64,
+    pub(super) fences: Fences,
 }
 
 struct Held {
     id: ObjectId,
     bytes: u64,
     arrival: u64,
+    /// Whether its addresses will stay unused once it has left.
+    gets_fence: bool,
 }
 
 impl Quarantine {
-    fn take_oldest(&mut self, only_pooled: bool) -> Option<ObjectId> {
-        let age = |queue: &VecDeque<Held>| queue.front().map_or(u64::MAX, |held| held.arrival);
-        let held = if only_pooled || age(&self.pooled) < age(&self.direct) {
-            self.pooled.pop_front()
-        } else {
-            self.direct.pop_front()
-        }?;
-        self.bytes -= held.bytes;
-        Some(held.id)
+    /// The oldest block for one of `takers`, if it has to leave so that the rest fit in `room`.
+    /// However large, a block that will get no fence stays until the others fill the room.
+    fn take_excess(&mut self, room: u64, takers: &[Taker]) -> Option<Held> {
+        let front = |&taker: &Taker| Some((taker, self.queues[taker as usize].front()?));
+        let fronts = takers.iter().filter_map(front);
+        let (taker, oldest) = fronts.min_by_key(|(_, held)| held.arrival)?;
+        if self.bytes <= room || !oldest.gets_fence && self.bytes - oldest.bytes < room {
+            return None;
+        }
+        self.bytes -= oldest.bytes;
+        self.queues[taker as usize].pop_front()
     }
 }
 
 /// From now on, kernels that use the block are reported.
-pub(super) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
+pub(crate) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
     session.set_life(id, Life::Freed(freed))?;
-    let Some(object) = session.objects.get(id) else {
-        return Ok(());
-    };
-    let quarantine = &mut session.quarantine;
-    let queue = match object.source() {
-        Some(Source::Direct | Source::Reset) => &mut quarantine.direct,
-        Some(Source::Pool(_)) => &mut quarantine.pooled,
-        _ => return Ok(()),
-    };
-    quarantine.arrivals += 1;
-    quarantine.bytes += object.footprint();
-    queue.push_back(Held {
-        id,
-        bytes: object.footprint(),
-        arrival: quarantine.arrivals,
-    });
+    enqueue(session, id);
     Ok(())
 }
 
-/// Takes in the live block at `base`, if there is one, whose whole allocation a reset is freeing.
-pub(crate) fn admit_after_reset(session: &mut Session, base: u64, freed: Stack) -> Result<bool> {
-    let Some((old, object)) = session.objects.at(Layer::Exact, base) else {
+fn enqueue(session: &mut Session, id: ObjectId) {
+    let Some(object) = session.objects.get(id) else {
+        return;
+    };
+    let taker = match object.source() {
+        Some(Source::Direct) => Taker::Vendor,
+        Some(Source::Pool(_)) => Taker::Pool,
+        Some(Source::Below | Source::Kernel { .. }) => Taker::Below,
+        _ => return,
+    };
+    let quarantine = &mut session.quarantine;
+    quarantine.arrivals += 1;
+    quarantine.bytes += object.footprint();
+    quarantine.queues[taker as usize].push_back(Held {
+        id,
+        bytes: object.footprint(),
+        arrival: quarantine.arrivals,
+        gets_fence: object.source() == Some(Source::Below) && fences::suits(object),
+    });
+}
+
+/// The same for a block that the device has finished with. Returns it if the vendor is to free it now,
+/// after which the level below will pass it to [`take_from_vendor`].
+pub(super) fn admit_or_return(
+    session: &mut Session,
+    id: ObjectId,
+    freed: Stack,
+) -> Result<Option<Block>> {
+    let Some(object) = session.objects.get(id) else {
+        return Ok(None);
+    };
+    let block = object.block().filter(|it| it.source == Source::Direct);
+    let block = block.filter(|_| Gpu::HAS_LOWER_LEVEL).cloned();
+    let is_whole_allocation = allocation_below(session, object).is_some();
+    if block.is_some() && is_whole_allocation {
+        session.objects.set_source(id, Source::Returned);
+    } else if block.as_ref().is_some_and(|it| it.space == Space::Managed) {
+        fences::close_to_host(session, id);
+    }
+    admit(session, id, freed)?;
+    Ok(block.filter(|_| is_whole_allocation))
+}
+
+/// Call it when the vendor frees the allocation at `base` through the level below. Says if that is a
+/// block, which the quarantine has then taken. `reset` is where a reset was called, if one is the cause.
+pub(crate) fn take_from_vendor(
+    session: &mut Session,
+    base: u64,
+    reset: Option<Stack>,
+) -> Result<bool> {
+    let block = session.objects.at(Layer::Exact, base);
+    let Some((mut id, object)) = block.filter(|(_, object)| object.base == base) else {
         return Ok(false);
     };
-    let is_live = object.base == base && !object.is_freed();
-    let Some(block) = object.block().filter(|it| is_live && it.is_quarantinable()) else {
-        return Ok(false);
+    let is_live = object.block().is_some_and(Block::is_quarantinable) && !object.is_freed();
+    let is_large = object.footprint() > session.options.quarantine;
+    let is_on_host = object.block().is_some_and(|it| it.space != Space::Device);
+    let leaves_at_once = is_on_host || is_large && fences::suits(object);
+    match (object.source(), reset) {
+        (Some(Source::Returned), _) => {}
+        (_, Some(freed)) if is_live => {
+            id = as_new_object(session, id)?;
+            session.set_life(id, Life::Freed(freed))?;
+        }
+        _ => return Ok(false),
+    }
+    session.objects.set_source(id, Source::Below);
+    if leaves_at_once {
+        let_go(session, id)?;
+    } else {
+        enqueue(session, id);
+        trim_below(session)?;
+    }
+    Ok(true)
+}
+
+/// Gives a block another id, which a free that waits in a stream cannot have.
+fn as_new_object(session: &mut Session, old: ObjectId) -> Result<ObjectId> {
+    let Some(object) = session.objects.get(old).cloned() else {
+        return Ok(old);
     };
-    let kind = Kind::Block(Block::new(Source::Reset, block.space, block.device));
-    let new = Object {
-        kind,
-        ..object.clone()
-    };
-    session.replace(vec![old], vec![new])?;
-    let new = session.objects.below_marks(base);
-    new.map_or(Ok(false), |new| admit(session, new, freed).map(|()| true))
+    let base = object.base;
+    session.replace(vec![old], vec![object])?;
+    Ok(session.objects.below_marks(base).unwrap_or(old))
 }
 
 /// Really frees the oldest blocks until the quarantine is within its limit. With a stream, only
-/// those that can be freed in its order.
+/// those that can be freed without a wait for the device.
 pub(crate) fn trim<V: Vendor>(stream: Option<Stream>) {
-    let evicted = with_session(|session| {
-        let limit = session.options.quarantine;
-        let room = limit.saturating_sub(session.quarantine.on_their_way);
-        evict(session, room, stream.is_some())
-    });
+    let takers = stream.map_or(ALL, |_| &[Taker::Pool, Taker::Below]);
+    let evicted = with_session(|session| evict(session, room(session), takers));
     release::<V>(&evicted, stream);
+}
+
+/// The same for the blocks that the vendor does not know.
+pub(crate) fn trim_below(session: &mut Session) -> Result<()> {
+    evict(session, room(session), &[Taker::Below]).map(drop)
 }
 
 /// Really frees every block, or every block of a pool. Says if there were any.
 pub(crate) fn empty<V: Vendor>(only_pooled: bool) -> bool {
-    let evicted = with_session(|session| evict(session, 0, only_pooled));
+    let takers = if only_pooled { &[Taker::Pool] } else { ALL };
+    let evicted = with_session(|session| evict(session, 0, takers));
     release::<V>(&evicted, None);
     !evicted.is_empty()
 }
 
+/// The same for the blocks that the vendor does not know.
+pub(crate) fn give_up_below(session: &mut Session) -> Result<bool> {
+    Ok(!evict(session, 0, &[Taker::Below])?.is_empty())
+}
+
+fn room(session: &Session) -> u64 {
+    let limit = session.options.quarantine;
+    limit.saturating_sub(session.quarantine.on_their_way)
+}
+
 fn release<V: Vendor>(blocks: &[(u64, Block)], stream: Option<Stream>) {
     for (base, block) in blocks {
-        V::release(*base, block, stream);
+        if matches!(block.source, Source::Direct | Source::Pool(_)) {
+            V::release(*base, block, stream);
+        }
     }
 }
 
-fn evict(session: &mut Session, limit: u64, only_pooled: bool) -> Result<Vec<(u64, Block)>> {
+/// Returns the blocks that have left. Those that the vendor knows are still to be released.
+fn evict(session: &mut Session, room: u64, takers: &[Taker]) -> Result<Vec<(u64, Block)>> {
     let mut evicted = Vec::new();
-    while session.quarantine.bytes > limit
-        && let Some(id) = session.quarantine.take_oldest(only_pooled)
-    {
+    while let Some(Held { id, .. }) = session.quarantine.take_excess(room, takers) {
         // The block is gone already if the device was reset.
         if let Some(object) = session.objects.get(id)
-            && let Some(block) = object.block()
+            && let Kind::Block(block) = &object.kind
         {
             evicted.push((object.base, block.clone()));
-            // The memory below is about to go too, and one change of the tables does for both.
-            let goes_too = |below: &Object| match block.source {
-                Source::Direct => below.extent() == object.extent(),
-                source => source == Source::Reset,
-            };
-            let below = session.objects.at(Layer::Coarse, object.base);
-            let below = below.filter(|(_, below)| goes_too(below));
-            session.remove(below.map_or(id, |(below, _)| below))?;
+            let_go(session, id)?;
         }
     }
     Ok(evicted)
+}
+
+/// Forgets a block or fences it, and frees it unless that is for the vendor to do.
+fn let_go(session: &mut Session, id: ObjectId) -> Result<()> {
+    let Some(object) = session.objects.get(id) else {
+        return Ok(());
+    };
+    let (base, gets_fence) = (object.base, fences::suits(object));
+    match object.source() {
+        Some(Source::Below) => {
+            let below = session.objects.at(Layer::Coarse, base).map(|(id, _)| id);
+            if gets_fence {
+                session.replace(Vec::from_iter(below), Vec::new())?;
+                Gpu::release_below(base);
+                return fences::raise(session, id);
+            }
+            // One change of the tables does for both.
+            session.remove(below.unwrap_or(id))?;
+            Gpu::release_below(base);
+        }
+        Some(Source::Kernel { .. }) => {
+            session.remove(id)?;
+            Gpu::release_below(base - Source::KERNEL_HEADER);
+        }
+        _ => {
+            fences::forget(object);
+            session.remove(id)?;
+        }
+    }
+    Ok(())
+}
+
+fn allocation_below(session: &Session, block: &Object) -> Option<ObjectId> {
+    let (id, below) = session.objects.at(Layer::Coarse, block.base)?;
+    (below.extent() == block.extent()).then_some(id)
 }

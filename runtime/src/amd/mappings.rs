@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::hsa::{self, Handle, SUCCESS, Status};
-use crate::allocator::quarantine::admit_after_reset;
+use crate::allocator::quarantine::{give_up_below, take_from_vendor};
 use crate::interpose::exports;
 use crate::objects::{Kind, Layer, Object, ObjectId};
 use crate::process::{lock, with_session};
@@ -63,6 +63,14 @@ fn mapped(status: Status, range: impl FnOnce() -> (u64, u64)) -> Status {
     status
 }
 
+/// The quarantine must not take the memory that HIP needs for itself either.
+fn with_all_memory(call: impl Fn() -> Status) -> Status {
+    match call() {
+        hsa::OUT_OF_RESOURCES if with_session(give_up_below) => call(),
+        status => status,
+    }
+}
+
 /// Comes before the real call, after which another thread may be given the same addresses.
 fn unmapping(base: u64) {
     with_session(|session| session.remove_within(Layer::Coarse, base..base.saturating_add(1)));
@@ -102,15 +110,14 @@ fn shared_with_gpu(base: u64, size: u64) {
 
 exports! {
     fn hsa_amd_memory_pool_allocate(pool: Handle, size: u64, flags: u32, address: *mut u64) -> Status {
-        mapped(hsa::hsa_amd_memory_pool_allocate(pool, size, flags, address), || (*address, size))
+        let call = || hsa::hsa_amd_memory_pool_allocate(pool, size, flags, address);
+        mapped(with_all_memory(call), || (*address, size))
     }
 
     fn hsa_amd_memory_pool_free(address: u64) -> Status {
-        if PURPOSE.get() == Purpose::Reset {
-            let stack = capture_stack();
-            if with_session(|session| admit_after_reset(session, address, stack)) {
-                return SUCCESS;
-            }
+        let reset = (PURPOSE.get() == Purpose::Reset).then(capture_stack);
+        if with_session(|session| take_from_vendor(session, address, reset)) {
+            return SUCCESS;
         }
         unmapping(address);
         hsa::hsa_amd_memory_pool_free(address)

@@ -1,17 +1,33 @@
 //! Device memory as the runtime uses it: through the vendor's copy calls, never through a pointer.
 
+pub(crate) mod closed;
 mod plain;
 mod records;
+mod requests;
 
 use anyhow::Result;
 
 use self::plain::Plain;
 pub(crate) use self::records::Records;
+pub(crate) use self::requests::{Request, Requests};
+
+/// Less free memory than this is left to the program, and to the vendor's own needs at a launch.
+const MARGIN: u64 = 32 << 20;
 
 /// One device's memory. No method may wait for a running kernel, or use one of the program's streams.
 pub(crate) trait DeviceMemory: Send {
     /// Memory whose changes running kernels can see.
     fn allocate(&self, bytes: u64) -> Result<u64>;
+
+    /// The same for the object table, which is written while the program's work is queued.
+    fn allocate_table(&self, bytes: u64) -> Result<u64> {
+        self.allocate(bytes)
+    }
+
+    /// `None` if that is not known.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 
     /// Memory of the kind that kernels get from the vendor's own `malloc`. Some atomics work on no other.
     fn allocate_heap(&self, bytes: u64) -> Result<u64> {
@@ -77,8 +93,20 @@ impl dyn DeviceMemory + '_ {
         self.write_bytes(address, &vec![0; bytes as usize])
     }
 
+    /// Calls `allocate`, unless the device is nearly full. Pinned memory is slower to read, but the
+    /// program may have a use for the device's last byte.
+    pub(crate) fn allocate_anywhere(
+        &self,
+        bytes: u64,
+        allocate: impl FnOnce(&Self, u64) -> Result<u64>,
+    ) -> Result<u64> {
+        let has_room = self.free_bytes().is_none_or(|free| free > bytes + MARGIN);
+        let on_device = has_room.then(|| allocate(self, bytes).ok()).flatten();
+        on_device.map_or_else(|| self.allocate_pinned(bytes), Ok)
+    }
+
     pub(crate) fn allocate_zeroed(&self, bytes: u64) -> Result<u64> {
-        let address = self.allocate(bytes)?;
+        let address = self.allocate_anywhere(bytes, Self::allocate)?;
         self.zero(address, bytes)?;
         Ok(address)
     }

@@ -73,6 +73,12 @@ impl Objects {
         self.all.entry(id).and_modify(|object| object.name = name);
     }
 
+    pub(crate) fn set_source(&mut self, id: ObjectId, source: Source) {
+        if let Some(Kind::Block(block)) = self.all.get_mut(&id).map(|object| &mut object.kind) {
+            block.source = source;
+        }
+    }
+
     pub(crate) fn set_life(&mut self, id: ObjectId, life: Life) {
         let Some(object) = self.all.get_mut(&id) else {
             return;

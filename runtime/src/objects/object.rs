@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use hipsan_abi::finding::Location;
 use hipsan_abi::info;
 use hipsan_abi::table::{Class, Record};
 use hipsan_host::Space;
@@ -56,8 +57,17 @@ pub(crate) enum Source {
     Direct,
     /// The stream-ordered pool with this handle.
     Pool(u64),
-    /// One of those two that a reset has freed. Only the level below the vendor's still has it.
-    Reset,
+    /// A direct block that the vendor is freeing. It has yet to give it to the level below its own.
+    Returned,
+    /// The vendor has freed it, or a reset has. Only the level below the vendor's still has it.
+    Below,
+    /// Its memory is gone, and only its addresses are kept.
+    Fenced,
+    /// `malloc` in a kernel, served by the host.
+    Kernel {
+        allocated: Location,
+        freed: Location,
+    },
     /// A graph's node, which allocates it anew at the same address in each replay.
     Graph,
     /// Another process.
@@ -66,6 +76,11 @@ pub(crate) enum Source {
     Mapping,
     /// The program's own allocator, through `hipsan.h`.
     Marked,
+}
+
+impl Source {
+    /// How far into its allocation a kernel's block starts.
+    pub(crate) const KERNEL_HEADER: u64 = 256;
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +92,9 @@ pub(crate) enum Life {
 }
 
 impl Block {
+    /// For a block that the vendor's API has never heard of.
+    pub(crate) const NO_DEVICE: i32 = -1;
+
     pub(crate) fn new(source: Source, space: Space, device: i32) -> Self {
         Self {
             source,
@@ -98,7 +116,7 @@ impl Block {
     pub(crate) fn is_quarantinable(&self) -> bool {
         matches!(
             self.source,
-            Source::Direct | Source::Pool(_) | Source::Reset
+            Source::Direct | Source::Pool(_) | Source::Returned | Source::Below | Source::Fenced
         )
     }
 }

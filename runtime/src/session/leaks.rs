@@ -1,26 +1,34 @@
 //! `--check leak`: the blocks that are still live when the process ends.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use hipsan_host::{Check, Finding, Kind};
+use hipsan_abi::finding::Location;
+use hipsan_host::{Check, Finding, Kind, Space, decode};
 
 use super::Session;
+use crate::heap::LiveBlock;
+use crate::memory::unless_stopped;
 use crate::objects::{Layer, Object, ObjectId, Objects, Source};
 
-/// The blocks that were live when the vendor's runtime went down, by base. A destructor may still
-/// try to free them.
+/// The blocks that were live when the vendor's runtime went down.
 #[derive(Default)]
-pub(crate) struct Leaks(BTreeMap<u64, (ObjectId, Object)>);
+pub(crate) struct Leaks {
+    /// By base. A destructor may still try to free them.
+    of_host: BTreeMap<u64, (ObjectId, Object)>,
+    of_kernels: Vec<LiveBlock>,
+    /// The addresses of kernels' blocks that were live at a reset.
+    reset: HashSet<u64>,
+}
 
 impl Leaks {
     pub(crate) fn forget(&mut self, base: u64) {
-        self.0.remove(&base);
+        self.of_host.remove(&base);
     }
 
     /// A reset frees everything.
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 }
 
@@ -30,27 +38,66 @@ fn is_leak(objects: &Objects, object: &Object) -> bool {
             Some(Source::Direct | Source::Pool(_)) => true,
             // It has memory only once its graph has run.
             Some(Source::Graph) => objects.at(Layer::Coarse, object.base).is_some(),
-            Some(Source::Reset | Source::Imported | Source::Mapping | Source::Marked) | None => {
-                false
-            }
+            _ => false,
         }
 }
 
 impl Session {
-    pub(super) fn note_leaks(&mut self) {
+    pub(super) fn note_leaks(&mut self) -> Result<()> {
         if self.options.check.contains(&Check::Leak) {
             let leaks = self.objects.iter();
             let leaks = leaks.filter(|(_, object)| is_leak(&self.objects, object));
             let leaks = leaks.map(|(id, object)| (object.base, (id, object.clone())));
-            self.leaks.0.extend(leaks);
+            self.leaks.of_host.extend(leaks);
+            let mut blocks = self.blocks_of_kernels()?;
+            blocks.retain(|block| !self.leaks.reset.contains(&block.address));
+            self.leaks.of_kernels.extend(blocks);
         }
+        Ok(())
+    }
+
+    /// A reset would have freed them, though our heap outlasts it.
+    pub(crate) fn excuse_blocks_of_kernels(&mut self) -> Result<()> {
+        if self.options.check.contains(&Check::Leak) {
+            let blocks = self.blocks_of_kernels()?;
+            self.leaks.reset = blocks.iter().map(|block| block.address).collect();
+        }
+        Ok(())
+    }
+
+    /// The live ones that checked code has allocated.
+    fn blocks_of_kernels(&self) -> Result<Vec<LiveBlock>> {
+        let mut blocks = Vec::new();
+        for (_, device) in self.devices() {
+            if let Some(arena) = device.arena() {
+                blocks.extend(
+                    unless_stopped(arena.live_blocks(&*device.memory))?.unwrap_or_default(),
+                );
+            }
+        }
+        blocks.extend(
+            self.objects
+                .iter()
+                .filter_map(|(_, object)| match object.source()? {
+                    Source::Kernel { allocated, .. } if !object.is_freed() => Some(LiveBlock {
+                        address: object.base,
+                        size: object.size,
+                        allocated,
+                    }),
+                    _ => None,
+                }),
+        );
+        blocks.retain(|block| block.allocated != Location::default());
+        blocks.sort_by_key(|block| (block.allocated.0, block.address));
+        Ok(blocks)
     }
 
     /// One finding for each stack that allocated, in the order of their first blocks. Call it only
     /// when the program has had every chance to free.
     pub(crate) fn report_leaks(&mut self) -> Result<()> {
         self.close_devices()?;
-        let mut leaks = Vec::from_iter(std::mem::take(&mut self.leaks).0.into_values());
+        let all = std::mem::take(&mut self.leaks);
+        let mut leaks = Vec::from_iter(all.of_host.into_values());
         leaks.sort_by_key(|&(id, _)| id);
         let mut totals = HashMap::<_, (u64, u64)>::new();
         for (_, object) in &leaks {
@@ -62,16 +109,28 @@ impl Session {
                 continue;
             };
             let object = self.describe_object(first, first.base);
-            let finding = Finding {
-                stack: self.frames(&first.allocated),
-                message: (count > 1)
-                    .then(|| format!("{count} blocks from here, of {bytes} bytes in all")),
-                object,
-                ..Finding::new(Kind::Leak)
+            self.report_leak(object, count, bytes);
+        }
+        for alike in all.of_kernels.chunk_by(|a, b| a.allocated == b.allocated) {
+            let object = hipsan_host::Object {
+                allocated: decode::frames(alike[0].allocated, self),
+                ..hipsan_host::Object::new(Space::DeviceHeap, alike[0].size, 0)
             };
-            let id = self.reporter.report(finding);
-            self.reporter.add_count(id, count);
+            let bytes = alike.iter().map(|block| block.size).sum();
+            self.report_leak(Some(object), alike.len() as u64, bytes);
         }
         Ok(())
+    }
+
+    fn report_leak(&mut self, first: Option<hipsan_host::Object>, count: u64, bytes: u64) {
+        let finding = Finding {
+            stack: first.as_ref().map_or(Vec::new(), |it| it.allocated.clone()),
+            message: (count > 1)
+                .then(|| format!("{count} blocks from here, of {bytes} bytes in all")),
+            object: first,
+            ..Finding::new(Kind::Leak)
+        };
+        let id = self.reporter.report(finding);
+        self.reporter.add_count(id, count);
     }
 }

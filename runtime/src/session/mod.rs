@@ -17,6 +17,7 @@ use self::leaks::Leaks;
 use crate::Gpu;
 use crate::allocator::quarantine::Quarantine;
 use crate::device::{Device, DeviceId};
+use crate::heap::{Arena, start_serving};
 use crate::launches::{Kernel, Launch};
 use crate::memory::unless_stopped;
 use crate::modules::Module;
@@ -93,6 +94,14 @@ impl Session {
     /// Whether any device has checked code, and the vendor's runtime is still up.
     pub(crate) fn has_devices(&self) -> bool {
         !self.devices.is_empty()
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = (DeviceId, &Device)> {
+        self.devices.iter().map(|(&id, device)| (id, device))
+    }
+
+    pub(crate) fn device(&self, id: DeviceId) -> Option<&Device> {
+        self.devices.get(&id)
     }
 
     /// In the child of a fork. The devices and what was found on them are the parent's.
@@ -181,16 +190,16 @@ impl Session {
 
     pub(crate) fn set_heap_limit(&mut self, bytes: u64) -> Result<()> {
         self.heap_limit = Some(bytes);
-        let with_heap = self
-            .devices
-            .iter()
-            .filter(|(_, device)| device.arena().is_some());
-        for id in with_heap.map(|(&id, _)| id).collect::<Vec<_>>() {
-            if self.devices[&id].heap_is_in_use()? {
+        let arenas = self
+            .devices()
+            .filter_map(|(id, it)| Some((id, it.arena()?)));
+        let too_small = arenas.filter(|(_, arena)| arena.bytes < Arena::wanted_bytes(Some(bytes)));
+        for (id, arena) in Vec::from_iter(too_small) {
+            if !arena.is_in_use(&*self.devices[&id].memory)? {
+                self.create_heap(id)?;
+            } else if !Gpu::HAS_LOWER_LEVEL {
                 self.reporter
                     .warn("the device heap is in use, so it keeps its size");
-            } else {
-                self.create_heap(id)?;
             }
         }
         Ok(())
@@ -200,19 +209,16 @@ impl Session {
         let Some(device) = self.devices.get_mut(&id) else {
             return Ok(());
         };
-        let old = device
-            .arena()
-            .map(|arena| self.objects.within(Layer::Exact, arena))
-            .unwrap_or_default();
-        device.create_heap(self.heap_limit)?;
-        let arena = device.arena().unwrap_or_default();
-        old.into_iter().try_for_each(|old| self.remove(old))?;
-        self.add(Object::new(
-            arena.start,
-            arena.end - arena.start,
-            Kind::Heap,
-        ))
-        .map(drop)
+        let old = device.arena().map_or(0..0, Arena::extent);
+        let new = device
+            .create_heap(self.heap_limit, Gpu::HAS_LOWER_LEVEL)?
+            .extent();
+        if device.requests.is_some() {
+            start_serving().context("cannot start the device heap's thread")?;
+        }
+        self.remove_within(Layer::Exact, old)?;
+        let arena = Object::new(new.start, new.end - new.start, Kind::Heap);
+        self.add(arena).map(drop)
     }
 
     /// Adds the managed variables that no launch has needed yet.

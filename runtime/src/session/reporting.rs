@@ -53,6 +53,17 @@ impl Session {
             objects::Kind::Variable { module, object } => {
                 decode::variable(self.module(*module)?, *object, size)?
             }
+            objects::Kind::Block(objects::Block {
+                source: objects::Source::Kernel { allocated, freed },
+                ..
+            }) => {
+                let offset = address.wrapping_sub(object.base) as i64;
+                return Some(Object {
+                    allocated: decode::frames(*allocated, self),
+                    freed: decode::frames(*freed, self),
+                    ..Object::new(Space::DeviceHeap, size, offset)
+                });
+            }
             objects::Kind::Block(block) => Object {
                 freed: block.freed().map_or(Vec::new(), |stack| self.frames(stack)),
                 ..Object::new(block.space, size, 0)
@@ -151,7 +162,7 @@ impl Session {
     /// Call it while the vendor's runtime still works.
     pub(crate) fn close_devices(&mut self) -> Result<()> {
         let drained = self.drain(true).and(self.unload_modules(0..u64::MAX));
-        self.note_leaks();
+        let drained = drained.and(self.note_leaks());
         self.objects.clear();
         self.has_closed = true;
         for device in std::mem::take(&mut self.devices).into_values() {

@@ -7,6 +7,8 @@ use anyhow::Result;
 use crate::memory::DeviceMemory;
 
 pub(super) const WORD: u64 = size_of::<u64>() as u64;
+/// ROCr copies single bytes up to the first multiple of this, and only then whole words.
+const LINE: u64 = 256;
 
 /// The words of each allocation, by its address.
 #[derive(Default)]
@@ -36,6 +38,7 @@ impl Mirror {
         &mut words[((address - start) / WORD) as usize..]
     }
 
+    /// Writes whole lines, so that a running kernel never sees an entry change byte by byte.
     pub(super) fn write(
         &mut self,
         memory: &dyn DeviceMemory,
@@ -43,7 +46,9 @@ impl Mirror {
         words: &[u64],
     ) -> Result<()> {
         self.words(address)[..words.len()].copy_from_slice(words);
-        memory.write(address, words)
+        let start = address - address % LINE;
+        let end = (address + words.len() as u64 * WORD).next_multiple_of(LINE);
+        memory.write(start, &self.words(start)[..((end - start) / WORD) as usize])
     }
 
     /// Whether the device still has what was written.

@@ -47,7 +47,7 @@ impl Table {
     pub(crate) fn new(memory: &dyn DeviceMemory) -> Result<Self> {
         let mut mirror = Mirror::default();
         let mut allocate = |bytes| {
-            let start = memory.allocate(bytes)?;
+            let start = memory.allocate_anywhere(bytes, DeviceMemory::allocate_table)?;
             mirror.adopt(memory, start, bytes).map(|()| start)
         };
         Ok(Self {
@@ -264,10 +264,7 @@ impl Table {
 
     fn cut(&mut self, memory: &dyn DeviceMemory, bytes: u64) -> Result<u64> {
         if self.chunk.end - self.chunk.start < bytes {
-            // Slower to read, but the program may have a use for the device's last byte.
-            let start = memory
-                .allocate(CHUNK_BYTES)
-                .or_else(|_| memory.allocate_pinned(CHUNK_BYTES))?;
+            let start = memory.allocate_anywhere(CHUNK_BYTES, DeviceMemory::allocate_table)?;
             self.mirror.adopt(memory, start, CHUNK_BYTES)?;
             self.chunk = start..start + CHUNK_BYTES;
         }
@@ -285,9 +282,9 @@ mod tests {
 
     use super::*;
 
-    /// Starts as garbage, and grows as it is allocated.
+    /// Starts as garbage, and grows as it is allocated. It lists the writes.
     #[derive(Default)]
-    struct FakeMemory(Mutex<Vec<u8>>);
+    struct FakeMemory(Mutex<Vec<u8>>, Mutex<Vec<Range<u64>>>);
 
     impl DeviceMemory for FakeMemory {
         fn allocate(&self, bytes: u64) -> Result<u64> {
@@ -305,6 +302,10 @@ mod tests {
 
         fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<()> {
             self.0.lock().unwrap()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+            self.1
+                .lock()
+                .unwrap()
+                .push(address..address + bytes.len() as u64);
             Ok(())
         }
 
@@ -373,6 +374,22 @@ mod tests {
             assert_eq!(found(&table, base(number)), expected);
         }
         assert!(fake.0.lock().unwrap().len() < 5 << 20);
+    }
+
+    #[test]
+    fn only_whole_lines_are_written() {
+        let fake = FakeMemory::default();
+        let mut table = Table::new(&fake).unwrap();
+        for number in 1..40 {
+            let (id, base) = (ObjectId(number), number * 0x1_2340);
+            let record = Record::new(base, number, Class::Live);
+            table.describe(&fake, id, record).unwrap();
+            table.cache_start(&fake, id, record).unwrap();
+            table.assign(&fake, base..base + number, Some(id)).unwrap();
+        }
+        let writes = fake.1.lock().unwrap().clone();
+        assert!(writes.len() > 120 && table.is_intact(&fake).unwrap());
+        assert!(writes.iter().all(|it| (it.start | it.end) % 256 == 0));
     }
 
     #[test]

@@ -1,11 +1,11 @@
-// The program has taken the whole device heap, so there is no room for lowered shared memory.
+// The program has taken all memory through the device heap, so there is no room for lowered shared memory.
 // targets: amd
 // build: -fhipsan-lds=heap
 // expect: out-of-memory kernel=mirror block=0,0,0 launched=launch
 #include "../../support.h"
 
 __global__ void hoard(void** last) {
-  for (size_t bytes = 1 << 20; bytes >= 1024; bytes /= 2)
+  for (size_t bytes = 1 << 30; bytes >= 1024; bytes /= 2)
     while (void* block = malloc(bytes)) *last = block;
 }
 
@@ -17,7 +17,6 @@ __global__ void mirror(int* out) {  // <- here
 }
 
 int main() {
-  CHECK(hipDeviceSetLimit(hipLimitMallocHeapSize, 8 << 20));
   void** last;
   int* out;
   CHECK(hipMalloc(&last, sizeof(void*)));

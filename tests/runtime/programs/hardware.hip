@@ -39,6 +39,20 @@ void roundTrips() {
   EXPECT(copies() - allocated <= 2 * 200);
 }
 
+// Without SDMA a copy may wait behind the program's, which wait for its streams.
+void noCopies() {
+  setenv("HSA_ENABLE_SDMA", "0", 1);
+  const auto copies = SHIM("copiesSoFar", int (*)());
+  int* block;
+  store<<<1, 1>>>(newCell(), 0);
+  const int atStart = copies();
+  CHECK(hipMallocAsync(&block, 40, nullptr));
+  store<<<1, 1>>>(block, 10);
+  CHECK(hipFreeAsync(block, nullptr));
+  waitForKernels();
+  EXPECT(copies() == atStart);
+}
+
 void pools() {
   DeviceArray<void*> block(1);
   allocate<<<1, 1>>>(block);
@@ -103,6 +117,7 @@ int main(int argc, char** argv) {
   return runScenario(argc, argv,
                      {{"fault", fault},
                       {"round-trips", roundTrips},
+                      {"no-copies", noCopies},
                       {"pools", pools},
                       {"reset-managed", resetManaged},
                       {"trap", unseenTrap},

@@ -1,3 +1,6 @@
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,6 +75,121 @@ void smallFiles() {
   EXPECT(setrlimit(RLIMIT_FSIZE, &before) == 0);
 }
 
+size_t freeBytes() {
+  size_t free, total;
+  CHECK(hipMemGetInfo(&free, &total));
+  return free;
+}
+
+// The argument is the number of blocks.
+void takeAllThatIsFree() {
+  const size_t count = atoi(arguments[0]), share = freeBytes() / count & ~size_t{4095};
+  void* block;
+  for (size_t i = 0; i < count; ++i) CHECK(hipMalloc(&block, share));
+  EXPECT(freeBytes() < count * 4096);
+  expectUsable(block);
+}
+
+// The argument is how many MiB are freed again before the first launch. HIP needs a few for itself.
+void takeAllThatCanBeHad() {
+  std::vector<void*> room(atoi(arguments[0]));
+  for (void*& block : room) CHECK(hipMalloc(&block, MiB));
+  void* last = nullptr;
+  for (size_t bytes = 1024 * MiB; bytes >= 4096; bytes /= 8)
+    for (void* block; hipMalloc(&block, bytes) == hipSuccess;) last = block;
+  EXPECT(hipGetLastError() == hipErrorOutOfMemory);
+  for (void* block : room) CHECK(hipFree(block));
+  expectUsable(last);
+}
+
+void balance() {
+  expectUsable(newCell());
+  const size_t before = freeBytes();
+  std::vector<void*> blocks(1000);
+  for (void*& block : blocks) CHECK(hipMalloc(&block, 8192));
+  EXPECT(freeBytes() == before - blocks.size() * 8192);
+  for (void* block : blocks) CHECK(hipFree(block));
+  EXPECT(freeBytes() == before);
+}
+
+// Prints a pool's four statistics after each step.
+void poolStatistics() {
+  const hipStream_t stream = newStream();
+  const hipMemPool_t pool = newPool();
+  const auto step = [=](hipError_t status) {
+    CHECK(status);
+    for (hipMemPoolAttr attribute : {hipMemPoolAttrUsedMemCurrent, hipMemPoolAttrUsedMemHigh,
+                                     hipMemPoolAttrReservedMemCurrent, hipMemPoolAttrReservedMemHigh}) {
+      uint64_t value;
+      CHECK(hipMemPoolGetAttribute(pool, attribute, &value));
+      printf("%lu ", value);
+    }
+    puts("");
+  };
+  const auto set = [=](hipMemPoolAttr attribute, uint64_t value) { return hipMemPoolSetAttribute(pool, attribute, &value); };
+  void *small, *large;
+  step(hipMallocFromPoolAsync(&small, 1000, pool, stream));
+  step(hipMallocFromPoolAsync(&large, MiB, pool, stream));
+  step(hipFreeAsync(large, stream));
+  step(hipMallocFromPoolAsync(&large, MiB, pool, stream));
+  step(hipFreeAsync(large, stream));
+  step(hipStreamSynchronize(stream));
+  step(set(hipMemPoolAttrUsedMemHigh, 0));
+  step(set(hipMemPoolAttrReservedMemHigh, 0));
+  step(set(hipMemPoolAttrReleaseThreshold, 2 * MiB));
+  step(hipMallocFromPoolAsync(&large, 8192, pool, stream));
+  step(hipFreeAsync(large, stream));
+  step(hipStreamSynchronize(stream));
+  step(hipMemPoolTrimTo(pool, 0));
+}
+
+void poolLimit() {
+  hipMemPoolProps properties = {};
+  properties.allocType = hipMemAllocationTypePinned;
+  properties.location = {hipMemLocationTypeDevice, 0};
+  properties.maxSize = 64 * MiB;
+  hipMemPool_t pool;
+  CHECK(hipMemPoolCreate(&pool, &properties));
+  for (int round = 0; round < 2; ++round) {
+    void *blocks[2], *extra;
+    for (void*& block : blocks) CHECK(hipMallocFromPoolAsync(&block, 32 * MiB, pool, nullptr));
+    EXPECT(hipMallocFromPoolAsync(&extra, MiB, pool, nullptr) == hipErrorOutOfMemory);
+    EXPECT(hipGetLastError() == hipErrorOutOfMemory);
+    for (void* block : blocks) CHECK(hipFreeAsync(block, nullptr));
+  }
+}
+
+// A fault of the program's own goes to its handler. The one in the freed block does not.
+void ownFaults() {
+  static sigjmp_buf resume;
+  signal(SIGSEGV, [](int) { siglongjmp(resume, 1); });
+  int* managed;
+  CHECK(hipMallocManaged(&managed, 40));
+  CHECK(hipFree(managed));
+  void* closed = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (void* address : {closed, static_cast<void*>(managed)}) {
+    if (!sigsetjmp(resume, 1)) *static_cast<volatile int*>(address) = 1;
+    puts("handled");
+  }
+}
+
+void crash() {
+  int* pinned;
+  CHECK(hipHostMalloc(&pinned, 40));
+  CHECK(hipHostFree(pinned));
+  *reinterpret_cast<volatile int*>(atol(arguments[0])) = 1;
+}
+
 int main(int argc, char** argv) {
-  return runScenario(argc, argv, {{"distances", distances}, {"crowd", crowd}, {"small-files", smallFiles}});
+  return runScenario(argc, argv,
+                     {{"distances", distances},
+                      {"crowd", crowd},
+                      {"small-files", smallFiles},
+                      {"all-that-is-free", takeAllThatIsFree},
+                      {"all-that-can-be-had", takeAllThatCanBeHad},
+                      {"balance", balance},
+                      {"pool-statistics", poolStatistics},
+                      {"pool-limit", poolLimit},
+                      {"own-faults", ownFaults},
+                      {"crash", crash}});
 }

@@ -3,8 +3,8 @@
 use hipsan_host::Space;
 
 use super::layouts::{AllocationNode, GraphNode, Pitched, Triple, spans};
-use super::{Hip, real, through_hsa};
-use crate::allocator::{self, quarantine, stream_ordered};
+use super::{Hip, pools, real, through_hsa};
+use crate::allocator::{self, stream_ordered};
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::amd::virtual_memory::add_graph_block;
 use crate::copies;
@@ -12,6 +12,7 @@ use crate::objects::{Block, Source};
 use crate::vendor::{SUCCESS, Status, Stream, Vendor, outcome};
 
 const SIGNAL_MEMORY: u32 = 2;
+const MORE_THAN_ANY_DEVICE: u64 = 1 << 60;
 
 hooks! {
     fn [hipMalloc](address: *mut u64, size: u64) |real| {
@@ -52,6 +53,7 @@ hooks! {
     }
 
     fn [hipFree, hipHostFree, hipFreeHost](address: u64) |real| {
+        pools::freeing(address);
         super::waiting(|| allocator::free::<Hip>(address, || real(address)))
     }
 
@@ -64,12 +66,8 @@ hooks! {
     }
 
     fn [hipFreeAsync](address: u64, stream: Stream) |real| {
+        pools::freeing(address);
         stream_ordered::free_on::<Hip>(stream, address, || real(address, stream))
-    }
-
-    fn [hipMemPoolTrimTo](pool: u64, bytes_to_keep: u64) |real| {
-        quarantine::empty::<Hip>(true);
-        real(pool, bytes_to_keep)
     }
 
     fn [hipGraphAddMemAllocNode](node: u64, graph: u64, after: u64, count: u64, allocation: *mut AllocationNode) |real| {
@@ -154,7 +152,7 @@ unsafe fn allocate_on(
     size: u64,
     call: impl Fn(u64) -> Status,
 ) -> Status {
-    // SAFETY: it is asked only once HIP has accepted the stream.
+    // SAFETY: HIP checks the stream.
     let device = || unsafe { real::hipGetStreamDeviceId(stream) };
     if Hip::is_capturing(stream) {
         // SAFETY: passed on from the caller.
@@ -165,16 +163,24 @@ unsafe fn allocate_on(
         return base.err().unwrap_or(SUCCESS);
     }
     stream_ordered::make_room::<Hip>(stream);
-    let block = || {
-        let device = device();
-        let pool = pool.unwrap_or_else(|| {
-            let mut current = 0;
-            // SAFETY: the result has a place.
-            unsafe { real::hipDeviceGetMemPool(&mut current, device) };
-            current
-        });
-        Block::new(Source::Pool(pool), Space::Device, device)
-    };
+    let device = device();
+    let pool = pool.unwrap_or_else(|| {
+        let mut current = 0;
+        // SAFETY: the result has a place.
+        unsafe { real::hipDeviceGetMemPool(&mut current, device) };
+        current
+    });
+    if !pools::has_room_for(pool, size) {
+        // HIP must be the one to refuse, so that the program can ask it for the error.
+        return call(MORE_THAN_ANY_DEVICE);
+    }
+    let block = || Block::new(Source::Pool(pool), Space::Device, device);
     // SAFETY: passed on from the caller.
-    unsafe { allocate(address, size, block, call) }
+    unsafe {
+        let status = allocate(address, size, block, call);
+        if status == SUCCESS && size > 0 {
+            pools::allocated(pool, device, *address, size);
+        }
+        status
+    }
 }

@@ -27,6 +27,8 @@ hooks! {
         Hip::wait_before_free();
         let status = with_purpose(Purpose::Reset, || real());
         forget_unmapped_blocks();
+        super::pools::reset(Hip::current_device());
+        with_session(|session| session.excuse_blocks_of_kernels());
         quarantine::trim::<Hip>(None);
         waited(status)
     }

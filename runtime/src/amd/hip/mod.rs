@@ -30,6 +30,7 @@ mod endings;
 mod images;
 mod ipc;
 mod layouts;
+mod pools;
 mod queries;
 mod rtc;
 mod rtc_build;
@@ -92,6 +93,9 @@ fn through_hsa(status: Status) -> Status {
 /// The program has waited for kernels, and should not get past their errors before the reports.
 fn waited(status: Status) -> Status {
     with_session(|session| session.drain(false));
+    if status == SUCCESS {
+        pools::waited();
+    }
     through_hsa(status)
 }
 

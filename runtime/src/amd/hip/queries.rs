@@ -2,13 +2,12 @@
 
 use hipsan_host::Space;
 
-use super::{Hip, real};
-use crate::objects::{Block, Layer, Object, PAGE, Source};
+use super::Hip;
+use crate::objects::{Block, Layer, PAGE, Source};
 use crate::process::with_session;
 use crate::vendor::{SUCCESS, Vendor};
 
 const POINTER_RANGE_SIZE: u32 = 12;
-const POOL_USED_NOW: u32 = 7;
 /// The reserve is this, and one part in `RESERVE_SHARE` of the device's memory.
 const FIXED_RESERVE: u64 = 64 << 20;
 const RESERVE_SHARE: u64 = 128;
@@ -118,14 +117,6 @@ hooks! {
         }
         status
     }
-
-    fn [hipMemPoolGetAttribute](pool: u64, attribute: u32, value: *mut u64) |real| {
-        let status = real(pool, attribute, value);
-        if status == SUCCESS && attribute == POOL_USED_NOW {
-            *value = (*value).saturating_sub(added_to(pool));
-        }
-        status
-    }
 }
 
 /// The quarantine counts as free, since it is given up as soon as the program needs its memory.
@@ -135,8 +126,13 @@ hooks! {
 fn free_for_program(device: i32, free: u64, total: u64) -> u64 {
     with_session(|session| {
         let (mut free, mut ours) = (free, session.table_bytes());
+        let is_only_device = session.devices().count() == 1;
         let is_here = |block: &Block| {
-            block.device == device && block.space == Space::Device && block.is_quarantinable()
+            if block.space == Space::DeviceHeap {
+                return is_only_device;
+            }
+            let has_memory = block.is_quarantinable() && block.source != Source::Fenced;
+            block.device == device && block.space == Space::Device && has_memory
         };
         let objects = session.objects.iter().map(|(_, object)| object);
         for object in objects.filter(|object| object.block().is_some_and(is_here)) {
@@ -149,22 +145,4 @@ fn free_for_program(device: i32, free: u64, total: u64) -> u64 {
         // A program that has taken the reserve too is told what is really left.
         Ok(free.checked_sub(unused_reserve).unwrap_or(free))
     })
-}
-
-/// The bytes that a pool takes for used, and the program does not.
-fn added_to(pool: u64) -> u64 {
-    let blocks: Vec<_> = with_session(|session| {
-        let objects = session.objects.iter().map(|(_, object)| object);
-        let blocks = objects.filter(|object| object.source() == Some(Source::Pool(pool)));
-        let used = |block: &Object| if block.is_freed() { 0 } else { block.size };
-        Ok(blocks.map(|block| (block.base, used(block))).collect())
-    });
-    let added = blocks.into_iter().map(|(base, used)| {
-        // The pool may have reused a larger allocation than it was asked for.
-        let mut taken = 0;
-        // SAFETY: HIP only looks the address up, and the result has a place.
-        unsafe { real::hipMemPtrGetInfo(base, &mut taken) };
-        taken.saturating_sub(used)
-    });
-    added.sum()
 }

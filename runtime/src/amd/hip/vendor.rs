@@ -7,7 +7,7 @@ use hipsan_host::Space;
 use super::real;
 use crate::amd::hsa;
 use crate::amd::mappings::{Purpose, with_purpose};
-use crate::objects::{Block, Source};
+use crate::objects::Block;
 use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
 
 pub(crate) struct Hip;
@@ -57,15 +57,19 @@ impl Vendor for Hip {
     }
 
     fn release(base: u64, block: &Block, stream: Option<Stream>) {
-        // SAFETY: the program has freed the block, and HIP, or after a reset HSA, still has it.
+        // SAFETY: the program has freed the block, and HIP still has it.
         unsafe {
-            match (block.source, stream, block.space) {
-                (Source::Reset, ..) => drop(hsa::hsa_amd_memory_pool_free(base)),
-                (_, Some(stream), _) => drop(real::hipFreeAsync(base, stream)),
-                (_, None, Space::Pinned) => drop(real::hipHostFree(base)),
-                (_, None, _) => drop(real::hipFree(base)),
+            match (stream, block.space) {
+                (Some(stream), _) => real::hipFreeAsync(base, stream),
+                (None, Space::Pinned) => real::hipHostFree(base),
+                (None, _) => real::hipFree(base),
             }
-        }
+        };
+    }
+
+    fn release_below(base: u64) {
+        // SAFETY: HSA refuses an address that it did not hand out.
+        unsafe { hsa::hsa_amd_memory_pool_free(base) };
     }
 
     fn clear_error() {

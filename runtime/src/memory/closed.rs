@@ -1,0 +1,149 @@
+//! Pages that the host cannot touch, and its faults on them.
+#![allow(unsafe_code, reason = "maps memory and handles a signal")]
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::{Once, OnceLock};
+
+use hipsan_host::AccessKind;
+
+use crate::stack::{Stack, capture_stack};
+
+/// Addresses that nothing else can be given until this is dropped. They take no memory.
+pub(crate) struct ClosedPages(Range<u64>);
+
+impl ClosedPages {
+    /// `None` if any of them is in use.
+    pub(crate) fn take(pages: Range<u64>) -> Option<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let (hint, bytes) = (pages.start as *mut _, pages.end - pages.start);
+        // SAFETY: without `MAP_FIXED`, this takes only unused addresses.
+        let start = unsafe { libc::mmap(hint, bytes as usize, libc::PROT_NONE, flags, -1, 0) };
+        let taken = (start != libc::MAP_FAILED).then(|| Self(start as u64..start as u64 + bytes));
+        taken.filter(|taken| taken.0 == pages)
+    }
+
+    pub(crate) fn start(&self) -> u64 {
+        self.0.start
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.0.end - self.0.start
+    }
+}
+
+impl Drop for ClosedPages {
+    fn drop(&mut self) {
+        // SAFETY: the pages are ours, and nothing points into them.
+        unsafe { libc::munmap(self.start() as *mut _, self.bytes() as usize) };
+    }
+}
+
+/// Makes every access fault, until whoever mapped the pages unmaps them.
+pub(crate) fn close(pages: Range<u64>) {
+    let bytes = (pages.end - pages.start) as usize;
+    // SAFETY: an access to them can now only fault.
+    unsafe { libc::mprotect(pages.start as *mut _, bytes, libc::PROT_NONE) };
+}
+
+/// What `ulimit -v` allows.
+pub(crate) fn address_space_limit() -> u64 {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: libc::RLIM_INFINITY,
+    };
+    // SAFETY: the result has a place.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
+    limit.rlim_cur
+}
+
+pub(crate) struct HostFault {
+    pub(crate) address: u64,
+    pub(crate) kind: Option<AccessKind>,
+    pub(crate) stack: Stack,
+}
+
+struct Handlers {
+    is_ours: fn(u64) -> bool,
+    ours: fn(HostFault) -> !,
+    previous: libc::sigaction,
+}
+
+static HANDLERS: OnceLock<Handlers> = OnceLock::new();
+
+/// Gives faults at some addresses to `ours`, and all others to whoever had them before. Only the first
+/// call counts.
+pub(crate) fn catch_faults(is_ours: fn(u64) -> bool, ours: fn(HostFault) -> !) {
+    static INSTALL: Once = Once::new();
+    // SAFETY: zeros are a valid `sigaction`, and the handler has the type that its flags imply.
+    INSTALL.call_once(|| unsafe {
+        let mut previous: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &raw mut previous);
+        HANDLERS.get_or_init(|| Handlers {
+            is_ours,
+            ours,
+            previous,
+        });
+        let mut action = previous;
+        action.sa_sigaction = on_fault as *const () as usize;
+        action.sa_flags |= libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGSEGV, &raw const action, std::ptr::null_mut());
+    });
+}
+
+unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    type WithInfo = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    type Plain = unsafe extern "C" fn(c_int);
+    let Some(handlers) = HANDLERS.get() else {
+        return;
+    };
+    // SAFETY: the system passes both structures, and a handler has the type that its flags imply.
+    unsafe {
+        let (was_sent, address) = ((*info).si_code <= 0, (*info).si_addr() as u64);
+        if !was_sent && (handlers.is_ours)(address) {
+            (handlers.ours)(describe(address, &*context.cast()));
+        }
+        match handlers.previous.sa_sigaction {
+            libc::SIG_IGN if was_sent => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                // A fault happens again by itself.
+                if was_sent {
+                    libc::raise(signal);
+                }
+            }
+            handler if handlers.previous.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, WithInfo>(handler)(signal, info, context)
+            }
+            handler => std::mem::transmute::<usize, Plain>(handler)(signal),
+        }
+    }
+}
+
+fn describe(address: u64, context: &libc::ucontext_t) -> HostFault {
+    let (pc, kind) = faulting_instruction(context);
+    let all = capture_stack();
+    let callers = all.iter().skip_while(|&&frame| frame != pc).skip(1);
+    HostFault {
+        address,
+        kind,
+        // A stack holds the addresses after its instructions.
+        stack: [pc + 1].into_iter().chain(callers.copied()).collect(),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn faulting_instruction(context: &libc::ucontext_t) -> (u64, Option<AccessKind>) {
+    const IS_WRITE: u64 = 2;
+    let register = |name: c_int| context.uc_mcontext.gregs[name as usize] as u64;
+    let kind = match register(libc::REG_ERR) & IS_WRITE {
+        0 => AccessKind::Read,
+        _ => AccessKind::Write,
+    };
+    (register(libc::REG_RIP), Some(kind))
+}
+
+#[cfg(target_arch = "aarch64")]
+fn faulting_instruction(context: &libc::ucontext_t) -> (u64, Option<AccessKind>) {
+    (context.uc_mcontext.pc, None)
+}
