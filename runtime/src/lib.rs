@@ -16,6 +16,7 @@ mod device;
 mod header;
 mod heap;
 mod interpose;
+mod launch_limits;
 mod launches;
 #[cfg(not(feature = "cuda"))]
 mod loaded;

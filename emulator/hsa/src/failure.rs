@@ -76,6 +76,14 @@ pub(crate) fn report(
             return fail_queue(Status::ERROR);
         }
         Cause::Trap { .. } => return fail_for(Reason::Fault, Status::EXCEPTION),
+        Cause::TooMuchLds { .. } => {
+            let description = fault.cause.to_string();
+            if !stop::has_reader() {
+                say("emulator", &format_args!("kernel {kernel}: {description}"));
+            }
+            let fail = || fail_queue(Status::INVALID_ALLOCATION);
+            return stop::publish(Reason::Fault, dispatch, fault, &description, fail);
+        }
         Cause::Unsupported { .. } | Cause::UnallocatedRegister { .. } => {
             print_error(&format_args!(
                 "{place}; run it on a GPU or build it for another architecture, and please report this"

@@ -25,6 +25,11 @@ pub enum Cause {
     Stopped { waves: BTreeMap<u64, usize> },
     #[error("a workgroup can never go on")]
     Deadlock(Box<Finding>),
+    /// HIP 6 holds only the dynamic part to the limit.
+    #[error(
+        "a block has {size} bytes of shared memory, {fixed} of them static, and the device allows {limit}"
+    )]
+    TooMuchLds { size: u32, fixed: u32, limit: u32 },
     /// A limit of the emulator, not an error in the program.
     #[error("the emulator does not support {what}")]
     Unsupported { what: String },

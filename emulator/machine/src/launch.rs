@@ -78,7 +78,11 @@ impl<'a> Launch<'a> {
             return unsupported(format!("workgroups of {work_items} threads"));
         }
         if dispatch.group_segment_size > MAX_LDS_SIZE {
-            return unsupported(format!("{} bytes of LDS", dispatch.group_segment_size));
+            return Err(Cause::TooMuchLds {
+                size: dispatch.group_segment_size,
+                fixed: descriptor.group_segment_size,
+                limit: MAX_LDS_SIZE,
+            });
         }
         if descriptor.wave_size() != arch.wave_size() {
             return unsupported(format!(

@@ -35,6 +35,15 @@ impl Process {
     /// Takes return addresses, innermost first. The frames of the GPU runtime and those below
     /// `main` are left out, so the first frame is the user's line.
     pub fn frames(&self, return_addresses: &[u64]) -> Vec<Frame> {
+        trim(self.all_frames(return_addresses))
+    }
+
+    /// The function that called the GPU runtime's library, even one in that runtime's headers.
+    pub fn caller(&self, return_addresses: &[u64]) -> Option<Frame> {
+        self.all_frames(return_addresses).into_iter().next()
+    }
+
+    fn all_frames(&self, return_addresses: &[u64]) -> Vec<Frame> {
         // Read anew each time, since libraries come and go.
         let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);
@@ -57,7 +66,7 @@ impl Process {
                 }),
             }
         }
-        trim(frames)
+        frames
     }
 
     fn frames_in(&self, mapping: &Mapping<'_>, address: u64) -> Vec<Frame> {

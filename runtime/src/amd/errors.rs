@@ -43,6 +43,10 @@ pub(super) extern "C" fn queue_failed(status: Status, _: *mut Queue, _: *mut c_v
                 Kind::WildAccess,
                 "code that is not checked used an address beyond all memory",
             ),
+            hsa::INVALID_ALLOCATION => {
+                session.report_fatal(too_much_lds(session, stop));
+                return Ok(());
+            }
             hsa::ILLEGAL_INSTRUCTION => {
                 bail!("the device met an instruction that it cannot execute")
             }
@@ -67,6 +71,21 @@ fn fault(session: &Session, kind: Kind, message: String, stop: Option<Stop>) -> 
         stop.locate(session, &mut finding);
     }
     finding
+}
+
+/// HIP 6 lets a launch through whose static and dynamic shared memory are too much only together.
+fn too_much_lds(session: &Session, stop: Option<Stop>) -> Finding {
+    let mut finding = Finding::new(Kind::LaunchFailure);
+    let mut limit = "a block has more shared memory than the device allows";
+    if let Some(stop) = &stop {
+        stop.name_launch(session, &mut finding);
+        limit = &stop.description;
+    }
+    Finding {
+        message: Some(format!("{limit}; HIP left it to the device to refuse")),
+        stack: std::mem::take(&mut finding.launched),
+        ..finding
+    }
 }
 
 /// HSA calls its handlers in order, so this one comes before HIP's.

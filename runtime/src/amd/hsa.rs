@@ -12,6 +12,7 @@ pub(super) type Status = u32;
 pub(super) const SUCCESS: Status = 0;
 pub(super) const MEMORY_APERTURE_VIOLATION: Status = 41;
 pub(super) const ILLEGAL_INSTRUCTION: Status = 42;
+pub(super) const INVALID_ALLOCATION: Status = 0x1003;
 pub(super) const OUT_OF_RESOURCES: Status = 0x1008;
 pub(super) const EXCEPTION: Status = 0x1016;
 

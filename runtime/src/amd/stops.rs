@@ -102,6 +102,10 @@ impl Stop {
         if let Some((frames, _)) = self.places.first() {
             finding.stack.clone_from(frames);
         }
+        self.name_launch(session, finding);
+    }
+
+    pub(super) fn name_launch(&self, session: &Session, finding: &mut Finding) {
         if self.kernel.is_some() {
             session.name_launch(self.packet, finding);
         }

@@ -1,6 +1,7 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 
 mod leaks;
+pub(crate) mod refusals;
 mod reporting;
 mod tables;
 
@@ -43,6 +44,7 @@ pub(crate) struct Session {
     modules: Vec<Module>,
     /// The latest for each value of a record's `launch` field.
     launches: HashMap<u64, Launch>,
+    refusals: refusals::Refusals,
     heap_limit: Option<u64>,
     symbols: Process,
     symbolized: RefCell<HashMap<Stack, Vec<Frame>>>,
@@ -75,6 +77,7 @@ impl Session {
             unpublished: Vec::new(),
             modules: Vec::new(),
             launches: HashMap::new(),
+            refusals: refusals::Refusals::default(),
             heap_limit: None,
             symbols: Process::new(),
             symbolized: RefCell::default(),
@@ -109,6 +112,7 @@ impl Session {
         self.devices.clear();
         self.objects.clear();
         self.leaks.clear();
+        self.refusals = refusals::Refusals::default();
         (self.has_closed, self.finished) = (true, true);
     }
 

@@ -187,6 +187,7 @@ impl Session {
                 self.reporter
                     .error(&format!("cannot read the last findings: {error:#}"));
             }
+            self.report_refusals();
             self.reporter.finish(RunFacts {
                 lost: self.lost,
                 device: std::env::var("HIPSAN_DEVICE").unwrap_or_else(|_| "gpu".to_owned()),
