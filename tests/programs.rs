@@ -15,7 +15,7 @@ const OPTIMISED: &str = "-O2";
 const ARCH: &str = "gfx942";
 /// These run only the programs in `SAMPLE`, whose reports must be the same there.
 const OTHER_ARCHS: [&str; 2] = ["gfx90a", "gfx1100"];
-const SAMPLE: [&str; 10] = [
+const SAMPLE: [&str; 11] = [
     "fail/calls/backtraces",
     "fail/devheap/use-after-free",
     "fail/heap/access-forms",
@@ -24,6 +24,7 @@ const SAMPLE: [&str; 10] = [
     "fail/shared/static-arrays",
     "fail/trap/assert",
     "pass/features/launches",
+    "pass/init/atomics",
     "pass/init/copies",
     "pass/race/synchronised",
 ];

@@ -31,6 +31,8 @@ pub enum Tag {
     Atomic,
     /// A comparison or a load that belongs to one of hipsan's checks.
     Own,
+    /// An atomic update of less than a word, which the back end widens.
+    NarrowAtomic,
     /// A call or a barrier. All copies that the optimiser makes of it have the same number.
     Site(u32),
 }
@@ -38,13 +40,14 @@ pub enum Tag {
 impl Tag {
     /// Above any discriminator that LLVM assigns by itself.
     const FIRST: u32 = 0x4000_0000;
-    const SIMPLE: [Self; 6] = [
+    const SIMPLE: [Self; 7] = [
         Self::Plain,
         Self::Merged,
         Self::Local,
         Self::Volatile,
         Self::Atomic,
         Self::Own,
+        Self::NarrowAtomic,
     ];
     const FIRST_SITE: u32 = 0x6000_0000;
 

@@ -67,6 +67,7 @@ fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
     let decides = |_, user: Value| matches!(user.opcode(), Some(LLVMBr | LLVMSwitch | LLVMRet));
     let is_expected = |value, user: Value| user.is(LLVMAtomicCmpXchg) && user.operand(1) == value;
     Some(match instruction.opcode()? {
+        LLVMAtomicRMW | LLVMAtomicCmpXchg if is_narrow(instruction) => Tag::NarrowAtomic,
         LLVMAtomicRMW | LLVMAtomicCmpXchg => Tag::Atomic,
         LLVMLoad | LLVMStore if instruction.is_atomic() => Tag::Atomic,
         LLVMLoad if instruction.is_volatile() && reaches(instruction, decides) => Tag::Atomic,
@@ -81,6 +82,14 @@ fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
         LLVMCall if instruction.is_inline_assembly() => Tag::Atomic,
         _ => return None,
     })
+}
+
+fn is_narrow(update: Value) -> bool {
+    update
+        .function()
+        .module()
+        .stored_size_of(update.operand(1).ty())
+        < 4
 }
 
 fn is_comparison(instruction: Value) -> bool {
@@ -166,7 +175,7 @@ fn final_tag(instruction: Value) -> Option<Tag> {
     if is_real_call || instruction.calls(BARRIER) {
         return site_number(instruction).map(Tag::Site);
     }
-    class_of(instruction, false).filter(|&tag| tag == Tag::Atomic)
+    class_of(instruction, false).filter(|tag| matches!(tag, Tag::Atomic | Tag::NarrowAtomic))
 }
 
 /// Whether this is one of hipsan's comparisons, or only combines or branches on those. The back end

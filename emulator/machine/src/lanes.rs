@@ -14,10 +14,20 @@ pub(crate) const HALF: usize = LANES / 2;
 pub(crate) const FRESH_BYTE: u8 = 0xbe;
 pub(crate) const FRESH_WORD: u32 = u32::from_ne_bytes([FRESH_BYTE; 4]);
 
-/// Whether any byte of `word` is [`FRESH_BYTE`].
+/// What device memory holds instead under the init check, which must tell it from what the host
+/// writes through a pointer. No `memset` makes it, and each byte is within a bit of [`FRESH_BYTE`].
+pub(crate) const TRACKED_WORD: u32 = 0xbebf_bebf;
+
+/// Zero in each byte that fresh memory of either kind may hold.
+#[inline(always)]
+pub(crate) fn difference_from_fill(word: u32) -> u32 {
+    (word ^ FRESH_WORD) & !0x0101_0101
+}
+
+/// Whether `word` has any such byte.
 #[inline(always)]
 pub(crate) fn has_fill(word: u32) -> bool {
-    let difference = word ^ FRESH_WORD;
+    let difference = difference_from_fill(word);
     difference.wrapping_sub(0x0101_0101) & !difference & 0x8080_8080 != 0
 }
 

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use crate::fault::Step;
 use crate::isa::{Context, Execute, Inputs, LaneLoop, Output};
-use crate::lanes::{FRESH_WORD, LANES, Row, has_fill, lanes_where};
+use crate::lanes::{LANES, Row, difference_from_fill, has_fill, lanes_where};
 use crate::wave::Wave;
 
 #[derive(Clone, Copy)]
@@ -139,7 +139,7 @@ vectorised! {
         let mut found = [0; 2];
         for row in rows {
             found[0] |= lanes_where(lanes, |lane| has_fill(row[lane]));
-            found[1] |= lanes_where(lanes, |lane| row[lane] == FRESH_WORD);
+            found[1] |= lanes_where(lanes, |lane| difference_from_fill(row[lane]) == 0);
         }
         found
     }

@@ -104,6 +104,8 @@ imports! {
     fn hsa_queue_add_write_index_screlease(queue: *const Queue, count: u64) -> u64;
     fn hsa_amd_profiling_set_profiler_enabled(queue: *mut Queue, enable: i32) -> Status;
     fn hsa_queue_destroy(queue: *mut Queue) -> Status;
+    fn hsa_amd_signal_value_pointer(signal: Handle, address: *mut u64) -> Status;
+    fn hsa_signal_destroy(signal: Handle) -> Status;
     fn hsa_signal_store_relaxed(signal: Handle, value: i64);
     fn hsa_signal_store_screlease(signal: Handle, value: i64);
 }

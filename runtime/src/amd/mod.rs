@@ -17,6 +17,7 @@ mod hip;
 mod hsa;
 mod mappings;
 mod queues;
+mod signals;
 mod stops;
 mod targets;
 mod virtual_memory;

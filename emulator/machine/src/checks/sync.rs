@@ -72,7 +72,10 @@ impl Checker for Barriers<'_> {
         if !self.skips.is_empty()
             && event.act() != Act::Read
             && event.space != Space::Scratch
-            && matches!(at.tag, Some(Tag::Plain | Tag::Volatile | Tag::Atomic))
+            && matches!(
+                at.tag,
+                Some(Tag::Plain | Tag::Volatile | Tag::Atomic | Tag::NarrowAtomic)
+            )
         {
             self.settle(at, event.act(), |skip| skip.barrier.exec & at.exec != 0);
         }

@@ -14,7 +14,7 @@ mod vector;
 use std::sync::atomic::AtomicU64;
 
 pub(crate) use describe::describe;
-pub(crate) use memory::{Part, Transfer};
+pub(crate) use memory::{Effect, Part, Transfer};
 pub(crate) use vector::{Inputs, LaneLoop, Output, Staging};
 
 use crate::checks::Observer;

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "maps and unmaps memory")]
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
@@ -11,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 
 use super::PAGE_SIZE;
-use crate::lanes::FRESH_BYTE;
+use crate::lanes::{FRESH_WORD, TRACKED_WORD};
 use crate::lock;
 
 /// Allocations from this size on get their pattern page by page, when they are first touched.
@@ -27,6 +28,8 @@ pub enum Fill {
     Zero,
     /// A non-zero pattern, so that a program cannot count on zeros that a GPU does not promise.
     Pattern,
+    /// What takes the pattern's place under the init check.
+    Tracked,
 }
 
 /// Zeroed pages that this value owns. Nothing holds a reference into them.
@@ -64,20 +67,27 @@ impl Pages {
     pub(super) fn fill(&self, part: Range<u64>, fill: Fill) -> io::Result<()> {
         assert!(self.holds(&part));
         let size = part.end - part.start;
-        if fill == Fill::Zero || size >= LAZY_FROM && self.fill_lazily(part.clone())? {
+        let word = match fill {
+            Fill::Zero => return Ok(()),
+            Fill::Pattern => FRESH_WORD,
+            Fill::Tracked => TRACKED_WORD,
+        };
+        if size >= LAZY_FROM && self.fill_lazily(part.clone(), word)? {
             return Ok(());
         }
-        // SAFETY: the pages are ours, and writable.
-        unsafe { (part.start as *mut u8).write_bytes(FRESH_BYTE, size as usize) };
+        // SAFETY: the pages are ours and writable, and nothing else refers to them yet.
+        unsafe { std::slice::from_raw_parts_mut(part.start as *mut u32, size as usize / 4) }
+            .fill(word);
         Ok(())
     }
 
     /// False if no file can be had that is large enough.
-    fn fill_lazily(&self, part: Range<u64>) -> io::Result<bool> {
-        static PATTERN: Mutex<Option<PatternFile>> = Mutex::new(None);
-        let mut pattern = lock(&PATTERN);
+    fn fill_lazily(&self, part: Range<u64>, word: u32) -> io::Result<bool> {
+        static PATTERNS: Mutex<BTreeMap<u32, Option<PatternFile>>> = Mutex::new(BTreeMap::new());
+        let mut patterns = lock(&PATTERNS);
+        let pattern = patterns.entry(word).or_default();
         if !pattern.as_ref().is_some_and(PatternFile::is_open) {
-            *pattern = PatternFile::new().ok();
+            *pattern = PatternFile::new(word).ok();
         }
         let suffices = |it: &&PatternFile| part.end - part.start <= it.size * MAX_PATTERN_COPIES;
         let Some(PatternFile { file, size, .. }) = pattern.as_ref().filter(suffices) else {
@@ -131,10 +141,10 @@ struct PatternFile {
 }
 
 impl PatternFile {
-    fn new() -> io::Result<Self> {
+    fn new(word: u32) -> io::Result<Self> {
         let size = PATTERN_FILE_SIZE.min(largest_file() & !(PAGE_SIZE - 1));
         let mut file = memory_file(size)?;
-        file.write_all(&vec![FRESH_BYTE; size as usize])?;
+        file.write_all(&word.to_le_bytes().repeat(size as usize / 4))?;
         Ok(Self {
             identity: identity(&file)?,
             file: ManuallyDrop::new(file),

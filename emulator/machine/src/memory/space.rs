@@ -162,6 +162,9 @@ impl AddressSpace {
         fill: Fill,
     ) -> io::Result<u64> {
         let size = pages_of(0..size.max(1)).end;
+        let unwritten = self.checks().and_then(|checks| checks.unwritten.as_ref());
+        let unwritten = unwritten.filter(|_| fill == Fill::Pattern);
+        let fill = unwritten.map_or(fill, |_| Fill::Tracked);
         let place = self.shared.placer.place(pool, size, fill)?;
         let start = place.address();
         let permit = Permit {
@@ -170,8 +173,7 @@ impl AddressSpace {
         };
         let region = Region::new(start..start + size, permit, Some(place));
         self.tables_mut().allocations.insert(start, region);
-        let unwritten = self.checks().and_then(|checks| checks.unwritten.as_ref());
-        if let Some(unwritten) = unwritten.filter(|_| fill == Fill::Pattern) {
+        if let Some(unwritten) = unwritten {
             unwritten.track(start..start + size);
         }
         Ok(start)

@@ -3,12 +3,13 @@
 use hipsan_abi::checks::Problem;
 use hipsan_abi::marks::Tag;
 
+use super::Init;
+use super::atomics::{Update, Value};
 use super::memory::{partial_lanes, runs};
 use super::sources::{Origin, SourceId, Taint};
-use super::{Init, first_undefined, spoilt};
 use crate::checks::event::{Event, Moved, Position};
 use crate::flow::Word;
-use crate::isa::{Part, Transfer};
+use crate::isa::{Effect, Part, Transfer};
 use crate::lanes::{has_fill, lanes_of, lanes_where, split};
 use crate::memory::{Access, Data, Space};
 use crate::wave::Vgpr;
@@ -59,10 +60,10 @@ impl Init<'_> {
             Moved::Vector(&Transfer::Atomic {
                 operands,
                 old_to,
-                replaces,
+                effect,
                 ..
             }) => {
-                self.update(at, event, incoming, operands, old_to, replaces);
+                self.update(at, event, incoming, operands, old_to, effect);
             }
         }
     }
@@ -101,7 +102,7 @@ impl Init<'_> {
             taint.origin = Origin {
                 source: self.tracer.read(at, event),
                 address,
-                computed: false,
+                ..Origin::default()
             };
         }
         taint
@@ -236,7 +237,7 @@ impl Init<'_> {
         old: &Data,
         operands: [Vgpr; 2],
         old_to: Option<Vgpr>,
-        replaces: bool,
+        effect: Effect,
     ) {
         let Access { lanes, size, .. } = event.access;
         let tainted = operands
@@ -254,23 +255,29 @@ impl Init<'_> {
         let mut returned = Vec::new();
         self.store_lanes(at, event, slow, |this, lane, word| {
             let before = this.loaded(at, event, old, lane, word);
-            returned.push((lane, word, before));
-            let [first, second] =
-                operands.map(|first| this.waves[at.wave].get(Word::Vector(first.plus(word)), lane));
-            if replaces {
-                first
-            } else {
-                spoilt(first_undefined([before, first, second]))
-            }
+            let operand = |index: usize| Value {
+                value: event.outgoing[2 * index + word][lane],
+                taint: this.waves[at.wave].get(Word::Vector(operands[index].plus(word)), lane),
+            };
+            let update = Update {
+                effect,
+                address: event.space.flat(event.access.addresses[lane]) + 4 * word as u64,
+                is_global: event.space == Space::Global,
+                old: Value {
+                    value: old[word][lane],
+                    taint: before,
+                },
+                operands: [0, 1].map(operand),
+                changes: event.changed_bytes(lane, old) != 0,
+            };
+            let [stored, result] = update.taints();
+            returned.push((lane, word, result));
+            stored
         });
         if let Some(to) = old_to {
             let registers = &mut self.waves[at.wave];
             (0..size / 4).for_each(|word| registers.define(to.plus(word), lanes));
-            // In global memory, computing with the old value has just been reported.
-            for (lane, word, taint) in returned
-                .into_iter()
-                .filter(|_| replaces || event.space != Space::Global)
-            {
+            for (lane, word, taint) in returned {
                 registers.set(to.plus(word), lane, taint);
             }
         }

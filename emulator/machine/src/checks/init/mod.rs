@@ -10,6 +10,7 @@
 //! later comes to matter, that first use is what is reported.
 
 mod accesses;
+mod atomics;
 mod memory;
 mod operations;
 mod registers;

@@ -205,6 +205,16 @@ fn evaluate(
     let mut outcome = rules::apply(rule, width, [a, b, c], flag);
     // hipsan may test a pointer or an index long before the program uses it, if it ever does.
     outcome.flag_is_undefined &= at.tag != Some(Tag::Own) || rule == Rule::Classify;
+    // The byte that a widened atomic adds to need not be the lowest.
+    outcome.computes |= rule == Rule::Add && at.tag == Some(Tag::NarrowAtomic);
+    // The test that ends a loop around a compare-and-swap.
+    let is_retry_test = rule == Rule::Equal
+        && a.undefined != 0
+        && b.undefined != 0
+        && operands[..2]
+            .iter()
+            .any(|(_, origin)| origin.is_from_swap && !origin.computed);
+    outcome.flag_is_undefined &= !is_retry_test;
     let is_tainted = |index: &usize| operands[*index].0.undefined != 0;
     let several = (0..operands.len()).filter(is_tainted).count() > 1;
     // An input whose undefined bits are all masked out must not lend the result its origin.

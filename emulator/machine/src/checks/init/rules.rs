@@ -194,6 +194,12 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
         Rule::TestBit => {
             everything_if(a.steered(b, distances, |bits, by| bits >> by).undefined & 1 != 0)
         }
+        Rule::Add if c == Bits::default() && flag == Bits::default() => {
+            // Nothing is carried out of the bits in which the other term has only zeros, so one
+            // byte of a word can be added to, whatever lies below it.
+            let carrying = |x: Bits, y: Bits| x.undefined & upwards(y.value | y.undefined);
+            computed(any | upwards(carrying(a, b) | carrying(b, a)))
+        }
         Rule::Add => computed(upwards(any)),
         Rule::ShiftAdd => computed(upwards(
             a.steered(b, 31, |bits, by| bits << by).undefined | c.undefined,
@@ -252,6 +258,11 @@ mod tests {
         undefined: 0xffff_ff00,
     };
 
+    const LOW_PADDING: Bits = Bits {
+        value: 0x0500_00be,
+        undefined: 0xff,
+    };
+
     fn known(value: u64) -> Bits {
         Bits {
             value,
@@ -278,6 +289,12 @@ mod tests {
                 0x00ff_0000,
             ),
             ("add_u32", [PADDED, known(1), known(0)], 0xffff_ff00),
+            ("add_u32", [LOW_PADDING, known(0x300), known(0)], 0xff),
+            (
+                "add_u32",
+                [known(0x380), LOW_PADDING, known(0)],
+                0xffff_ffff,
+            ),
             ("mul_u32_u24", [PADDED, known(0), known(0)], 0),
             ("cvt_f32_ubyte0", [PADDED, known(0), known(0)], 0),
             ("cvt_f32_ubyte1", [PADDED, known(0), known(0)], 0xffff_ffff),
@@ -289,10 +306,7 @@ mod tests {
 
     #[test]
     fn a_comparison_is_defined_if_the_defined_bits_decide_it() {
-        let low = Bits {
-            value: 0x0500_00be,
-            undefined: 0xff,
-        };
+        let low = LOW_PADDING;
         for (name, a, b, is_undefined) in [
             ("cmp_eq_u32", PADDED, 6, false),
             ("cmp_eq_u32", PADDED, 5, true),

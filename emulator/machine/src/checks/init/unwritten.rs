@@ -1,8 +1,8 @@
 //! Which bytes of device memory hold no defined value.
 //!
-//! Fresh memory is filled with [`FRESH_BYTE`], and copying keeps a byte as it is. So a value without
-//! that byte is defined, and loading or storing it needs no shadow. The shadow only tells the fill
-//! from the same byte written on purpose: it has a bit for each byte of the pages that need one.
+//! Fresh memory is filled with [`TRACKED_WORD`], and copying keeps a byte as it is. So a value without
+//! its bytes is defined, and loading or storing it needs no shadow. The shadow only tells the fill
+//! from the same bytes written on purpose: it has a bit for each byte of the pages that need one.
 //!
 //! A word is undefined if *all* its bytes that are not marked as written hold the fill. That also
 //! takes care of what the host writes through a pointer, which nobody is told of. And while no word
@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::sources::{Origin, SourceId, Taint};
-use crate::lanes::{FRESH_BYTE, FRESH_WORD, has_fill, low_bits};
+use crate::lanes::{TRACKED_WORD, difference_from_fill, has_fill, low_bits};
 use crate::lock;
 use crate::memory::{AddressSpace, GlobalView};
 
@@ -39,6 +39,9 @@ pub(super) struct Allocation {
 
 struct Page {
     written: [u64; PAGE as usize / 64],
+    /// The bytes that something undefined was copied to. It may be any byte of any kind of fill.
+    /// Empty until there is one.
+    copied: Vec<u64>,
     /// Each has a source, and the distance from a copy to the address that was first read.
     copies: Vec<(SourceId, u64)>,
     /// For each word, 0 or its place in `copies`, from 1. Empty until there is a copy.
@@ -49,6 +52,7 @@ impl Default for Page {
     fn default() -> Self {
         Self {
             written: [0; _],
+            copied: Vec::new(),
             copies: Vec::new(),
             copy_of: Vec::new(),
         }
@@ -90,7 +94,9 @@ impl Allocation {
         let (pages, offset) = (lock(&self.pages), (address % PAGE) as usize);
         let page = pages.get(&(address / PAGE));
         let bits = !bytes_of(page.map_or(0, |page| page.written[offset / 64] >> (offset % 64)));
-        if (value ^ FRESH_WORD) & bits != 0 {
+        let copied = page.and_then(|page| page.copied.get(offset / 64));
+        let copied = bytes_of(copied.map_or(0, |bits| bits >> (offset % 64)));
+        if (difference_from_fill(value) & copied | (value ^ TRACKED_WORD) & !copied) & bits != 0 {
             return Taint::default();
         }
         let copy = page.and_then(|page| {
@@ -100,7 +106,7 @@ impl Allocation {
         let origin = copy.map_or(Origin::default(), |&(source, distance)| Origin {
             source,
             address: address.wrapping_add(distance),
-            computed: false,
+            ..Origin::default()
         });
         Taint { bits, origin }
     }
@@ -111,11 +117,13 @@ impl Allocation {
         let page = pages.entry(address / PAGE).or_default();
         for byte in (0..4).filter(|byte| mask >> (8 * byte) & 1 != 0) {
             let (written, bit) = (&mut page.written[offset / 64], 1 << (offset % 64 + byte));
-            *written = if (taint.bits >> (8 * byte)) as u8 == 0xff {
-                *written & !bit
+            if (taint.bits >> (8 * byte)) as u8 == 0xff {
+                *written &= !bit;
+                page.copied.resize(PAGE as usize / 64, 0);
+                page.copied[offset / 64] |= bit;
             } else {
-                *written | bit
-            };
+                *written |= bit;
+            }
         }
         if taint.bits & mask == 0 {
             return;
@@ -269,7 +277,11 @@ impl Unwritten {
         // The rest of its last word belongs to no block.
         let range = range.start..range.end.next_multiple_of(4);
         allocation.mark(range.clone(), false);
-        let (mut view, fill) = (GlobalView::new(memory), [FRESH_BYTE; PAGE as usize]);
+        let (mut view, fill) = (
+            GlobalView::new(memory),
+            [TRACKED_WORD.to_le_bytes(); PAGE as usize / 4],
+        );
+        let fill = fill.as_flattened();
         for start in range.clone().step_by(fill.len()) {
             let (mut old, length) = ([0; PAGE as usize], (range.end - start).min(PAGE) as usize);
             // Writing what is there would make the host provide pages that nobody uses.
@@ -281,8 +293,12 @@ impl Unwritten {
 
     /// In bytes.
     pub(in crate::checks) fn shadow_size(&self) -> usize {
-        let of_page =
-            |page: &Page| size_of::<Page>() + size_of_val(&page.copies[..]) + page.copy_of.len();
+        let of_page = |page: &Page| {
+            size_of::<Page>()
+                + size_of_val(&page.copied[..])
+                + size_of_val(&page.copies[..])
+                + page.copy_of.len()
+        };
         let of_allocation = |allocation: &Arc<Allocation>| {
             let pages = lock(&allocation.pages);
             pages.capacity() * size_of::<(u64, usize)>()

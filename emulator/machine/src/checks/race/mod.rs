@@ -36,7 +36,7 @@ use crate::lock;
 use crate::memory::{Access, Data, Space};
 use order::{Order, Released};
 use piece::{Piece, Run, Runs};
-use shadow::{Kind, LINE, Line, Policy, Stamp};
+use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};
 
 /// Global shadow memory is made in pieces for this many bytes.
 const PAGE: u64 = 1024;
@@ -152,7 +152,7 @@ impl<'a> Race<'a> {
 
     fn kind(&self, at: &Position, event: &Event<'_>) -> Kind {
         let [read, write] = match at.tag {
-            Some(Tag::Atomic) => [Kind::AtomicRead, Kind::AtomicWrite],
+            Some(Tag::Atomic | Tag::NarrowAtomic) => [Kind::AtomicRead, Kind::AtomicWrite],
             Some(Tag::Volatile) => [Kind::VolatileRead, Kind::VolatileWrite],
             None if at.is_coherent => [Kind::AtomicRead, Kind::AtomicWrite],
             // There an atomic store looks like any other.
@@ -208,12 +208,18 @@ impl<'a> Race<'a> {
             size,
         } = event.access;
         let (act, mut previous) = (event.act(), None);
+        // Any byte of a widened atomic's word may be the flag.
+        let step = if at.tag == Some(Tag::NarrowAtomic) {
+            1
+        } else {
+            4
+        };
         for address in lanes_of(lanes).map(|lane| event.space.flat(addresses[lane])) {
             if previous.replace(address) == Some(address) {
                 continue;
             }
             for word in (0..size as u64)
-                .step_by(4)
+                .step_by(step)
                 .map(|offset| address.wrapping_add(offset))
             {
                 let flags = match &mut self.held[stripe_of(word)] {
@@ -294,7 +300,14 @@ impl<'a> Race<'a> {
                     if policy.is_local {
                         line.enter_interval(self.interval);
                     }
-                    line.access(piece.entry(), policy, &mut piece);
+                    let mut entry = piece.entry();
+                    // Of a widened atomic's bytes, only those that it changes are known to be its own.
+                    if at.tag == Some(Tag::NarrowAtomic) {
+                        entry.bytes &= piece.changed();
+                    }
+                    if entry.bytes != 0 {
+                        line.access(entry, policy, &mut piece);
+                    }
                     piece.line = piece.line.saturating_add(LINE);
                     if piece.line >= piece.run.extent.end {
                         break;

@@ -17,9 +17,28 @@ fn each_half(a: u64, b: u64, operation: fn(u16, u16) -> u16) -> u64 {
     half(0) | half(16)
 }
 
-/// Whether the operation of this name takes no notice of the old value.
-pub(super) fn replaces(name: &str) -> bool {
-    name.starts_with("swap") || name.contains("xchg")
+/// How the bits of the new value depend on those of the old.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Replace,
+    And,
+    Or,
+    Xor,
+    /// Has the index of the operand that is compared. The other one is stored.
+    CompareAndSwap(usize),
+    Compute,
+}
+
+pub(super) fn effect(name: &str) -> Effect {
+    match name.split('_').next().unwrap_or(name) {
+        "swap" | "wrxchg" | "storexchg" => Effect::Replace,
+        "and" => Effect::And,
+        "or" => Effect::Or,
+        "xor" => Effect::Xor,
+        "cmpst" => Effect::CompareAndSwap(0),
+        "cmpswap" | "cmpstore" => Effect::CompareAndSwap(1),
+        _ => Effect::Compute,
+    }
 }
 
 /// `name` is what follows `atomic_` or `ds_`, in either architecture's spelling: `smin_x2`,

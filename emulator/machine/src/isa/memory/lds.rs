@@ -120,7 +120,7 @@ fn read_modify_write(name: &str, assembly: &mut Assembly<'_>) -> Decoded<(Vgpr, 
         Transfer::Atomic {
             size,
             change,
-            replaces: atomic::replaces(name),
+            effect: atomic::effect(name),
             operands: [first, second],
             old_to,
         },

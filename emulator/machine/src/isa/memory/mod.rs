@@ -9,6 +9,7 @@ mod flat;
 mod lds;
 mod transfer;
 
+pub(crate) use atomic::Effect;
 pub(crate) use transfer::{Part, Transfer};
 
 use super::value::{Kind, Uniform};

@@ -1,6 +1,6 @@
 //! What a vector memory instruction moves between registers and memory, wherever it points.
 
-use super::atomic::{self, Change};
+use super::atomic::{self, Change, Effect};
 use crate::arch::Arch;
 use crate::checks::{Event, Moved, Observer};
 use crate::decode::{Assembly, Decoded, Unsupported};
@@ -72,8 +72,7 @@ pub(crate) enum Transfer {
     Atomic {
         size: usize,
         change: Change,
-        /// The new value does not depend on the old.
-        replaces: bool,
+        effect: Effect,
         operands: [Vgpr; 2],
         old_to: Option<Vgpr>,
     },
@@ -118,7 +117,7 @@ impl Transfer {
         Ok(Self::Atomic {
             size: words * 4,
             change,
-            replaces: atomic::replaces(name),
+            effect: atomic::effect(name),
             operands,
             old_to,
         })
