@@ -1,6 +1,6 @@
-//! Deadlocks, and waits that only look like them.
+//! Deadlocks, waits that only look like them, and waits that are missing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::thread;
 
@@ -44,4 +44,23 @@ fn a_grid_barrier_hangs_only_if_a_block_leaves_it_out() {
     let run = run(&[], &program, &["grid-sync", "1"]);
     assert_eq!((found(&run), run.status), (vec![(Deadlock, 0)], Some(1)));
     assert_eq!(run.findings[0].block, Some([0, 0, 0]));
+}
+
+#[test]
+fn a_host_that_forgets_to_wait_sees_old_values() {
+    assert_clean(&run(&[], &PROGRAM, &["forget"]));
+}
+
+#[test]
+fn a_pools_block_is_not_reused_while_another_stream_reads_it() {
+    assert_clean(&run(&["--quarantine", "0"], &PROGRAM, &["reuse"]));
+    let plain = build("waits-plain", &["-fno-hipsan", "waits.hip"]);
+    // The emulator alone is the last of the preloaded libraries.
+    let script = r#"LD_PRELOAD=${LD_PRELOAD##*:} exec "$0" reuse"#;
+    let alone = run(
+        &[],
+        Path::new("sh"),
+        &["-c", script, plain.to_str().unwrap()],
+    );
+    assert_eq!(alone.stdout, "ok\n");
 }

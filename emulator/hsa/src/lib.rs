@@ -18,6 +18,7 @@ mod model;
 mod os;
 mod queue;
 mod ring;
+mod seniority;
 mod shared_memory;
 mod signal;
 mod statistics;

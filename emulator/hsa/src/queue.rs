@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::os::{reset_float_modes, timestamp};
 use crate::ring::{DispatchPacket, Packet, Ring};
 use crate::signal::Signal;
 use crate::status::{Outcome, Status};
-use crate::{failure, ipc, lock, statistics, supervision, waiting};
+use crate::{failure, ipc, lock, seniority, statistics, supervision, waiting};
 
 /// In packets.
 pub(crate) const SIZES: RangeInclusive<u32> = 64..=4096;
@@ -23,8 +23,9 @@ pub(crate) const SIZES: RangeInclusive<u32> = 64..=4096;
 const KIND_COOPERATIVE: u32 = 2;
 /// How often to look at memory that can change without anyone calling [`waiting::notify`].
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
-/// How long a launch on an idle queue waits for its kernel. See [`ring`].
-const HEAD_START: Duration = Duration::from_millis(100);
+/// How long a kernel is left lying that nothing waits for yet. On a GPU, a host that forgets to wait
+/// is faster than its kernel, but here the scheduler may run the queue's thread first.
+const LATENCY: Duration = Duration::from_millis(2);
 
 /// Is told the error and the queue's address when a queue stops.
 pub(crate) type ErrorCallback = Box<dyn Fn(Status, u64) + Send + Sync>;
@@ -34,8 +35,6 @@ struct Queue {
     ring: Ring,
     on_error: Option<ErrorCallback>,
     destroyed: AtomicBool,
-    /// The index of the newest dispatch packet, or -1.
-    last_kernel: AtomicI64,
 }
 
 static QUEUES: Mutex<Vec<Arc<Queue>>> = Mutex::new(Vec::new());
@@ -63,7 +62,6 @@ pub(crate) fn create(
         ring,
         on_error,
         destroyed: AtomicBool::new(false),
-        last_kernel: AtomicI64::new(-1),
     });
     let processor = Arc::clone(&queue);
     let spawned = thread::Builder::new()
@@ -88,26 +86,15 @@ pub(crate) fn destroy(address: u64) -> Outcome {
     Ok(())
 }
 
-/// Rings a doorbell. If this gives the queue its only kernel, waits briefly for it to finish.
-///
-/// On a GPU a small kernel is over before the host's next call gets anywhere, and some code needs
-/// that: HIP 6.3 hands memory from `hipFreeAsync` back to the allocating stream at once, even when
-/// another stream freed it and still has a kernel to run on it.
+/// Rings a doorbell.
 pub(crate) fn ring(doorbell: &Signal, value: i64) {
     let rung = |queue: &&Arc<Queue>| queue.ring.header().doorbell.handle() == doorbell.handle();
     let queue = lock(&QUEUES).iter().find(rung).cloned();
     let Some(queue) = queue else { return };
-    let has_done =
-        |index: i64| queue.ring.header().read_index.load(Ordering::Acquire) as i64 > index;
-    let is_kernel = queue.ring.is_dispatch(value as u64);
-    let is_free = has_done(queue.last_kernel.load(Ordering::Relaxed));
-    if is_kernel {
-        queue.last_kernel.fetch_max(value, Ordering::Relaxed);
+    if queue.ring.is_dispatch(value as u64) {
+        seniority::submitted((queue.ring.address(), value as u64));
     }
     doorbell.store(value);
-    if is_kernel && is_free {
-        waiting::wait_until(Some(HEAD_START), || has_done(value));
-    }
 }
 
 impl Queue {
@@ -150,11 +137,13 @@ impl Queue {
             keep_going: supervision::keep_going,
             may_be_written: supervision::may_be_written,
         };
+        seniority::wait_before_kernel((dispatch.queue, index));
         let memory = ADDRESS_SPACE.seen_by(self.agent.as_gpus());
         let (start_time, mut executed) = (timestamp(), Statistics::default());
         let in_place = ipc::keep_in_place();
         let result = supervision::around(|| dispatch.run(*ARCH, &memory, &mut executed));
         drop(in_place);
+        seniority::finished((dispatch.queue, index));
         statistics::record(dispatch.kernel_object, executed);
         if let Err(fault) = &result {
             failure::report(self.agent, &dispatch, fault, |status| self.fail(status));
@@ -170,6 +159,12 @@ impl Queue {
                 break;
             }
             let (packet, completion) = self.ring.read(index);
+            if matches!(packet, Packet::Dispatch(_)) && completion.is_none() {
+                // HIP waits for a kernel through a packet behind it.
+                waiting::wait_until(Some(LATENCY), || {
+                    self.ring.header().doorbell.load() > index as i64
+                });
+            }
             let Some(start_time) = self.execute(packet, index)? else {
                 break;
             };

@@ -74,6 +74,49 @@ void gridSync() {
   EXPECT(values.read() == (std::vector{10, 11, 1, -1}));
 }
 
+__global__ void set(int* cell, int value) { *cell = value; }
+
+// The scheduler can take the host's core away for longer than a launch takes, but not every time.
+void forgetToWait() {
+  int *cell, stale = 0;
+  CHECK(hipHostMalloc(&cell, sizeof(int)));
+  *cell = 0;
+  for (int round = 1; round <= 20; ++round) {
+    set<<<1, 1>>>(cell, round);
+    stale += *static_cast<volatile int*>(cell) != round;
+    waitForKernels();
+    EXPECT(*cell == round);
+  }
+  EXPECT(stale > 0);
+}
+
+__global__ void copySlowly(const volatile int* from, int* to) {
+  for (int i = 0; i < 2000; ++i) *to = *from;
+}
+
+// HIP 6.3 would give the first stream its block again while the second still reads it.
+void reuseAcrossStreams() {
+  DeviceArray<int> results(8);
+  const hipStream_t first = newStream(), second = newStream();
+  hipEvent_t written;
+  CHECK(hipEventCreate(&written));
+  for (int round = 0; round < 8; ++round) {
+    int* block;
+    CHECK(hipMallocAsync(&block, sizeof(int), first));
+    set<<<1, 1, 0, first>>>(block, round);
+    CHECK(hipEventRecord(written, first));
+    CHECK(hipStreamWaitEvent(second, written));
+    copySlowly<<<1, 1, 0, second>>>(block, results + round);
+    CHECK(hipFreeAsync(block, second));
+  }
+  EXPECT(results.read() == sequence(8));
+}
+
 int main(int argc, char** argv) {
-  return runScenario(argc, argv, {{"slow-helper", slowHelper}, {"no-helper", noHelper}, {"grid-sync", gridSync}});
+  return runScenario(argc, argv,
+                     {{"slow-helper", slowHelper},
+                      {"no-helper", noHelper},
+                      {"grid-sync", gridSync},
+                      {"forget", forgetToWait},
+                      {"reuse", reuseAcrossStreams}});
 }

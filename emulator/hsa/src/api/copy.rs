@@ -1,6 +1,7 @@
 //! Copies, which the host's processor does in place of a DMA engine.
 
 use std::thread;
+use std::time::Instant;
 
 use hipsan_machine::copy_words;
 
@@ -11,7 +12,7 @@ use crate::os::timestamp;
 use crate::signal::Signal;
 use crate::status::{Outcome, Status};
 use crate::waiting::wait_until;
-use crate::{failure, ipc, memory};
+use crate::{failure, ipc, memory, seniority};
 
 const BOTH_ENGINES_FREE: u32 = 3;
 
@@ -102,8 +103,9 @@ fn after(
     let pending: Option<Vec<&Signal>> = dependencies.into_iter().collect();
     let mut pending = pending.ok_or(Status::INVALID_SIGNAL)?;
     pending.retain(|signal| signal.load() != 0);
-    let is_ready = pending.is_empty();
+    let (is_ready, submitted) = (pending.is_empty(), Instant::now());
     let job = move || {
+        seniority::wait_for_those_before(submitted);
         for signal in pending {
             wait_until(None, || signal.load() == 0);
         }
