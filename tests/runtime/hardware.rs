@@ -114,3 +114,41 @@ fn a_hip_that_reaches_hsa_past_the_runtime_is_refused() {
         assert_refused(&run, "HIP calls HSA without passing hipsan");
     }
 }
+
+#[test]
+fn a_trap_in_unchecked_code_is_reported_on_a_queue_that_was_made_from_a_description() {
+    let run = run_with(FIRST, "described", &["unchecked-trap"]);
+    assert_eq!((run.status, found(&run)), (Some(1), vec![(Trap, 0)]));
+}
+
+#[test]
+fn a_launch_on_an_unknown_queue_is_refused() {
+    let run = run_with(FIRST, "unknown-queue", &["no-allocation"]);
+    assert_refused(&run, "a queue was made in a way that hipsan does not know");
+}
+
+#[test]
+fn a_graphics_buffer_is_never_called_wild() {
+    assert_clean(&run_with(BETWEEN, "", &["graphics-buffer", "seen"]));
+    let run = run_with(BETWEEN, "", &["graphics-buffer", "unseen"]);
+    assert_refused(
+        &run,
+        "memory that was mapped in a way that hipsan does not know",
+    );
+}
+
+#[test]
+fn a_recursive_kernel_has_its_larger_stack_when_its_packet_is_published() {
+    assert_clean(&run_with(FIRST, "", &["stack-sizes"]));
+}
+
+#[test]
+fn textures_are_unsupported_unless_the_gpu_would_lack_them_too() {
+    let flags = ["--offload-arch=gfx1100", "texture.hip"];
+    let program = build("texture", &flags);
+    assert_clean(&run(&["--arch", "gfx942"], &program, &["fetch", "made"]));
+    for handle in ["made", "null"] {
+        let run = run(&["--arch", "gfx1100"], &program, &["fetch", handle]);
+        assert_refused(&run, "unsupported on the emulator");
+    }
+}

@@ -36,12 +36,21 @@ fn programs_are_checked_on_hip_7() {
             .contains(&"libamdhip64.so.7".into())
     );
 
+    // There a call that succeeds leaves the last error in place.
+    run(
+        &format!("{CORRECT}/../fail/launch/refused.hip"),
+        "--offload-arch=gfx942",
+    )
+    .exits(1)
+    .says("7 findings (9 times)");
+
     for program in [
         "api/allocators",
         "devheap/divergent",
         "features/launches",
         "features/math",
         "global/managed",
+        "launch/asks",
     ] {
         run(&format!("{CORRECT}/{program}.hip"), "--offload-arch=gfx942")
             .succeeds()

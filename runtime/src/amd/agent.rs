@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::agent_memory::{AgentMemory, Pool, Pools};
 use super::hsa::{self, Handle, SUCCESS, Status, attribute};
-use super::{errors, hip, stops, targets};
+use super::{errors, hip, stops, targets, unseen_memory};
 use crate::device::Device;
 use crate::interpose::exports;
 use crate::process::with_session;
@@ -58,6 +58,7 @@ exports! {
                 session.arch = gpus.first().map_or(Ok(String::new()), |&gpu| name(gpu))?;
                 targets::learn_devices(&gpus)?;
                 stops::look_for_extension(&session.options)?;
+                session.excuse_wild_access = Some(unseen_memory::excuses);
                 errors::watch_for_page_faults()?;
                 Ok(gpus)
             });

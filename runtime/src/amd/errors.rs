@@ -11,7 +11,7 @@ use hipsan_host::{Finding, Kind};
 
 use super::agent_memory::notice_if_stopped;
 use super::hsa::{self, Event, Queue, Status};
-use super::stops::Stop;
+use super::stops::{NO_TEXTURES, Stop};
 use crate::process::{end_after_device_error, end_after_interrupt};
 use crate::session::Session;
 
@@ -111,6 +111,10 @@ fn report_page_fault(session: &mut Session, event: &Event, stop: Option<Stop>) -
     ensure!(
         reasons & HARDWARE_FAILURES == 0,
         "the GPU has hung, or its memory has failed (HSA fault reasons {reasons:#x})"
+    );
+    ensure!(
+        !stop.as_ref().is_some_and(Stop::is_in_texture_access),
+        NO_TEXTURES
     );
     let owner = session.objects.owner(address);
     let object = owner.and_then(|id| session.objects.get(id));

@@ -24,6 +24,7 @@ const LOAD_SIZE: u32 = 10;
 const SYMBOL_TYPE: u32 = 0;
 const SYMBOL_NAME_LENGTH: u32 = 1;
 const SYMBOL_NAME: u32 = 2;
+const SYMBOL_STACK_SIZE: u32 = 14;
 const SYMBOL_HAS_DYNAMIC_STACK: u32 = 15;
 const SYMBOL_VARIABLE_ADDRESS: u32 = 21;
 const SYMBOL_KERNEL_OBJECT: u32 = 22;
@@ -34,8 +35,8 @@ const RUNTIME_KERNELS: &str = "__amd_rocclr_";
 #[derive(Clone)]
 pub(super) struct LoadedKernel {
     pub(super) kernel: Kernel,
-    /// It may recurse, so its launches choose the size of its stack.
-    pub(super) has_dynamic_stack: bool,
+    /// If it may recurse, so that its launches choose the size of its stack: the least that it needs.
+    pub(super) least_stack: Option<u32>,
 }
 
 struct CodeObject {
@@ -141,7 +142,7 @@ fn bind(session: &mut Session, executable: Handle) -> Result<()> {
                 symbol.address,
                 LoadedKernel {
                     kernel,
-                    has_dynamic_stack: symbol.has_dynamic_stack,
+                    least_stack: symbol.least_stack,
                 },
             );
         }
@@ -165,7 +166,7 @@ struct Symbol {
     /// Of a variable, or of a kernel's descriptor.
     address: u64,
     is_kernel: bool,
-    has_dynamic_stack: bool,
+    least_stack: Option<u32>,
 }
 
 impl Symbol {
@@ -208,7 +209,10 @@ impl Symbol {
                 SYMBOL_VARIABLE_ADDRESS
             })?,
             is_kernel,
-            has_dynamic_stack: is_kernel && number(SYMBOL_HAS_DYNAMIC_STACK)? != 0,
+            least_stack: match is_kernel && number(SYMBOL_HAS_DYNAMIC_STACK)? != 0 {
+                true => Some(number(SYMBOL_STACK_SIZE)? as u32),
+                false => None,
+            },
         })
     }
 }

@@ -31,6 +31,30 @@ pub(super) struct Queue {
     pub(super) size: u32,
 }
 
+/// `hsa_amd_queue_create_desc_t`
+#[repr(C)]
+pub(super) struct QueueDescription {
+    pub(super) version: u16,
+    flags: u16,
+    pub(super) engine: u8,
+    bytes_and_priority: [u32; 2],
+    pub(super) callback: Option<QueueCallback>,
+    data: *mut c_void,
+    pub(super) queue: *mut Queue,
+    rest: [u64; 7],
+}
+
+/// The start of `hsa_amd_pointer_info_t`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct PointerInfo {
+    pub(super) own_size: u32,
+    pub(super) kind: u32,
+    pub(super) base: u64,
+    pub(super) host_base: u64,
+    pub(super) size: u64,
+}
+
 /// Every packet has this size and this header.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -88,6 +112,8 @@ imports! {
     fn hsa_amd_ipc_memory_attach(handle: u64, size: u64, count: u32, agents: u64, address: *mut u64) -> Status;
     fn hsa_amd_ipc_memory_detach(address: u64) -> Status;
     fn hsa_amd_interop_map_buffer(count: u32, agents: u64, handle: i32, flags: u32, size: *mut u64, address: *mut u64, metadata_size: u64, metadata: u64) -> Status;
+    fn hsa_amd_interop_map_buffer_with_size(count: u32, agents: u64, handle: i32, flags: u32, size_hint: u64, size: *mut u64, address: *mut u64, metadata_size: u64, metadata: u64) -> Status;
+    fn hsa_amd_pointer_info(address: u64, info: *mut PointerInfo, allocate: u64, count: u64, agents: u64) -> Status;
     fn hsa_amd_interop_unmap_buffer(address: u64) -> Status;
     fn hsa_amd_vmem_map(address: u64, size: u64, offset: u64, memory: Handle, flags: u64) -> Status;
     fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status;
@@ -99,6 +125,7 @@ imports! {
     fn hsa_executable_iterate_symbols(executable: Handle, visit: SymbolVisitor, data: *mut c_void) -> Status;
     fn hsa_executable_symbol_get_info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status;
     fn hsa_queue_create(agent: Handle, size: u32, kind: u32, callback: Option<QueueCallback>, data: *mut c_void, private_size: u32, group_size: u32, queue: *mut *mut Queue) -> Status;
+    fn hsa_amd_queue_create(agent: Handle, descriptions: *mut QueueDescription, count: u32) -> Status;
     fn hsa_queue_load_read_index_relaxed(queue: *const Queue) -> u64;
     fn hsa_queue_load_write_index_relaxed(queue: *const Queue) -> u64;
     fn hsa_queue_add_write_index_screlease(queue: *const Queue, count: u64) -> u64;

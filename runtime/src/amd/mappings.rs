@@ -167,6 +167,16 @@ exports! {
         mapped(status, || (*address, *size))
     }
 
+    fn hsa_amd_interop_map_buffer_with_size(
+        count: u32, agents: u64, handle: i32, flags: u32, size_hint: u64, size: *mut u64,
+        address: *mut u64, metadata_size: u64, metadata: u64,
+    ) -> Status {
+        let status = hsa::hsa_amd_interop_map_buffer_with_size(
+            count, agents, handle, flags, size_hint, size, address, metadata_size, metadata,
+        );
+        mapped(status, || (*address, *size))
+    }
+
     fn hsa_amd_interop_unmap_buffer(address: u64) -> Status {
         unmapping(address);
         hsa::hsa_amd_interop_unmap_buffer(address)

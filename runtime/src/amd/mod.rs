@@ -20,6 +20,7 @@ mod queues;
 mod signals;
 mod stops;
 mod targets;
+mod unseen_memory;
 mod virtual_memory;
 
 pub(crate) use hip::Hip;

@@ -14,10 +14,12 @@ use std::time::{Duration, Instant};
 use hipsan_host::LaunchShape;
 
 use super::errors::queue_failed;
-use super::executables;
-use super::hsa::{self, DispatchPacket, Handle, Queue, QueueCallback, SUCCESS, Status};
+use super::hsa::{
+    self, DispatchPacket, Handle, Queue, QueueCallback, QueueDescription, SUCCESS, Status,
+};
+use super::{executables, hip};
 use crate::interpose::exports;
-use crate::launches::{Launch, STACK_GROWTH};
+use crate::launches::Launch;
 use crate::process::{lock, with_session};
 use crate::stack::{Stack, capture_stack};
 
@@ -25,8 +27,9 @@ const PACKET_TYPE_MASK: u16 = 0xff;
 const INVALID_PACKET: u16 = 1;
 const DISPATCH_PACKET: u16 = 2;
 
-/// Within what every GPU since gfx9 allows a work-item.
-const MAX_GROWN_STACK: u32 = 64 << 10;
+const DESCRIPTION_VERSION: u16 = 1;
+const COMPUTE_ENGINE: u8 = 0;
+
 /// How long a doorbell waits for another thread to write its packet. The device would have to wait
 /// for it too, but nothing says that the writer cannot be waiting for this thread.
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(1);
@@ -60,8 +63,32 @@ exports! {
         status
     }
 
-    /// HIP calls this for each new queue, also for those from `hsa_amd_queue_create`, whose
-    /// arguments no release has fixed yet.
+    /// Each of its queues is made or not by itself.
+    fn hsa_amd_queue_create(agent: Handle, descriptions: *mut QueueDescription, count: u32) -> Status {
+        if descriptions.is_null() || count == 0 {
+            return hsa::hsa_amd_queue_create(agent, descriptions, count);
+        }
+        // Another version may have another size.
+        if (*descriptions).version != DESCRIPTION_VERSION {
+            refuse_unknown_queue();
+        }
+        let all = (0..count as usize).map(|index| descriptions.add(index));
+        let compute = all.filter(|&description| (*description).engine == COMPUTE_ENGINE);
+        let callbacks: Vec<_> = compute.map(|it| {
+            (*it).queue = std::ptr::null_mut();
+            (it, (*it).callback.replace(queue_failed))
+        }).collect();
+        let status = hsa::hsa_amd_queue_create(agent, descriptions, count);
+        for (description, callback) in callbacks {
+            (*description).callback = callback;
+            if !(*description).queue.is_null() {
+                watch((*description).queue, |users| users + 1);
+            }
+        }
+        status
+    }
+
+    /// HIP calls this for each new queue, however it was made.
     fn hsa_amd_profiling_set_profiler_enabled(queue: *mut Queue, enable: i32) -> Status {
         let status = hsa::hsa_amd_profiling_set_profiler_enabled(queue, enable);
         if status == SUCCESS {
@@ -83,8 +110,9 @@ exports! {
         let stack = capture_stack();
         let mut queues = lock(&QUEUES);
         let first = hsa::hsa_queue_add_write_index_screlease(queue, count);
-        if let Some(watched) = queues.get_mut(&(*queue).doorbell) {
-            watched.reserve(first..first + count, stack);
+        match queues.get_mut(&(*queue).doorbell) {
+            Some(watched) => watched.reserve(first..first + count, stack),
+            None => refuse_unknown_queue(),
         }
         first
     }
@@ -98,6 +126,15 @@ exports! {
         ringing(signal, value as u64);
         hsa::hsa_signal_store_relaxed(signal, value)
     }
+}
+
+/// Its launches or its traps would pass unseen.
+fn refuse_unknown_queue() {
+    with_session(|_| {
+        anyhow::bail!(
+            "a queue was made in a way that hipsan does not know, so its kernels cannot be checked"
+        )
+    })
 }
 
 /// `count` gives the queue's new number of users from its old one.
@@ -208,14 +245,14 @@ fn launching(slot: *mut DispatchPacket, packet: &DispatchPacket, stack: Stack) {
         return;
     };
     let is_checked = loaded.kernel.module.is_some();
-    if is_checked && loaded.has_dynamic_stack {
-        let asked = packet.private_segment_size;
-        let grown = asked
-            .saturating_mul(STACK_GROWTH)
-            .min(MAX_GROWN_STACK)
-            .max(asked);
+    let given = packet.private_segment_size;
+    let wanted = loaded
+        .least_stack
+        .map(|least| hip::stack_for(given, least, is_checked));
+    // If the device has read the packet already, the kernel keeps the stack that HIP gave it.
+    if let Some(wanted) = wanted.filter(|&wanted| wanted != given) {
         // SAFETY: the slot is in the ring, and its doorbell has not rung yet.
-        unsafe { (&raw mut (*slot).private_segment_size).write_volatile(grown) };
+        unsafe { (&raw mut (*slot).private_segment_size).write_volatile(wanted) };
     }
     let block = packet.workgroup.map(|size| u32::from(size).max(1));
     let grid = [0, 1, 2].map(|axis| packet.grid[axis].div_ceil(block[axis]));

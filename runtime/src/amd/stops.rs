@@ -14,6 +14,9 @@ use crate::session::Session;
 
 const PLACES_SHOWN: usize = 8;
 
+pub(super) const NO_TEXTURES: &str =
+    "textures, surfaces and arrays are unsupported on the emulator; run this program on a GPU";
+
 static TABLE: OnceLock<Table> = OnceLock::new();
 
 /// Also starts the checks that only such a device has, or fails if there is none.
@@ -34,6 +37,10 @@ pub(super) fn look_for_extension(options: &Options) -> anyhow::Result<()> {
     TABLE.get_or_init(|| table);
     start_checks(options.emulator_checks(), checks::listen);
     Ok(())
+}
+
+pub(super) fn is_emulated() -> bool {
+    TABLE.get().is_some()
 }
 
 /// Makes a call into HIP that can only take long by waiting for the device.
@@ -109,6 +116,20 @@ impl Stop {
         if self.kernel.is_some() {
             session.name_launch(self.packet, finding);
         }
+    }
+
+    /// Whether the fault is in one of HIP's functions for textures and surfaces.
+    pub(super) fn is_in_texture_access(&self) -> bool {
+        const HEADERS: [&str; 2] = ["/amd_detail/texture_", "/amd_detail/amd_surface_"];
+        let mut frames = self.places.iter().flat_map(|(frames, _)| frames);
+        frames.any(|Frame { function, file, .. }| {
+            function
+                .as_ref()
+                .is_some_and(|name| name.starts_with("__ockl_image_"))
+                || file
+                    .as_ref()
+                    .is_some_and(|path| HEADERS.iter().any(|it| path.contains(it)))
+        })
     }
 
     /// Says that the kernel `ended` so, and lists its waves by source line.

@@ -38,6 +38,8 @@ pub(crate) struct Session {
     pub(crate) has_reported_trap: bool,
     /// Names a finding's launch, where a record's token alone does not.
     pub(crate) identify_launch: Option<fn(&Self, &Record, &mut Finding)>,
+    /// Says whether an address that is in no object is valid all the same.
+    pub(crate) excuse_wild_access: Option<fn(&mut Self, u64) -> bool>,
     devices: BTreeMap<DeviceId, Device>,
     /// Addresses whose owners have changed since the tables were written.
     unpublished: Vec<Range<u64>>,
@@ -73,6 +75,7 @@ impl Session {
             leaks: Leaks::default(),
             has_reported_trap: false,
             identify_launch: None,
+            excuse_wild_access: None,
             devices: BTreeMap::new(),
             unpublished: Vec::new(),
             modules: Vec::new(),

@@ -117,6 +117,12 @@ impl Session {
                 self.report_damage("the findings buffer");
                 continue;
             };
+            let excuse = self
+                .excuse_wild_access
+                .filter(|_| finding.kind == Kind::WildAccess);
+            if excuse.is_some_and(|excuse| excuse(self, record.address)) {
+                continue;
+            }
             if let Some(identify) = self.identify_launch {
                 identify(self, &record, &mut finding);
             } else {

@@ -1,6 +1,8 @@
 // Makes the emulator act as ROCm does on some machines. The variable QUIRK names one way to do so:
 //   no-fine-pools  A GPU has only its coarse-grained pool, as gfx120x does without XGMI.
 //   hmm            The driver has shared virtual memory, which HIP then makes managed blocks of.
+//   described      Queues come from hsa_amd_queue_create, as in the newest HIP.
+//   unknown-queue  No call that the runtime knows tells it of a queue.
 // It always counts the runtime's copies, each of which is a round trip on a GPU. After a page fault it lets none
 // finish, as a GPU would not whose queues the driver has stopped.
 // Loaded before the runtime, it makes queues past it, as ROCr does with the cooperative one. There it can also hold a
@@ -32,7 +34,26 @@ typedef struct {
 typedef int (*Handler)(const Event* event, void* data);
 typedef void (*QueueCallback)(unsigned status, void* queue, void* data);
 typedef int (*Visitor)(uint64_t handle, void* data);
+typedef struct {
+  uint16_t version, flags;
+  uint8_t engine;
+  uint32_t bytes, priority;
+  QueueCallback callback;
+  void *data, *queue, *unitMask;
+  uint32_t kind, rest[11];
+} QueueDescription;
+_Static_assert(sizeof(QueueDescription) == 96, "as in hsa_ext_amd.h");
+typedef struct {
+  uint32_t unused[6], stackSize, rest[9];
+} Packet;
+typedef struct {
+  uint64_t unused;
+  Packet* ring;
+  uint64_t doorbell;
+  uint32_t size;
+} Queue;
 
+int hsa_amd_queue_create(uint64_t agent, QueueDescription* descriptions, uint32_t count);
 int hsa_amd_memory_lock(void* address, size_t size, void* agents, int count, void** onDevice);
 int hsa_amd_memory_pool_get_info(uint64_t pool, int attribute, void* value);
 int hsa_amd_pointer_info(void* address, PointerInfo* info, void* allocate, void* count, void* agents);
@@ -74,7 +95,29 @@ int hsa_memory_copy(void* to, const void* from, size_t size) {
 int hsa_queue_create(uint64_t agent, uint32_t size, uint32_t kind, QueueCallback callback, void* data,
                      uint32_t privateSize, uint32_t groupSize, void** queue) {
   queueCallback = callback;
-  return EMULATOR(hsa_queue_create)(agent, size, kind, callback, data, privateSize, groupSize, queue);
+  if (!has("described")) return EMULATOR(hsa_queue_create)(agent, size, kind, callback, data, privateSize, groupSize, queue);
+  // The first is refused, and the second is made even so.
+  QueueDescription both[2] = {{.version = 1}, {.version = 1, .bytes = 64 * size, .callback = callback, .data = data, .kind = kind}};
+  const int status = NEXT(hsa_amd_queue_create)(agent, both, 2);
+  *queue = both[1].queue;
+  return status == 0 || both[0].queue || both[1].callback != callback;
+}
+
+int hsa_amd_profiling_set_profiler_enabled(void* queue, int enable) {
+  return has("unknown-queue") || has("described") ? 0 : NEXT(hsa_amd_profiling_set_profiler_enabled)(queue, enable);
+}
+
+// A page of the host's stands in for a graphics buffer.
+void* mapBuffer(void) {
+  void* page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EMULATOR(hsa_amd_memory_lock)(page, 4096, NULL, 0, &page);
+  return page;
+}
+
+int hsa_amd_interop_map_buffer_with_size(uint32_t count, void* agents, int handle, uint32_t flags, size_t hint, size_t* size,
+                                         void** address, void* metadataSize, void* metadata) {
+  *size = hint, *address = mapBuffer();
+  return 0;
 }
 
 static _Thread_local bool isSlow;
@@ -86,14 +129,22 @@ void waitForSlowThreadsSlot(void) {
   while (!slowThreadHasSlot) usleep(1000);
 }
 
-uint64_t hsa_queue_add_write_index_screlease(void* queue, uint64_t count) {
+static _Thread_local Packet* reserved;
+static uint32_t publishedStackSize;
+
+// In the last packet, before the runtime saw it. The device may read it that early.
+uint32_t lastStackSize(void) { return publishedStackSize; }
+
+uint64_t hsa_queue_add_write_index_screlease(Queue* queue, uint64_t count) {
   const uint64_t index = NEXT(hsa_queue_add_write_index_screlease)(queue, count);
+  reserved = &queue->ring[index % queue->size];
   if (isSlow) slowThreadHasSlot = true, usleep(100000);
   return index;
 }
 
 void hsa_signal_store_screlease(uint64_t signal, int64_t value) {
   if (isSlow) usleep(300000);
+  if (reserved) publishedStackSize = reserved->stackSize, reserved = NULL;
   NEXT(hsa_signal_store_screlease)(signal, value);
 }
 

@@ -108,6 +108,48 @@ void overtake() {
   waitForKernels();
 }
 
+__attribute__((no_sanitize("address"), disable_sanitizer_instrumentation)) __global__ void trapUnchecked() {
+  asm volatile("s_trap 2");
+}
+
+void uncheckedTrap() {
+  store<<<1, 1>>>(newCell(), 0);
+  trapUnchecked<<<1, 1>>>();
+  waitForKernels();
+}
+
+// Argument: whether the runtime sees the call.
+void graphicsBuffer() {
+  using Map = int (*)(uint32_t, void*, int, uint32_t, size_t, size_t*, int**, void*, void*);
+  int* buffer;
+  size_t size;
+  CHECK(hipFree(nullptr));
+  if (arguments[0] == std::string("seen")) {
+    EXPECT(SHIM("hsa_amd_interop_map_buffer_with_size", Map)(0, nullptr, 0, 0, 4096, &size, &buffer, nullptr, nullptr) == 0);
+  } else {
+    buffer = SHIM("mapBuffer", int* (*)())();
+  }
+  store<<<1, 1>>>(buffer, 1023);
+  waitForKernels();
+  EXPECT(buffer[1023] == 1);
+}
+
+__device__ int paths(int steps) { return steps < 2 ? 1 : paths(steps - 1) + paths(steps - 2); }
+__global__ void recurse(int* cell, int steps) { *cell = paths(steps); }
+
+void stackSizes() {
+  int* cell = newCell();
+  for (size_t limit : {1024, 3000, 2000}) {
+    if (limit != 1024) CHECK(hipDeviceSetLimit(hipLimitStackSize, limit));
+    recurse<<<1, 1>>>(cell, 3);
+    EXPECT(SHIM("lastStackSize", uint32_t (*)())() == 4 * limit);
+    size_t told;
+    CHECK(hipDeviceGetLimit(&told, hipLimitStackSize));
+    EXPECT(told == limit);
+  }
+  waitForKernels();
+}
+
 void noAllocation() {
   storeToVariable<<<1, 1>>>();
   waitForKernels();
@@ -123,5 +165,8 @@ int main(int argc, char** argv) {
                       {"trap", unseenTrap},
                       {"failure", failure},
                       {"overtake", overtake},
+                      {"unchecked-trap", uncheckedTrap},
+                      {"graphics-buffer", graphicsBuffer},
+                      {"stack-sizes", stackSizes},
                       {"no-allocation", noAllocation}});
 }

@@ -7,7 +7,7 @@ use super::{Out, UserData};
 use crate::device::Agent;
 use crate::queue::{self, ErrorCallback};
 use crate::ring::Header;
-use crate::status::Status;
+use crate::status::{Outcome, Status};
 
 orders!(hsa_queue_load_read_index_relaxed | hsa_queue_load_read_index_scacquire => (queue: &Header) -> u64 {
     queue.read_index.load(Ordering::Acquire)
@@ -22,13 +22,66 @@ orders!(hsa_queue_add_write_index_relaxed | hsa_queue_add_write_index_screlease 
     queue.write_index.fetch_add(count, Ordering::AcqRel)
 });
 
+type OnError = Option<extern "C" fn(Status, u64, UserData)>;
+
+/// `hsa_amd_queue_create_desc_t`, as it is for a compute queue.
+#[repr(C)]
+struct Description {
+    version: u16,
+    _flags: u16,
+    engine: u8,
+    bytes: u32,
+    _priority: u32,
+    on_error: OnError,
+    data: UserData,
+    queue: u64,
+    _unit_mask: usize,
+    kind: u32,
+    _rest: [u32; 11],
+}
+
+fn create(agent: Agent, size: u32, kind: u32, on_error: OnError, data: UserData) -> Outcome<u64> {
+    let on_error = on_error.map(|callback| {
+        Box::new(move |status, queue| callback(status, queue, data)) as ErrorCallback
+    });
+    queue::create(agent.checked()?, size, kind, on_error)
+}
+
+impl Description {
+    fn create(&mut self, agent: Agent) -> Outcome {
+        const PACKET_SIZE: u32 = 64;
+        self.queue = 0;
+        if (self.version, self.engine) != (1, 0) || !self.bytes.is_multiple_of(PACKET_SIZE) {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        self.queue = create(
+            agent,
+            self.bytes / PACKET_SIZE,
+            self.kind,
+            self.on_error,
+            self.data,
+        )?;
+        Ok(())
+    }
+}
+
 export! {
     fn hsa_queue_create(
-        agent: Agent, size: u32, kind: u32, on_error: Option<extern "C" fn(Status, u64, UserData)>, data: UserData,
+        agent: Agent, size: u32, kind: u32, on_error: OnError, data: UserData,
         _private_size: u32, _group_size: u32, queue: Out,
     ) {
-        let on_error = on_error.map(|callback| Box::new(move |status, queue| callback(status, queue, data)) as ErrorCallback);
-        queue.put(queue::create(agent.checked()?, size, kind, on_error)?)
+        queue.put(create(agent, size, kind, on_error, data)?)
+    }
+
+    fn hsa_amd_queue_create(agent: Agent, descriptions: *mut Description, count: u32) {
+        if descriptions.is_null() || count == 0 {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        // SAFETY: the caller passes `count` of them.
+        let descriptions = unsafe { std::slice::from_raw_parts_mut(descriptions, count as usize) };
+        // One that fails does not stop the others.
+        let outcomes: Vec<_> = descriptions.iter_mut().map(|it| it.create(agent)).collect();
+        outcomes.into_iter().collect()
     }
 
     fn hsa_queue_destroy(queue: u64) {

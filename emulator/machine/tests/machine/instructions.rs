@@ -153,6 +153,19 @@ fn sines_count_whole_turns() {
     );
 }
 
+/// LLVM 22 folds the first to 2 and the second to 0.
+#[test]
+fn the_manuals_decide_where_llvm_disagrees() {
+    // With any NaN, the median is the minimum.
+    let sources = [f32::NEG_INFINITY, f32::NAN, 2.0].map(f);
+    check(Gfx942, "v_med3_f32 v1, v2, v3, v4", &sources, sources[0]);
+    // Bits 1129 to 1181 of the fraction of 2/π, scaled by 2^128.
+    for (register, half) in [("v2", 0x0ac0_6608), ("v3", 0x0161_aba1)] {
+        let instructions = format!("v_trig_preop_f64 v[2:3], v[2:3], 3; v_mov_b32 v1, {register}");
+        check(Gfx942, &instructions, &[0, 0x7fe0_0000], half);
+    }
+}
+
 #[test]
 fn sixteen_bit_results() {
     check(Gfx942, "v_add_u16 v1, v2, v3", &[0xffff, 3], 2);

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char};
 
 use hipsan_host::LaunchShape;
 
-use super::real;
+use super::{images, real, stack_limit};
 use crate::launch_limits::Limits;
 use crate::process::with_session;
 use crate::session::refusals::{self, Refusal};
@@ -101,8 +101,9 @@ struct Request {
 
 impl Request {
     fn make(&self, caller: Caller, call: impl Fn() -> Status) -> Status {
+        stack_limit::raise_once();
         let status = call();
-        if status == SUCCESS || lacks_code(status) {
+        if status == SUCCESS || images::report_lack_of_code(self.stub, status) {
             return status;
         }
         let stack = capture_stack();
@@ -165,17 +166,6 @@ impl Request {
             static_shared: kernel.static_shared,
         }
     }
-}
-
-/// The program has no code for the device, which is no mistake in a launch.
-fn lacks_code(status: Status) -> bool {
-    const INVALID_DEVICE_FUNCTION: Status = 98;
-    const INVALID_IMAGE: Status = 200;
-    const NO_BINARY_FOR_GPU: Status = 209;
-    matches!(
-        status,
-        INVALID_DEVICE_FUNCTION | INVALID_IMAGE | NO_BINARY_FOR_GPU
-    )
 }
 
 /// # Safety

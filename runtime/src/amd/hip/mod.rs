@@ -35,11 +35,14 @@ mod pools;
 mod queries;
 mod rtc;
 mod rtc_build;
+mod stack_limit;
+mod textures;
 mod vendor;
 
 use std::ffi::{CStr, c_char, c_void};
 
 pub(super) use self::endings::{is_unregistering, notice_exit_early};
+pub(super) use self::stack_limit::stack_for;
 pub(crate) use self::vendor::Hip;
 use super::agent::ensure_in_front_of_hsa;
 use super::stops::waiting;
@@ -75,6 +78,8 @@ mod real {
         fn __hipUnregisterFatBinary(binary: u64);
         fn hipModuleLoadData(module: u64, image: usize) -> Status;
         fn hipGetLastError() -> Status;
+        fn hipDeviceGetLimit(value: *mut u64, limit: u32) -> Status;
+        fn hipDeviceSetLimit(limit: u32, value: u64) -> Status;
         fn hipPeekAtLastError() -> Status;
         fn hipGetErrorName(status: Status) -> *const c_char;
         fn hipKernelNameRefByPtr(stub: u64, stream: Stream) -> *const c_char;
@@ -92,6 +97,7 @@ mod real {
 fn through_hsa(status: Status) -> Status {
     if status == SUCCESS {
         ensure_in_front_of_hsa();
+        stack_limit::raise_once();
     }
     status
 }
@@ -135,6 +141,16 @@ hooks! {
         let status = real(limit, value);
         if status == SUCCESS && limit == LIMIT_MALLOC_HEAP_SIZE {
             with_session(|session| session.set_heap_limit(value));
+        } else if status == SUCCESS && limit == stack_limit::LIMIT {
+            stack_limit::set(value);
+        }
+        status
+    }
+
+    fn [hipDeviceGetLimit](value: *mut u64, limit: u32) |real| {
+        let status = real(value, limit);
+        if status == SUCCESS && limit == stack_limit::LIMIT && let Some(own) = stack_limit::own() {
+            *value = own;
         }
         status
     }
