@@ -9,6 +9,10 @@ pub const CAPACITY: u64 = 1 << 14;
 pub const TALLIES: u64 = 1 << 15;
 /// A record keeps this many callers: the innermost ones, and the kernel last.
 pub const MAX_CALLERS: usize = 64;
+/// A [`Fault::Jump`] may be no error, so none is recorded once this many records are taken.
+pub const CAPACITY_FOR_JUMPS: u64 = CAPACITY / 2;
+/// The number of `u64`s in which launches count their failures. A power of two.
+pub const BUDGETS: u64 = 1 << 12;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,6 +88,11 @@ wire_enum! {
         /// A trap or a failed assertion, as the site says.
         Trap,
         OutOfMemory,
+        /// The access left its root's object for another live one, and went ahead. The host decides
+        /// whether that was meant.
+        Jump,
+        /// A write to a constant.
+        ReadOnly,
     }
 }
 
@@ -116,6 +125,8 @@ pub struct Record {
     pub object: u32,
     pub object_base: u64,
     pub object_size: u64,
+    /// For a [`Fault::Jump`]: from the root to the start of the object that was hit. It may wrap.
+    pub distance: u64,
     pub allocated: Location,
     pub freed: Location,
     /// Identifies the launch: the dispatch packet's address on AMD, a [`shape_token`] on NVIDIA.
@@ -142,6 +153,7 @@ impl Record {
         object: 0,
         object_base: 0,
         object_size: 0,
+        distance: 0,
         allocated: Location(0),
         freed: Location(0),
         launch: 0,
@@ -152,6 +164,14 @@ impl Record {
         caller_count: 0,
         callers: [0; MAX_CALLERS],
     };
+}
+
+/// All that the device writes to pinned host memory.
+#[repr(C)]
+pub struct Buffer {
+    pub records: [Record; CAPACITY as usize],
+    /// Where a launch skipped one access too many, and trapped. Zero until then.
+    pub over_budget_at: Location,
 }
 
 /// Stirs `value` into `hash`.

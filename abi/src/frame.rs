@@ -26,11 +26,17 @@ pub struct FrameObject {
     /// A flat address.
     pub base: u64,
     pub size: u32,
-    /// The object's number, with [`OUT_OF_SCOPE`] set outside its lifetime.
+    /// The object's number, with [`OUT_OF_SCOPE`] set outside its lifetime, and [`MAY_BE_BIASED`].
     pub object: u32,
 }
 
 pub const OUT_OF_SCOPE: u32 = 1 << 31;
+/// A pointer that is meant for the object may lie outside it, as `tile - first` does.
+pub const MAY_BE_BIASED: u32 = 1 << 30;
+
+/// Added to the address of the frame that [`CHECK_POINTER`](crate::symbols::CHECK_POINTER) is given:
+/// the root is the address of a variable, and does not merely equal it.
+pub const CERTAIN_ROOT: u32 = 1;
 
 /// At least this many unused bytes follow each listed stack object.
 pub const STACK_RED_ZONE: u32 = 32;

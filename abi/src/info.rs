@@ -5,6 +5,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +17,8 @@ pub struct ModuleInfo {
     pub objects: Vec<Object>,
     /// The variables whose addresses `ModuleState::globals` lists.
     pub globals: Vec<Global>,
-    /// The symbols of the kernels that were built with checks.
-    pub kernels: Vec<String>,
-    /// Those of them that can reach a function which was built without.
-    pub partly_checked: Vec<String>,
+    /// Those that were built with checks.
+    pub kernels: Vec<Kernel>,
     pub uses_heap: bool,
 }
 
@@ -31,6 +30,10 @@ impl ModuleInfo {
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
+    }
+
+    pub fn kernel(&self, symbol: &str) -> Option<&Kernel> {
+        self.kernels.iter().find(|kernel| kernel.symbol == symbol)
     }
 
     pub fn string(&self, id: StringId) -> Option<&str> {
@@ -45,6 +48,15 @@ macro_rules! index {
     )*};
 }
 index!(StringId PositionId SiteId ObjectId);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub symbol: String,
+    /// It can reach a function that was built without checks.
+    pub is_partly_checked: bool,
+    /// Where each lies in a launch's block of arguments, in bytes.
+    pub parameters: Vec<Range<u32>>,
+}
 
 /// A source position, and the call that it was inlined into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -33,6 +33,8 @@ pub struct Binding {
     pub module: u32,
     /// Non-zero where kernels may use any host memory, so that no address is wild.
     pub any_address_is_legal: u32,
+    /// Non-zero if a jump is recorded from anywhere in an object, and not only from its start.
+    pub records_every_jump: u64,
 }
 
 /// One per device, in fine-grained device memory.
@@ -41,10 +43,12 @@ pub struct Binding {
 pub struct DeviceState {
     /// The root node of the [object table](crate::table).
     pub table: u64,
-    /// [`CAPACITY`](crate::finding::CAPACITY) records in pinned host memory.
+    /// A [`Buffer`](crate::finding::Buffer) in pinned host memory.
     pub records: u64,
     /// [`TALLIES`](crate::finding::TALLIES) tallies in device memory.
     pub tallies: u64,
+    /// [`BUDGETS`](crate::finding::BUDGETS) words in device memory, which start as zero.
+    pub budgets: u64,
     /// The [device heap](crate::heap), or zero.
     pub heap: u64,
     /// The size of the heap's arena in bytes.

@@ -30,6 +30,8 @@ pub const CHECK_POINTER: &str = "__hipsan_check_pointer";
 /// `i32 (i64 base, i64 offset, i32 size, i32 object, i64 length, i32 access, ptr frame)`: the same
 /// for an object that the compiler knows.
 pub const CHECK_OBJECT: &str = "__hipsan_check_object";
+/// In [`CHECK_OBJECT`]'s `object`: the access is a write, and the object a constant.
+pub const WRITES_CONSTANT: u32 = 1 << 31;
 
 /// `void (i64 location)`, called just before a trap.
 pub const TRAP_INFO: &str = "__offload_san_trap_info";

@@ -96,10 +96,10 @@ void hipsan_delete_body(LLVMValueRef value) {
   unwrap<Function>(value)->setComdat(nullptr);
 }
 
-LLVMValueRef hipsan_move_body_to_wider_function(LLVMValueRef value, LLVMTypeRef parameter) {
+LLVMValueRef hipsan_move_body_to_wider_function(LLVMValueRef value, LLVMTypeRef *more, size_t count) {
   Function *old = unwrap<Function>(value);
   SmallVector<Type *> parameters(old->getFunctionType()->params());
-  parameters.push_back(unwrap(parameter));
+  append_range(parameters, ArrayRef(unwrap(more), count));
   auto *type = FunctionType::get(old->getReturnType(), parameters, false);
   auto *wider = Function::Create(type, old->getLinkage(), old->getAddressSpace(), "", old->getParent());
   wider->copyAttributesFrom(old);
@@ -114,10 +114,10 @@ LLVMValueRef hipsan_move_body_to_wider_function(LLVMValueRef value, LLVMTypeRef 
   return wrap(wider);
 }
 
-LLVMValueRef hipsan_widen_call(LLVMValueRef value, LLVMValueRef callee, LLVMValueRef argument) {
+LLVMValueRef hipsan_widen_call(LLVMValueRef value, LLVMValueRef callee, LLVMValueRef *more, size_t count) {
   CallInst *old = unwrap<CallInst>(value);
   SmallVector<Value *> arguments(old->args());
-  arguments.push_back(unwrap(argument));
+  append_range(arguments, ArrayRef(unwrap(more), count));
   SmallVector<OperandBundleDef> bundles;
   old->getOperandBundlesAsDefs(bundles);
   auto *call = CallInst::Create(unwrap<Function>(callee), arguments, bundles, "", old->getIterator());

@@ -6,9 +6,10 @@
 use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
 use crate::ir::{Module, Value};
+use crate::passes::constants::ConstantWrites;
 use crate::passes::{
-    dangling, functions, gc_roots, globals, heap, lds_heap, marks, pointer_slots, preserve,
-    ptx_registers, trap, witness,
+    dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, marks, pointer_slots,
+    preserve, ptx_registers, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::{Target, amdgcn};
@@ -45,6 +46,9 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
                 dangling::keep_frame_that_is_handed_out(function);
             }
             keep_errors_visible(function, passes, &coverage);
+        }
+        if passes.contains(Passes::BOUNDS) {
+            ConstantWrites::find(module, &coverage).preserve();
         }
     }
     Ok(true)
@@ -174,6 +178,9 @@ fn finish(mut context: Context) {
         globals::run(&mut context);
     }
     if target == Target::Amdgcn {
+        if context.is_whole {
+            dynamic_stack::correct(&context);
+        }
         amdgcn::restore_inputs(module);
     }
     state::define(context);

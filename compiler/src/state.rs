@@ -2,9 +2,10 @@
 
 use std::array;
 use std::mem::offset_of;
+use std::ops::Range;
 
 use hipsan_abi::access::AccessEntry;
-use hipsan_abi::info::ModuleInfo;
+use hipsan_abi::info::{self, ModuleInfo};
 use hipsan_abi::state::{Binding, ModuleState};
 use hipsan_abi::symbols;
 use hipsan_abi::table::CacheEntry;
@@ -102,16 +103,28 @@ fn define_accesses(module: Module, target: Target, accesses: &[AccessEntry]) {
     module.keep(&[table]);
 }
 
-fn list_kernels(module: Module, coverage: &Coverage, info: &mut ModuleInfo) {
-    (info.kernels, info.partly_checked) = Default::default();
-    for Kernel { function, reached } in Kernel::all_in(module) {
-        if coverage.includes(function) {
-            info.kernels.push(function.name());
-            if reached.into_iter().any(|each| coverage.has_missed(each)) {
-                info.partly_checked.push(function.name());
-            }
-        }
-    }
+fn list_kernels(module: Module, coverage: &Coverage) -> Vec<info::Kernel> {
+    let mut kernels = Kernel::all_in(module);
+    kernels.retain(|kernel| coverage.includes(kernel.function));
+    let describe = |Kernel { function, reached }| info::Kernel {
+        symbol: function.name(),
+        is_partly_checked: reached.into_iter().any(|each| coverage.has_missed(each)),
+        parameters: lay_out_parameters(function),
+    };
+    kernels.into_iter().map(describe).collect()
+}
+
+fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
+    let (module, mut end) = (kernel.module(), 0u64);
+    let place = |parameter: Value| {
+        let copied = ["byval", "byref"].map(|name| parameter.argument_type_attribute(name));
+        let ty = copied[0].or(copied[1]).unwrap_or(parameter.ty());
+        let stated = copied[0].or(copied[1]).and(parameter.argument_alignment());
+        let start = end.next_multiple_of(stated.unwrap_or(module.alignment_of(ty)));
+        end = start + module.size_of(ty);
+        start as u32..end as u32
+    };
+    kernel.parameters().into_iter().map(place).collect()
 }
 
 pub(crate) fn define(context: Context) {
@@ -128,7 +141,7 @@ pub(crate) fn define(context: Context) {
         return;
     }
     define_accesses(module, target, &accesses);
-    list_kernels(module, &coverage, &mut info);
+    info.kernels = list_kernels(module, &coverage);
     let allocators = [symbols::PLAIN_ALLOC, symbols::CHECKED_ALLOC];
     info.uses_heap = allocators
         .iter()

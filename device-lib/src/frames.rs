@@ -6,7 +6,7 @@
 
 use hipsan_abi::finding::Origin;
 use hipsan_abi::frame::{
-    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, NO_CALL, OUT_OF_SCOPE,
+    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, NO_CALL, OUT_OF_SCOPE,
 };
 
 use crate::object::{Object, State};
@@ -88,7 +88,8 @@ impl From<&FrameObject> for Object {
                 State::Dead
             },
             origin: Origin::Declared,
-            number: listed.object & !OUT_OF_SCOPE,
+            number: listed.object & !(OUT_OF_SCOPE | MAY_BE_BIASED),
+            may_be_biased: listed.object & MAY_BE_BIASED != 0,
         }
     }
 }

@@ -56,7 +56,7 @@ impl From<Block> for Object {
             size: block.size,
             state,
             origin: Origin::Heap,
-            number: 0,
+            ..Self::NONE
         }
     }
 }

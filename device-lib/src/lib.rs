@@ -18,6 +18,7 @@
 #[cfg(test)]
 extern crate std;
 
+mod budget;
 #[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
 mod entry;
 mod frames;

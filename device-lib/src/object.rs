@@ -19,6 +19,8 @@ pub(crate) struct Object {
     pub(crate) origin: Origin,
     /// The object's number, if its origin is [`Origin::Declared`].
     pub(crate) number: u32,
+    /// A stack or LDS variable, to which a pointer that lies elsewhere may be meant to lead.
+    pub(crate) may_be_biased: bool,
 }
 
 impl Object {
@@ -29,6 +31,7 @@ impl Object {
         state: State::Dead,
         origin: Origin::None,
         number: 0,
+        may_be_biased: false,
     };
 
     /// Stands in for memory whose objects are unknown, and where every access must be let through.

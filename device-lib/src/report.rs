@@ -8,7 +8,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use hipsan_abi::finding::{
-    CAPACITY, Fault, Location, MAX_CALLERS, PUBLISHED, Record, TALLIES, mix,
+    Buffer, CAPACITY, CAPACITY_FOR_JUMPS, Fault, Location, MAX_CALLERS, PUBLISHED, Record, TALLIES,
+    mix,
 };
 
 use crate::frames::Frames;
@@ -29,28 +30,30 @@ pub(crate) struct Error {
     pub(crate) address: u64,
     pub(crate) length: u64,
     pub(crate) object: Object,
+    /// As in [`Record`].
+    pub(crate) distance: u64,
 }
 
 pub(crate) struct Findings<'a> {
     /// Each is a key and a count.
     tallies: &'a [[AtomicU64; 2]; TALLIES as usize],
-    records: *mut [Record; CAPACITY as usize],
+    buffer: *mut Buffer,
     claimed: &'a AtomicU64,
     lost: &'a AtomicU64,
 }
 
 impl<'a> Findings<'a> {
     /// # Safety
-    /// `records` is valid for `'a`, and is written only through claims on `claimed`.
+    /// `buffer` is valid for `'a`, and its records are written only through claims on `claimed`.
     pub(crate) unsafe fn new(
         tallies: &'a [[AtomicU64; 2]; TALLIES as usize],
-        records: *mut [Record; CAPACITY as usize],
+        buffer: *mut Buffer,
         claimed: &'a AtomicU64,
         lost: &'a AtomicU64,
     ) -> Self {
         Self {
             tallies,
-            records,
+            buffer,
             claimed,
             lost,
         }
@@ -65,6 +68,9 @@ impl<'a> Findings<'a> {
         frames: Frames,
         history: impl FnOnce() -> [Location; 2],
     ) {
+        if error.fault == Fault::Jump && self.claimed.load(Relaxed) >= CAPACITY_FOR_JUMPS {
+            return;
+        }
         let Some((tally, first)) = self.tally(key(error, frames)) else {
             self.lost.fetch_add(1, Relaxed);
             return;
@@ -75,7 +81,7 @@ impl<'a> Findings<'a> {
             let index = self.claimed.fetch_add(1, Relaxed);
             if index < CAPACITY {
                 // SAFETY: the index is in range, and nobody else has claimed it.
-                let record = unsafe { &mut (*self.records)[index as usize] };
+                let record = unsafe { &mut (*self.buffer).records[index as usize] };
                 [record.allocated, record.freed] = history();
                 record.module = module;
                 record.tally = tally as u32;
@@ -93,6 +99,15 @@ impl<'a> Findings<'a> {
             }
             fence(Acquire);
         }
+    }
+
+    /// Tells the host why a trap is about to follow.
+    #[inline(always)]
+    pub(crate) fn end_run_at(&self, location: Location) {
+        // SAFETY: the field is an aligned `u64`, which is only ever accessed atomically.
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.buffer).over_budget_at.0) }
+            .store(location.0, Relaxed);
+        fence(Release);
     }
 
     /// The index of `key`'s tally, and whether this call made it.
@@ -121,7 +136,9 @@ impl<'a> Findings<'a> {
 #[inline(always)]
 fn key(error: Error, frames: Frames) -> u64 {
     let object = u64::from(error.object.number) << 16 | (error.object.origin as u64) << 8;
-    let own = mix(mix(0, error.location.0), object | error.fault as u64);
+    // A jump that the host finds meant must not hide one to elsewhere.
+    let own = mix(mix(0, error.location.0), object | error.fault as u64)
+        .wrapping_add(error.distance << 8);
     frames
         .calls()
         .take(CALLERS_IN_KEY)
@@ -139,6 +156,7 @@ fn publish(record: &mut Record, error: Error, frames: Frames) {
     record.object = error.object.number;
     record.object_base = error.object.base;
     record.object_size = error.object.size;
+    record.distance = error.distance;
     record.launch = target::launch();
     record.thread = target::thread();
     record.block = target::block();
@@ -159,17 +177,17 @@ mod tests {
 
     use super::*;
 
-    struct Buffer {
+    struct Device {
         tallies: Box<[[AtomicU64; 2]; TALLIES as usize]>,
-        records: Box<[Record; CAPACITY as usize]>,
+        buffer: Box<Buffer>,
         claimed: AtomicU64,
         lost: AtomicU64,
     }
 
-    impl Buffer {
+    impl Device {
         fn new() -> Self {
             // SAFETY: both hold only integers.
-            let (tallies, records) = unsafe {
+            let (tallies, buffer) = unsafe {
                 (
                     Box::new_zeroed().assume_init(),
                     Box::new_zeroed().assume_init(),
@@ -177,17 +195,17 @@ mod tests {
             };
             Self {
                 tallies,
-                records,
+                buffer,
                 claimed: AtomicU64::new(0),
                 lost: AtomicU64::new(0),
             }
         }
 
         fn add(&mut self, site: u32, address: u64) {
-            let records = &raw mut *self.records;
+            let buffer = &raw mut *self.buffer;
             // SAFETY: the buffer is borrowed for as long as `findings` lives.
             let findings =
-                unsafe { Findings::new(&self.tallies, records, &self.claimed, &self.lost) };
+                unsafe { Findings::new(&self.tallies, buffer, &self.claimed, &self.lost) };
             let location = Location::site(1, site);
             let error = Error {
                 fault: Fault::Wild,
@@ -195,6 +213,7 @@ mod tests {
                 address,
                 length: 4,
                 object: Object::NONE,
+                distance: 0,
             };
             findings.add(error, 1, Frames::EMPTY, Default::default);
         }
@@ -206,28 +225,28 @@ mod tests {
 
     #[test]
     fn the_first_error_at_a_site_is_recorded_and_all_are_counted() {
-        let mut buffer = Buffer::new();
+        let mut device = Device::new();
         for (site, address) in [(5, 100), (5, 104), (6, 200), (5, 108)] {
-            buffer.add(site, address);
+            device.add(site, address);
         }
         let seen = |index: usize| {
-            let record = buffer.records[index];
+            let record = device.buffer.records[index];
             (
                 record.ready,
                 record.address,
-                buffer.count(record.tally as usize),
+                device.count(record.tally as usize),
             )
         };
         assert_eq!([seen(0), seen(1)], [(1, 100, 3), (1, 200, 1)]);
-        assert_eq!(buffer.records[2].ready, 0);
+        assert_eq!(device.buffer.records[2].ready, 0);
     }
 
     #[test]
     fn more_sites_than_fit_are_still_counted() {
-        let mut buffer = Buffer::new();
-        (0..50_000).for_each(|site| buffer.add(site, 0));
-        let tallied: u64 = (0..TALLIES as usize).map(|tally| buffer.count(tally)).sum();
-        assert_eq!(tallied + buffer.lost.load(Relaxed), 50_000);
-        assert!(buffer.records.iter().all(|record| record.ready == 1));
+        let mut device = Device::new();
+        (0..50_000).for_each(|site| device.add(site, 0));
+        let tallied: u64 = (0..TALLIES as usize).map(|tally| device.count(tally)).sum();
+        assert_eq!(tallied + device.lost.load(Relaxed), 50_000);
+        assert!(device.buffer.records.iter().all(|record| record.ready == 1));
     }
 }

@@ -42,7 +42,7 @@ impl From<Record> for Object {
             size: record.size(),
             state,
             origin: Origin::Table,
-            number: 0,
+            ..Self::NONE
         }
     }
 }

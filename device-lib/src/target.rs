@@ -9,7 +9,13 @@ pub(crate) enum Aperture {
     Other,
 }
 
-pub(crate) use chosen::{aperture, block, launch, pause, thread, uniform};
+#[allow(
+    unused_imports,
+    reason = "the entry points that use some exist only on a GPU"
+)]
+pub(crate) use chosen::{
+    aperture, block, grid_threads, is_first_lane, launch, launch_number, pause, thread, uniform,
+};
 
 /// Declares LLVM intrinsics that are safe to call with any arguments.
 #[cfg(any(target_arch = "amdgpu", target_arch = "nvptx64"))]
@@ -22,7 +28,10 @@ macro_rules! intrinsics {
 }
 
 #[cfg(target_arch = "amdgpu")]
-#[allow(unsafe_code, reason = "declares intrinsics")]
+#[allow(
+    unsafe_code,
+    reason = "declares intrinsics, and reads the dispatch packet"
+)]
 mod chosen {
     use super::Aperture;
 
@@ -53,6 +62,27 @@ mod chosen {
 
     pub(crate) fn launch() -> u64 {
         __hipsan_dispatch_address()
+    }
+
+    /// Tells this launch from the others of its time.
+    pub(crate) fn launch_number() -> u64 {
+        launch()
+    }
+
+    pub(crate) fn grid_threads() -> u64 {
+        const PACKET_GRID_SIZE: u64 = 12;
+        let size = |axis: u64| {
+            // SAFETY: a dispatch packet stays while its kernel runs.
+            unsafe { ((launch() + PACKET_GRID_SIZE + 4 * axis) as *const u32).read() }
+        };
+        let (x, y, z) = (size(0), size(1), size(2));
+        (u64::from(x) * u64::from(y)).wrapping_mul(z.into())
+    }
+
+    /// Of those that are running this together.
+    pub(crate) fn is_first_lane() -> bool {
+        let own = u64::from(thread_x() | thread_y() << 10 | thread_z() << 20);
+        first_lane(own) == own
     }
 
     pub(crate) fn aperture(address: u64) -> Aperture {
@@ -94,6 +124,9 @@ mod chosen {
         "llvm.nvvm.read.ptx.sreg.nctaid.x" fn blocks_x() -> u32;
         "llvm.nvvm.read.ptx.sreg.nctaid.y" fn blocks_y() -> u32;
         "llvm.nvvm.read.ptx.sreg.nctaid.z" fn blocks_z() -> u32;
+        "llvm.nvvm.read.ptx.sreg.gridid" fn grid_number() -> u32;
+        "llvm.nvvm.read.ptx.sreg.lanemask.lt" fn lower_lanes() -> u32;
+        "llvm.nvvm.activemask" fn active_lanes() -> u32;
         "llvm.nvvm.isspacep.local" fn is_local(*const u8) -> bool;
         "llvm.nvvm.isspacep.shared" fn is_shared(*const u8) -> bool;
         "llvm.nvvm.isspacep.const" fn is_constant(*const u8) -> bool;
@@ -111,6 +144,19 @@ mod chosen {
     pub(crate) fn launch() -> u64 {
         let grid = [blocks_x(), blocks_y(), blocks_z()];
         hipsan_abi::finding::shape_token(grid, [threads_x(), threads_y(), threads_z()])
+    }
+
+    pub(crate) fn launch_number() -> u64 {
+        grid_number().into()
+    }
+
+    pub(crate) fn grid_threads() -> u64 {
+        let blocks = u64::from(blocks_x()) * u64::from(blocks_y() * blocks_z());
+        blocks.wrapping_mul((threads_x() * threads_y() * threads_z()).into())
+    }
+
+    pub(crate) fn is_first_lane() -> bool {
+        active_lanes() & lower_lanes() == 0
     }
 
     pub(crate) fn aperture(address: u64) -> Aperture {
@@ -148,6 +194,18 @@ mod chosen {
 
     pub(crate) fn launch() -> u64 {
         0
+    }
+
+    pub(crate) fn launch_number() -> u64 {
+        0
+    }
+
+    pub(crate) fn grid_threads() -> u64 {
+        1
+    }
+
+    pub(crate) fn is_first_lane() -> bool {
+        true
     }
 
     pub(crate) fn aperture(_: u64) -> Aperture {

@@ -7,12 +7,13 @@
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hipsan_abi::finding::{CAPACITY, Fault, Record, TALLIES};
+use hipsan_abi::finding::{BUDGETS, Buffer, Fault, TALLIES};
 use hipsan_abi::frame::{FrameObject, STACK_RED_ZONE};
 use hipsan_abi::heap::Layout;
 use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::Class;
 
+use crate::budget::Budgets;
 use crate::frames::Frames;
 use crate::heap::Heap;
 use crate::judge::Memory;
@@ -74,6 +75,7 @@ impl<const FRESH: bool> World<FRESH> {
         )
     }
 
+    #[inline(always)]
     pub(crate) fn findings(&self) -> Findings<'static> {
         let counter = |offset| (self.device + offset as u64) as *const AtomicU64;
         let tallies = self.field(offset_of!(DeviceState, tallies));
@@ -82,11 +84,18 @@ impl<const FRESH: bool> World<FRESH> {
         unsafe {
             Findings::new(
                 &*(tallies as *const [[AtomicU64; 2]; TALLIES as usize]),
-                records as *mut [Record; CAPACITY as usize],
+                records as *mut Buffer,
                 &*counter(offset_of!(DeviceState, claimed)),
                 &*counter(offset_of!(DeviceState, lost)),
             )
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn budgets(&self) -> Budgets<'static> {
+        let address = self.field(offset_of!(DeviceState, budgets));
+        // SAFETY: the runtime allocated them with the size that the ABI gives.
+        Budgets(unsafe { &*(address as *const [AtomicU64; BUDGETS as usize]) })
     }
 
     /// The address of the table's record for `address`, or zero.
@@ -175,5 +184,15 @@ impl<const FRESH: bool> Memory for World<FRESH> {
             Aperture::Stack => self.frames.list_every_object().then_some(Fault::NoFrame),
             Aperture::Other => None,
         }
+    }
+
+    #[inline(always)]
+    fn is_own_image(&self, object: Object) -> bool {
+        object.spans(core::ptr::from_ref(self.binding) as u64, 1)
+    }
+
+    #[inline(always)]
+    fn records_every_jump(&self) -> bool {
+        self.binding.records_every_jump != 0
     }
 }

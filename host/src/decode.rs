@@ -44,6 +44,8 @@ pub fn finding(record: &Record, program: &impl Program) -> Option<Finding> {
     });
     finding.message = match (fault, site, action) {
         (Fault::OutOfMemory, ..) => Some(format!("a workgroup needs {} bytes", record.length)),
+        (Fault::Jump, ..) => Some("it landed in another object, and was not skipped".to_owned()),
+        (Fault::ReadOnly, ..) => Some("a kernel must not write to constant memory".to_owned()),
         (_, Some((info, _)), Some(Action::Trap(text) | Action::Assert(text))) => {
             text.and_then(|text| info.string(text)).map(str::to_owned)
         }
@@ -78,10 +80,10 @@ pub fn variable(info: &ModuleInfo, id: ObjectId, size: u64) -> Option<Object> {
 
 fn kind(fault: Fault, action: Option<Action>, object: Option<&Object>, stack: &[Frame]) -> Kind {
     match (fault, object.map(|object| object.space)) {
-        (Fault::OutOfBounds, Some(Space::Global)) => Kind::GlobalBufferOverflow,
+        (Fault::OutOfBounds | Fault::Jump, Some(Space::Global)) => Kind::GlobalBufferOverflow,
         (Fault::OutOfBounds, Some(Space::Shared)) => Kind::SharedBufferOverflow,
         (Fault::OutOfBounds, Some(Space::Stack)) => Kind::StackBufferOverflow,
-        (Fault::OutOfBounds, _) => Kind::HeapBufferOverflow,
+        (Fault::OutOfBounds | Fault::Jump, _) => Kind::HeapBufferOverflow,
         (Fault::Dead, Some(Space::Stack)) => {
             // Inlining turns a return into the end of a scope.
             let owner = object.and_then(|object| object.declared.as_ref()?.function.as_ref());
@@ -99,7 +101,7 @@ fn kind(fault: Fault, action: Option<Action>, object: Option<&Object>, stack: &[
         (Fault::Dead, _) => Kind::HeapUseAfterFree,
         (Fault::NoFrame, _) => Kind::StackUseAfterReturn,
         (Fault::Null, _) => Kind::NullDereference,
-        (Fault::Wild, _) => Kind::WildAccess,
+        (Fault::Wild | Fault::ReadOnly, _) => Kind::WildAccess,
         (Fault::Misaligned, _) => Kind::MisalignedAccess,
         (Fault::DoubleFree, _) => Kind::DoubleFree,
         (Fault::BadFree, _) => Kind::BadFree,

@@ -16,7 +16,12 @@ impl GroupKey {
     pub(crate) fn of(finding: &Finding) -> Self {
         let user_frame = first_user_frame(&finding.stack);
         let depth = user_frame.map_or(finding.stack.len(), |index| index + 1);
-        let place = |frame: &Frame| match frame.line {
+        let place = |(index, frame): (usize, &Frame)| match frame.line {
+            // A library's `memset` stores on several lines, and one call of it is one bug.
+            Some(_) if user_frame.is_some_and(|user| index < user) => Frame {
+                file: frame.file.clone(),
+                ..Frame::default()
+            },
             // All instances of a template share their source location.
             Some(_) => Frame {
                 file: frame
@@ -32,7 +37,13 @@ impl GroupKey {
         };
         Self {
             kind: finding.kind,
-            location: finding.stack.iter().take(depth).map(place).collect(),
+            location: finding
+                .stack
+                .iter()
+                .take(depth)
+                .enumerate()
+                .map(place)
+                .collect(),
             kernel: finding.kernel.clone().filter(|_| user_frame.is_none()),
         }
     }

@@ -12,6 +12,7 @@ pub mod fatbin;
 mod finding;
 mod group;
 mod json;
+pub mod jump;
 mod limits;
 mod options;
 mod origin;

@@ -54,7 +54,7 @@ pub struct Options {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub check: Vec<Check>,
 
-    /// With `--check race`: also report lanes of one wave, and stores of the same value
+    /// Also report what may be an idiom: any jump between allocations, and races that look harmless
     #[arg(long)]
     pub strict: bool,
 

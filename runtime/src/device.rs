@@ -3,10 +3,10 @@
 use std::mem::offset_of;
 
 use anyhow::Result;
-use hipsan_abi::finding::{CAPACITY, PUBLISHED, Record, TALLIES, Tally};
+use hipsan_abi::finding::{BUDGETS, CAPACITY, PUBLISHED, Record, TALLIES, Tally};
 use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::CACHE_MASK;
-use hipsan_host::FindingId;
+use hipsan_host::{Check, FindingId, Options};
 
 use crate::heap::Arena;
 use crate::memory::{DeviceMemory, Records, Requests, unless_stopped};
@@ -25,7 +25,7 @@ pub(crate) struct Device {
     state_address: u64,
     /// As it was last written. The device changes the counters in its own copy.
     state: DeviceState,
-    records: Records,
+    pub(crate) records: Records,
     next_record: u64,
     /// Records before `next_record` that were claimed but not finished when last seen.
     unfinished: Vec<u64>,
@@ -49,6 +49,7 @@ impl Device {
             table: table.root(),
             records: records.address(),
             tallies,
+            budgets: memory.allocate_zeroed(BUDGETS * size_of::<u64>() as u64)?,
             ..DeviceState::default()
         };
         let state_address = memory.allocate_zeroed(size_of::<DeviceState>() as u64)?;
@@ -68,11 +69,11 @@ impl Device {
         })
     }
 
-    pub(crate) fn binding(&self, module: u32, check_declared_alignment: bool) -> Binding {
+    pub(crate) fn binding(&self, module: u32, options: &Options) -> Binding {
         Binding {
             cache: self.table.cache(),
             cache_mask: CACHE_MASK,
-            declared_alignment_mask: if check_declared_alignment {
+            declared_alignment_mask: if options.check.contains(&Check::Align) {
                 u32::MAX
             } else {
                 0
@@ -80,6 +81,7 @@ impl Device {
             device: self.state_address,
             module,
             any_address_is_legal: self.any_address_is_legal.into(),
+            records_every_jump: options.strict.into(),
         }
     }
 
@@ -136,7 +138,16 @@ impl Device {
     pub(crate) fn is_intact(&self) -> Result<bool> {
         let tallies: Vec<Tally> = self.memory.read(self.state.tallies, TALLIES as usize)?;
         let state: DeviceState = self.memory.read_one(self.state_address)?;
-        let fixed = |it: DeviceState| [it.table, it.records, it.tallies, it.heap, it.heap_size];
+        let fixed = |it: DeviceState| {
+            [
+                it.table,
+                it.records,
+                it.tallies,
+                it.budgets,
+                it.heap,
+                it.heap_size,
+            ]
+        };
         let taken = tallies.iter().filter(|tally| tally.key != 0).count() as u64;
         // A kernel that still runs may be between taking a tally and claiming its record.
         Ok(fixed(state) == fixed(self.state)

@@ -1,5 +1,6 @@
 //! A kernel, and one launch of it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,10 +19,22 @@ pub(crate) struct Kernel {
     pub(crate) symbol: Arc<str>,
     /// The number of its module, if it was built with checks.
     pub(crate) module: Option<u32>,
+    /// So was all that it can call.
+    pub(crate) is_checked: bool,
+    /// Where each lies among a launch's arguments. Known only if there is a module.
+    pub(crate) parameters: Arc<[Range<u32>]>,
+}
+
+impl Kernel {
+    pub(crate) fn argument_bytes(&self) -> usize {
+        self.parameters.last().map_or(0, |last| last.end as usize)
+    }
 }
 
 pub(crate) struct Launch {
     pub(crate) kernel: Kernel,
     pub(crate) shape: LaunchShape,
     pub(crate) stack: Stack,
+    /// As the kernel's parameters lay them out.
+    pub(crate) arguments: Box<[u8]>,
 }

@@ -5,8 +5,8 @@ use std::path::{self, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use hipsan_host::{Check, Options};
+use anyhow::{Context, Result, bail};
+use hipsan_host::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Emulator")]
@@ -44,11 +44,7 @@ impl EmulatorOptions {
         Ok(())
     }
 
-    pub(super) fn pass_to(&self, command: &mut Command, options: &Options) -> Result<()> {
-        ensure!(
-            !options.strict || options.check.contains(&Check::Race),
-            "--strict only changes the race check; add --check race"
-        );
+    pub(super) fn pass_to(&self, command: &mut Command) -> Result<()> {
         if let Some(stats) = &self.stats {
             // A run with no launch must not leave an earlier run's figures.
             File::create(stats).with_context(|| format!("cannot write {}", stats.display()))?;

@@ -86,7 +86,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     command.arg0(name).args(program_args);
     match device {
         Device::Gpu(_) => args.emulator.refuse(&args.options)?,
-        Device::Emulator(_) => args.emulator.pass_to(&mut command, &args.options)?,
+        Device::Emulator(_) => args.emulator.pass_to(&mut command)?,
     }
     let _links = environment::set(&mut command, &device, &args.options, run_dir.path())?;
     let _reports = open_reports(&args.options, run_dir.path())?;

@@ -1,6 +1,7 @@
 //! What several passes need to know of the IR, and the marks and values by which they keep track of it.
 
 pub(crate) mod access;
+pub(crate) mod bias;
 pub(crate) mod call_graph;
 pub(crate) mod coverage;
 pub(crate) mod location;

@@ -107,6 +107,11 @@ pub(crate) fn final_uses(root: Value) -> Vec<(Value, Value)> {
 
 /// The users through which the address of `root` gets to where it cannot be traced back.
 pub(crate) fn escapes(root: Value) -> impl Iterator<Item = Value> {
+    escaping_uses(root).map(|(user, _)| user)
+}
+
+/// The same users, each with the pointer that it is given.
+pub(crate) fn escaping_uses(root: Value) -> impl Iterator<Item = (Value, Value)> {
     let keeps_it = |user: Value, pointer: Value| {
         if !user.is_instruction() {
             return false;
@@ -129,5 +134,4 @@ pub(crate) fn escapes(root: Value) -> impl Iterator<Item = Value> {
     final_uses(root)
         .into_iter()
         .filter(move |&(user, pointer)| !keeps_it(user, pointer))
-        .map(|used| used.0)
 }

@@ -5,6 +5,7 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::{LLVMAttributeRef, LLVMBasicBlockRef};
 
 use super::shim::*;
+use super::types::raw_types;
 use super::value::raw_values;
 use super::{Module, Opcode, Type, UNNAMED, Value, list, text};
 
@@ -121,11 +122,12 @@ impl Value {
         llvm!(hipsan_delete_body(self.0));
     }
 
-    /// Moves the body to a new, internal, unnamed function that has one more parameter.
-    pub(crate) fn move_body_to_wider_function(self, parameter: Type) -> Self {
+    /// Moves the body to a new, internal, unnamed function that has `more` parameters.
+    pub(crate) fn move_body_to_wider_function(self, more: &[Type]) -> Self {
         Self(llvm!(hipsan_move_body_to_wider_function(
             self.0,
-            parameter.0
+            raw_types(more).0,
+            more.len()
         )))
     }
 
@@ -225,6 +227,17 @@ impl Value {
 
     /// Of an argument: the type in its `byval` or `byref` attribute, as `name` chooses.
     pub(crate) fn argument_type_attribute(self, name: &str) -> Option<Type> {
+        let found = self.argument_attribute(name)?;
+        Some(Type(llvm!(LLVMGetTypeAttributeValue(found))))
+    }
+
+    /// Of an argument: the alignment that is stated for what it points to.
+    pub(crate) fn argument_alignment(self) -> Option<u64> {
+        let found = self.argument_attribute("align")?;
+        Some(llvm!(LLVMGetEnumAttributeValue(found)))
+    }
+
+    fn argument_attribute(self, name: &str) -> Option<LLVMAttributeRef> {
         let function = self.function();
         let index = function
             .parameters()
@@ -235,6 +248,6 @@ impl Value {
             index + 1,
             attribute_kind(name)
         ));
-        (!found.is_null()).then(|| Type(llvm!(LLVMGetTypeAttributeValue(found))))
+        (!found.is_null()).then_some(found)
     }
 }

@@ -5,6 +5,7 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMContextRef;
 
 use super::shim::*;
+use super::value::raw_values;
 use super::{Block, Builder, Metadata, Opcode, Ordering, Predicate, Type, Value};
 
 impl Value {
@@ -102,9 +103,13 @@ impl Value {
         llvm!(LLVMGetAtomicSyncScopeID(self.0)) == self.function().module().sync_scope(name)
     }
 
-    /// Of a load or a store.
+    /// Of a load, a store, an atomic or a memory intrinsic.
     pub(crate) fn make_volatile(self) {
-        llvm!(LLVMSetVolatile(self.0, 1));
+        if self.is_memory_intrinsic() {
+            self.set_operand(3, self.operand(3).ty().constant(1));
+        } else if !self.is_call() {
+            llvm!(LLVMSetVolatile(self.0, 1));
+        }
     }
 
     /// Of a load or a store.
@@ -196,9 +201,14 @@ impl Value {
         llvm!(LLVMGetTailCallKind(self.0)) == LLVMTailCallKind::LLVMTailCallKindMustTail
     }
 
-    /// Of a call: makes it call `callee`, which has one more parameter, and returns the new call.
-    pub(crate) fn widen_call(self, callee: Self, argument: Self) -> Self {
-        Self(llvm!(hipsan_widen_call(self.0, callee.0, argument.0)))
+    /// Of a call: makes it call `callee`, which takes `more` arguments, and returns the new call.
+    pub(crate) fn widen_call(self, callee: Self, more: &[Self]) -> Self {
+        Self(llvm!(hipsan_widen_call(
+            self.0,
+            callee.0,
+            raw_values(more).0,
+            more.len()
+        )))
     }
 
     /// Of a call: gives it the calling convention and parameter attributes of `function`.

@@ -26,8 +26,17 @@ unsafe extern "C" {
     pub(super) fn hipsan_promote_allocas(function: Value, allocas: *mut Value, count: usize);
     pub(super) fn hipsan_has_address_taken(function: Value) -> bool;
     pub(super) fn hipsan_delete_body(function: Value);
-    pub(super) fn hipsan_move_body_to_wider_function(function: Value, parameter: Type) -> Value;
-    pub(super) fn hipsan_widen_call(call: Value, callee: Value, argument: Value) -> Value;
+    pub(super) fn hipsan_move_body_to_wider_function(
+        function: Value,
+        more: *mut Type,
+        count: usize,
+    ) -> Value;
+    pub(super) fn hipsan_widen_call(
+        call: Value,
+        callee: Value,
+        more: *mut Value,
+        count: usize,
+    ) -> Value;
     pub(super) fn hipsan_copy_parameter_attributes(call: Value, function: Value);
     pub(super) fn hipsan_call_directly_if_equal(call: Value, callee: Value);
     pub(super) fn hipsan_match_overloads_to_operands(call: Value);

@@ -4,8 +4,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::bounds::{self, Plan};
+use super::constants::ConstantWrites;
 use super::frames::{self, FrameRecord, Threading};
 use super::{heap, trap, witness};
+use crate::analysis::bias::Bias;
 use crate::analysis::call_graph::Kernel;
 use crate::analysis::probe::Probe;
 use crate::context::Context;
@@ -17,6 +19,7 @@ pub(crate) fn instrument(context: &mut Context) {
     let needs_call_stacks = context.target != Target::Other
         && (context.passes.contains(Passes::BOUNDS)
             || context.is_whole && context.passes.contains(Passes::TRAP));
+    let bias = Bias::of(context.module);
     let threading = if needs_call_stacks {
         Threading::apply(context)
     } else {
@@ -45,19 +48,24 @@ pub(crate) fn instrument(context: &mut Context) {
         .iter()
         .map(|&function| (function, prepare(function)))
         .collect();
+    let constant_writes = ConstantWrites::find(context.module, &context.coverage);
     let mut shared = frames::shared_variables_to_list(context, &kernels, &plans);
 
     for function in functions {
         let plan = &plans[&function];
         let shared = shared.remove(&function).unwrap_or_default();
-        let record = FrameRecord::open(context, function, plan, &shared, &threading);
+        let record = FrameRecord::open(context, function, plan, &shared, &threading, &bias);
         let frame = record.pointer();
-        bounds::insert_checks(context, plan, frame, record.body());
+        bounds::insert_checks(context, plan, &threading.roots, frame, record.body());
+        constant_writes.report(context, function, frame);
         witness::report(context, function, frame);
         trap::give_sites(context, function, frame);
+        if context.optimising && context.passes.contains(Passes::TRAP) {
+            trap::end_dropped_code(context, function, frame);
+        }
         heap::give_sites(context, function, frame);
         record.close(context, &threading);
     }
     Probe::remove_all(context.module);
-    threading.erase_unused_thunks();
+    threading.finish();
 }

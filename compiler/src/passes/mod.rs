@@ -1,7 +1,9 @@
 //! The changes that are made to the IR. `pipeline` says when each is.
 
 mod bounds;
+pub(crate) mod constants;
 pub(crate) mod dangling;
+pub(crate) mod dynamic_stack;
 mod frames;
 pub(crate) mod functions;
 pub(crate) mod gc_roots;

@@ -6,6 +6,9 @@
 use crate::ir::{Builder, Opcode, Value};
 use crate::target::space;
 
+/// The value of a pointer that is never set. Were it undefined, LLVM would drop the code that uses it.
+const UNSET_POINTER: u64 = 0xbebe_bebe_bebe_be00;
+
 pub(crate) fn promote_in(function: Value) {
     // Only there can a pointer be derived from itself.
     function.remove_unreachable_blocks();
@@ -17,6 +20,16 @@ pub(crate) fn promote_in(function: Value) {
         .filter(|user| user.is_pointer_cast())
     {
         bypass(cast);
+    }
+    for &slot in &slots {
+        let ty = slot.allocated_type();
+        let users = slot.users();
+        let is_set = users.iter().any(|user| user.is(Opcode::LLVMStore));
+        if !is_set && ty.address_space() == Some(space::FLAT) {
+            let unset = function.module().i64(UNSET_POINTER).constant_pointer(ty);
+            let loads = users.into_iter().filter(|user| user.is(Opcode::LLVMLoad));
+            loads.for_each(|load| load.replace_with(unset));
+        }
     }
     function.promote_allocas(&slots);
 }

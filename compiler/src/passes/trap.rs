@@ -5,7 +5,7 @@ use hipsan_abi::symbols;
 
 use crate::analysis::coverage::{Coverage, has_no_sanitize};
 use crate::context::Context;
-use crate::ir::{Builder, Module, Value};
+use crate::ir::{Builder, Module, Opcode, Value};
 use crate::target::{Target, flat_pointer};
 
 /// `void (ptr expression)`. It stands before a failed assertion until sites are numbered.
@@ -59,6 +59,29 @@ pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
         };
         marker.add_attribute("nomerge");
         call.add_attribute("nomerge");
+    }
+}
+
+/// Where the optimiser has proved that undefined behaviour must follow, it leaves no code at all, and
+/// a wave would run on into whatever comes next. Such a place becomes a trap.
+pub(crate) fn end_dropped_code(context: &mut Context, function: Value, frame: Value) {
+    let message = "the optimiser dropped this code for its undefined behaviour; build with -O0 to find the line";
+    for block in function.blocks() {
+        let end = block.terminator();
+        let is_reached = match end.previous() {
+            Some(last) => !last
+                .callee()
+                .is_some_and(|callee| callee.has_attribute("noreturn")),
+            // By itself it is the default of a switch that has none, and costs nothing.
+            None => block == function.entry(),
+        };
+        if end.is(Opcode::LLVMUnreachable) && is_reached {
+            let action = Action::Trap(Some(context.info.string(message.to_owned())));
+            let site = context.module.i32(context.info.site(end, action).0);
+            let builder = Builder::before(end);
+            builder.call_named(symbols::TRAP, context.module.void(), &[site, frame]);
+            builder.intrinsic("llvm.trap", &[], &[]);
+        }
     }
 }
 

@@ -29,6 +29,10 @@ use crate::target::{Target, flat_pointer};
 const FACTS: &str = "hipsan.witness";
 /// On an access that has a witness.
 const WITNESSED: &str = "hipsan.witnessed";
+/// An access through a choice of variables has a witness for each, up to this many.
+const MAX_PER_ACCESS: usize = 8;
+/// The offset of such a witness while another is chosen.
+const ELSEWHERE: u64 = 1 << 63;
 
 struct Witness {
     call: Value,
@@ -73,7 +77,7 @@ impl Witness {
     /// `None` while the offset is not constant.
     fn is_in_bounds(&self) -> Option<bool> {
         let offset = self.call.operand(0).as_integer()? as u64;
-        Some(offset <= self.size && self.length <= self.size - offset)
+        Some(offset == ELSEWHERE || offset <= self.size && self.length <= self.size - offset)
     }
 
     fn erase(self) {
@@ -103,12 +107,13 @@ pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: 
             .filter(|_| coverage.includes_access(instruction))
         {
             let address = Address::of(module, access.pointer());
-            let [root] = tracer.provenance(&address).roots[..] else {
-                continue;
-            };
-            let foldable = root.is_static_alloca() || root.is_variable() && root.is_read_only();
-            let root = foldable.then(|| Root::classify(module, target, passes, root));
-            if let Some(variable) = root.and_then(Root::variable) {
+            let roots = tracer.provenance(&address).roots;
+            let foldable = roots.into_iter().filter(|root| {
+                root.is_static_alloca() || root.is_variable() && root.is_read_only()
+            });
+            let variables =
+                foldable.filter_map(|root| Root::classify(module, target, passes, root).variable());
+            for variable in variables.take(MAX_PER_ACCESS) {
                 changed |= insert_one(access, &address, variable, &mut offsets);
             }
         }
@@ -116,32 +121,37 @@ pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: 
     changed
 }
 
-/// Emits the distance of `address` from its one root, before `at`. `known` holds that of each phi
-/// and select on the way. Subtracting the two pointers would keep the root out of registers.
-fn emit_offset(address: &Address, at: Value, known: &mut HashMap<Value, Value>) -> Value {
+/// For each phi or select and each variable, what [`emit_offset`] gives.
+type Offsets = HashMap<(Value, Value), [Value; 2]>;
+
+/// Emits, before `at`, the distance of `address` from its root, and whether that is `variable`.
+/// Subtracting the two pointers would keep the variable out of registers.
+fn emit_offset(address: &Address, variable: Value, at: Value, known: &mut Offsets) -> [Value; 2] {
     let module = at.function().module();
-    let (anchor, word) = (address.anchor, module.int(64));
-    if is_merge(anchor) && !known.contains_key(&anchor) {
-        let mirror = Mirror::of(anchor, &[word]);
-        known.extend(mirror.phis().map(|phis| (anchor, phis[0])));
-        let offsets = mirror.fill(|choice| {
+    let (anchor, word, flag) = (address.anchor, module.int(64), module.int(1));
+    let key = (anchor, variable);
+    if is_merge(anchor) && !known.contains_key(&key) {
+        let mirror = Mirror::of(anchor, &[word, flag]);
+        known.extend(mirror.phis().map(|phis| (key, [phis[0], phis[1]])));
+        let values = mirror.fill(|choice| {
             let address = Address::of(module, choice.pointer());
-            vec![emit_offset(&address, choice.end(), known)]
+            emit_offset(&address, variable, choice.end(), known).into()
         });
-        known.insert(anchor, offsets[0]);
+        known.insert(key, [values[0], values[1]]);
     }
-    address.emit_offset(
-        &Builder::before(at),
-        known.get(&anchor).copied().unwrap_or(word.zero()),
-        word,
-    )
+    let at_root = [word.zero(), flag.constant((anchor == variable).into())];
+    let [start, is_variable] = known.get(&key).copied().unwrap_or(at_root);
+    [
+        address.emit_offset(&Builder::before(at), start, word),
+        is_variable,
+    ]
 }
 
 fn insert_one(
     access: &Access,
     address: &Address,
     variable: Variable,
-    offsets: &mut HashMap<Value, Value>,
+    offsets: &mut Offsets,
 ) -> bool {
     let module = access.instruction.function().module();
     let (Some(length @ 1..), Some(size)) = (access.fixed_length(), variable.size) else {
@@ -151,7 +161,8 @@ fn insert_one(
         return false;
     }
     let builder = Builder::before(access.instruction);
-    let offset = emit_offset(address, access.instruction, offsets);
+    let [offset, is_variable] = emit_offset(address, variable.storage, access.instruction, offsets);
+    let offset = builder.select(is_variable, offset, module.i64(ELSEWHERE));
     let null = flat_pointer(module).zero();
     let arguments = [offset, null, null, module.i32(0)];
     let call = builder.intrinsic("llvm.annotation", &[offset.ty(), null.ty()], &arguments);
@@ -216,7 +227,11 @@ pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
         // Splitting the entry block must not make an alloca dynamic.
         function.gather_static_allocas();
         let limit = module.i64((witness.size + 1).saturating_sub(witness.length));
-        let fits = Builder::before(witness.call).compare(Predicate::LLVMIntULT, offset, limit);
+        let builder = Builder::before(witness.call);
+        let fits = builder.or(
+            builder.compare(Predicate::LLVMIntULT, offset, limit),
+            builder.compare(Predicate::LLVMIntEQ, offset, module.i64(ELSEWHERE)),
+        );
         let report = witness.call.add_cold_block_unless(fits);
         question.ask(&Builder::before(report));
         witness.erase();

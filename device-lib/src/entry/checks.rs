@@ -5,12 +5,14 @@ use core::ptr;
 
 use hipsan_abi::access::{AccessEntry, Alignment};
 use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
-use hipsan_abi::frame::Frame;
+use hipsan_abi::frame::{CERTAIN_ROOT, Frame};
+use hipsan_abi::symbols::WRITES_CONSTANT;
 
 use super::{__hipsan_module, report, site_location, world};
-use crate::judge::{judge, look_up};
+use crate::judge::{Root, Verdict, judge, look_up};
 use crate::object::{Object, State};
 use crate::report::Error;
+use crate::target;
 use crate::world::World;
 
 unsafe extern "C" {
@@ -55,21 +57,46 @@ impl Attempt {
 
     /// Reports `verdict`, or else a bad alignment, and says whether the access may go ahead.
     #[inline(always)]
-    fn conclude(self, world: World<true>, verdict: Option<(Fault, Object)>) -> bool {
-        let (fault, object) = match verdict {
+    fn conclude(self, world: World<true>, verdict: Option<Verdict>) -> bool {
+        let is_possible = self.address as u32 & self.alignment.required_mask() == 0;
+        let verdict = match verdict {
             Some(verdict) => verdict,
-            None if self.is_misaligned() => (Fault::Misaligned, Object::NONE),
+            None if self.is_misaligned() => Verdict {
+                goes_ahead: true,
+                ..Verdict::skip(Fault::Misaligned, Object::NONE)
+            },
             None => return true,
         };
+        let goes_ahead = verdict.goes_ahead & is_possible;
         let error = Error {
-            fault,
+            fault: if verdict.goes_ahead & !is_possible {
+                Fault::Misaligned
+            } else {
+                verdict.fault
+            },
             location: site_location(self.site),
             address: self.address,
             length: self.length,
-            object,
+            object: verdict.object,
+            distance: verdict.distance,
         };
         report(world, error);
-        verdict.is_none() && self.address as u32 & self.alignment.required_mask() == 0
+        goes_ahead
+    }
+
+    /// Passes on whether the access goes ahead, but ends a launch that has skipped too many.
+    #[inline(always)]
+    fn charge(self, world: World<true>, goes_ahead: bool) -> u32 {
+        if !goes_ahead
+            && target::is_first_lane()
+            && world
+                .budgets()
+                .spend(target::launch_number(), target::grid_threads())
+        {
+            world.findings().end_run_at(site_location(self.site));
+            core::intrinsics::abort();
+        }
+        goes_ahead.into()
     }
 }
 
@@ -81,7 +108,7 @@ macro_rules! with_and_without_frame {
 
         #[unsafe(no_mangle)]
         unsafe extern "unadjusted" fn $twin($($argument: $type),*) -> $result {
-            let $frame = ptr::null();
+            let $frame = ptr::null::<Frame>();
             $body
         }
     };
@@ -103,8 +130,10 @@ with_and_without_frame! {
     fn __hipsan_check_pointer | __hipsan_check_pointer_without_frame(
         start: u64, root: u64, base: u64, room: u64, length: MaybeUninit<u64>, access: u32; frame
     ) -> u32 {
+        let is_certain = frame.addr() & CERTAIN_ROOT as usize != 0;
+        let frame = frame.map_addr(|address| address & !(CERTAIN_ROOT as usize));
         // SAFETY: passed on from the caller.
-        let (world, attempt) = unsafe { (world(frame), Attempt::new(start, length, access)) };
+        let attempt = unsafe { Attempt::new(start, length, access) };
         let Attempt { address, length, .. } = attempt;
         // The inline comparison does not look behind its root, so good accesses come here too.
         let known = Object {
@@ -112,13 +141,17 @@ with_and_without_frame! {
             size: root.wrapping_sub(base).wrapping_add(room),
             ..Object::ANYTHING
         };
-        let is_good = known.spans(address, length) && !attempt.is_misaligned();
-        let Some(world) = world.filter(|_| !is_good) else {
+        if known.spans(address, length) && !attempt.is_misaligned() {
+            return 1;
+        }
+        // SAFETY: passed on from the caller.
+        let Some(world) = (unsafe { world(frame) }) else {
             return 1;
         };
-        let allowed = !is_near_stand_in(root)
-            && attempt.conclude(world, judge(&world, root, address, length));
-        allowed.into()
+        let traced = Root { address: root, is_certain };
+        let goes_ahead = !is_near_stand_in(root)
+            && attempt.conclude(world, judge(&world, traced, address, length));
+        attempt.charge(world, goes_ahead)
     }
 }
 
@@ -128,19 +161,25 @@ with_and_without_frame! {
     ) -> u32 {
         let start = base.wrapping_add(offset);
         // SAFETY: passed on from the caller.
-        let (world, attempt) = unsafe { (world(frame), Attempt::new(start, length, access)) };
-        let Some(world) = world else {
+        let Some(world) = (unsafe { world(frame) }) else {
             return 1;
         };
+        // SAFETY: passed on from the caller.
+        let attempt = unsafe { Attempt::new(start, length, access) };
         let object = Object {
             base,
             size: size.into(),
             state: State::Live,
             origin: Origin::Declared,
-            number,
+            number: number & !WRITES_CONSTANT,
+            may_be_biased: false,
         };
         let outside = attempt.length != 0 && !object.spans(attempt.address, attempt.length);
-        let verdict = outside.then_some((Fault::OutOfBounds, object));
-        attempt.conclude(world, verdict).into()
+        let fault = match number & WRITES_CONSTANT {
+            0 => outside.then_some(Fault::OutOfBounds),
+            _ => Some(Fault::ReadOnly),
+        };
+        let verdict = fault.map(|fault| Verdict::skip(fault, object));
+        attempt.charge(world, attempt.conclude(world, verdict))
     }
 }

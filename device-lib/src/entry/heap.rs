@@ -89,6 +89,7 @@ fn free(world: Option<World<true>>, address: u64, location: Location) {
             address,
             length: 0,
             object,
+            distance: 0,
         },
     );
 }

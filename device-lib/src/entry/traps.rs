@@ -18,6 +18,7 @@ fn report_without_access(world: World<true>, fault: Fault, location: Location, l
             address: 0,
             length,
             object: Object::NONE,
+            distance: 0,
         },
     );
 }

@@ -21,6 +21,11 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FindingId(Fate);
 
+impl FindingId {
+    /// For occurrences that add to no count.
+    pub const UNCOUNTED: Self = Self(Fate::Skipped);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Fate {
     Group(usize),

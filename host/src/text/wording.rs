@@ -88,7 +88,7 @@ pub(super) fn notes(finding: &Finding) -> Vec<String> {
     let explanation = match (finding.kind, address) {
         (Kind::NullDereference, Some(0)) => Some("The pointer is null".into()),
         (Kind::NullDereference, Some(address)) => Some(format!("{address:#x} is an offset from a null pointer")),
-        (Kind::WildAccess, Some(address)) => Some(format!(
+        (Kind::WildAccess, Some(address)) if finding.object.is_none() => Some(format!(
             "{address:#x} is in no memory that the device can reach: is it a host pointer, or uninitialised?"
         )),
         (Kind::MisalignedAccess, Some(address @ 1..)) => Some(format!(

@@ -133,11 +133,7 @@ fn bind(session: &mut Session, executable: Handle) -> Result<()> {
         for symbol in
             own().filter(|symbol| symbol.is_kernel && !symbol.name.starts_with(RUNTIME_KERNELS))
         {
-            let name = symbol.kernel_name();
-            let kernel = Kernel {
-                symbol: name.into(),
-                module: module.filter(|&module| session.is_checked(module, name)),
-            };
+            let kernel = session.kernel(module, symbol.kernel_name());
             lock(&KERNELS).insert(
                 symbol.address,
                 LoadedKernel {

@@ -68,7 +68,8 @@ pub(super) struct DispatchPacket {
     pub(super) private_segment_size: u32,
     group_segment_size: u32,
     pub(super) kernel_object: u64,
-    rest: [u64; 3],
+    pub(super) arguments: *const u8,
+    rest: [u64; 2],
 }
 
 /// `hsa_amd_event_t`, as it is for a memory fault, which is the largest kind.

@@ -256,7 +256,15 @@ fn launching(slot: *mut DispatchPacket, packet: &DispatchPacket, stack: Stack) {
     }
     let block = packet.workgroup.map(|size| u32::from(size).max(1));
     let grid = [0, 1, 2].map(|axis| packet.grid[axis].div_ceil(block[axis]));
+    let arguments = match loaded.kernel.argument_bytes() {
+        // SAFETY: HIP has just written the kernel's arguments there, through this pointer.
+        size @ 1.. if !packet.arguments.is_null() => unsafe {
+            std::slice::from_raw_parts(packet.arguments, size)
+        },
+        _ => &[],
+    };
     let launch = Launch {
+        arguments: arguments.into(),
         kernel: loaded.kernel,
         shape: LaunchShape { grid, block },
         stack: if is_checked { stack } else { Stack::default() },

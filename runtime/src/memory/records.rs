@@ -3,10 +3,10 @@
 //! It is never released. Kernels may write anything there at any time, so it is only read by value.
 #![allow(unsafe_code, reason = "reads pinned memory")]
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use anyhow::Result;
-use hipsan_abi::finding::{CAPACITY, Record};
+use hipsan_abi::finding::{Buffer, CAPACITY, Location, Record};
 
 use super::DeviceMemory;
 
@@ -17,9 +17,10 @@ pub(crate) struct Records {
 impl Records {
     pub(crate) fn new(memory: &dyn DeviceMemory) -> Result<Self> {
         let records = Self {
-            address: memory.allocate_pinned(CAPACITY * size_of::<Record>() as u64)?,
+            address: memory.allocate_pinned(size_of::<Buffer>() as u64)?,
         };
         (0..CAPACITY).for_each(|index| records.ready(index).store(0, Ordering::Release));
+        records.over_budget().store(0, Ordering::Release);
         Ok(records)
     }
 
@@ -34,6 +35,18 @@ impl Records {
     fn ready(&self, index: u64) -> &AtomicU32 {
         // SAFETY: the slot lies in the buffer, and both sides only access this field atomically.
         unsafe { AtomicU32::from_ptr(&raw mut (*self.slot(index)).ready) }
+    }
+
+    fn over_budget(&self) -> &AtomicU64 {
+        let buffer = self.address as *mut Buffer;
+        // SAFETY: this is the buffer's own field, and both sides only access it atomically.
+        unsafe { AtomicU64::from_ptr(&raw mut (*buffer).over_budget_at.0) }
+    }
+
+    /// Where a launch has run out of its budget of errors, if one has.
+    pub(crate) fn over_budget_at(&self) -> Option<Location> {
+        let location = Location(self.over_budget().load(Ordering::Acquire));
+        location.as_site().map(|_| location)
     }
 
     /// The record, once the device has finished it.

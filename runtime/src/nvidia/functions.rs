@@ -83,14 +83,13 @@ impl Function {
             known.modules.insert(state, number);
             module = Some(number);
         }
-        let module = module.filter(|&module| session.is_checked(module, &symbol));
-        let sites = module.and_then(|module| Some(&session.module(module)?.sites));
+        let kernel = session.kernel(module, &symbol);
+        let sites = kernel
+            .module
+            .and_then(|module| Some(&session.module(module)?.sites));
         let loaded = Loaded {
             makes_calls: sites.is_some_and(|sites| sites.iter().any(|s| s.action == Action::Call)),
-            kernel: Kernel {
-                symbol: symbol.into(),
-                module,
-            },
+            kernel,
             context,
         };
         known.contexts.insert(context);

@@ -117,8 +117,9 @@ pub(super) fn forget() {
 pub(super) fn identify(session: &Session, record: &Record, finding: &mut Finding) {
     // The outermost frame is not the kernel's if the calls went through unchecked code.
     let kernels = session.module(record.module).map(|info| &info.kernels);
+    let mut symbols = kernels.into_iter().flatten().map(|kernel| &kernel.symbol);
     let is_outermost = |symbol: &&String| finding.kernel == Some(demangle(symbol));
-    let Some(symbol) = kernels.into_iter().flatten().find(is_outermost) else {
+    let Some(symbol) = symbols.find(is_outermost) else {
         finding.kernel = None;
         return;
     };

@@ -1,6 +1,7 @@
 //! Every way to launch a kernel through the runtime API.
 
 use cust::sys;
+use hipsan_abi::finding::shape_token;
 use hipsan_host::LaunchShape;
 
 use super::driver::{Context, query};
@@ -54,6 +55,8 @@ struct OnOneDevice {
 pub(super) struct Dispatch {
     pub(super) function: Option<Function>,
     pub(super) shape: LaunchShape,
+    /// The address of the program's array of pointers to the arguments, or zero.
+    arguments: usize,
 }
 
 impl Dispatch {
@@ -62,7 +65,37 @@ impl Dispatch {
     pub(super) const fn new(function: Option<Function>, grid: Dim3, block: Dim3) -> Self {
         let (Dim3(grid), Dim3(block)) = (grid, block);
         let shape = LaunchShape { grid, block };
-        Self { function, shape }
+        Self {
+            function,
+            shape,
+            arguments: 0,
+        }
+    }
+
+    /// # Safety
+    /// `arguments` is what a launch of this kernel was given, and the result does not outlive it.
+    unsafe fn with_arguments(self, arguments: usize) -> Self {
+        Self { arguments, ..self }
+    }
+
+    fn copy_arguments(&self, kernel: &Kernel) -> Box<[u8]> {
+        let mut block = vec![0; kernel.argument_bytes()];
+        let pointers = self.arguments as *const *const u8;
+        for (index, place) in kernel.parameters.iter().enumerate() {
+            let Some(copy) = block.get_mut(place.start as usize..place.end as usize) else {
+                continue;
+            };
+            // SAFETY: the array has a pointer for each parameter, to a value of its size.
+            unsafe {
+                if !pointers.is_null() && !(*pointers.add(index)).is_null() {
+                    copy.copy_from_slice(std::slice::from_raw_parts(
+                        *pointers.add(index),
+                        copy.len(),
+                    ));
+                }
+            }
+        }
+        block.into()
     }
 
     /// `symbol` is the address of the kernel's host stub.
@@ -83,14 +116,18 @@ macro_rules! launchers {
         wrap! {
             fn [$plain, $cooperative](
                 symbol: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize
-            ) |call| launch(&[Dispatch::of_symbol(symbol, grid, block)], $stream(stream), call)
+            ) |call| {
+                let dispatch = Dispatch::of_symbol(symbol, grid, block);
+                launch(&[dispatch.with_arguments(arguments)], $stream(stream), call)
+            }
         }
         wrap! {
             fn [$extended](config: *const Configuration, symbol: usize, arguments: usize) |call| {
                 let Some(&Configuration { grid, block, stream, .. }) = config.as_ref() else {
                     return call();
                 };
-                launch(&[Dispatch::of_symbol(symbol, grid, block)], $stream(stream), call)
+                let dispatch = Dispatch::of_symbol(symbol, grid, block);
+                launch(&[dispatch.with_arguments(arguments)], $stream(stream), call)
             }
         }
         // What the stubs of newer versions of nvcc call.
@@ -99,7 +136,7 @@ macro_rules! launchers {
                 kernel: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize
             ) |call| {
                 let dispatch = Dispatch::new(Function::of_kernel(kernel), grid, block);
-                launch(&[dispatch], $stream(stream), call)
+                launch(&[dispatch.with_arguments(arguments)], $stream(stream), call)
             }
         }
     };
@@ -161,7 +198,23 @@ fn prepare(dispatches: &[Dispatch], context: Context) -> Vec<Option<Loaded>> {
             Some(function) => unless_stopped(function.load(session, context)),
             None => Ok(None),
         };
-        dispatches.iter().map(load).collect()
+        let loaded: Vec<_> = dispatches.iter().map(load).collect::<anyhow::Result<_>>()?;
+        for (dispatch, loaded) in dispatches.iter().zip(&loaded) {
+            let Some(Loaded { kernel, .. }) = loaded else {
+                continue;
+            };
+            let launch = Launch {
+                arguments: dispatch.copy_arguments(kernel),
+                kernel: kernel.clone(),
+                shape: dispatch.shape,
+                stack: Stack::default(),
+            };
+            session.remember_launch(
+                shape_token(dispatch.shape.grid, dispatch.shape.block),
+                launch,
+            );
+        }
+        Ok(loaded)
     });
     loaded
         .iter()
@@ -196,17 +249,17 @@ fn flights(
 }
 
 fn count(dispatches: &[Dispatch], loaded: Vec<Option<Loaded>>) {
-    let unknown = || Kernel {
-        symbol: UNKNOWN_KERNEL.into(),
-        module: None,
-    };
     with_session(|session| {
         dispatches
             .iter()
             .zip(loaded)
             .try_for_each(|(dispatch, loaded)| {
                 let launch = Launch {
-                    kernel: loaded.map_or_else(unknown, |loaded| loaded.kernel),
+                    kernel: loaded.map_or_else(
+                        || session.kernel(None, UNKNOWN_KERNEL),
+                        |loaded| loaded.kernel,
+                    ),
+                    arguments: Box::default(),
                     shape: dispatch.shape,
                     stack: Stack::default(),
                 };

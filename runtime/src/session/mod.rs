@@ -1,18 +1,19 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 
+mod jumps;
 mod leaks;
 pub(crate) mod refusals;
 mod reporting;
 mod tables;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 use hipsan_abi::finding::Record;
 use hipsan_host::symbolize::Process;
-use hipsan_host::{Check, Finding, Frame, Options, Reporter};
+use hipsan_host::{Finding, Frame, Options, Reporter};
 
 use self::leaks::Leaks;
 use crate::Gpu;
@@ -34,7 +35,7 @@ pub(crate) struct Session {
     pub(crate) objects: Objects,
     pub(crate) quarantine: Quarantine,
     pub(crate) leaks: Leaks,
-    /// Whether a trap or a failed assertion has been reported.
+    /// Whether the cause of a trap has been told.
     pub(crate) has_reported_trap: bool,
     /// Names a finding's launch, where a record's token alone does not.
     pub(crate) identify_launch: Option<fn(&Self, &Record, &mut Finding)>,
@@ -47,6 +48,8 @@ pub(crate) struct Session {
     /// The latest for each value of a record's `launch` field.
     launches: HashMap<u64, Launch>,
     refusals: refusals::Refusals,
+    /// The last few, where several with one value may be running.
+    recent_launches: VecDeque<(u64, Launch)>,
     heap_limit: Option<u64>,
     symbols: Process,
     symbolized: RefCell<HashMap<Stack, Vec<Frame>>>,
@@ -81,6 +84,7 @@ impl Session {
             modules: Vec::new(),
             launches: HashMap::new(),
             refusals: refusals::Refusals::default(),
+            recent_launches: VecDeque::new(),
             heap_limit: None,
             symbols: Process::new(),
             symbolized: RefCell::default(),
@@ -134,7 +138,7 @@ impl Session {
         }
         let device = &self.devices[&id];
         let number = self.modules.len() as u32;
-        let binding = device.binding(number, self.options.check.contains(&Check::Align));
+        let binding = device.binding(number, &self.options);
         let module = Module::bind(id, &*device.memory, state, binding)?;
         if module.info.uses_heap && device.arena().is_none() {
             self.create_heap(id)?;
@@ -163,13 +167,15 @@ impl Session {
         Ok(())
     }
 
-    /// Whether the kernel of this name, in the module of this number, was built with checks.
-    pub(crate) fn is_checked(&self, module: u32, symbol: &str) -> bool {
-        let kernels = self
-            .modules
-            .get(module as usize)
-            .map(|module| &module.info.kernels);
-        kernels.is_some_and(|kernels| kernels.iter().any(|kernel| kernel == symbol))
+    /// The kernel of this name, in a code object that has the module of this number or none.
+    pub(crate) fn kernel(&self, module: Option<u32>, symbol: &str) -> Kernel {
+        let info = module.and_then(|number| self.modules.get(number as usize)?.info.kernel(symbol));
+        Kernel {
+            symbol: symbol.into(),
+            module: info.and(module),
+            is_checked: info.is_some_and(|info| !info.is_partly_checked),
+            parameters: info.map_or(&[][..], |info| &info.parameters).into(),
+        }
     }
 
     /// Call it before the kernel can start. `token` is what its records will hold as `launch`.
@@ -180,17 +186,8 @@ impl Session {
         if let Some(module) = launch.kernel.module {
             self.place_globals(module)?;
         }
-        let Kernel { symbol, module } = &launch.kernel;
-        let is_checked = module
-            .and_then(|module| self.modules.get(module as usize))
-            .is_some_and(|module| {
-                module
-                    .info
-                    .partly_checked
-                    .iter()
-                    .all(|name| **name != **symbol)
-            });
-        self.reporter.count_launch(symbol, is_checked);
+        self.reporter
+            .count_launch(&launch.kernel.symbol, launch.kernel.is_checked);
         self.launches.insert(token, launch);
         Ok(())
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use hipsan_abi::finding::{Fault, Record, TALLIES};
 use hipsan_abi::info::ModuleInfo;
 use hipsan_host::decode::{self, Program};
-use hipsan_host::{Finding, Frame, Kind, Object, RunFacts, Space, demangle};
+use hipsan_host::{Finding, FindingId, Frame, Kind, Object, RunFacts, Space, demangle};
 
 use super::Session;
 use crate::memory::unless_stopped;
@@ -117,6 +117,13 @@ impl Session {
                 self.report_damage("the findings buffer");
                 continue;
             };
+            if record.fault == Fault::Jump as u32 && self.is_meant(&record) {
+                // Its occurrences must not count as lost.
+                self.devices.entry(device).and_modify(|device| {
+                    device.reported.push((record.tally, FindingId::UNCOUNTED))
+                });
+                continue;
+            }
             let excuse = self
                 .excuse_wild_access
                 .filter(|_| finding.kind == Kind::WildAccess);
@@ -134,7 +141,29 @@ impl Session {
                 .entry(device)
                 .and_modify(|device| device.reported.push((record.tally, id)));
         }
+        if thorough {
+            self.explain_spent_budget();
+        }
         Ok(())
+    }
+
+    /// The rest of the program is not run, so that is a failure unless there is a finding to blame.
+    fn explain_spent_budget(&mut self) {
+        let mut devices = self.devices.values();
+        let Some(location) = devices.find_map(|device| device.records.over_budget_at()) else {
+            return;
+        };
+        if std::mem::replace(&mut self.has_reported_trap, true) {
+            return;
+        }
+        let message = format!(
+            "the run was stopped because a kernel kept making bad accesses, the last in {}",
+            self.reporter.place(&decode::frames(location, self))
+        );
+        match self.reporter.has_findings() {
+            true => self.reporter.warn(&message),
+            false => self.reporter.error(&message),
+        }
     }
 
     /// Whether device-lib can have written the record.

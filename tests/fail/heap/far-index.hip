@@ -1,8 +1,8 @@
-// One index is negative. Another jumps over the red zone into a live allocation, which stays intact.
+// One index is negative. Another jumps over the red zone into a live allocation, and is not held back.
 // expect: heap-buffer-overflow at=before access=read object-size=128 offset=-4 thread=0,0,0 allocated=ledger
 // expect: heap-buffer-overflow at=jump access=write object-size=128 thread=0,0,0 allocated=ledger
 // golden: mask-distances
-// stdout: the other allocation is intact
+// stdout: the store was made
 #include <cstdint>
 
 #include "../../support.h"
@@ -24,6 +24,6 @@ int main() {
   carryOver<<<1, 32>>>(ledger, out);
   int* target = other + 5;
   post<<<1, 1>>>(ledger, (reinterpret_cast<intptr_t>(target) - reinterpret_cast<intptr_t>(ledger)) / 4);
-  if (other.read() == sequence(32)) puts("the other allocation is intact");
+  if (other.read()[5] == -1) puts("the store was made");
   CHECK(hipFree(ledger));
 }

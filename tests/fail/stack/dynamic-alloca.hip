@@ -15,7 +15,6 @@ __global__ void squares(int count, int* out) {
 }
 
 int main() {
-  CHECK(hipDeviceSetLimit(hipLimitStackSize, 8192));
   DeviceArray<int> out(1);
   squares<<<1, 1>>>(7, out);
   waitForKernels();

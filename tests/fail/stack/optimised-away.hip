@@ -2,6 +2,7 @@
 // expect: stack-buffer-overflow at=unrolled access=write object-size=16 offset=16 name=corners
 // expect: stack-buffer-overflow at=walked access=write object-size=16 offset=16 name=sides
 // expect: stack-buffer-overflow at=scalar access=write object-size=4 offset=4 name=only
+// expect: stack-buffer-overflow at=chosen access=write object-size=4 offset=4 name=low
 // expect: stack-use-after-scope at=scope access=read name=fallback
 // expect: stack-use-after-return at=returned access=read
 #include "../../support.h"
@@ -22,6 +23,14 @@ __global__ void scalar(int index, int* out) {
   int only = 1;
   (&only)[index] = 2;  // <- scalar
   out[0] = only;
+}
+
+__global__ void chosen(int* out) {
+  int low, high;
+  bool descending = false;
+  int* bound = descending ? &high : &low;
+  bound[1] = 2;  // <- chosen
+  out[0] += 1;
 }
 
 __global__ void scope(int* out) {
@@ -48,6 +57,7 @@ int main() {
   unrolled<<<1, 1>>>(out);
   walked<<<1, 1>>>(out);
   scalar<<<1, 1>>>(1, out);
+  chosen<<<1, 1>>>(out);
   scope<<<1, 1>>>(out);
   returned<<<1, 1>>>(out);
   waitForKernels();

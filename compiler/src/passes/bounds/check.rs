@@ -2,6 +2,7 @@
 
 use std::iter::zip;
 
+use hipsan_abi::frame::CERTAIN_ROOT;
 use hipsan_abi::info::SiteId;
 
 use super::compare;
@@ -97,11 +98,16 @@ fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Val
         }
     };
     let is_stated = access.fixed_length().is_some();
+    const _: () = assert!(CERTAIN_ROOT == 1);
+    let frame = match check.mode == Mode::Known || tracker.frame.is_zero() {
+        true => tracker.frame,
+        false => builder.offset(tracker.frame, builder.resize(bounds.object.number, word)),
+    };
     let question = Question {
         origin,
         access: number,
         length: (!is_stated).then(|| builder.resize(access.length, word)),
-        frame: tracker.frame,
+        frame,
     };
     question.ask(&builder)
 }

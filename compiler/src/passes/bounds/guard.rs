@@ -53,7 +53,7 @@ impl Guard {
     }
 }
 
-pub(super) fn skip_unless(condition: Value, instruction: Value) {
+pub(in crate::passes) fn skip_unless(condition: Value, instruction: Value) {
     let (head, access, tail) = isolate(instruction);
     Builder::replacing_terminator(head).branch(condition, access, tail);
     merge_stand_in(instruction, head, tail);

@@ -8,7 +8,7 @@
 mod call;
 mod check;
 mod compare;
-mod guard;
+pub(super) mod guard;
 mod lookup;
 mod plan;
 mod tracker;
@@ -19,12 +19,19 @@ pub(super) use plan::Plan;
 
 use crate::context::Context;
 use crate::ir::Value;
+use crate::passes::frames::PassedRoots;
 use tracker::Tracker;
 
 /// `body` is the first instruction after the function's frame record is complete, if it has one.
-pub(super) fn insert_checks(context: &mut Context, plan: &Plan, frame: Value, body: Option<Value>) {
+pub(super) fn insert_checks(
+    context: &mut Context,
+    plan: &Plan,
+    roots: &PassedRoots,
+    frame: Value,
+    body: Option<Value>,
+) {
     if let Some(function) = plan.instructions().next().map(Value::function) {
-        emit_checks(context, function, plan, frame, body);
+        emit_checks(context, function, plan, roots, frame, body);
     }
     for &fork in &plan.forks {
         versions::unite_lanes(context.target, fork);
@@ -35,12 +42,13 @@ fn emit_checks(
     context: &mut Context,
     function: Value,
     plan: &Plan,
+    roots: &PassedRoots,
     frame: Value,
     body: Option<Value>,
 ) {
     function.forget_effects();
     let body = body.unwrap_or_else(|| function.gather_static_allocas());
-    let mut tracker = Tracker::new(context, frame, body);
+    let mut tracker = Tracker::new(context, roots, frame, body);
     // A guard replaces the result of its access, which may be another check's root or index. So
     // all checks are emitted before the first guard.
     let per_instruction = plan

@@ -15,6 +15,7 @@ use crate::analysis::root::{Variable, is_global_memory, is_kernel_argument};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
+use crate::passes::frames::PassedRoots;
 use crate::target::{Target, flat_pointer, space};
 
 /// Each lookup of a batch holds four scalar registers until all are done.
@@ -36,7 +37,8 @@ pub(super) struct Object {
     /// As in [`Found`].
     pub(super) base: Value,
     pub(super) room: Value,
-    /// With [`Mode::Known`], the variable's number as an `i32`.
+    /// An `i32`. With [`Mode::Known`] it is the variable's number, and otherwise one if the root is
+    /// certainly a variable's address.
     pub(super) number: Value,
     /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
@@ -76,6 +78,7 @@ pub(super) enum Derived {
 
 pub(super) struct Tracker<'a> {
     pub(super) context: &'a mut Context,
+    passed: &'a PassedRoots,
     pub(super) frame: Value,
     /// Code that runs once per call goes before one of these two, and loads before the first.
     pub(super) first_setup: Value,
@@ -88,7 +91,12 @@ pub(super) struct Tracker<'a> {
 }
 
 impl<'a> Tracker<'a> {
-    pub(super) fn new(context: &'a mut Context, frame: Value, body: Value) -> Self {
+    pub(super) fn new(
+        context: &'a mut Context,
+        passed: &'a PassedRoots,
+        frame: Value,
+        body: Value,
+    ) -> Self {
         let split = || {
             let block = body.block();
             body.split_block_here();
@@ -98,6 +106,7 @@ impl<'a> Tracker<'a> {
         Self {
             tracer: Tracer::new(context.module),
             context,
+            passed,
             frame,
             first_setup,
             second_setup,
@@ -154,7 +163,7 @@ impl<'a> Tracker<'a> {
             root: zero,
             base: zero,
             room: zero,
-            number: module.i32(0),
+            number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
             ready,
         };
@@ -172,7 +181,9 @@ impl<'a> Tracker<'a> {
                 .info
                 .object_in(variable.space, variable.storage);
             object.room = builder.resize(variable.emit_size(&builder, target), zero.ty());
-            object.number = module.i32(number.0);
+            if mode == Mode::Known {
+                object.number = module.i32(number.0);
+            }
             return object;
         }
         if mode != Mode::AtRoot {

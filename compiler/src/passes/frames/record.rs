@@ -6,11 +6,13 @@
 use std::mem::offset_of;
 
 use hipsan_abi::frame::{
-    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, NO_CALL, OUT_OF_SCOPE, STACK_RED_ZONE,
+    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, NO_CALL, OUT_OF_SCOPE,
+    STACK_RED_ZONE,
 };
-use hipsan_abi::info::{Action, ObjectId};
+use hipsan_abi::info::Action;
 
 use super::Threading;
+use crate::analysis::bias::Bias;
 use crate::analysis::root::Variable;
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, markers};
 use crate::context::Context;
@@ -20,7 +22,8 @@ use crate::target::{flat_pointer, is_kernel};
 
 struct Listed {
     variable: Variable,
-    number: ObjectId,
+    /// As in [`FrameObject::object`], while it is in scope.
+    number: u32,
     /// The offset of its `FrameObject`.
     slot: usize,
     /// The offset of the variable itself, if it is a static alloca.
@@ -45,13 +48,14 @@ impl FrameRecord {
         plan: &Plan,
         shared: &[Value],
         threading: &Threading,
+        bias: &Bias,
     ) -> Self {
         let module = context.module;
         let incoming = threading.incoming(function);
         let makes_calls = function
             .instructions()
             .iter()
-            .any(|&i| threading.body_called_by(i).is_some());
+            .any(|&i| threading.passes_record(i));
         // Only with a whole list can a pointer that a callee hands back be shown to dangle.
         let calls_any = |value: &Value| {
             value
@@ -83,7 +87,12 @@ impl FrameRecord {
             .fold(8, u64::max);
         let mut place = |(index, variable): (usize, Variable)| Listed {
             variable,
-            number: context.info.object_in(variable.space, variable.storage),
+            number: context.info.object_in(variable.space, variable.storage).0
+                | if bias.may_reach(function, variable) {
+                    MAY_BE_BIASED
+                } else {
+                    0
+                },
             slot: size_of::<Frame>() + index * size_of::<FrameObject>(),
             home: variable.storage.is_static_alloca().then(|| {
                 let home = size.next_multiple_of(variable.alignment.max(8) as usize);
@@ -154,12 +163,11 @@ impl FrameRecord {
             builder.store(module.i32(value), builder.field(storage, offset));
         };
         for instruction in self.function.instructions() {
-            if let Some(body) = threading.body_called_by(instruction) {
+            if threading.passes_record(instruction) {
                 let site = context.info.site(instruction, Action::Call);
-                let call = instruction.widen_call(body, self.pointer);
-                call.forget_effects();
-                set(call, offset_of!(Frame, call), site.0);
-                set(call.next(), offset_of!(Frame, call), NO_CALL);
+                instruction.set_operand(instruction.arguments().len() - 1, self.pointer);
+                set(instruction, offset_of!(Frame, call), site.0);
+                set(instruction.next(), offset_of!(Frame, call), NO_CALL);
             } else if instruction.calls("llvm.stackrestore") {
                 for object in self
                     .listed
@@ -181,7 +189,7 @@ impl FrameRecord {
                     set(
                         marker,
                         object.slot + offset_of!(FrameObject, object),
-                        object.number.0 | state,
+                        object.number | state,
                     );
                     marker.erase();
                 }
@@ -218,7 +226,7 @@ impl Listed {
         let set = |offset, value| builder.store(value, builder.field(storage, self.slot + offset));
         set(offset_of!(FrameObject, base), base);
         set(offset_of!(FrameObject, size), size);
-        set(offset_of!(FrameObject, object), module.i32(self.number.0))
+        set(offset_of!(FrameObject, object), module.i32(self.number))
     }
 
     /// Emits the address that the stack variable has from now on, with a red zone after it.

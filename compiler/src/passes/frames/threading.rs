@@ -1,13 +1,16 @@
-//! Gives each called function a last parameter: its caller's frame record.
+//! Gives each called function more parameters: the roots of its pointers, and last its caller's
+//! frame record.
 //!
-//! The function's symbol and signature stay, as a thunk that passes null, for callers that know
+//! The function's symbol and signature stay, as a thunk that passes no record, for callers that know
 //! nothing of this: exempt functions, and other code objects that were handed its address.
 
 use std::collections::{HashMap, HashSet};
 
+use super::roots::{self, PassedRoots};
 use crate::analysis::access::Access;
 use crate::context::Context;
 use crate::ir::{Builder, Value};
+use crate::settings::Passes;
 use crate::target::{flat_pointer, is_kernel};
 
 /// An indirect call is tested against at most this many functions. Beyond that it goes to a thunk.
@@ -16,8 +19,21 @@ const MAX_INDIRECT_CALLEES: usize = 64;
 #[derive(Default)]
 pub(in crate::passes) struct Threading {
     /// From each thunk to the function that now has its body.
-    bodies: HashMap<Value, Value>,
+    bodies: HashMap<Value, Body>,
     has_parameter: HashSet<Value>,
+    pub(in crate::passes) roots: PassedRoots,
+}
+
+struct Body {
+    function: Value,
+    /// The positions of the parameters that come with their roots.
+    rooted: Vec<usize>,
+}
+
+impl Body {
+    fn rooted_among(&self, values: &[Value]) -> Vec<Value> {
+        self.rooted.iter().map(|&at| values[at]).collect()
+    }
 }
 
 impl Threading {
@@ -36,13 +52,56 @@ impl Threading {
                 .any(|call| context.coverage.includes(call.function()))
         };
         let called: Vec<_> = candidates.into_iter().filter(is_called).collect();
-        let bodies: HashMap<_, _> = called
-            .into_iter()
-            .map(|thunk| (thunk, split(thunk)))
-            .collect();
-        Self {
-            has_parameter: bodies.values().copied().collect(),
-            bodies,
+        let mut threading = Self::default();
+        for thunk in called {
+            threading.split(thunk, context.passes.contains(Passes::BOUNDS));
+        }
+        for function in covered {
+            let body = threading.bodies.get(&function);
+            let instructions = body.map_or(function, |body| body.function).instructions();
+            instructions
+                .into_iter()
+                .for_each(|call| threading.widen(call));
+        }
+        threading
+    }
+
+    /// Moves the body to a new function, and leaves a thunk.
+    fn split(&mut self, thunk: Value, with_roots: bool) {
+        let flat = flat_pointer(thunk.module());
+        let rooted = if with_roots {
+            roots::wanted_by(thunk)
+        } else {
+            Vec::new()
+        };
+        let types = [roots::parameter_types(thunk, rooted.len()), vec![flat]].concat();
+        thunk.forget_effects();
+        let function = thunk.move_body_to_wider_function(&types);
+        function.set_name(&format!("{}.hipsan", thunk.name()));
+        let body = Body { function, rooted };
+
+        let (own, all) = (thunk.parameters(), function.parameters());
+        self.roots
+            .receive(&body.rooted_among(&all), &all[own.len()..all.len() - 1]);
+        let roots = roots::unknown(body.rooted_among(&own), thunk);
+        let builder = Builder::at_end(thunk.append_block(), None);
+        let call = builder.call(function, &[own, roots, vec![flat.zero()]].concat());
+        call.match_convention_of(function);
+        builder.ret(Some(call));
+        self.has_parameter.insert(function);
+        self.bodies.insert(thunk, body);
+    }
+
+    /// Makes a call to a thunk go to its body. The record is null until the caller has one.
+    fn widen(&mut self, call: Value) {
+        let Some((thunk, body)) = call.callee().and_then(|it| self.bodies.get_key_value(&it))
+        else {
+            return;
+        };
+        if call.called_type() == thunk.value_type() && !call.is_must_tail() {
+            let mut more = self.roots.send(&body.rooted_among(&call.arguments()), call);
+            more.push(flat_pointer(thunk.module()).zero());
+            call.widen_call(body.function, &more).forget_effects();
         }
     }
 
@@ -59,20 +118,20 @@ impl Threading {
         parameter.unwrap_or(flat_pointer(function.module()).zero())
     }
 
-    /// The function to call instead, if `instruction` is a call that can pass a record on.
-    pub(super) fn body_called_by(&self, instruction: Value) -> Option<Value> {
-        let thunk = instruction.callee()?;
-        let body = *self.bodies.get(&thunk)?;
-        (instruction.called_type() == thunk.value_type() && !instruction.is_must_tail())
-            .then_some(body)
+    /// Whether `instruction` is a call whose last argument is a record.
+    pub(super) fn passes_record(&self, instruction: Value) -> bool {
+        let callee = instruction.callee();
+        callee.is_some_and(|callee| self.has_parameter.contains(&callee))
     }
 
-    pub(in crate::passes) fn erase_unused_thunks(self) {
+    /// Call it once the checks are in.
+    pub(in crate::passes) fn finish(self) {
+        self.roots.undo_disguises();
         for (thunk, body) in self.bodies {
             if thunk.is_local() && thunk.users().is_empty() {
                 let name = thunk.name();
                 thunk.erase_function();
-                body.set_name(&name);
+                body.function.set_name(&name);
             }
         }
     }
@@ -109,19 +168,4 @@ fn make_indirect_calls_direct(callers: &[Value], candidates: &[Value]) {
                 .for_each(|&&callee| call.call_directly_if_equal(callee));
         }
     }
-}
-
-/// Moves the body to a new function, which it returns, and leaves a thunk.
-fn split(thunk: Value) -> Value {
-    let flat = flat_pointer(thunk.module());
-    thunk.forget_effects();
-    let body = thunk.move_body_to_wider_function(flat);
-    body.set_name(&format!("{}.hipsan", thunk.name()));
-    let builder = Builder::at_end(thunk.append_block(), None);
-    let mut arguments = thunk.parameters();
-    arguments.push(flat.zero());
-    let call = builder.call(body, &arguments);
-    call.match_convention_of(body);
-    builder.ret(Some(call));
-    body
 }
