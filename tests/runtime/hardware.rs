@@ -57,6 +57,13 @@ fn without_sdma_the_table_is_written_without_a_copy() {
 }
 
 #[test]
+fn a_graph_frees_its_block_though_the_memory_stays_mapped() {
+    let run = run_with(FIRST, "keeps-mappings", &["graph-block"]);
+    assert_eq!(found(&run), [(hipsan_host::Kind::HeapUseAfterFree, 40)]);
+    assert_eq!(run.summary().unwrap().counts, [2]);
+}
+
+#[test]
 fn the_heap_is_coarse_grained_and_the_tables_are_not_even_without_a_pool_for_them() {
     for quirk in ["", "no-fine-pools"] {
         assert_clean(&run_with(BETWEEN, quirk, &["pools"]));

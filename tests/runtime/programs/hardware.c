@@ -3,6 +3,7 @@
 //   hmm            The driver has shared virtual memory, which HIP then makes managed blocks of.
 //   described      Queues come from hsa_amd_queue_create, as in the newest HIP.
 //   unknown-queue  No call that the runtime knows tells it of a queue.
+//   keeps-mappings A graph's block is mapped once and never unmapped, as from HIP 7.14 on.
 // It always counts the runtime's copies, each of which is a round trip on a GPU. After a page fault it lets none
 // finish, as a GPU would not whose queues the driver has stopped.
 // Loaded before the runtime, it makes queues past it, as ROCr does with the cooperative one. There it can also hold a
@@ -178,6 +179,17 @@ int hsa_system_get_info(int attribute, void* value) {
 
 int hsa_amd_svm_attributes_set(void* address, size_t size, void* attributes, size_t count) {
   return EMULATOR(hsa_amd_memory_lock)(address, size, NULL, 0, &address);
+}
+
+int hsa_amd_vmem_map(void* address, size_t size, size_t offset, uint64_t memory, uint64_t flags) {
+  static void* kept;
+  if (has("keeps-mappings") && address == kept) return 0;
+  kept = address;
+  return NEXT(hsa_amd_vmem_map)(address, size, offset, memory, flags);
+}
+
+int hsa_amd_vmem_unmap(void* address, size_t size) {
+  return has("keeps-mappings") ? 0 : NEXT(hsa_amd_vmem_unmap)(address, size);
 }
 
 // HIP 7 has HSA map the memory of its managed blocks. HIP 6 does that itself.

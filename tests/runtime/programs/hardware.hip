@@ -53,6 +53,22 @@ void noCopies() {
   EXPECT(copies() == atStart);
 }
 
+// The block is live in each replay, and only there.
+void graphBlock() {
+  const hipStream_t stream = newStream();
+  int* block;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  CHECK(hipMallocAsync(&block, 40, stream));
+  store<<<1, 1, 0, stream>>>(block, 0);
+  CHECK(hipFreeAsync(block, stream));
+  const hipGraphExec_t runnable = endCapture(stream);
+  for (int round = 0; round < 2; ++round) {
+    for (int replay = 0; replay < 3; ++replay) CHECK(hipGraphLaunch(runnable, stream));
+    store<<<1, 1, 0, stream>>>(block, 0);
+    CHECK(hipStreamSynchronize(stream));
+  }
+}
+
 void pools() {
   DeviceArray<void*> block(1);
   allocate<<<1, 1>>>(block);
@@ -160,6 +176,7 @@ int main(int argc, char** argv) {
                      {{"fault", fault},
                       {"round-trips", roundTrips},
                       {"no-copies", noCopies},
+                      {"graph-block", graphBlock},
                       {"pools", pools},
                       {"reset-managed", resetManaged},
                       {"trap", unseenTrap},

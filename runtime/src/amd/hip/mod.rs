@@ -27,6 +27,7 @@ macro_rules! hooks {
 mod allocations;
 mod copies;
 mod endings;
+mod graphs;
 mod images;
 mod ipc;
 mod launches;
