@@ -159,12 +159,10 @@ impl Allocation {
                 false => pages.get_mut(&(next / PAGE)),
             };
             if let Some(page) = page {
-                if let Some(copies) = page
-                    .copy_of
-                    .get_mut((next % PAGE / 4) as usize..)
-                    .filter(|_| !is_written)
-                {
-                    copies[..((page_end - next) / 4) as usize].fill(0);
+                let first_word = (next % PAGE / 4) as usize;
+                let words = first_word..first_word + ((page_end - next) / 4) as usize;
+                if let Some(copies) = page.copy_of.get_mut(words).filter(|_| !is_written) {
+                    copies.fill(0);
                 }
                 while next < page_end {
                     let count = (64 - next % 64).min(page_end - next);
