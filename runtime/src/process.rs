@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use corosensei::stack::DefaultStack;
@@ -24,6 +24,8 @@ type Slot = Option<(Session, DefaultStack)>;
 static SESSION: Mutex<Slot> = Mutex::new(None);
 /// The process that started the session. A forked child has a copy, which it must not end.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+/// The first failure that was told where the session may have been locked.
+static PENDING_FAILURE: OnceLock<String> = OnceLock::new();
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -51,6 +53,10 @@ pub(crate) fn with_session<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> T
 }
 
 fn run_or_end<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> Result<T>) -> T {
+    // The reporter tells each failure once.
+    if let Some(failure) = PENDING_FAILURE.get() {
+        session.reporter.error(failure);
+    }
     let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
     match outcome.unwrap_or_else(|_| Err(anyhow!("internal error; please report it"))) {
         Ok(_) if session.reporter.must_halt() => exit_now(session.finish().unwrap_or(0)),
@@ -106,6 +112,12 @@ pub(crate) fn limit_last_wait() -> mpsc::Sender<()> {
             }
         });
     limit
+}
+
+/// Fails the run without taking a lock. The next work on the session tells the user.
+pub(crate) fn fail_soon(message: String) {
+    outcome::record(Outcome::Failure);
+    PENDING_FAILURE.get_or_init(|| message);
 }
 
 /// For a failure that there is no session to report.

@@ -33,6 +33,11 @@ fn each_process_gets_a_device_for_its_own_code() {
     scratch
         .hipsan("run --arch gfx90a:xnack- ./linked 64")
         .refuses("only for gfx90a:xnack+");
+    // Its second library comes too late for the choice.
+    scratch
+        .hipsan("run ./loads ./libradeon.so 64 ./libxnack.so 64")
+        .refuses("fill(int*) has no code for gfx1100, only for gfx90a:xnack+")
+        .never_says("launch-failure");
     scratch
         .hipsan("run --arch gfx90a ./early 64")
         .refuses("no code for gfx90a");
@@ -104,4 +109,19 @@ fn a_gpu_is_what_hsa_makes_of_it() {
     );
     let ran = scratch.shell(&script).succeeds();
     assert_eq!(ran.says("\"-target-cpu\" \"gfx1100\"").stdout, "gpu\n");
+}
+
+#[test]
+fn what_the_emulator_cannot_do_fails_the_run_whoever_ignores_it() {
+    let scratch = Scratch::new();
+    scratch
+        .shell(r#"gcc -D_GNU_SOURCE "$PROGRAMS/needs-svm.c" -o app"#)
+        .succeeds();
+    scratch
+        .hipsan("run --device emulator ./app")
+        .refuses("FAILURE: hipsan: the emulator does not support hsa_amd_svm_prefetch_async")
+        .never_says("no findings");
+    scratch
+        .hipsan("run --device emulator sh -c 'HIPSAN_EMULATOR_ARCH=gfx906 ./app; true'")
+        .refuses("cannot emulate `gfx906`");
 }

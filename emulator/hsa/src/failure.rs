@@ -1,9 +1,10 @@
 //! Tells the user and the program that a dispatch failed, in the ways that ROCr does.
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use hipsan_abi::stop::Reason;
+use hipsan_abi::models::Listener;
+use hipsan_abi::stop::{Array, Reason};
 use hipsan_machine::{Cause, Dispatch, Fault};
 
 use crate::device::Agent;
@@ -19,6 +20,7 @@ const PAGE_NOT_PRESENT: u32 = 1;
 /// Is given the agent, address and reasons of a memory fault, and returns whether it dealt with it.
 pub(crate) type FaultHandler = Arc<dyn Fn(Agent, u64, u32) -> bool + Send + Sync>;
 
+static INABILITY_LISTENER: OnceLock<Listener> = OnceLock::new();
 static FAULT_HANDLERS: Mutex<Vec<FaultHandler>> = Mutex::new(Vec::new());
 
 pub(crate) fn add_fault_handler(handler: FaultHandler) {
@@ -34,9 +36,25 @@ pub(crate) fn print_error(message: &dyn Display) {
     say("error", message);
 }
 
+pub(crate) extern "C" fn listen_for_inability(listener: Listener) {
+    INABILITY_LISTENER.get_or_init(|| listener);
+}
+
+/// For a request that a GPU would meet. The program goes on, but its run says nothing of a real one.
+pub(crate) fn refuse(message: &dyn Display) {
+    match INABILITY_LISTENER.get() {
+        Some(listener) => listener(Array::of(message.to_string().as_bytes())),
+        None => print_error(message),
+    }
+}
+
 /// Ends the process over something that leaves the emulator unable to run anything.
 pub(crate) fn give_up(message: &dyn Display) -> ! {
-    print_error(message);
+    refuse(message);
+    // A listener gets no time to tell.
+    if INABILITY_LISTENER.get().is_some() {
+        print_error(message);
+    }
     // Exit handlers would call back into a HIP runtime that is in the middle of a call.
     os::exit_at_once(EXIT_UNABLE)
 }

@@ -42,7 +42,7 @@ fn wait_for_quiet() -> Outcome<RwLockWriteGuard<'static, ()>> {
             Err(_) => std::thread::sleep(POLL_INTERVAL),
         }
     }
-    failure::print_error(&"the emulator cannot export memory while a kernel runs; use a GPU");
+    failure::refuse(&"the emulator cannot export memory while a kernel runs; use a GPU");
     Err(Status::ERROR)
 }
 

@@ -82,5 +82,6 @@ pub(crate) fn extension() -> Table {
     Table {
         offer: Some(offer),
         choose: Some(choose),
+        listen: Some(failure::listen_for_inability),
     }
 }

@@ -8,12 +8,14 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use hipsan_abi::models::{self, Table};
+use hipsan_abi::stop::Array;
 use hipsan_host::{Target, fatbin};
 
 use super::hsa::{self, Handle, SUCCESS, Status, Visitor, attribute, check};
 use super::stops::elements;
 use crate::interpose::imports;
 use crate::loaded::LoadedFile;
+use crate::process::fail_soon;
 
 pub(super) const NO_GPU: &str = "there is no usable AMD GPU, so nothing was checked; start the program \
                                  with `hipsan run`, which has an emulator, or see `hipsan doctor`";
@@ -75,14 +77,25 @@ pub(super) fn choose_model() {
             (&raw mut table).cast(),
         )
     };
-    if let (SUCCESS, Some(offer), Some(choose), None) =
-        (status, table.offer, table.choose, OFFER.get())
+    if status == SUCCESS
+        && OFFER.get().is_none()
+        && let Table {
+            offer: Some(offer),
+            choose: Some(choose),
+            listen: Some(listen),
+        } = table
     {
+        listen(falls_short);
         // SAFETY: the offer is text that lasts.
         let ids = String::from_utf8_lossy(unsafe { elements(offer()) });
         let offer = OFFER.get_or_init(|| ids.split(' ').map(Target::new).collect());
         choose(best(offer, &Unit::all_loaded()));
     }
+}
+
+extern "C" fn falls_short(message: Array) {
+    // SAFETY: the text lasts for this call.
+    fail_soon(String::from_utf8_lossy(unsafe { elements(message) }).into_owned());
 }
 
 /// The first model that runs the most of the program's own code, and then of its libraries'.

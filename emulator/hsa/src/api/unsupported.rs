@@ -8,7 +8,7 @@ macro_rules! unsupported {
     ($($name:ident)*) => {$(
         export! {
             fn $name() {
-                failure::print_error(&concat!("the emulator does not support ", stringify!($name), "; use a GPU"));
+                failure::refuse(&concat!("the emulator does not support ", stringify!($name), "; use a GPU"));
                 Err(Status::ERROR)
             }
         }
