@@ -1,6 +1,7 @@
 // Answers each line `REQUEST COUNT SIZE` of its input with one number. `host.rs` drives it.
 //   launch, malloc, free: the nanoseconds that COUNT such calls take
 //   hold: allocates COUNT more blocks for good, and gives the bytes of device memory then in use
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 
 #include <algorithm>
@@ -64,12 +65,27 @@ size_t allocations(size_t count, size_t size, bool timesFrees) {
   return timesFrees ? freeing : allocating;
 }
 
+// Of the first GPU. HSA is asked, since the runtime keeps its own memory out of HIP's answer.
+size_t freeBytes() {
+  using Visitor = int (*)(uint64_t agent, void* free);
+  const Visitor visit = [](uint64_t agent, void* free) {
+    constexpr int kDevice = 17, kMemoryAvailable = 0xa015, kBreak = 1;
+    const auto get = reinterpret_cast<int (*)(uint64_t, int, void*)>(dlsym(RTLD_DEFAULT, "hsa_agent_get_info"));
+    int isGpu = 0;
+    get(agent, kDevice, &isGpu);
+    return isGpu == 1 && get(agent, kMemoryAvailable, free) == 0 ? kBreak : 0;
+  };
+  size_t free = 0;
+  reinterpret_cast<int (*)(Visitor, void*)>(dlsym(RTLD_DEFAULT, "hsa_iterate_agents"))(visit, &free);
+  return free;
+}
+
 size_t hold(size_t count, size_t size) {
   void* block;
   for (size_t i = 0; i < count; ++i) check(hipMalloc(&block, size));
   size_t free, total;
   check(hipMemGetInfo(&free, &total));
-  return total - free;
+  return total - freeBytes();
 }
 
 int main() {

@@ -122,7 +122,7 @@ hooks! {
 /// The quarantine counts as free, since it is given up as soon as the program needs its memory.
 ///
 /// Red zones and tables come out of a reserve, which does not count. So the answer changes only by what
-/// the program allocates, and the program can allocate all of it, in however many blocks.
+/// the program allocates, and the program can allocate all of it, for as long as the reserve lasts.
 fn free_for_program(device: i32, free: u64, total: u64) -> u64 {
     with_session(|session| {
         let (mut free, mut ours) = (free, session.table_bytes());
