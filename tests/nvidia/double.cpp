@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 // Written by interception.rs: the ABI's offsets, and an encoded site table.
@@ -34,6 +35,7 @@ std::vector<Launch>&queue = *new std::vector<Launch>, &graph = *new std::vector<
 cudaStream_t capturing;
 // What every call fails with, once the context is dead or the driver has shut down.
 int failure;
+cudaError_t lastError;
 size_t stackLimit = 1024;
 alignas(8) char moduleState[MODULE_SIZE];
 
@@ -100,7 +102,7 @@ void enqueue(const Launch& launch) {
 }
 
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
-  if (grid.x == 0) return cudaErrorInvalidConfiguration;
+  if (grid.x == 0 || block.x > 1024) return start(), lastError = cudaErrorInvalidConfiguration;
   Launch launch = {static_cast<const FakeKernel*>(kernel), grid, block, *static_cast<Behaviour*>(arguments[0])};
   stream && stream == capturing ? graph.push_back(launch) : enqueue(launch);
   return start();
@@ -135,6 +137,9 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* kerne
 cudaError_t cudaLaunchKernelExC_ptsz(const cudaLaunchConfig_t* how, const void* kernel, void** arguments) {
   return launch(kernel, how->gridDim, how->blockDim, arguments, how->stream);
 }
+extern "C" unsigned __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*) { return 0; }
+cudaError_t cudaGetLastError() { return std::exchange(lastError, cudaSuccess); }
+const char* cudaGetErrorName(cudaError_t) { return "cudaErrorInvalidConfiguration"; }
 cudaError_t cudaMalloc(void** block, size_t size) {
   printf("allocate %zu\n", size);
   *block = aligned_alloc(256, size);
@@ -162,6 +167,7 @@ CUresult cuCtxGetDevice(CUdevice* out) { return give(out, 0); }
 CUresult cuCtxGetLimit(size_t* out, CUlimit) { return give(out, stackLimit); }
 CUresult cuCtxSetLimit(CUlimit, size_t bytes) { return printf("stack %zu\n", stackLimit = bytes), inContext(); }
 CUresult cuDeviceGetAttribute(int* out, CUdevice_attribute which, CUdevice) {
+  if (which == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(out, 1024);
   return give(out, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 8 : 6);
 }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { return std::swap(*mode, captureMode), CUDA_SUCCESS; }
@@ -186,6 +192,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream str
 }
 CUresult cuPointerGetAttribute(void* out, CUpointer_attribute, CUdeviceptr) { return give(static_cast<CUcontext*>(out), kContext); }
 CUresult cuFuncGetName(const char** out, CUfunction function) { return give(out, reinterpret_cast<FakeKernel*>(function)->name); }
+CUresult cuFuncGetAttribute(int*, CUfunction_attribute, CUfunction) { return CUDA_ERROR_INVALID_VALUE; }
 CUresult cuFuncGetModule(CUmodule* out, CUfunction function) { return give(out, function); }
 CUresult cuModuleGetGlobal(CUdeviceptr* out, size_t*, CUmodule module, const char* name) {
   bool found = reinterpret_cast<FakeKernel*>(module)->isChecked && strcmp(name, "__hipsan_module") == 0;

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 use hipsan_abi::finding::{Fault, Record, shape_token};
-use hipsan_abi::info::{Action, ModuleInfo, Position, PositionId, Site, StringId};
+use hipsan_abi::info::{Action, Kernel, ModuleInfo, Position, PositionId, Site, StringId};
 use hipsan_abi::state::{DeviceState, ModuleState};
 use hipsan_host::{Finding, Kind};
 use hipsan_tests::Run;
@@ -26,6 +26,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         ("allocations", blocks_get_red_zones_and_wait_in_quarantine),
         ("leak", only_a_block_that_nothing_frees_is_a_leak),
         ("launches", every_form_of_launch_is_counted_and_none_waits),
+        ("refused", only_a_refusal_that_nobody_reads_is_a_finding),
         ("same-shape", only_a_certain_launch_site_is_named),
         ("graph", captured_kernels_count_when_their_graph_runs),
         ("reset", a_reset_loses_no_count_and_no_check),
@@ -64,6 +65,13 @@ fn every_form_of_launch_is_counted_and_none_waits(run: &Run) {
     let summary = run.summary().unwrap();
     assert_eq!(summary.unchecked_kernels, ["plain()"]);
     assert_eq!((summary.arch.as_str(), run.status), ("sm_86", Some(0)));
+}
+
+fn only_a_refusal_that_nobody_reads_is_a_finding(run: &Run) {
+    assert_eq!(kinds(run), [Kind::LaunchFailure]);
+    let finding = &run.findings[0];
+    assert_eq!(finding.kernel.as_deref(), Some("second()"));
+    assert!(finding.message.as_ref().unwrap().contains("2048 threads"));
 }
 
 fn only_a_certain_launch_site_is_named(run: &Run) {
@@ -208,7 +216,11 @@ fn module() -> ModuleInfo {
         strings: kernels.clone(),
         positions: vec![position(0), position(1)],
         sites: sites.map(site).into(),
-        kernels,
+        kernels: Vec::from_iter(kernels.into_iter().map(|symbol| Kernel {
+            symbol,
+            is_partly_checked: false,
+            parameters: Vec::new(),
+        })),
         ..ModuleInfo::default()
     }
 }

@@ -54,6 +54,21 @@ void launches() {
   cudaLaunchKernel(&first, 0, 32, arguments, 0, nullptr);
 }
 
+extern "C" unsigned __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*);
+
+// As the stub of a <<<>>> does it.
+void launchTooLarge(const FakeKernel& kernel) {
+  __cudaPopCallConfiguration(nullptr, nullptr, nullptr, nullptr);
+  cudaLaunchKernel(&kernel, 1, 2048, arguments, 0, nullptr);
+}
+
+void refused() {
+  launchTooLarge(first);
+  cudaGetLastError();
+  cudaLaunchKernel(&first, 1, 2048, arguments, 0, nullptr);
+  launchTooLarge(second);
+}
+
 void sameShape() {
   fromHere(first, kOverflowThreeTimes);
   fromThere(second, kBehave);
@@ -92,6 +107,7 @@ int main(int, char** argv) {
   if (is("allocations")) allocations();
   if (is("leak")) leak();
   if (is("launches")) launches();
+  if (is("refused")) refused();
   if (is("same-shape")) sameShape();
   if (is("graph")) graph();
   if (is("reset")) reset();

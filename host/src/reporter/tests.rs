@@ -317,7 +317,7 @@ fn a_refused_launch_is_a_finding_and_an_empty_one_is_only_counted() {
     assert_eq!(records[1]["empty_launches"], 2);
     let text = printed(&dir);
     assert!(
-        text.contains("launch-failure in scan()\nLAUNCH that HIP refused")
+        text.contains("launch-failure in scan()\nLAUNCH that was refused")
             && text.ends_with("1 launch checked, 0 unchecked, 2 with an empty grid\n"),
         "{text}"
     );

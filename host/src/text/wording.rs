@@ -35,7 +35,7 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         }
         (None, Kind::OutOfMemory) => "FAILED ALLOCATION of the block's shared memory".into(),
         (None, Kind::LaunchFailure) => {
-            "LAUNCH that HIP refused, and whose error the program never read".into()
+            "LAUNCH that was refused, and whose error the program never read".into()
         }
         (None, _) if finding.thread.is_some() || finding.block.is_some() => "ACCESS".into(),
         (None, _) => return None,

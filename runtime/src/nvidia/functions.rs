@@ -97,7 +97,7 @@ impl Function {
         Ok(loaded)
     }
 
-    fn name(self) -> Result<String> {
+    pub(super) fn name(self) -> Result<String> {
         // SAFETY: the result has a place, and is a C string that lives as long as the module.
         unsafe {
             let name = query("name a kernel", |out| newer::cuFuncGetName(out, self.0))?;

@@ -7,7 +7,7 @@ use hipsan_host::LaunchShape;
 use super::driver::{Context, query};
 use super::functions::{Function, Loaded};
 use super::in_flight::{self, Flight, Stream};
-use super::{Cuda, address_space, lifetime, wrap};
+use super::{Cuda, address_space, lifetime, refusals, wrap};
 use crate::launches::{Kernel, Launch};
 use crate::memory::unless_stopped;
 use crate::process::with_session;
@@ -118,7 +118,7 @@ macro_rules! launchers {
                 symbol: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize
             ) |call| {
                 let dispatch = Dispatch::of_symbol(symbol, grid, block);
-                launch(&[dispatch.with_arguments(arguments)], $stream(stream), call)
+                launch_one(dispatch.with_arguments(arguments), shared, $stream(stream), call)
             }
         }
         wrap! {
@@ -136,7 +136,7 @@ macro_rules! launchers {
                 kernel: usize, grid: Dim3, block: Dim3, arguments: usize, shared: usize, stream: usize
             ) |call| {
                 let dispatch = Dispatch::new(Function::of_kernel(kernel), grid, block);
-                launch(&[dispatch.with_arguments(arguments)], $stream(stream), call)
+                launch_one(dispatch.with_arguments(arguments), shared, $stream(stream), call)
             }
         }
     };
@@ -153,6 +153,21 @@ wrap! {
         let stream = Stream::legacy(all.as_ref().map_or(0, |first| first.stream));
         launch(&vec![Dispatch::UNKNOWN; count as usize], stream, call)
     }
+}
+
+/// For the calls that the stub of a `<<<>>>` makes.
+fn launch_one(
+    dispatch: Dispatch,
+    shared: usize,
+    stream: Stream,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    let drops_status = refusals::take_stub();
+    let status = launch(&[dispatch], stream, call);
+    if drops_status && status != SUCCESS {
+        refusals::note(&dispatch, shared, status);
+    }
+    status
 }
 
 /// Gets these kernels ready, has `call` start them, and counts them.

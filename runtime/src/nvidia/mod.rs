@@ -12,6 +12,7 @@ mod graphs;
 mod in_flight;
 mod launches;
 mod lifetime;
+mod refusals;
 mod vendor;
 mod waits;
 

@@ -30,10 +30,6 @@ wrap! {
 }
 
 wrap! {
-    fn [cudaGetLastError, cudaPeekAtLastError]() |call| observe(call())
-}
-
-wrap! {
     fn [cudaEventSynchronize, cudaEventQuery](event: usize) |call| observe(call())
 }
 

@@ -1,4 +1,5 @@
 // Locals of variable size, in the default stack: with a callee above them, nested, and made anew in a loop.
+// targets: amd
 #include "../../support.h"
 
 __device__ __noinline__ int total(const int* values, int count) {
