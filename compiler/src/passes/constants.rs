@@ -12,6 +12,7 @@ use hipsan_abi::symbols::WRITES_CONSTANT;
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, Coverage, is_reserved};
 use crate::analysis::pointer::final_uses;
+use crate::analysis::provenance::Tracer;
 use crate::analysis::root::Variable;
 use crate::context::Context;
 use crate::ir::{Builder, Module, Opcode, Predicate, Value};
@@ -25,14 +26,13 @@ pub(crate) struct ConstantWrites(HashMap<Value, Vec<(Access, Variable)>>);
 
 impl ConstantWrites {
     pub(crate) fn find(module: Module, coverage: &Coverage) -> Self {
-        let is_constant = |variable: &Value| {
-            variable.address_space() == Some(space::CONSTANT)
-                && !is_reserved(*variable)
-                && !variable.has_no_address_flag()
-        };
-        let constants = module.variables().into_iter().filter(is_constant);
+        let mut constants = module.variables();
+        constants.retain(|&variable| is_constant(variable));
         let mut found = HashMap::<_, Vec<_>>::new();
-        for constant in constants.filter_map(|constant| Variable::at(module, constant)) {
+        for constant in constants
+            .into_iter()
+            .filter_map(|constant| Variable::at(module, constant))
+        {
             for write in writes_through(constant.storage) {
                 let instruction = write.instruction;
                 // A test that has cleared its bounds says nothing of this.
@@ -90,9 +90,22 @@ impl ConstantWrites {
             question.ask(&Builder::before(
                 write.instruction.add_cold_block_unless(is_harmless),
             ));
-            skip_unless(is_harmless, write.instruction);
+            // PTX has no instruction that writes to constant memory, so none may be left.
+            let roots = Tracer::new(module).roots(write.pointer());
+            let may_be_made = match roots.into_iter().all(is_constant) {
+                true => is_harmless.ty().zero(),
+                false => is_harmless,
+            };
+            skip_unless(may_be_made, write.instruction);
         }
     }
+}
+
+fn is_constant(value: Value) -> bool {
+    value.is_variable()
+        && value.address_space() == Some(space::CONSTANT)
+        && !is_reserved(value)
+        && !value.has_no_address_flag()
 }
 
 /// The writes through pointers that may be derived from `root`, here or in a callee.
