@@ -8,6 +8,7 @@ mod hardware;
 mod loading;
 mod memory;
 mod processes;
+mod refusals;
 mod stress;
 mod waits;
 

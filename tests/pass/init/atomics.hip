@@ -49,6 +49,16 @@ __global__ void besideAStore(char* pair, int second) {
   if (blockIdx.x == 1) pair[second] = 0, UPDATE(fetch_add, &pair[second], char(2));
 }
 
+// As libraries write it by hand.
+__global__ void addToHalf(unsigned* word, int shift) {
+  unsigned old = *word, assumed;
+  do {
+    assumed = old;
+    const unsigned sum = (assumed >> shift & 0xffff) + 1;
+    old = atomicCAS(word, assumed, (assumed & ~(0xffffu << shift)) | (sum & 0xffff) << shift);
+  } while (old != assumed);
+}
+
 __global__ void markOdd(unsigned long long* mask) {
   const auto bit = 1ull << threadIdx.x;
   threadIdx.x % 2 ? atomicOr(mask, bit) : atomicAnd(mask, ~bit);
@@ -69,6 +79,14 @@ int main() {
     EXPECT(out.read()[0] == 11);
   }
   besideAStore<<<2, 1>>>(fresh<char>(2), 1);
+
+  for (int half : {0, 1}) {
+    unsigned short *halves = fresh<unsigned short>(2), sum;
+    CHECK(hipMemset(halves + half, 0, sizeof sum));
+    addToHalf<<<2, 70>>>((unsigned*)halves, 16 * half);
+    CHECK(hipMemcpy(&sum, halves + half, sizeof sum, hipMemcpyDeviceToHost));
+    EXPECT(sum == 140);
+  }
 
   auto* mask = fresh<unsigned long long>(1);
   markOdd<<<1, 37>>>(mask);

@@ -102,7 +102,7 @@ impl Init<'_> {
             taint.origin = Origin {
                 source: self.tracer.read(at, event),
                 address,
-                ..Origin::default()
+                computed: false,
             };
         }
         taint
@@ -271,6 +271,9 @@ impl Init<'_> {
                 changes: event.changed_bytes(lane, old) != 0,
             };
             let [stored, result] = update.taints();
+            if matches!(effect, Effect::CompareAndSwap(_)) && result.bits != 0 {
+                this.waves[at.wave].swapped[lane] = result.origin.address;
+            }
             returned.push((lane, word, result));
             stored
         });

@@ -87,11 +87,66 @@ impl Update {
         let returned = Taint {
             // Another thread may have defined some bits since the guess was read.
             bits: old.bits | guess.bits,
-            origin: Origin {
-                is_from_swap: true,
-                ..first_undefined([old, guess]).origin
-            },
+            origin: first_undefined([guess, old]).origin,
         };
         Some([if is_stored { new.taint } else { old }, returned])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In the model a bit is undefined if it differs when the old word's undefined bits are all
+    /// flipped. The rules may call more bits defined only where a whole word becomes so.
+    #[test]
+    fn bit_operations_agree_with_running_them_on_other_contents() {
+        let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+        let mut random = || {
+            state = state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+            // Whole bytes, as in a widened atomic, half of the time.
+            let bytes = (state >> 8) as u32 & 0x0101_0101;
+            if state >> 63 == 0 {
+                (state >> 31) as u32
+            } else {
+                bytes * 0xff
+            }
+        };
+        for round in 0..10_000 {
+            let (value, bits, operand) = (random(), random(), random());
+            let (effect, run): (_, fn(u32, u32) -> u32) = match round % 3 {
+                0 => (Effect::And, |old, operand| old & operand),
+                1 => (Effect::Or, |old, operand| old | operand),
+                _ => (Effect::Xor, |old, operand| old ^ operand),
+            };
+            let taint = Taint {
+                bits,
+                origin: Origin::default(),
+            };
+            let update = Update {
+                effect,
+                address: 0,
+                is_global: round % 2 == 0,
+                old: Value { value, taint },
+                operands: [Value {
+                    value: operand,
+                    taint: Taint::default(),
+                }; 2],
+                changes: run(value, operand) != value,
+            };
+            let [stored, returned] = update.taints();
+            let undefined = run(value, operand) ^ run(value ^ bits, operand);
+            let flips_undefined = effect == Effect::Xor && operand & bits != 0;
+            assert_eq!(
+                stored.bits != 0 && stored.origin.computed,
+                flips_undefined,
+                "{round}"
+            );
+            if !flips_undefined {
+                let is_exact = undefined == bits || effect == Effect::Or && !update.is_global;
+                assert_eq!(stored.bits, if is_exact { undefined } else { 0 }, "{round}");
+                assert_eq!(returned, taint, "{round}");
+            }
+        }
     }
 }

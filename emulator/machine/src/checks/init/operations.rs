@@ -38,7 +38,8 @@ impl Registers {
             };
             operands[3] = self.input(wave, &scc, 0);
         }
-        let (outcome, mut origin) = evaluate(*rule, *width, operands, at);
+        let (outcome, mut origin) =
+            evaluate(*rule, *width, operands, at, self.swapped[at.first_lane()]);
         let is_comparison = operation.output.is_none();
         if is_comparison && outcome.flag_is_undefined {
             tracer.note_use(
@@ -141,7 +142,13 @@ impl Registers {
                 self.input(wave, &inputs[2], lane),
                 (flags.map(|bits| bits >> lane & 1), flag_origin),
             ];
-            let (outcome, mut origin) = evaluate(operation.rule, operation.width, operands, at);
+            let (outcome, mut origin) = evaluate(
+                operation.rule,
+                operation.width,
+                operands,
+                at,
+                self.swapped[lane],
+            );
             origin.computed |= operation.is_modified;
             pending
                 .results
@@ -194,12 +201,13 @@ pub(super) struct Pending {
     flag_origin: Origin,
 }
 
-/// `operands` are three inputs and a flag.
+/// `operands` are three inputs and a flag. `swapped` is the lane's entry in [`Registers::swapped`].
 fn evaluate(
     rule: Rule,
     width: u32,
     operands: [(Bits, Origin); 4],
     at: &Position,
+    swapped: u64,
 ) -> (Outcome, Origin) {
     let [a, b, c, flag] = operands.map(|(bits, _)| bits);
     let mut outcome = rules::apply(rule, width, [a, b, c], flag);
@@ -207,13 +215,11 @@ fn evaluate(
     outcome.flag_is_undefined &= at.tag != Some(Tag::Own) || rule == Rule::Classify;
     // The byte that a widened atomic adds to need not be the lowest.
     outcome.computes |= rule == Rule::Add && at.tag == Some(Tag::NarrowAtomic);
-    // The test that ends a loop around a compare-and-swap.
-    let is_retry_test = rule == Rule::Equal
-        && a.undefined != 0
-        && b.undefined != 0
-        && operands[..2]
-            .iter()
-            .any(|(_, origin)| origin.is_from_swap && !origin.computed);
+    // The test that ends a loop around a compare-and-swap has two copies of one word.
+    let is_swapped = |(bits, origin): &(Bits, Origin)| {
+        bits.undefined != 0 && !origin.computed && origin.address / 8 == swapped / 8
+    };
+    let is_retry_test = rule == Rule::Equal && operands[..2].iter().all(is_swapped);
     outcome.flag_is_undefined &= !is_retry_test;
     let is_tainted = |index: &usize| operands[*index].0.undefined != 0;
     let several = (0..operands.len()).filter(is_tainted).count() > 1;

@@ -16,6 +16,8 @@ pub(super) struct Registers {
     /// For each vector register, the lanes whose entry in `rows` counts.
     lanes: Box<[u64; VECTOR_REGISTERS]>,
     rows: Vec<Option<Box<[Taint; LANES]>>>,
+    /// For each lane, the origin of the undefined bits that a compare-and-swap last returned.
+    pub(super) swapped: Box<[u64; LANES]>,
 }
 
 impl Default for Registers {
@@ -25,6 +27,7 @@ impl Default for Registers {
             scalars: Box::new([Taint::default(); _]),
             lanes: Box::new([0; _]),
             rows: Vec::new(),
+            swapped: Box::new([0; _]),
         }
     }
 }
@@ -42,6 +45,7 @@ impl Registers {
         if std::mem::take(&mut self.tainted) != 0 {
             self.scalars.fill(Taint::default());
             self.lanes.fill(0);
+            self.swapped.fill(0);
         }
     }
 

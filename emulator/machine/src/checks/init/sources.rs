@@ -22,8 +22,6 @@ pub(super) struct Origin {
     pub(super) address: u64,
     /// It is no longer a mere copy.
     pub(super) computed: bool,
-    /// A compare-and-swap has returned it, to be compared with an earlier copy of itself.
-    pub(super) is_from_swap: bool,
 }
 
 /// The undefined bits of one word.

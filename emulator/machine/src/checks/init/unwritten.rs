@@ -106,7 +106,7 @@ impl Allocation {
         let origin = copy.map_or(Origin::default(), |&(source, distance)| Origin {
             source,
             address: address.wrapping_add(distance),
-            ..Origin::default()
+            computed: false,
         });
         Taint { bits, origin }
     }
