@@ -172,9 +172,6 @@ impl Request {
 /// The pointer is null, or to a C string.
 unsafe fn text(pointer: *const c_char) -> Option<String> {
     // SAFETY: passed on from the caller.
-    (!pointer.is_null()).then(|| {
-        unsafe { CStr::from_ptr(pointer) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })?;
+    Some(text.to_string_lossy().into_owned())
 }

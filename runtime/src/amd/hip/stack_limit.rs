@@ -32,11 +32,12 @@ fn grown(bytes: u64) -> u64 {
 /// last error, or has just succeeded.
 pub(super) fn raise_once() {
     let (device, mut own) = (Hip::current_device(), lock(&OWN));
+    if own.contains_key(&device) {
+        return;
+    }
     let mut bytes = 0;
     // SAFETY: the result has a place.
-    if !own.contains_key(&device)
-        && unsafe { real::hipDeviceGetLimit(&mut bytes, LIMIT) } == SUCCESS
-    {
+    if unsafe { real::hipDeviceGetLimit(&mut bytes, LIMIT) } == SUCCESS {
         own.insert(device, raise(bytes));
     }
 }
