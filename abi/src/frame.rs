@@ -26,13 +26,17 @@ pub struct FrameObject {
     /// A flat address.
     pub base: u64,
     pub size: u32,
-    /// The object's number, with [`OUT_OF_SCOPE`] set outside its lifetime, and [`MAY_BE_BIASED`].
+    /// The object's number, below the bits of [`OBJECT_FLAGS`].
     pub object: u32,
 }
 
+pub const OBJECT_FLAGS: u32 = OUT_OF_SCOPE | MAY_BE_BIASED | MAY_HAVE_END_POINTER;
+/// Set outside the object's lifetime.
 pub const OUT_OF_SCOPE: u32 = 1 << 31;
 /// A pointer that is meant for the object may lie outside it, as `tile - first` does.
 pub const MAY_BE_BIASED: u32 = 1 << 30;
+/// One may lie just after it, where the next object can start.
+pub const MAY_HAVE_END_POINTER: u32 = 1 << 29;
 
 /// Added to the address of the frame that [`CHECK_POINTER`](crate::symbols::CHECK_POINTER) is given:
 /// the root is the address of a variable, and does not merely equal it.

@@ -20,6 +20,8 @@ pub struct ModuleInfo {
     /// Those that were built with checks.
     pub kernels: Vec<Kernel>,
     pub uses_heap: bool,
+    /// Its code may pass on a pointer that lies before the global or the heap block that it is for.
+    pub biases_pointers: bool,
 }
 
 impl ModuleInfo {

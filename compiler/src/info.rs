@@ -116,6 +116,10 @@ impl Info {
         self.object(space, storage.debug_variable(), &storage.name())
     }
 
+    pub(crate) fn note_biased_pointers(&mut self) {
+        self.info.biases_pointers = true;
+    }
+
     pub(crate) fn add_global(&mut self, global: Global) {
         self.info.globals.push(global);
     }

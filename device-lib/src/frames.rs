@@ -6,7 +6,8 @@
 
 use hipsan_abi::finding::Origin;
 use hipsan_abi::frame::{
-    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, NO_CALL, OUT_OF_SCOPE,
+    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, MAY_HAVE_END_POINTER,
+    NO_CALL, OBJECT_FLAGS, OUT_OF_SCOPE,
 };
 
 use crate::object::{Object, State};
@@ -88,8 +89,9 @@ impl From<&FrameObject> for Object {
                 State::Dead
             },
             origin: Origin::Declared,
-            number: listed.object & !(OUT_OF_SCOPE | MAY_BE_BIASED),
+            number: listed.object & !OBJECT_FLAGS,
             may_be_biased: listed.object & MAY_BE_BIASED != 0,
+            may_have_end_pointer: listed.object & MAY_HAVE_END_POINTER != 0,
         }
     }
 }

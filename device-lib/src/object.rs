@@ -21,6 +21,8 @@ pub(crate) struct Object {
     pub(crate) number: u32,
     /// A stack or LDS variable, to which a pointer that lies elsewhere may be meant to lead.
     pub(crate) may_be_biased: bool,
+    /// Only of such a variable can this be ruled out.
+    pub(crate) may_have_end_pointer: bool,
 }
 
 impl Object {
@@ -32,6 +34,7 @@ impl Object {
         origin: Origin::None,
         number: 0,
         may_be_biased: false,
+        may_have_end_pointer: true,
     };
 
     /// Stands in for memory whose objects are unknown, and where every access must be let through.

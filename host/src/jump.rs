@@ -30,9 +30,11 @@ pub enum Doubt {
     /// Only the arguments excuse it.
     Strict,
     /// No biased pointer is likely to equal this object's start.
+    Little,
+    /// One may: the object lies among others in a pool, a heap or a code object.
     Some,
-    /// Other allocations lie close around the object, so one well may.
-    Crowded,
+    /// One easily does: the object lies among other allocations, which all start on a page.
+    Much,
 }
 
 /// `record` is the first of a `Fault::Jump` from one object to another.
@@ -44,22 +46,29 @@ pub fn is_meant(record: &Record, launches: &[Launch], doubt: Doubt) -> bool {
     }
     let has_root = |launch: &&Launch| words::<8>(launch.arguments).any(|it| it == root as i64);
     let is_argument = launches.iter().any(|launch| has_root(&launch));
-    let mut possible = launches.iter().filter(|it| !is_argument || has_root(it));
-    let offset = record
-        .address
-        .wrapping_sub(root.wrapping_add(record.distance));
-    let is_own_element = |launch: &Launch| {
-        let mut indices = own_indices(record, launch.shape).into_iter();
-        indices.any(|index| index.checked_mul(record.length) == Some(offset))
+    let possible = || launches.iter().filter(|it| !is_argument || has_root(it));
+    let own_offsets = |launch: &Launch| {
+        own_indices(record, launch.shape).map(|index| index.wrapping_mul(record.length) as i64)
     };
-    let is_explained = possible.any(|launch| {
+    let stray = record.address.wrapping_sub(root) as i64;
+    let is_explained = possible().any(|launch| {
         carries(launch.arguments, distance, record.length)
-            || doubt != Doubt::Strict && is_own_element(launch)
+            || doubt != Doubt::Strict && own_offsets(launch).contains(&stray.wrapping_sub(distance))
     });
     // The chunks of a domain are biased by whole chunks. And of a pointer that was loaded from
     // memory, the arguments say nothing.
-    let is_whole_chunks = distance.unsigned_abs().is_multiple_of(record.object_size);
-    is_explained || doubt == Doubt::Crowded && (is_whole_chunks || !is_argument)
+    let may_be_biased =
+        || distance.unsigned_abs().is_multiple_of(record.object_size) || !is_argument;
+    let has_stray_argument = |launch: &Launch| {
+        let mut offsets = own_offsets(launch).into_iter();
+        offsets.any(|own| carries(launch.arguments, stray.wrapping_sub(own), record.length))
+    };
+    is_explained
+        || match doubt {
+            Doubt::Strict | Doubt::Little => false,
+            Doubt::Some => may_be_biased(),
+            Doubt::Much => may_be_biased() || !possible().any(has_stray_argument),
+        }
 }
 
 /// The elements of an array that a thread would take first.
@@ -151,7 +160,7 @@ mod tests {
             &[13, 100, 44],
             &[3, 7, 64],
         ];
-        for doubt in [Doubt::Strict, Doubt::Some, Doubt::Crowded] {
+        for doubt in [Doubt::Strict, Doubt::Little, Doubt::Some, Doubt::Much] {
             for numbers in meant {
                 assert!(
                     verdict(10, &[&[ROOT], numbers].concat(), doubt),
@@ -159,20 +168,20 @@ mod tests {
                 );
             }
             assert!(!verdict(10, &[ROOT, DISTANCE + 10, 10], doubt));
-            assert!(!verdict(10, &[ROOT], doubt));
+            assert_eq!(verdict(10, &[ROOT], doubt), doubt == Doubt::Much);
         }
     }
 
     #[test]
     fn a_thread_may_go_to_its_own_element() {
         let excused = |doubt| Vec::from_iter((0..200).filter(|&it| verdict(it, &[ROOT], doubt)));
-        assert_eq!(excused(Doubt::Some), [0, 5, 69]);
+        assert_eq!(excused(Doubt::Little), [0, 5, 69]);
         assert!(excused(Doubt::Strict).is_empty());
     }
 
     #[test]
     fn a_loaded_root_is_excused_only_in_a_crowd() {
-        assert!(verdict(10, &[], Doubt::Crowded));
-        assert!(!verdict(10, &[], Doubt::Some));
+        assert!(verdict(10, &[], Doubt::Some));
+        assert!(!verdict(10, &[], Doubt::Little));
     }
 }

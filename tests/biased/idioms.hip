@@ -35,6 +35,11 @@ __global__ void fromTable(const Range* ranges) {
   for (int i = threadIdx.x; i < range.count; i += blockDim.x) range.field[range.first + i] += 1;
 }
 
+// Nothing that the launch is given tells the bias.
+__global__ void fromBounds(int* field, const long long* first, int count) {
+  if (ownIndex() < count) field[*first + count - 1 - ownIndex()] += 1;
+}
+
 template <typename Unit>
 __global__ void strided(Unit* base, long long stride, int count) {
   int* batch = reinterpret_cast<int*>(base + blockIdx.y * stride);
@@ -77,6 +82,16 @@ __global__ void onStack(const int* biases, int* out) {
   out[ownIndex()] = a[own] + b[own] + c[own];
 }
 
+__device__ int one[8], two[8], three[8];
+
+__global__ void inGlobalsAndHeap(const int* biases, int* out) {
+  int* arrays[] = {one, two, three, new int[8](), new int[8](), new int[8]()};
+  for (int i = 0; i < kBlock; ++i)
+    for (int* array : arrays) addThrice(array, biases[i], 5);
+  for (int* array : arrays) *out += array[5], array[5] = 0;
+  for (int i = 3; i < 6; ++i) delete[] arrays[i];
+}
+
 std::mt19937 generator;
 
 int between(int least, int most) { return least + generator() % (most - least + 1); }
@@ -110,6 +125,12 @@ void globalMemory() {
       passes[c] += 3;
     }
     long long first = biases[between(0, 3)];
+    // In the emulator's usual layout no pointer equals a far start by chance, so that would be reported.
+    if (std::abs(toStart) < 1 << 20) {
+      DeviceArray<long long> bounds(std::vector<long long>{toStart});
+      fromBounds<<<blocks, kBlock>>>(chunks[c] - toStart, bounds, count);
+      passes[c] += 1;
+    }
     ranges.push_back({chunks[c] - first, first, count});
     passes[c] += 1;
   }
@@ -138,7 +159,9 @@ void strides() {
 void localMemory() {
   std::vector<int> biases(kBlock);
   std::generate(biases.begin(), biases.end(), [] { return between(0, 3) ? 8 * between(-8, 8) : between(-99, 99); });
-  DeviceArray<int> onDevice(biases), shared(8 * kTile), local(kBlock);
+  DeviceArray<int> onDevice(biases), shared(8 * kTile), local(kBlock), total(1);
+  inGlobalsAndHeap<<<1, 1>>>(onDevice, total);
+  EXPECT(total.read()[0] == 6 * 3 * kBlock);
   inLds<<<8, kTile>>>(onDevice, shared);
   onStack<<<1, kBlock>>>(onDevice, local);
   EXPECT(shared.read() == std::vector<int>(8 * kTile, 9) && local.read() == std::vector<int>(kBlock, 9));

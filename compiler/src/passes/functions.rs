@@ -20,6 +20,9 @@ pub(crate) fn instrument(context: &mut Context) {
         && (context.passes.contains(Passes::BOUNDS)
             || context.is_whole && context.passes.contains(Passes::TRAP));
     let bias = Bias::of(context.module);
+    if bias.is_anywhere && context.passes.contains(Passes::BOUNDS) {
+        context.info.note_biased_pointers();
+    }
     let threading = if needs_call_stacks {
         Threading::apply(context)
     } else {

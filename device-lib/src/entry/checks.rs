@@ -172,7 +172,7 @@ with_and_without_frame! {
             state: State::Live,
             origin: Origin::Declared,
             number: number & !WRITES_CONSTANT,
-            may_be_biased: false,
+            ..Object::NONE
         };
         let outside = attempt.length != 0 && !object.spans(attempt.address, attempt.length);
         let fault = match number & WRITES_CONSTANT {

@@ -121,7 +121,7 @@ pub(crate) fn judge(
         && (reached.permits(address, length)
             || crosses_coarse_seam(memory, reached, address, length));
     // Where no red zone separates them, one object's start is also another's end.
-    let is_end = reached.base.wrapping_add(reached.size) == root;
+    let is_end = reached.may_have_end_pointer & (reached.base.wrapping_add(reached.size) == root);
     if has_landed & (!is_suspect | reached.may_be_biased | is_end) {
         return None;
     }

@@ -1,11 +1,12 @@
 //! Gathers what the process knows about a jump from one object into another, for the verdict on it.
 
 use hipsan_abi::finding::{Origin, Record};
+use hipsan_host::decode::Program;
 use hipsan_host::jump::{self, Doubt};
 
 use super::Session;
 use crate::launches::Launch;
-use crate::objects::Layer;
+use crate::objects::{Layer, Source};
 
 /// An allocation with no other this close is not in a crowd.
 const ELBOW_ROOM: u64 = 16 << 20;
@@ -35,24 +36,29 @@ impl Session {
                 arguments: &launch.arguments,
             })
             .collect();
-        let doubt = match self.options.strict {
-            true => Doubt::Strict,
-            false if self.is_crowded(record) => Doubt::Crowded,
-            false => Doubt::Some,
-        };
-        jump::is_meant(record, &launches, doubt)
+        jump::is_meant(record, &launches, self.doubt(record))
     }
 
-    /// Whether the root is the start of an allocation that has others close by.
+    fn doubt(&self, record: &Record) -> Doubt {
+        let owner = self.objects.owner(record.object_base);
+        let owner = owner.filter(|_| record.origin == Origin::Table as u32);
+        let source = owner.and_then(|id| self.objects.get(id)?.source());
+        let makes_biased = self
+            .module(record.module)
+            .is_some_and(|info| info.biases_pointers);
+        match source {
+            _ if self.options.strict => Doubt::Strict,
+            Some(Source::Marked) => Doubt::Some,
+            Some(_) if self.is_crowded(record) => Doubt::Much,
+            // A variable or a block of the device heap, whose address the host seldom has.
+            None if makes_biased => Doubt::Some,
+            _ => Doubt::Little,
+        }
+    }
+
     fn is_crowded(&self, record: &Record) -> bool {
-        let (base, size) = (record.object_base, record.object_size);
-        let owner = self.objects.owner(base).and_then(|id| self.objects.get(id));
-        let is_allocation = record.origin == Origin::Table as u32
-            && owner.is_some_and(|owner| owner.block().is_some());
-        let end = base.saturating_add(size);
-        let around = base.saturating_sub(ELBOW_ROOM)..end.saturating_add(ELBOW_ROOM);
-        is_allocation
-            && (around.contains(&record.address)
-                || self.objects.within(Layer::Exact, around).len() > 1)
+        let end = record.object_base.saturating_add(record.object_size);
+        let around = record.object_base.saturating_sub(ELBOW_ROOM)..end.saturating_add(ELBOW_ROOM);
+        around.contains(&record.address) || self.objects.within(Layer::Exact, around).len() > 1
     }
 }

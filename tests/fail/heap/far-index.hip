@@ -1,6 +1,6 @@
 // One index is negative. Another jumps over the red zone into a live allocation, and is not held back.
-// expect: heap-buffer-overflow at=before access=read object-size=128 offset=-4 thread=0,0,0 allocated=ledger
-// expect: heap-buffer-overflow at=jump access=write object-size=128 thread=0,0,0 allocated=ledger
+// expect: heap-buffer-overflow at=before access=read object-size=124 offset=-4 thread=0,0,0 allocated=ledger
+// expect: heap-buffer-overflow at=jump access=write object-size=124 thread=0,0,0 allocated=ledger
 // golden: mask-distances
 // stdout: the store was made
 #include <cstdint>
@@ -18,8 +18,8 @@ __global__ void post(int* ledger, long long day) {
 
 int main() {
   int* ledger;
-  CHECK(hipMalloc(&ledger, 32 * sizeof(int)));  // <- ledger
-  CHECK(hipMemset(ledger, 0, 32 * sizeof(int)));
+  CHECK(hipMalloc(&ledger, 31 * sizeof(int)));  // <- ledger
+  CHECK(hipMemset(ledger, 0, 31 * sizeof(int)));
   DeviceArray<int> out(32), other(sequence(32));
   carryOver<<<1, 32>>>(ledger, out);
   int* target = other + 5;

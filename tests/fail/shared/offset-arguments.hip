@@ -3,6 +3,7 @@
 // expect: shared-buffer-overflow at=before callers=from-start access=read name=middle offset=-4 thread=0,0,0
 // expect: shared-buffer-overflow at=at callers=from-before access=read name=middle offset=-4 thread=0,0,0
 // expect: shared-buffer-overflow at=ahead callers=from-inside access=read name=middle offset=64 thread=15,0,0
+// expect: shared-buffer-overflow at=held callers=through-struct access=read name=right offset=-4 thread=0,0,0
 // expect: stack-buffer-overflow at=far callers=on-stack access=read name=near offset=64 thread=0,0,0
 #include "../../support.h"
 
@@ -35,6 +36,25 @@ __global__ void smooth(int* out) {
   out[i] = sum;
 }
 
+struct Row {
+  const int* cells;
+  __device__ __noinline__ int operator[](int i) const {
+    return cells[i];  // <- held
+  }
+};
+
+__global__ void differences(int* out) {
+  __shared__ int left[16], right[16];
+  int i = threadIdx.x;
+  left[i] = right[i] = i;
+  __syncthreads();
+  Row row;
+  row.cells = left;
+  out[i] = row[i];
+  row.cells = right;
+  out[i] -= row[i - 1];  // <- through-struct
+}
+
 __global__ void locals(int* out) {
   int near[8] = {}, other[8] = {};
   out[0] = far(other, 0);
@@ -44,6 +64,7 @@ __global__ void locals(int* out) {
 int main() {
   DeviceArray<int> out(16);
   smooth<<<1, 16>>>(out);
+  differences<<<1, 16>>>(out);
   locals<<<1, 1>>>(out);
   waitForKernels();
 }

@@ -6,13 +6,13 @@
 use std::mem::offset_of;
 
 use hipsan_abi::frame::{
-    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, NO_CALL, OUT_OF_SCOPE,
-    STACK_RED_ZONE,
+    Frame, FrameObject, HAS_UNLISTED_OBJECTS, IS_KERNEL, MAY_BE_BIASED, MAY_HAVE_END_POINTER,
+    NO_CALL, OUT_OF_SCOPE, STACK_RED_ZONE,
 };
 use hipsan_abi::info::Action;
 
 use super::Threading;
-use crate::analysis::bias::Bias;
+use crate::analysis::bias::{Bias, Spread};
 use crate::analysis::root::Variable;
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, markers};
 use crate::context::Context;
@@ -88,10 +88,10 @@ impl FrameRecord {
         let mut place = |(index, variable): (usize, Variable)| Listed {
             variable,
             number: context.info.object_in(variable.space, variable.storage).0
-                | if bias.may_reach(function, variable) {
-                    MAY_BE_BIASED
-                } else {
-                    0
+                | match bias.spread(function, variable) {
+                    Spread::Inside => 0,
+                    Spread::ToEnd => MAY_HAVE_END_POINTER,
+                    Spread::Anywhere => MAY_BE_BIASED,
                 },
             slot: size_of::<Frame>() + index * size_of::<FrameObject>(),
             home: variable.storage.is_static_alloca().then(|| {
