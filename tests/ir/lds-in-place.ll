@@ -34,3 +34,13 @@ define amdgpu_kernel void @sized_at_launch() {
   store i32 1, ptr addrspace(3) @dynamic
   ret void
 }
+
+; The optimiser stores an address as an integer. The record must still list the variable.
+; CHECK-LABEL: @stored_as_integer(
+; CHECK: store i32 65536, ptr addrspace(5)
+define amdgpu_kernel void @stored_as_integer(ptr addrspace(1) %slot) {
+  store i64 ptrtoint (ptr addrspacecast (ptr addrspace(3) @tile to ptr) to i64), ptr addrspace(1) %slot
+  %loaded = load volatile ptr, ptr addrspace(1) %slot
+  store i32 1, ptr %loaded
+  ret void
+}

@@ -78,7 +78,10 @@ impl Bias {
                 address.anchor == variable.storage
                     && address.is_within(module, bytes, variable.size.unwrap_or(bytes))
             };
-            match (has_room(1) && !user.is(Opcode::LLVMPtrToInt), has_room(0)) {
+            let is_stored = |user: &Value| user.is(Opcode::LLVMStore);
+            let is_computed_with =
+                user.is(Opcode::LLVMPtrToInt) && !user.users().iter().all(is_stored);
+            match (has_room(1) && !is_computed_with, has_room(0)) {
                 (true, _) => Spread::Inside,
                 (_, true) => Spread::ToEnd,
                 _ => Spread::Anywhere,

@@ -45,16 +45,24 @@ impl Kernel {
 pub(crate) fn by_using_function(variables: &[Value]) -> VariablesByFunction {
     let mut found = VariablesByFunction::new();
     for &variable in variables {
-        let mut pending = variable.users();
-        while let Some(user) = pending.pop() {
-            if user.is_instruction() {
-                found.entry(user.function()).or_default().push(variable);
-            } else if !user.is_variable() {
-                pending.extend(user.users());
-            }
+        for function in functions_using(variable.users()) {
+            found.entry(function).or_default().push(variable);
         }
     }
     found
+}
+
+/// The function of each of these instructions, and of each instruction that uses one of these constants.
+pub(crate) fn functions_using(mut users: Vec<Value>) -> Vec<Value> {
+    let mut functions = Vec::new();
+    while let Some(user) = users.pop() {
+        if user.is_instruction() {
+            functions.push(user.function());
+        } else if !user.is_variable() {
+            users.extend(user.users());
+        }
+    }
+    functions
 }
 
 struct Calls {

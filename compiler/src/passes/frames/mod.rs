@@ -11,7 +11,7 @@ pub(super) use record::FrameRecord;
 pub(super) use roots::PassedRoots;
 pub(super) use threading::Threading;
 
-use crate::analysis::call_graph::{Kernel, VariablesByFunction};
+use crate::analysis::call_graph::{Kernel, VariablesByFunction, functions_using};
 use crate::analysis::pointer::escapes;
 use crate::context::Context;
 use crate::ir::Value;
@@ -36,11 +36,8 @@ pub(super) fn shared_variables_to_list(
         .into_iter()
         .filter(|&v| is_shared_variable(v))
     {
-        for user in escapes(variable).filter(|user| user.is_instruction()) {
-            by_function
-                .entry(user.function())
-                .or_default()
-                .push(variable);
+        for function in functions_using(escapes(variable).collect()) {
+            by_function.entry(function).or_default().push(variable);
         }
     }
     for (&function, plan) in plans {
