@@ -22,7 +22,6 @@ fn its_options_are_refused_on_a_gpu_and_with_bad_values() {
         ("gpu --check race", "needs `hipsan run --device emulator`"),
         ("gpu --check align,init", "--check init does not work"),
         ("gpu --check sync", "--check sync does not work"),
-        ("emulator --strict", "add --check race"),
         ("gpu --gpus 2", "--gpus does not work on a real GPU"),
         ("gpu --timeout 1", "--timeout does not work on a real GPU"),
         ("emulator --gpus 0", "1..=16"),

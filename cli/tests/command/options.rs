@@ -142,9 +142,8 @@ fn the_red_zone_and_the_quarantine_take_effect() {
         .never_says("heap-use-after-free")
         .says("1 launch checked");
     let gap = |options| {
-        let ran = scratch
-            .hipsan(&format!("run {options} ./bugs gap"))
-            .succeeds();
+        let mut command = scratch.command(&format!("run {options} ./bugs gap"));
+        let ran = Ran::of(command.env("HIPSAN_EMULATOR_LAYOUT", "packed")).succeeds();
         ran.stdout
             .split_whitespace()
             .nth(1)

@@ -329,6 +329,17 @@ impl Builder {
         self.call_assembly(result, code, constraints, &[], false)
     }
 
+    /// Emits no code, but counts as changing the register.
+    pub(crate) fn clobber(&self, register: &str) {
+        self.call_assembly(
+            self.module.void(),
+            "",
+            &format!("~{{{register}}}"),
+            &[],
+            true,
+        );
+    }
+
     pub(super) fn call_assembly(
         &self,
         result: Type,

@@ -7,7 +7,7 @@ use hipsan_abi::symbols;
 use super::space;
 use crate::analysis::access::Access;
 use crate::analysis::pointer::Address;
-use crate::ir::{Builder, Module, Opcode, Value};
+use crate::ir::{Block, Builder, Module, Opcode, Value};
 
 /// The inputs that a report's thread and block come from.
 const POSITION_INPUTS: [&str; 7] = [
@@ -97,10 +97,23 @@ pub(crate) fn adapt_device_lib(library: Module) {
         function.set_attribute("amdgpu-agpr-alloc", "0");
         let accesses = function.instructions().into_iter().flat_map(Access::all_of);
         accesses.for_each(|access| tell_what_rust_cannot(library, access));
+        if function.name().starts_with(symbols::CHECK_POINTER) {
+            clobber_thread_number(function);
+        }
         if !function.instructions().into_iter().any(asks_position) {
             for input in POSITION_INPUTS {
                 function.add_attribute(input);
             }
+        }
+    }
+}
+
+/// A call passes the thread's number in v31. If it survived there, a kernel would move it there at its
+/// start, in every wave, rather than before each call.
+fn clobber_thread_number(function: Value) {
+    for end in function.blocks().into_iter().map(Block::terminator) {
+        if end.is(Opcode::LLVMRet) {
+            Builder::before(end).clobber("v31");
         }
     }
 }

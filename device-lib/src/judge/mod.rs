@@ -97,7 +97,10 @@ pub(crate) fn judge(
     length: u64,
 ) -> Option<Verdict> {
     let (at_root, at_address) = (memory.search(root), memory.search(address));
-    // Each object is reduced to a few answers at once, since those take no vector registers.
+    // Each answer below takes two scalar registers, so the walk to a seam comes before there are many.
+    let reached = memory.describe(at_address);
+    let fits =
+        reached.permits(address, length) || crosses_coarse_seam(memory, reached, address, length);
     let rooted = memory.describe(at_root);
     if length == 0 || rooted.permits(address, length) {
         return None;
@@ -107,19 +110,15 @@ pub(crate) fn judge(
     let is_start = is_exact & (rooted.base == root);
     let is_inside = has_owner & rooted.spans(root, 0);
     let is_listed = rooted.origin == Origin::Declared;
-
     let is_suspect = is_start | is_exact & is_inside & !is_listed & memory.records_every_jump();
 
-    let reached = memory.describe(at_address);
     // A variable whose address travels is listed, so no pointer into one leads to an unlisted
     // neighbour, whether in LDS or in the heap block that LDS was lowered to.
     let is_unlisted = is_listed & (reached.origin == Origin::Heap);
     // What lies around a block, such as the rest of its pool, is that block's red zone.
     let is_around = is_suspect & reached.spans(root, 1);
     let is_forbidden = is_start & (is_certain | memory.is_own_image(reached));
-    let has_landed = !(is_unlisted | is_around | is_forbidden)
-        && (reached.permits(address, length)
-            || crosses_coarse_seam(memory, reached, address, length));
+    let has_landed = fits & !(is_unlisted | is_around | is_forbidden);
     // Where no red zone separates them, one object's start is also another's end.
     let is_end = reached.may_have_end_pointer & (reached.base.wrapping_add(reached.size) == root);
     if has_landed & (!is_suspect | reached.may_be_biased | is_end) {
@@ -143,11 +142,11 @@ pub(crate) fn judge(
     } else {
         0
     };
-    let blamed = memory.describe(if is_inside || !reached.exists() {
-        at_root
+    let blamed = if is_inside || !reached.exists() {
+        rooted
     } else {
-        at_address
-    });
+        reached
+    };
     let fault = if is_jump {
         Fault::Jump
     } else if blamed.state == State::Dead && blamed.spans(address, 1) {

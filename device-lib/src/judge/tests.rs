@@ -6,6 +6,7 @@ const A: u64 = 0x10_0000;
 const B: u64 = 0x20_0000;
 const FREED: u64 = 0x30_0000;
 const COARSE: u64 = 0x40_0000;
+const IMAGE: u64 = 0x50_0000;
 /// Starts where the second coarse range ends.
 const AFTER_COARSE: u64 = COARSE + 200;
 
@@ -28,6 +29,7 @@ impl Memory for Objects {
             (COARSE, State::Coarse, 100),
             (COARSE + 100, State::Coarse, 100),
             (AFTER_COARSE, State::Live, 256),
+            (IMAGE, State::Coarse, 100),
         ];
         let found = objects
             .iter()
@@ -51,7 +53,7 @@ impl Memory for Objects {
     }
 
     fn is_own_image(&self, object: Object) -> bool {
-        object.base == COARSE + 100
+        object.base == IMAGE
     }
 
     fn records_every_jump(&self) -> bool {
@@ -101,7 +103,7 @@ fn a_jump_to_live_memory_goes_ahead_unless_its_root_is_certain_or_the_memory_is_
         Some((Fault::Jump, COARSE - A, true))
     );
     assert_eq!(outcome(certain, B + 8), skipped);
-    assert_eq!(outcome(by_value(A), COARSE + 100), skipped);
+    assert_eq!(outcome(by_value(A), IMAGE), skipped);
 }
 
 #[test]
