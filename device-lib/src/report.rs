@@ -114,22 +114,21 @@ impl<'a> Findings<'a> {
     #[inline(always)]
     fn tally(&self, key: u64) -> Option<(u64, bool)> {
         let mut probe = 0;
-        while probe < MAX_PROBES {
+        // Each further exit from the loop would keep a mask in registers.
+        let (index, held) = loop {
             let index = (key >> 8).wrapping_add(probe) % TALLIES;
             let slot = &self.tallies[index as usize][0];
             let mut held = slot.load(Relaxed);
             if held == 0 {
-                match slot.compare_exchange(0, key, Relaxed, Relaxed) {
-                    Ok(_) => return Some((index, true)),
-                    Err(winner) => held = winner,
-                }
-            }
-            if held == key {
-                return Some((index, false));
+                let (Ok(before) | Err(before)) = slot.compare_exchange(0, key, Relaxed, Relaxed);
+                held = before;
             }
             probe += 1;
-        }
-        None
+            if (held == 0) | (held == key) | (probe == MAX_PROBES) {
+                break (index, held);
+            }
+        };
+        ((held == 0) | (held == key)).then_some((index, held == 0))
     }
 }
 

@@ -329,15 +329,9 @@ impl Builder {
         self.call_assembly(result, code, constraints, &[], false)
     }
 
-    /// Emits no code, but counts as changing the register.
-    pub(crate) fn clobber(&self, register: &str) {
-        self.call_assembly(
-            self.module.void(),
-            "",
-            &format!("~{{{register}}}"),
-            &[],
-            true,
-        );
+    /// Emits assembly that has no code, only constraints on registers.
+    pub(crate) fn constrain(&self, constraints: &str, operands: &[Value]) {
+        self.call_assembly(self.module.void(), "", constraints, operands, true);
     }
 
     pub(super) fn call_assembly(

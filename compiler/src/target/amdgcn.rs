@@ -97,8 +97,12 @@ pub(crate) fn adapt_device_lib(library: Module) {
         function.set_attribute("amdgpu-agpr-alloc", "0");
         let accesses = function.instructions().into_iter().flat_map(Access::all_of);
         accesses.for_each(|access| tell_what_rust_cannot(library, access));
-        if function.name().starts_with(symbols::CHECK_POINTER) {
-            clobber_thread_number(function);
+        let verdicts = [symbols::CHECK_POINTER, symbols::CHECK_OBJECT];
+        if verdicts
+            .iter()
+            .any(|name| function.name().starts_with(name))
+        {
+            pin_inputs(function);
         }
         if !function.instructions().into_iter().any(asks_position) {
             for input in POSITION_INPUTS {
@@ -108,12 +112,21 @@ pub(crate) fn adapt_device_lib(library: Module) {
     }
 }
 
-/// A call passes the thread's number in v31. If it survived there, a kernel would move it there at its
-/// start, in every wave, rather than before each call.
-fn clobber_thread_number(function: Value) {
+/// Tells the register allocator what a kernel does best with, since it knows which registers a callee
+/// changes. The scalar inputs stay in theirs, so that no call has to load them anew. The thread's
+/// number does not, or every wave would start by moving it there.
+fn pin_inputs(function: Value) {
     for end in function.blocks().into_iter().map(Block::terminator) {
         if end.is(Opcode::LLVMRet) {
-            Builder::before(end).clobber("v31");
+            let builder = Builder::before(end);
+            let inputs = [
+                "dispatch.ptr",
+                "workgroup.id.x",
+                "workgroup.id.y",
+                "workgroup.id.z",
+            ]
+            .map(|name| builder.intrinsic(&format!("llvm.amdgcn.{name}"), &[], &[]));
+            builder.constrain("{s[4:5]},{s12},{s13},{s14},~{v31}", &inputs);
         }
     }
 }

@@ -174,12 +174,10 @@ with_and_without_frame! {
             number: number & !WRITES_CONSTANT,
             ..Object::NONE
         };
-        let outside = attempt.length != 0 && !object.spans(attempt.address, attempt.length);
-        let fault = match number & WRITES_CONSTANT {
-            0 => outside.then_some(Fault::OutOfBounds),
-            _ => Some(Fault::ReadOnly),
-        };
-        let verdict = fault.map(|fault| Verdict::skip(fault, object));
+        let is_outside = (attempt.length != 0) & !object.spans(attempt.address, attempt.length);
+        let is_read_only = number & WRITES_CONSTANT != 0;
+        let fault = if is_read_only { Fault::ReadOnly } else { Fault::OutOfBounds };
+        let verdict = (is_outside | is_read_only).then_some(Verdict::skip(fault, object));
         attempt.charge(world, attempt.conclude(world, verdict))
     }
 }
