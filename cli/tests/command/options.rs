@@ -55,6 +55,16 @@ fn suppressions_hide_and_count_however_the_file_was_saved() {
 }
 
 #[test]
+fn a_run_that_suppressed_errors_cut_short_is_no_pass() {
+    let scratch = Scratch::with_bugs();
+    scratch.write("known", "heap-buffer-overflow:search");
+    scratch
+        .hipsan("run --suppressions known ./bugs search")
+        .refuses("kept making bad accesses, the last in search(int*)")
+        .never_says("ERROR");
+}
+
+#[test]
 fn a_bad_suppression_is_named_by_its_line_before_anything_runs() {
     let scratch = Scratch::new();
     let run = || scratch.hipsan("run --suppressions known echo started");

@@ -15,6 +15,12 @@ __global__ void race(volatile int* numbers) {
   if (threadIdx.x == 64) numbers[1] = numbers[0];
 }
 
+__global__ void search(int* numbers) {
+  int at = 4;
+  while (numbers[at] != 7) ++at;
+  numbers[0] = at;
+}
+
 // Its report is larger than a pipe keeps in one piece.
 template <int... Numbers>
 __global__ void wordy(int* numbers) { numbers[5] = sizeof...(Numbers); }
@@ -35,6 +41,7 @@ int main(int count, char** arguments) {
     if (step == "after") after<<<1, 3>>>(numbers);
     if (step == "before") before<<<1, 1>>>(numbers);
     if (step == "race") race<<<1, 128>>>(numbers);
+    if (step == "search") search<<<1, 1>>>(numbers);
     if (step == "stop") stop<<<1, 1>>>();
     if (step == "wordy") launch_wordy(numbers, std::make_integer_sequence<int, 1500>());
     if (step == "gap") std::printf("gap %td\n", gap_to_next_allocation(numbers));
