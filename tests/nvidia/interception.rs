@@ -43,7 +43,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
 }
 
 fn blocks_get_red_zones_and_wait_in_quarantine(run: &Run) {
-    assert_eq!(calls(run), ["allocate 512", "fill 100", "wait", "wait"]);
+    assert_eq!(calls(run), ["allocate 12288", "fill 100", "wait", "wait"]);
     assert_eq!(kinds(run), [Kind::HeapBufferOverflow, Kind::DoubleFree]);
     assert_eq!(run.status, Some(1));
 }
