@@ -89,6 +89,13 @@ impl Value {
         })
     }
 
+    pub(crate) fn replace_operand(self, old: Self, new: Self) {
+        let operands = self.operands().into_iter().enumerate();
+        operands
+            .filter(|&(_, operand)| operand == old)
+            .for_each(|(index, _)| self.set_operand(index, new));
+    }
+
     pub(crate) fn replace_uses_with(self, other: Self) {
         llvm!(LLVMReplaceAllUsesWith(self.0, other.0));
     }

@@ -66,10 +66,7 @@ impl PassedRoots {
             let distance = builder.sub(builder.flat_address(pointer), builder.flat_address(root));
             let disguise = builder.offset(root, distance);
             for user in users {
-                let operands = user.operands().into_iter().enumerate();
-                operands
-                    .filter(|&(_, operand)| operand == pointer)
-                    .for_each(|(at, _)| user.set_operand(at, disguise));
+                user.replace_operand(pointer, disguise);
             }
             let shifted = builder.shift_right(bits, bits.ty().constant(bit as u64));
             self.certainties

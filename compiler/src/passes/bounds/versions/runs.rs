@@ -247,9 +247,7 @@ fn keep_as_one_root(load: Value) {
     }
     for user in load.users() {
         if user != root && user.block() != region {
-            let uses = user.operands().into_iter().enumerate();
-            uses.filter(|&(_, operand)| operand == load)
-                .for_each(|(index, _)| user.set_operand(index, root));
+            user.replace_operand(load, root);
         }
     }
 }
