@@ -31,6 +31,10 @@ pub(crate) fn instrument(context: &mut Context) {
     let mut functions = context.covered_functions();
     functions.retain(|&function| !threading.is_thunk(function));
 
+    let dropped_code: HashMap<Value, Vec<Value>> = functions
+        .iter()
+        .map(|&function| (function, trap::find_dropped_code(function)))
+        .collect();
     let kernels = Kernel::all_in(context.module);
     let beside_free: HashSet<Value> = kernels
         .iter()
@@ -64,7 +68,7 @@ pub(crate) fn instrument(context: &mut Context) {
         witness::report(context, function, frame);
         trap::give_sites(context, function, frame);
         if context.optimising && context.passes.contains(Passes::TRAP) {
-            trap::end_dropped_code(context, function, frame);
+            trap::end_dropped_code(context, &dropped_code[&function], frame);
         }
         heap::give_sites(context, function, frame);
         record.close(context, &threading);

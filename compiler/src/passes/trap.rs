@@ -5,7 +5,7 @@ use hipsan_abi::symbols;
 
 use crate::analysis::coverage::{Coverage, has_no_sanitize};
 use crate::context::Context;
-use crate::ir::{Builder, Module, Opcode, Value};
+use crate::ir::{Block, Builder, Module, Opcode, Value};
 use crate::target::{Target, flat_pointer};
 
 /// `void (ptr expression)`. It stands before a failed assertion until sites are numbered.
@@ -62,26 +62,30 @@ pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
     }
 }
 
-/// Where the optimiser has proved that undefined behaviour must follow, it leaves no code at all, and
-/// a wave would run on into whatever comes next. Such a place becomes a trap.
-pub(crate) fn end_dropped_code(context: &mut Context, function: Value, frame: Value) {
+/// The places where the optimiser has proved that undefined behaviour must follow. It leaves no code
+/// there, so a wave would run on into whatever comes next. Call it before checks split the blocks.
+pub(crate) fn find_dropped_code(function: Value) -> Vec<Value> {
+    let is_reached = |end: Value| match end.previous() {
+        Some(last) => !last
+            .callee()
+            .is_some_and(|callee| callee.has_attribute("noreturn")),
+        // By itself it is the default of a switch that has none, and costs nothing.
+        None => end.block() == function.entry(),
+    };
+    let ends = function.blocks().into_iter().map(Block::terminator);
+    ends.filter(|&end| end.is(Opcode::LLVMUnreachable) && is_reached(end))
+        .collect()
+}
+
+/// Makes a trap of each of those places.
+pub(crate) fn end_dropped_code(context: &mut Context, ends: &[Value], frame: Value) {
     let message = "the optimiser dropped this code for its undefined behaviour; build with -O0 to find the line";
-    for block in function.blocks() {
-        let end = block.terminator();
-        let is_reached = match end.previous() {
-            Some(last) => !last
-                .callee()
-                .is_some_and(|callee| callee.has_attribute("noreturn")),
-            // By itself it is the default of a switch that has none, and costs nothing.
-            None => block == function.entry(),
-        };
-        if end.is(Opcode::LLVMUnreachable) && is_reached {
-            let action = Action::Trap(Some(context.info.string(message.to_owned())));
-            let site = context.module.i32(context.info.site(end, action).0);
-            let builder = Builder::before(end);
-            builder.call_named(symbols::TRAP, context.module.void(), &[site, frame]);
-            builder.intrinsic("llvm.trap", &[], &[]);
-        }
+    for &end in ends {
+        let action = Action::Trap(Some(context.info.string(message.to_owned())));
+        let site = context.module.i32(context.info.site(end, action).0);
+        let builder = Builder::before(end);
+        builder.call_named(symbols::TRAP, context.module.void(), &[site, frame]);
+        builder.intrinsic("llvm.trap", &[], &[]);
     }
 }
 
