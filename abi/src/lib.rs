@@ -11,6 +11,7 @@ pub mod access;
 pub mod checks;
 pub mod finding;
 pub mod frame;
+pub mod gpus;
 pub mod heap;
 #[cfg(feature = "info")]
 pub mod info;

@@ -7,7 +7,7 @@ use hipsan_abi::VERSION;
 use hipsan_abi::finding::mix;
 
 /// These never reach a code object. The emulator's extension has a version of its own.
-const UNVERSIONED: [&str; 3] = ["checks.rs", "lib.rs", "stop.rs"];
+const UNVERSIONED: [&str; 4] = ["checks.rs", "gpus.rs", "lib.rs", "stop.rs"];
 
 /// A hash of the crate's source, without comments or layout.
 fn fingerprint() -> u64 {
