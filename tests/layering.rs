@@ -22,9 +22,10 @@ const LAYERS: &[(&str, &[&str])] = &[
             "hip-sys",
         ],
     ),
-    ("hipsan-machine", &["hipsan-abi"]),
+    ("hipsan-metadata", &[]),
+    ("hipsan-machine", &["hipsan-abi", "hipsan-metadata"]),
     ("hipsan-hsa", &["hipsan-abi", "hipsan-machine"]),
-    ("hipsan", &["hipsan-abi", "hipsan-host"]),
+    ("hipsan", &["hipsan-abi", "hipsan-host", "hipsan-metadata"]),
     ("hipsan-benches", &[]),
     ("hipsan-tests", &["hipsan-abi", "hipsan-host"]),
 ];

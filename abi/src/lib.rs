@@ -15,8 +15,8 @@ pub mod gpus;
 pub mod heap;
 #[cfg(feature = "info")]
 pub mod info;
-pub mod marks;
 pub mod models;
+pub mod side_table;
 pub mod state;
 pub mod stop;
 pub mod symbols;

@@ -31,7 +31,7 @@ fn build_shim() -> Result<()> {
     // Cargo runs this script again for any change to device-lib, and the shim takes a while.
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    for name in ["loops", "marks", "plugin", "uniformity", "utilities"] {
+    for name in ["loops", "plugin", "side_table", "uniformity", "utilities"] {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         if modified(&object) < modified(&source).max(modified(&llvm_config)) {

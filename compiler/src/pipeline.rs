@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
-    dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, marks, pointer_slots,
-    preserve, ptx_registers, trap, witness,
+    dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, pointer_slots, preserve,
+    ptx_registers, side_table, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::{Target, amdgcn};
@@ -94,13 +94,13 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         ptx_registers::limit(module, shares_registers);
     }
     let mut context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
-    let marks = marks::classify(&mut context);
+    let classified = side_table::classify(&mut context);
     finish(Context {
         is_whole: true,
         optimising,
         ..context
     });
-    marks.leave();
+    classified.leave();
     preserve::undo(module);
     coverage::remove_marks(module);
     let entry_points = link::device_lib(module, target)?;

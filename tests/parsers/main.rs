@@ -6,11 +6,14 @@ mod targets;
 
 use std::cell::Cell;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hipsan_abi::finding::{Location, Origin};
 use hipsan_abi::info::{self, Action, ModuleInfo, Position, PositionId, Site, StringId};
+use hipsan_machine::side_table::Elf;
+use object::{Object, ObjectSection};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -30,7 +33,7 @@ enum Damage {
 impl Damage {
     fn any() -> impl Strategy<Value = Self> {
         let limits = [0, 1, u32::MAX.into(), 1 << 40, 1 << 63, u64::MAX];
-        let marks = [
+        let texts = [
             "\n",
             "\"",
             "'",
@@ -46,7 +49,7 @@ impl Damage {
         prop_oneof![
             4 => any::<u8>().prop_map(Self::Byte),
             3 => prop::sample::select(limits.to_vec()).prop_map(Self::Word),
-            3 => prop::sample::select(marks.to_vec()).prop_map(|mark| Self::Insert(mark.into())),
+            3 => prop::sample::select(texts.to_vec()).prop_map(|text| Self::Insert(text.into())),
             2 => (1..16_usize).prop_map(Self::Remove),
             1 => Just(Self::Truncate),
         ]
@@ -74,6 +77,30 @@ fn seed_path(name: &str) -> PathBuf {
 }
 
 fn survives_damage(name: &str, target: fn(&[u8]) -> bool, good: &[u8]) {
+    survives(name, target, good, |damages| damaged(good, damages));
+}
+
+fn damaged(good: &[u8], damages: Vec<(Damage, Index)>) -> Vec<u8> {
+    let mut bytes = good.to_vec();
+    for (damage, place) in damages {
+        damage.apply(&mut bytes, place);
+    }
+    bytes
+}
+
+/// Leaves the rest of the file where it is, so that the reader gets as far as `part`.
+fn damaged_within(part: Range<usize>, good: &[u8], damages: Vec<(Damage, Index)>) -> Vec<u8> {
+    let mut new = damaged(&good[part.clone()], damages);
+    new.resize(part.len(), 0);
+    [&good[..part.start], &new, &good[part.end..]].concat()
+}
+
+fn survives(
+    name: &str,
+    target: fn(&[u8]) -> bool,
+    good: &[u8],
+    damage: impl Fn(Vec<(Damage, Index)>) -> Vec<u8>,
+) {
     assert!(target(good), "the good input was refused");
     fs::write(seed_path(name), good).unwrap();
     let seed = std::env::var("HIPSAN_SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -86,11 +113,7 @@ fn survives_damage(name: &str, target: fn(&[u8]) -> bool, good: &[u8]) {
     let accepted = Cell::new(0);
     let damages = prop::collection::vec((Damage::any(), any::<Index>()), 1..4);
     let outcome = runner.run(&damages, |damages| {
-        let mut bytes = good.to_vec();
-        for (damage, place) in damages {
-            damage.apply(&mut bytes, place);
-        }
-        accepted.set(accepted.get() + u32::from(target(&bytes)));
+        accepted.set(accepted.get() + u32::from(target(&damage(damages))));
         Ok(())
     });
     outcome.unwrap_or_else(|error| panic!("{error}"));
@@ -118,6 +141,29 @@ fn code_object() {
         assert!(hipsan.status().unwrap().success());
         let seed = fs::read(&path).unwrap();
         survives_damage("code_object", targets::code_object, &seed);
+    }
+}
+
+#[test]
+fn side_table() {
+    let path = seed_path("side_table");
+    let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
+    hipsan
+        .args("cc --genco --no-gpu-bundle-output --offload-arch=gfx1100 -O2 -nogpuinc".split(' '));
+    hipsan.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/parsers/side-table.hip"
+    ));
+    assert!(hipsan.arg("-o").arg(&path).status().unwrap().success());
+    let good = fs::read(&path).unwrap();
+    survives_damage("side_table", targets::side_table, &good);
+    let elf = Elf::parse(&good[..]).unwrap();
+    for name in [hipsan_abi::side_table::SECTION, ".debug_line", ".note"] {
+        let (start, size) = elf.section_by_name(name).unwrap().file_range().unwrap();
+        let part = start as usize..(start + size) as usize;
+        survives("side_table", targets::side_table, &good, |damages| {
+            damaged_within(part.clone(), &good, damages)
+        });
     }
 }
 

@@ -5,11 +5,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use hipsan_abi::checks::Subject;
 use hipsan_abi::finding::{Location, Record};
 use hipsan_abi::info::ModuleInfo;
 use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
 use hipsan_host::{Finding, Kind, Object, Options, Report, Suppressions, fatbin};
+use hipsan_machine::side_table::{Elf, Hidden, SideTable};
 use hipsan_machine::{AddressSpace, Arch, CodeObject};
 
 /// What the function is given of a record, before the module's description.
@@ -31,6 +33,36 @@ pub(crate) fn code_object(bytes: &[u8]) -> bool {
         }
     }
     is_loaded
+}
+
+/// Reads a code object's side table and metadata, and asks all that the emulator's checks ask.
+/// It counts as accepted if tags, a fence, an LDS variable and a hidden argument are all found.
+pub(crate) fn side_table(bytes: &[u8]) -> bool {
+    const BASE: u64 = 0x7000_0000_0000;
+    let Ok(elf) = Elf::parse(bytes) else {
+        return false;
+    };
+    let table = SideTable::read(&elf, BASE);
+    let (mut has_fence, mut has_variable, mut has_argument) = (false, false, false);
+    for pc in (BASE..BASE + 0x3000).step_by(4).chain([0, u64::MAX]) {
+        assert!(table.is_exact || table.tag_at(pc).is_none());
+        has_fence |= table.fence_at(pc).is_some();
+        has_argument |= table.hidden_argument(pc, Hidden::HostcallBuffer).is_some();
+        // Kernels start at multiples of 256.
+        if pc % 256 != 0 || table.own_code_at(pc).is_some() {
+            continue;
+        }
+        for dynamic in [0..0, 0x100..0x200, u32::MAX - 1..u32::MAX] {
+            let layout = table.shared_layout(pc, 0, dynamic);
+            for at in [0, 0x80, 0x100, u32::MAX - 1, u32::MAX] {
+                if let Subject::SharedVariable { size, offset, .. } = layout.subject_at(at) {
+                    assert!(offset < size && offset <= at);
+                    has_variable = true;
+                }
+            }
+        }
+    }
+    table.is_exact && has_fence && has_variable && has_argument
 }
 
 /// A record of the findings buffer, and then the table of sites that it refers to.

@@ -6,16 +6,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hipsan_host::fatbin;
-use object::read::elf::{ElfFile64, SectionHeader};
+use hipsan_metadata::Argument;
+use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
-use serde::Deserialize;
 
 use super::occupancy;
 use super::results::Needs;
 use crate::arch::Arch;
 
-/// The type of the note that describes the kernels, in MessagePack.
-const NT_AMDGPU_METADATA: u32 = 32;
 /// How the names of a sanitizer's own functions start.
 const LIBRARY_PREFIXES: [&str; 3] = ["__hipsan_", "__asan_", "__offload_san_"];
 
@@ -25,37 +23,6 @@ pub(super) struct Resources {
     pub(super) kernels: BTreeMap<String, Needs>,
     pub(super) function_text_bytes: u64,
     pub(super) library_text_bytes: u64,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(rename = "amdhsa.kernels")]
-    kernels: Vec<KernelMetadata>,
-}
-
-#[derive(Deserialize)]
-struct KernelMetadata {
-    #[serde(rename = ".name")]
-    name: String,
-    /// With the accumulation registers, where they share the file.
-    #[serde(rename = ".vgpr_count")]
-    vgprs: u32,
-    #[serde(rename = ".sgpr_count")]
-    sgprs: u32,
-    #[serde(rename = ".private_segment_fixed_size")]
-    scratch_bytes: u32,
-    #[serde(rename = ".max_flat_workgroup_size")]
-    max_threads: u32,
-    #[serde(rename = ".wavefront_size")]
-    lanes: u32,
-    #[serde(rename = ".args", default)]
-    arguments: Vec<Argument>,
-}
-
-#[derive(Deserialize)]
-struct Argument {
-    #[serde(rename = ".value_kind")]
-    kind: String,
 }
 
 impl Resources {
@@ -77,7 +44,7 @@ impl Resources {
             .filter(|symbol| symbol.kind() == SymbolKind::Text)
             .filter_map(|symbol| Some((symbol.name().ok()?, symbol.size())))
             .collect();
-        for kernel in kernel_metadata(&elf)? {
+        for kernel in hipsan_metadata::kernels(&elf)? {
             let is_pointer = |argument: &&Argument| argument.kind == "global_buffer";
             let needs = Needs {
                 vgprs: kernel.vgprs,
@@ -85,10 +52,10 @@ impl Resources {
                 scratch_bytes: kernel.scratch_bytes,
                 occupancy: occupancy::waves(arch, kernel.lanes, kernel.vgprs, kernel.sgprs),
                 max_threads: kernel.max_threads,
-                text_bytes: sizes.remove(kernel.name.as_str()).unwrap_or(0),
+                text_bytes: sizes.remove(kernel.name()).unwrap_or(0),
                 pointer_arguments: kernel.arguments.iter().filter(is_pointer).count(),
             };
-            self.kernels.insert(kernel.name, needs);
+            self.kernels.insert(kernel.name().to_owned(), needs);
         }
         for (name, size) in sizes {
             if LIBRARY_PREFIXES.iter().any(|start| name.starts_with(start)) {
@@ -99,19 +66,4 @@ impl Resources {
         }
         Ok(())
     }
-}
-
-/// A code object that was linked from several has a note from each.
-fn kernel_metadata(elf: &ElfFile64<LittleEndian>) -> Result<Vec<KernelMetadata>> {
-    let mut kernels = Vec::new();
-    for section in elf.elf_section_table().iter() {
-        let notes = section.notes(LittleEndian, elf.data())?;
-        for note in notes.into_iter().flatten() {
-            let note = note?;
-            if note.n_type(LittleEndian) == NT_AMDGPU_METADATA {
-                kernels.extend(rmp_serde::from_slice::<Metadata>(note.desc())?.kernels);
-            }
-        }
-    }
-    Ok(kernels)
 }

@@ -16,6 +16,7 @@ mod lanes;
 mod launch;
 mod loader;
 mod memory;
+pub mod side_table;
 mod simd;
 mod statistics;
 mod wave;

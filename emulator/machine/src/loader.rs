@@ -10,9 +10,9 @@ use object::{
 };
 
 use crate::arch::Arch;
-use crate::checks::SideTable;
 use crate::decode::{Code, Disassembler};
 use crate::memory::{AddressSpace, Fill};
+use crate::side_table::SideTable;
 
 const R_AMDGPU_ABS32_LO: u32 = 1;
 const R_AMDGPU_ABS32_HI: u32 = 2;

@@ -11,13 +11,13 @@ use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
-use super::side_table::Hidden;
 use super::{Event, Finding, Moment, hidden_argument};
 use crate::descriptor::KernelDescriptor;
 use crate::dispatch::Dispatch;
 use crate::flow::Flow;
 use crate::lanes::{Row, lanes_of};
 use crate::memory::{AddressSpace, Data, PAGE_SIZE, Space};
+use crate::side_table::Hidden;
 use crate::wave::Wave;
 use crate::workgroup::Group;
 

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use hipsan_abi::checks::Act;
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
 use super::Moment;
 use crate::flow::Flow;
 use crate::isa::Transfer;
 use crate::lanes::{Row, join, low_bits, split};
 use crate::memory::{Access, Data, Space};
+use crate::side_table::{OwnCode, Scope};
 use crate::wave::{Call, Sgpr, Wave};
 use crate::workgroup::Group;
 
@@ -46,22 +47,6 @@ pub(super) trait Checker {
 
     /// The device heap has handed this out.
     fn allocated(&mut self, _block: Range<u64>) {}
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
-    Wave,
-    Workgroup,
-    Device,
-}
-
-/// A kind of function of device-lib.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum OwnCode {
-    /// Judges an access of its caller's.
-    Verdict,
-    Allocator,
-    Other,
 }
 
 /// One instruction's accesses to one kind of memory.

@@ -10,7 +10,6 @@ mod finding;
 mod init;
 mod observer;
 mod race;
-mod side_table;
 mod sync;
 
 use std::collections::BTreeMap;
@@ -23,14 +22,13 @@ pub(crate) use deadlock::{Probe, deadlock};
 pub(crate) use event::{Event, Moved};
 pub use finding::{Finding, Moment};
 pub(crate) use observer::{Note, Observer};
-pub(crate) use side_table::SideTable;
 
 use crate::descriptor::KernelDescriptor;
 use crate::dispatch::Dispatch;
 use crate::lock;
 use crate::memory::AddressSpace;
+use crate::side_table::{Hidden, SharedLayout, SideTable};
 use finding::Findings;
-use side_table::{Hidden, SharedLayout};
 
 /// Is given a finding and how often it has occurred since it was last given.
 pub type Listener = Box<dyn Fn(&Dispatch, &Finding, u64) + Send + Sync>;
@@ -116,11 +114,13 @@ impl<'a> LaunchChecks<'a> {
         }
         let looks_for_races = checks.selection.race && !table.is_of_runtime;
         let unshared = || unshared_memory(dispatch, descriptor, memory);
+        let dynamic = descriptor.group_segment_size..dispatch.group_segment_size;
+        let layout = table.shared_layout(descriptor.entry(), dispatch.kernel_object, dynamic);
         Some(Self {
             checks,
             dispatch,
             memory,
-            layout: Arc::new(table.shared_layout(dispatch, descriptor)),
+            layout: Arc::new(layout),
             findings: Findings::new(dispatch, &checks.listener),
             race: looks_for_races.then(|| race::Shared::new(dispatch, unshared())),
             table,
@@ -160,14 +160,11 @@ fn hidden_argument(
     descriptor: &KernelDescriptor,
     memory: &AddressSpace,
 ) -> Option<u64> {
-    const HIDDEN_ARGUMENTS_SIZE: u64 = 256;
     let code = memory.code_at(descriptor.entry())?;
-    let first = u64::from(descriptor.kernarg_size).checked_sub(HIDDEN_ARGUMENTS_SIZE);
-    let first = first.filter(|_| code.side_table().takes(descriptor.entry(), argument))?;
-    let (mut pointer, at) = (
-        [0; 8],
-        dispatch.kernarg.wrapping_add(first + argument.offset()),
-    );
+    let offset = code
+        .side_table()
+        .hidden_argument(descriptor.entry(), argument)?;
+    let (mut pointer, at) = ([0; 8], dispatch.kernarg.wrapping_add(offset.into()));
     memory.read(at, &mut pointer).ok()?;
     Some(u64::from_le_bytes(pointer))
 }

@@ -1,10 +1,10 @@
 //! Turns what one workgroup executes into events for its checkers.
 
 use hipsan_abi::heap;
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
-use super::event::{Checker, Event, Moved, OwnCode, Position, Scope};
-use super::{HeapBlock, LaunchChecks, Probe, SideTable, init, race, sync};
+use super::event::{Checker, Event, Moved, Position};
+use super::{HeapBlock, LaunchChecks, Probe, init, race, sync};
 use crate::arch::Arch;
 use crate::decode::Assembly;
 use crate::flow::Flow;
@@ -12,6 +12,7 @@ use crate::isa::{self, Staging};
 use crate::lanes::{join, lanes_of};
 use crate::lock;
 use crate::memory::{Access, Data, Memory, Space};
+use crate::side_table::{OwnCode, Scope, SideTable};
 use crate::wave::{Call, Sgpr, Vgpr, Wave};
 use crate::workgroup::Group;
 

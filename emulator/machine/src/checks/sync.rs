@@ -10,7 +10,7 @@
 //! of the kernel, unless the optimiser has merged two, and the compiler tags those.
 
 use hipsan_abi::checks::{Act, Problem};
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
 use super::event::{Checker, Event, Position};
 use super::{Finding, LaunchChecks, Moment};

@@ -9,10 +9,11 @@ pub(crate) use disassembler::Disassembler;
 pub(crate) use syntax::{Assembly, Decoded, Operand, Place, Unsupported};
 
 use crate::arch::Arch;
-use crate::checks::{Note, SideTable};
+use crate::checks::Note;
 use crate::fault::Cause;
 use crate::isa::{self, Execute};
 use crate::loader::LoadError;
+use crate::side_table::SideTable;
 use crate::statistics::Unit;
 use crate::wave::RegisterCounts;
 

@@ -1,7 +1,7 @@
 //! Moves undefined bits between registers and memory.
 
 use hipsan_abi::checks::Problem;
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
 use super::Init;
 use super::atomics::{Update, Value};

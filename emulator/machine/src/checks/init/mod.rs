@@ -21,16 +21,17 @@ mod unwritten;
 use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
 pub(super) use sources::Sources;
 pub(crate) use unwritten::Unwritten;
 
 use super::LaunchChecks;
-use super::event::{Checker, Event, OwnCode, Position};
+use super::event::{Checker, Event, Position};
 use crate::flow::{Flow, Word};
 use crate::lanes::{LANES, lanes_of};
 use crate::memory::{Access, Data, Space};
+use crate::side_table::OwnCode;
 use crate::wave::{Sgpr, Vgpr, Wave};
 use memory::{Shadow, partial_lanes, runs};
 use operations::Pending;

@@ -1,7 +1,7 @@
 //! Carries undefined bits from the inputs of an arithmetic instruction to its outputs.
 
 use hipsan_abi::checks::Problem;
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 
 use super::registers::Registers;
 use super::rules::{self, Bits, Outcome};

@@ -6,10 +6,10 @@ use hipsan_abi::checks::{Act, Problem, Subject};
 use rustc_hash::FxHashMap;
 
 use crate::checks::event::{Event, Position};
-use crate::checks::side_table::SharedLayout;
 use crate::checks::{Checks, Finding, LaunchChecks, Moment};
 use crate::lock;
 use crate::memory::Space;
+use crate::side_table::SharedLayout;
 
 /// Zero stands for memory that was never written, and has not been read yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -23,17 +23,18 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use hipsan_abi::checks::Act;
-use hipsan_abi::marks::Tag;
+use hipsan_abi::side_table::Tag;
 use rustc_hash::FxHashMap;
 
 use super::LaunchChecks;
-use super::event::{Checker, Event, Moved, Position, Scope};
+use super::event::{Checker, Event, Moved, Position};
 use crate::arch::Arch;
 use crate::dispatch::Dispatch;
 use crate::isa::Transfer;
 use crate::lanes::{LANES, Row, lanes_of, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
+use crate::side_table::Scope;
 use order::{Order, Released};
 use piece::{Piece, Run, Runs};
 use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};

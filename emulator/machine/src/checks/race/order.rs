@@ -5,7 +5,7 @@
 //! the snapshot at its address, and an atomic or volatile read picks up what is there.
 
 use super::clock::{Clock, Epochs, join_epochs};
-use crate::checks::event::Scope;
+use crate::side_table::Scope;
 
 /// What has been released at one address.
 #[derive(Clone, Default)]

@@ -1,4 +1,4 @@
-//! Leaves the [side table](hipsan_abi::marks) for the emulator's race, init and sync checks.
+//! Leaves the [side table](hipsan_abi::side_table) for the emulator's race, init and sync checks.
 //!
 //! The program's instructions are classified before the checks go in, and tagged after. What has no
 //! class by then is hipsan's own.
@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hipsan_abi::info::{ObjectId, Space};
-use hipsan_abi::marks::{self, Tag};
+use hipsan_abi::side_table::{self, Tag};
 
 use crate::analysis::call_graph::{Kernel, by_using_function};
 use crate::analysis::location::{best_location, has_line};
@@ -25,17 +25,17 @@ const CLAUSE_LIMIT: &str = "amdgpu-hard-clause-length-limit";
 const FOLLOWED_VALUES: usize = 128;
 const MAX_TEST_DEPTH: u32 = 16;
 
-/// What [`classify`] hands to [`Marks::leave`].
-pub(crate) struct Marks {
+/// What [`classify`] hands to [`Classified::leave`].
+pub(crate) struct Classified {
     module: Module,
     /// By symbol. `None` for a GPU that is not emulated.
     shared_variables: Option<HashMap<String, ObjectId>>,
 }
 
-pub(crate) fn classify(context: &mut Context) -> Marks {
+pub(crate) fn classify(context: &mut Context) -> Classified {
     let module = context.module;
     if context.target != Target::Amdgcn {
-        return Marks {
+        return Classified {
             module,
             shared_variables: None,
         };
@@ -55,7 +55,7 @@ pub(crate) fn classify(context: &mut Context) -> Marks {
         .into_iter()
         .filter(|&v| is_shared_variable(v));
     let numbered = shared.map(|v| (v.name(), context.info.object_in(Space::Shared, v)));
-    Marks {
+    Classified {
         module,
         shared_variables: Some(numbered.collect()),
     }
@@ -134,7 +134,7 @@ fn loads_of(pointer: Value) -> Vec<Value> {
     pointer.users().into_iter().flat_map(through).collect()
 }
 
-impl Marks {
+impl Classified {
     pub(crate) fn leave(self) {
         let Some(shared_variables) = &self.shared_variables else {
             return;
@@ -207,7 +207,7 @@ fn site_number(instruction: Value) -> Option<u32> {
 
 fn fence_at(instruction: Value) -> Option<&'static str> {
     if instruction.calls(WAVE_BARRIER) {
-        return Some(marks::WAVE_FENCE);
+        return Some(side_table::WAVE_FENCE);
     }
     if !instruction.releases() {
         return None;
@@ -218,16 +218,16 @@ fn fence_at(instruction: Value) -> Option<&'static str> {
     if is("singlethread") {
         None
     } else if is("wavefront") {
-        Some(marks::WAVE_FENCE).filter(|_| !instruction.next().calls(WAVE_BARRIER))
+        Some(side_table::WAVE_FENCE).filter(|_| !instruction.next().calls(WAVE_BARRIER))
     } else if is("workgroup") {
-        Some(marks::WORKGROUP_FENCE).filter(|_| !instruction.next().calls(BARRIER))
+        Some(side_table::WORKGROUP_FENCE).filter(|_| !instruction.next().calls(BARRIER))
     } else {
-        Some(marks::DEVICE_FENCE)
+        Some(side_table::DEVICE_FENCE)
     }
 }
 
 fn leave_entry(before: Value, text: &str, operands: &[Value]) {
-    let section = marks::SECTION;
+    let section = side_table::SECTION;
     let entry = format!("0: .pushsection {section}\n.quad 0b\n.asciz \"{text}\"\n.popsection");
     Builder::before(before).directives(&entry, operands);
 }
@@ -252,7 +252,7 @@ fn list_shared_variables(module: Module, numbers: &HashMap<String, ObjectId>) {
                     (module.size_of(variable.value_type()), variable.alignment());
                 let text = format!(
                     "{} {number} {size} {alignment} ${{0:c}}",
-                    marks::SHARED_VARIABLE
+                    side_table::SHARED_VARIABLE
                 );
                 leave_entry(kernel.function.entry().terminator(), &text, &[variable]);
             }

@@ -6,7 +6,7 @@
 //! in the section [`SECTION`], after the address that it applies to.
 
 /// Not loaded. Each entry is a 64-bit address and then a string that ends in a NUL.
-pub const SECTION: &str = ".hipsan.marks";
+pub const SECTION: &str = ".hipsan.side_table";
 
 /// A fence that orders only the lanes of a wave, or a barrier among them.
 pub const WAVE_FENCE: &str = "wave";

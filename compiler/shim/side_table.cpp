@@ -1,4 +1,4 @@
-// What src/ir/marks.rs needs of LLVM and its C interface lacks.
+// What src/ir/side_table.rs needs of LLVM and its C interface lacks.
 
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/IR/DebugInfoMetadata.h"
