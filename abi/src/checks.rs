@@ -70,9 +70,11 @@ pub struct Report {
     pub frame: Array,
 }
 
-/// Something that a thread did.
+/// Something that a thread did. Only the form of its stack changes on the way from a checker to a
+/// report. In a [`Report`] it is an array of [`Place`](crate::stop::Place)s.
 #[repr(C)]
-pub struct Event {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event<Stack = Array> {
     pub act: Act,
     pub block: [u32; 3],
     pub thread: [u32; 3],
@@ -81,8 +83,23 @@ pub struct Event {
     /// For an access. The address is a flat one.
     pub size: u32,
     pub address: u64,
-    /// Of [`Place`](crate::stop::Place)s: the instruction, and then the calls that led to it.
-    pub stack: Array,
+    /// The instruction, and then the calls that led to it.
+    pub stack: Stack,
+}
+
+impl<Stack> Event<Stack> {
+    /// The same event, with its stack in another form.
+    pub fn with_stack<Other>(&self, stack: Other) -> Event<Other> {
+        Event {
+            act: self.act,
+            block: self.block,
+            thread: self.thread,
+            waves: self.waves,
+            size: self.size,
+            address: self.address,
+            stack,
+        }
+    }
 }
 
 /// The memory that a finding is about.

@@ -5,56 +5,46 @@ use hipsan_abi::checks::{Act, Problem};
 use crate::origin::first_user_frame;
 use crate::{Access, AccessKind, Finding, Frame, Kind, Related, Role};
 
-/// An [`Event`](hipsan_abi::checks::Event) with its source lines.
-pub struct Event {
-    pub act: Act,
-    pub block: [u32; 3],
-    pub thread: [u32; 3],
-    pub waves: u32,
-    pub size: u32,
-    pub address: u64,
-    pub stack: Vec<Frame>,
+/// With its source lines.
+pub type Event = hipsan_abi::checks::Event<Vec<Frame>>;
+
+fn access(event: &Event) -> Option<Access> {
+    let kind = match event.act {
+        Act::Read => AccessKind::Read,
+        Act::Write => AccessKind::Write,
+        Act::Atomic => AccessKind::Atomic,
+        Act::Use | Act::Barrier | Act::Spin => return None,
+    };
+    let (size, address) = (event.size.into(), event.address);
+    (size > 0).then_some(Access {
+        kind,
+        size,
+        address,
+    })
 }
 
-impl Event {
-    fn access(&self) -> Option<Access> {
-        let kind = match self.act {
-            Act::Read => AccessKind::Read,
-            Act::Write => AccessKind::Write,
-            Act::Atomic => AccessKind::Atomic,
-            Act::Use | Act::Barrier | Act::Spin => return None,
-        };
-        let (size, address) = (self.size.into(), self.address);
-        (size > 0).then_some(Access {
-            kind,
-            size,
-            address,
-        })
-    }
+fn position(event: &Event) -> Option<(Option<u32>, Option<u32>)> {
+    let frame = &event.stack[first_user_frame(&event.stack)?];
+    Some((frame.line, frame.column))
+}
 
-    fn position(&self) -> Option<(Option<u32>, Option<u32>)> {
-        let frame = &self.stack[first_user_frame(&self.stack)?];
-        Some((frame.line, frame.column))
-    }
-
-    fn into_related(self, problem: Problem) -> Related {
-        let role = match (problem, self.act) {
-            (Problem::Race, _) => Role::Conflict,
-            (Problem::PartialBarrier, _) => Role::Bypass,
-            (_, Act::Barrier) => Role::Barrier,
-            (_, Act::Spin) => Role::Spin,
-            _ => Role::Origin,
-        };
-        // The value may have been read by any thread, and in an earlier launch.
-        let has_thread = role != Role::Origin;
-        Related {
-            role,
-            block: has_thread.then_some(self.block),
-            thread: has_thread.then_some(self.thread),
-            waves: matches!(role, Role::Barrier | Role::Spin).then_some(self.waves),
-            access: self.access(),
-            stack: self.stack,
-        }
+fn related(event: Event, problem: Problem) -> Related {
+    let role = match (problem, event.act) {
+        (Problem::Race, _) => Role::Conflict,
+        (Problem::PartialBarrier, _) => Role::Bypass,
+        (_, Act::Barrier) => Role::Barrier,
+        (_, Act::Spin) => Role::Spin,
+        _ => Role::Origin,
+    };
+    // The value may have been read by any thread, and in an earlier launch.
+    let has_thread = role != Role::Origin;
+    Related {
+        role,
+        block: has_thread.then_some(event.block),
+        thread: has_thread.then_some(event.thread),
+        waves: matches!(role, Role::Barrier | Role::Spin).then_some(event.waves),
+        access: access(&event),
+        stack: event.stack,
     }
 }
 
@@ -66,17 +56,17 @@ pub fn finding(problem: Problem, mut events: Vec<Event>) -> Option<Finding> {
             (
                 event.act != Act::Write,
                 event.act == Act::Read,
-                event.position(),
+                position(event),
             )
         }),
         Problem::DifferentBarriers | Problem::Deadlock => {
-            events.sort_by_key(|event| (event.act != Act::Barrier, event.position()));
+            events.sort_by_key(|event| (event.act != Act::Barrier, position(event)));
         }
         _ => {}
     }
     let mut events = events.into_iter();
     let first = events.next()?;
-    let related: Vec<_> = events.map(|event| event.into_related(problem)).collect();
+    let related: Vec<_> = events.map(|event| related(event, problem)).collect();
     let waves = |verb| match first.waves {
         1 => format!("1 wave {verb}s here"),
         count => format!("{count} waves {verb} here"),
@@ -109,7 +99,7 @@ pub fn finding(problem: Problem, mut events: Vec<Event>) -> Option<Finding> {
     Some(Finding {
         block: Some(first.block),
         thread: Some(first.thread),
-        access: first.access().or(read.and_then(|read| read.access)),
+        access: access(&first).or(read.and_then(|read| read.access)),
         message,
         stack: first.stack,
         related,

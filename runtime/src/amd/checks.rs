@@ -77,15 +77,7 @@ fn with_lines(event: &Event) -> checks::Event {
             symbolizer.frames_near(place.offset, looks_ahead)
         })
     };
-    checks::Event {
-        act: event.act,
-        block: event.block,
-        thread: event.thread,
-        waves: event.waves,
-        size: event.size,
-        address: event.address,
-        stack: places.iter().filter_map(frames).flatten().collect(),
-    }
+    event.with_stack(places.iter().filter_map(frames).flatten().collect())
 }
 
 /// `module` is the one that declares a shared variable.
