@@ -1,7 +1,7 @@
 //! How the emulator's race, init and sync checks, and its search for deadlocks, hand a finding to
 //! the runtime. This is part of [the same extension](crate::stop).
 
-use crate::stop::Array;
+use crate::array::Array;
 
 /// The checks that are wanted.
 #[repr(C)]

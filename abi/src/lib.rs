@@ -8,6 +8,7 @@
 extern crate alloc;
 
 pub mod access;
+mod array;
 pub mod checks;
 pub mod finding;
 pub mod frame;

@@ -2,7 +2,7 @@
 //! hardware does not. It is used before `hsa_init`, which settles the model. It also tells when the
 //! model falls short of what the process needs.
 
-use crate::stop::Array;
+use crate::array::Array;
 
 /// For `hsa_system_get_major_extension_table`.
 pub const EXTENSION: u16 = 0x3f1;

@@ -4,6 +4,7 @@
 //! takes over telling the user about them. It also starts the [checks](crate::checks) that only the
 //! emulator can make.
 
+pub use crate::array::Array;
 use crate::checks::{Listener, Selection};
 
 /// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
@@ -57,21 +58,4 @@ pub struct Place {
     /// From the code object's load address.
     pub offset: u64,
     pub waves: u64,
-}
-
-/// In host memory.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Array {
-    pub address: u64,
-    pub length: u64,
-}
-
-impl Array {
-    pub fn of<T>(elements: &[T]) -> Self {
-        Self {
-            address: elements.as_ptr() as u64,
-            length: elements.len() as u64,
-        }
-    }
 }

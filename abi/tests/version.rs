@@ -6,8 +6,15 @@ use std::path::Path;
 use hipsan_abi::VERSION;
 use hipsan_abi::finding::mix;
 
-/// These never reach a code object. The emulator's extension has a version of its own.
-const UNVERSIONED: [&str; 4] = ["checks.rs", "gpus.rs", "lib.rs", "stop.rs"];
+/// These never reach a code object. The emulator's extensions have versions of their own.
+const UNVERSIONED: [&str; 6] = [
+    "array.rs",
+    "checks.rs",
+    "gpus.rs",
+    "lib.rs",
+    "models.rs",
+    "stop.rs",
+];
 
 /// A hash of the crate's source, without comments or layout.
 fn fingerprint() -> u64 {
@@ -34,7 +41,7 @@ fn fingerprint() -> u64 {
 fn the_version_changes_with_the_layouts() {
     assert_eq!(
         (VERSION, fingerprint()),
-        (3, 3866469998616893782),
+        (3, 15563917526770732553),
         "raise VERSION if a layout, a name or a meaning has changed, and then note the new pair here"
     );
 }

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use crate::sdk::LLVM;
 use crate::{cache, process};
 
-pub(crate) const VERSION: u32 = 22;
 const VARIABLE: &str = "HIPSAN_LLVM";
 
 pub(crate) struct Llvm {

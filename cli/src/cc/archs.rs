@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, ensure};
 
-use super::request::takes_value;
+use super::flag_values::takes_value;
 use crate::arch::Arch;
 use crate::gpu;
 

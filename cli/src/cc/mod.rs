@@ -3,6 +3,7 @@
 mod amd;
 mod archs;
 mod checks;
+mod flag_values;
 mod host_flags;
 mod invocation;
 mod nvidia;

@@ -8,20 +8,11 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 
 use super::archs::take_architectures;
+use super::flag_values::takes_value;
 use super::host_flags::is_for_the_host;
 use crate::arch::Arch;
 use crate::gpu;
 use crate::passes::{self, LdsMode, Pass};
-
-/// Flags whose value is the next argument, which must not be taken for an input or a flag.
-#[rustfmt::skip]
-const TAKES_VALUE: &[&str] = &[
-    "-o", "--output", "-I", "-D", "-U", "-L", "-l", "-B", "-T", "-u", "-z", "-e", "-rpath",
-    "-MF", "-MT", "-MQ", "-MJ", "-include", "-include-pch", "-imacros", "-isystem", "-iquote",
-    "-idirafter", "-isysroot", "-iprefix", "-iwithprefix", "-iwithprefixbefore", "-isystem-after",
-    "-cxx-isystem", "-ivfsoverlay", "--sysroot", "--config", "--param", "-target", "-mllvm",
-    "-dumpdir", "-resource-dir", "-working-directory", "--serialize-diagnostics",
-];
 
 /// Flags after which no host link happens.
 #[rustfmt::skip]
@@ -246,12 +237,6 @@ impl Request {
             _ => self.stops_before_linking |= STOPS_BEFORE_LINKING.contains(&flag),
         }
     }
-}
-
-pub(super) fn takes_value(flag: &str) -> bool {
-    // -Xclang, -Xlinker, -Xarch_device, -Xoffload-linker and so on.
-    let forwards = flag.starts_with("-X") && !flag.contains('=');
-    forwards || flag == "-x" || TAKES_VALUE.contains(&flag)
 }
 
 pub(crate) fn is_gpu_source(path: &Path) -> bool {

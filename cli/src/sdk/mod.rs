@@ -19,6 +19,8 @@ pub(crate) use self::asan::asan_device_libraries;
 pub(crate) use self::cuda::Cuda;
 pub(crate) use self::rocm::Rocm;
 
+const LLVM_VERSION: u32 = 22;
+
 /// `clang-22` alone, unlike `clangxx`, builds against the system's C and C++ libraries.
 pub(crate) const LLVM: Piece = Piece {
     what: "clang 22",

@@ -6,10 +6,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::conda::{self, Dependencies};
-use super::{Piece, bitcode, debian};
+use super::{LLVM_VERSION, Piece, bitcode, debian};
 use crate::arch::Arch;
 use crate::console::say;
-use crate::{cache, llvm, process};
+use crate::{cache, process};
 
 const HEADER: &str = "include/hip/hip_runtime.h";
 const RUNTIME_LIBRARY: &str = "libamdhip64.so";
@@ -92,11 +92,11 @@ impl Rocm {
 
     fn problem_with_bitcode(&self) -> Option<String> {
         let version = bitcode::llvm_version(&self.bitcode.join("ockl.bc"))?;
-        (version > llvm::VERSION).then(|| {
+        (version > LLVM_VERSION).then(|| {
             let folder = self.bitcode.display();
             format!(
                 "the device libraries in {folder} are from LLVM {version}, too new for clang {}",
-                llvm::VERSION
+                LLVM_VERSION
             )
         })
     }

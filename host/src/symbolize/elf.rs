@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gimli::{EndianArcSlice, LittleEndian};
+use gimli::LittleEndian;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadRef, SymbolKind};
 
+use super::Reader;
 use crate::limits::{MAX_INLINED_FRAMES, MAX_SYMBOL_NAME_BYTES};
 use crate::origin::tidy_path;
 use crate::{Error, Frame, Result, demangle};
 
-pub(super) type Reader = EndianArcSlice<LittleEndian>;
 type Dwarf = addr2line::Context<Reader>;
 
 /// How many bytes of code to search for a line, around an instruction that has none.
@@ -48,7 +48,7 @@ impl Symbolizer {
             let bytes = file
                 .section_by_name(id.name())
                 .and_then(|section| section.uncompressed_data().ok());
-            Ok(EndianArcSlice::new(
+            Ok(Reader::new(
                 Arc::from(bytes.unwrap_or_default()),
                 LittleEndian,
             ))

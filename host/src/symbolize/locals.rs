@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, Operation, UnitOffset, UnitRef};
 
-use super::elf::Reader;
+use super::Reader;
 use crate::origin::tidy_path;
 use crate::{Frame, Object, Space};
 

@@ -6,3 +6,5 @@ mod process;
 
 pub use elf::Symbolizer;
 pub use process::Process;
+
+type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;

@@ -11,6 +11,7 @@
 mod machine;
 mod pack;
 mod programs;
+mod run;
 mod timing;
 
 use std::process::ExitCode;
@@ -25,7 +26,7 @@ enum Command {
     /// Builds the test programs and benchmarks into a folder that needs only the GPU's driver
     Pack(pack::Args),
     /// Runs the test programs against their expected reports, and times the benchmarks
-    Run(machine::Args),
+    Run(run::Args),
 }
 
 #[derive(clap::Args)]
@@ -85,7 +86,7 @@ fn in_parallel<T: Sync, R: Send>(
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Pack(args) => pack::pack(&args),
-        Command::Run(args) => machine::run(&args),
+        Command::Run(args) => run::run(&args),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

@@ -1,0 +1,132 @@
+//! Holds the crates to the layers of docs/architecture.md, and their modules to one direction.
+
+mod modules;
+mod siblings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::modules::Tree;
+
+/// Each crate, with all of ours that it may link, and the bindings that tie it to LLVM or a GPU.
+const LAYERS: &[(&str, &[&str])] = &[
+    ("hipsan-abi", &[]),
+    ("hipsan-device-lib", &["hipsan-abi"]),
+    ("hipsan-compiler", &["hipsan-abi", "llvm-sys"]),
+    ("hipsan-host", &["hipsan-abi"]),
+    // It shares the heap's layout with device-lib. It must not know whether the emulator is below.
+    (
+        "hipsan-runtime",
+        &[
+            "hipsan-abi",
+            "hipsan-host",
+            "hipsan-device-lib",
+            "cust",
+            "hip-sys",
+        ],
+    ),
+    ("hipsan-metadata", &[]),
+    ("hipsan-machine", &["hipsan-abi", "hipsan-metadata"]),
+    ("hipsan-hsa", &["hipsan-abi", "hipsan-machine"]),
+    ("hipsan", &["hipsan-abi", "hipsan-host", "hipsan-metadata"]),
+    ("hipsan-benches", &[]),
+    ("hipsan-tests", &["hipsan-abi", "hipsan-host"]),
+];
+const BINDINGS: &[&str] = &["llvm-sys", "inkwell", "cust", "hip-sys"];
+
+/// Crates that state an order for their top-level modules, the lowest layer first. A module may use
+/// its own layer and those before it.
+const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[];
+
+/// Crates whose modules still form circles.
+const TANGLED: &[&str] = &[
+    // The machine.
+    "hipsan-machine",
+    // The runtime.
+    "hipsan-runtime",
+    // The compiler.
+    "hipsan-compiler",
+    // The HSA library.
+    "hipsan-hsa",
+];
+
+fn packages() -> Vec<Value> {
+    let arguments = ["metadata", "--no-deps", "--format-version=1"];
+    let output = Command::new(env!("CARGO"))
+        .args(arguments)
+        .output()
+        .unwrap();
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    metadata["packages"].as_array().unwrap().clone()
+}
+
+fn name(item: &Value) -> String {
+    item["name"].as_str().unwrap().to_owned()
+}
+
+/// The package's library and programs.
+fn trees(package: &Value) -> impl Iterator<Item = Tree> {
+    let is_product = |target: &&Value| {
+        let kind = target["kind"][0].as_str().unwrap();
+        kind == "bin" || kind.ends_with("lib")
+    };
+    let targets = package["targets"].as_array().unwrap().iter();
+    (targets.filter(is_product)).map(|it| Tree::read(Path::new(it["src_path"].as_str().unwrap())))
+}
+
+#[test]
+fn sibling_modules_form_no_circle() {
+    let mut faults = Vec::new();
+    for package in packages() {
+        let name = name(&package);
+        let circles = Vec::from_iter(trees(&package).flat_map(|it| siblings::circles(&it)));
+        if !TANGLED.contains(&&*name) {
+            faults.extend(
+                circles
+                    .iter()
+                    .map(|it| format!("a circle in {name}:\n{it}")),
+            );
+        } else if circles.is_empty() {
+            faults.push(format!("{name} has no circle; take it out of TANGLED\n"));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn modules_use_only_the_layers_below_them() {
+    let packages = packages();
+    for &(wanted, layers) in MODULE_LAYERS {
+        let package = packages.iter().find(|it| name(it) == wanted).unwrap();
+        let breaches = siblings::breaches(&trees(package).next().unwrap(), layers);
+        assert!(breaches.is_empty(), "in {wanted}:\n{}", breaches.concat());
+    }
+}
+
+#[test]
+fn crates_link_only_what_lies_below_them() {
+    let layers = BTreeMap::from_iter(LAYERS.iter().copied());
+    let packages = &packages();
+    assert_eq!(
+        BTreeSet::from_iter(packages.iter().map(name)),
+        layers.keys().map(ToString::to_string).collect(),
+        "give each crate its layer"
+    );
+    for package in packages {
+        let user = name(package);
+        let dependencies = package["dependencies"].as_array().unwrap().iter();
+        for used in dependencies
+            .filter(|dependency| dependency["kind"] != "dev")
+            .map(name)
+        {
+            let is_layered = layers.contains_key(&*used) || BINDINGS.contains(&&*used);
+            assert!(
+                !is_layered || layers[&*user].contains(&&*used),
+                "{user} must not use {used}"
+            );
+        }
+    }
+}
