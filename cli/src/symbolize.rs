@@ -1,11 +1,10 @@
 //! `hipsan symbolize`: source locations for addresses in a code object or fat binary.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hipsan_host::symbolize::Symbolizer;
-use hipsan_host::{Frame, escape, fatbin};
+use hipsan_host::{Frame, MappedFile, escape, fatbin};
 
 use crate::arch::Arch;
 use crate::console;
@@ -58,11 +57,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 fn code_objects(args: &Args) -> Result<Vec<CodeObject>> {
-    ensure!(
-        fs::metadata(&args.object)?.is_file(),
-        "it is not a regular file"
-    );
-    let file = fs::read(&args.object)?;
+    let file = MappedFile::open(&args.object)?;
     let mut objects = Vec::new();
     for (index, object) in fatbin::code_objects(&file)?.iter().enumerate() {
         if args

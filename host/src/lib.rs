@@ -14,6 +14,7 @@ mod group;
 mod json;
 pub mod jump;
 mod limits;
+mod mapped_file;
 mod options;
 mod origin;
 pub mod outcome;
@@ -35,6 +36,7 @@ pub use finding::{
     Access, AccessKind, Finding, Frame, Kind, LaunchShape, Object, Related, Role, Space,
 };
 pub use json::{Launches, Record, Summary};
+pub use mapped_file::MappedFile;
 pub use options::{Check, Options};
 pub use outcome::Outcome;
 pub use path_template::PathTemplate;

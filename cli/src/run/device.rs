@@ -1,11 +1,10 @@
 //! Decides what a program's kernels run on.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
-use hipsan_host::fatbin;
+use hipsan_host::{MappedFile, fatbin};
 
 use crate::arch::{self, Arch, Vendor};
 use crate::gpu;
@@ -37,7 +36,9 @@ pub(super) enum Code {
 
 impl Code {
     pub(super) fn of(program: &Path) -> Self {
-        let file = fs::read(program).unwrap_or_default();
+        let Ok(file) = MappedFile::open(program) else {
+            return Self::Unknown;
+        };
         if fatbin::has_nvidia_code(&file) {
             return Self::Nvidia;
         }

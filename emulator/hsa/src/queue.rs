@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use hipsan_machine::{Dispatch, Statistics};
+use hipsan_machine::{Dispatch, Host, Progress, Statistics};
 
 use crate::address_space::ADDRESS_SPACE;
 use crate::device::{ARCH, Agent};
@@ -97,6 +97,22 @@ pub(crate) fn ring(doorbell: &Signal, value: i64) {
     doorbell.store(value);
 }
 
+struct Process;
+
+impl Host for Process {
+    fn interrupt(&self) {
+        waiting::notify();
+    }
+
+    fn keep_going(&self, dispatch: &Dispatch, progress: Progress) -> bool {
+        supervision::keep_going(dispatch, progress)
+    }
+
+    fn may_be_written(&self, address: u64) -> bool {
+        supervision::may_be_written(address)
+    }
+}
+
 impl Queue {
     /// Returns false if the queue was destroyed first.
     fn wait(&self, poll: Option<Duration>, ready: impl Fn() -> bool) -> bool {
@@ -133,15 +149,12 @@ impl Queue {
             packet: self.ring.slot(index),
             queue: self.ring.address(),
             id: index,
-            interrupt: waiting::notify,
-            keep_going: supervision::keep_going,
-            may_be_written: supervision::may_be_written,
         };
         seniority::wait_before_kernel((dispatch.queue, index));
         let memory = ADDRESS_SPACE.seen_by(self.agent.as_gpus());
         let (start_time, mut executed) = (timestamp(), Statistics::default());
         let in_place = ipc::keep_in_place();
-        let result = supervision::around(|| dispatch.run(*ARCH, &memory, &mut executed));
+        let result = supervision::around(|| dispatch.run(*ARCH, &memory, &Process, &mut executed));
         drop(in_place);
         seniority::finished((dispatch.queue, index));
         statistics::record(dispatch.kernel_object, executed);

@@ -27,13 +27,26 @@ pub struct Dispatch {
     /// The address that the kernel sees as its queue pointer.
     pub queue: u64,
     pub id: u64,
-    /// Called when a wave sends the host an interrupt.
-    pub interrupt: fn(),
-    /// Called now and then while a long dispatch runs, on any of its threads. False stops it.
-    pub keep_going: fn(&Dispatch, Progress) -> bool,
-    /// Whether something outside the dispatch may be about to write this address, on which it spins.
-    pub may_be_written: fn(u64) -> bool,
 }
+
+/// The world around a running dispatch. It is called on any of the dispatch's threads.
+pub trait Host: Sync {
+    /// A wave has sent the host an interrupt.
+    fn interrupt(&self) {}
+
+    /// Is asked now and then while a long dispatch runs. False stops it.
+    fn keep_going(&self, _dispatch: &Dispatch, _progress: Progress) -> bool {
+        true
+    }
+
+    /// Whether something outside the dispatch may be about to write this address, on which it spins.
+    fn may_be_written(&self, _address: u64) -> bool {
+        false
+    }
+}
+
+/// A host that does nothing.
+impl Host for () {}
 
 /// How far a dispatch has come.
 #[derive(Clone, Copy, Debug)]
@@ -87,8 +100,9 @@ impl Dispatch {
         &self,
         arch: Arch,
         memory: &AddressSpace,
+        host: &dyn Host,
         statistics: &mut Statistics,
     ) -> Result<(), Fault> {
-        Launch::new(self, arch, memory)?.run(statistics)
+        Launch::new(self, arch, memory, host)?.run(statistics)
     }
 }

@@ -20,7 +20,7 @@ pub enum Cause {
     BadJump { address: u64 },
     #[error("`{text}` uses more vector registers than the kernel descriptor allocates")]
     UnallocatedRegister { text: String },
-    /// `Dispatch::keep_going` said no. Has the number of unfinished waves at each address.
+    /// `Host::keep_going` said no. Has the number of unfinished waves at each address.
     #[error("stopped on request")]
     Stopped { waves: BTreeMap<u64, usize> },
     #[error("a workgroup can never go on")]

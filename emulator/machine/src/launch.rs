@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crate::arch::Arch;
 use crate::checks::LaunchChecks;
 use crate::descriptor::KernelDescriptor;
-use crate::dispatch::{Dispatch, Progress};
+use crate::dispatch::{Dispatch, Host, Progress};
 use crate::fault::{Cause, Fault};
 use crate::lock;
 use crate::memory::AddressSpace;
@@ -26,7 +26,7 @@ const RESIDENT_WAVES_PER_WORKER: usize = 1024;
 const PATIENCE: u64 = 500_000;
 /// Instructions after which a dispatch is worth starting threads for.
 const WORTH_THREADS: u64 = 4_000;
-/// Instructions between calls of `Dispatch::keep_going`.
+/// Instructions between calls of `Host::keep_going`.
 const SUPERVISION_INTERVAL: u64 = 100_000;
 /// Rounds in which every wave only slept, after which a worker gives up its core for a moment.
 const IDLE_ROUNDS: u32 = 64;
@@ -46,6 +46,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) dispatch: &'a Dispatch,
     pub(crate) arch: Arch,
     pub(crate) memory: &'a AddressSpace,
+    pub(crate) host: &'a dyn Host,
     pub(crate) descriptor: KernelDescriptor,
     pub(crate) user_sgprs: Vec<u32>,
     pub(crate) grid_arrivals: AtomicU64,
@@ -67,6 +68,7 @@ impl<'a> Launch<'a> {
         dispatch: &'a Dispatch,
         arch: Arch,
         memory: &'a AddressSpace,
+        host: &'a dyn Host,
     ) -> Result<Self, Cause> {
         let descriptor = KernelDescriptor::read(memory, dispatch.kernel_object)?;
         let unsupported = |what| Err(Cause::Unsupported { what });
@@ -97,6 +99,7 @@ impl<'a> Launch<'a> {
             dispatch,
             arch,
             memory,
+            host,
             user_sgprs: descriptor.user_sgprs(dispatch, memory)?,
             checks: LaunchChecks::new(dispatch, &descriptor, memory),
             descriptor,
@@ -156,7 +159,7 @@ impl<'a> Launch<'a> {
             workgroups_started: self.total - self.unclaimed(),
             workgroups: self.total,
         };
-        if !(self.dispatch.keep_going)(self.dispatch, progress) {
+        if !self.host.keep_going(self.dispatch, progress) {
             self.stopped.store(true, Ordering::Relaxed);
         }
     }
@@ -197,7 +200,10 @@ impl<'a> Launch<'a> {
             if probe.polled.is_empty() && !probe.awaits_other_workgroups {
                 return deadlock(workgroup);
             }
-            awaits_outside |= probe.polled.into_iter().any(self.dispatch.may_be_written);
+            awaits_outside |= probe
+                .polled
+                .into_iter()
+                .any(|it| self.host.may_be_written(it));
         }
         if awaits_outside {
             self.note_progress();

@@ -28,7 +28,7 @@ pub use arch::{Arch, CLOCK_MHZ, UnknownArch};
 pub use checks::{Finding, Listener, Moment};
 pub use decode::unsupported_instructions;
 pub use descriptor::KernelDescriptor;
-pub use dispatch::{Dispatch, Progress};
+pub use dispatch::{Dispatch, Host, Progress};
 pub use fault::{Cause, Fault};
 pub use loader::{CodeObject, LoadError, Symbol};
 pub use memory::{

@@ -82,7 +82,7 @@ impl<'a> Core<'a> {
             lds,
             staging: &mut self.staging,
             observer,
-            interrupt: launch.dispatch.interrupt,
+            host: launch.host,
             grid_arrivals: &launch.grid_arrivals,
         };
         let fetch = code.fetcher();

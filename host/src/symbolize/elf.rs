@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::LittleEndian;
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadRef, SymbolKind};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::Reader;
 use crate::limits::{MAX_INLINED_FRAMES, MAX_SYMBOL_NAME_BYTES};
@@ -39,11 +39,7 @@ impl Symbolizer {
     /// Takes an amdgcn code object or a host executable or library. Missing or damaged debug
     /// information is no error: frames then come from the symbol table.
     pub fn new(elf: impl AsRef<[u8]>) -> Result<Self> {
-        Self::read(elf.as_ref())
-    }
-
-    pub(super) fn read<'data>(data: impl ReadRef<'data>) -> Result<Self> {
-        let file = object::File::parse(data)?;
+        let file = object::File::parse(elf.as_ref())?;
         let sections = gimli::Dwarf::load(|id| -> Result<_> {
             let bytes = file
                 .section_by_name(id.name())
@@ -165,7 +161,7 @@ impl Symbolizer {
 }
 
 /// Sorted by address.
-fn functions<'data>(file: &object::File<'data, impl ReadRef<'data>>) -> Result<Vec<Function>> {
+fn functions(file: &object::File<'_>) -> Result<Vec<Function>> {
     let symbols = || {
         let all = file.symbols().chain(file.dynamic_symbols());
         all.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)

@@ -1,15 +1,12 @@
 //! Turns this process's return addresses into the stack that its author would recognise.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use object::ReadCache;
-
 use super::Symbolizer;
-use crate::Frame;
 use crate::origin::is_in_gpu_runtime_header;
+use crate::{Frame, MappedFile};
 
 /// How the file names of the libraries between the user's call and us begin.
 const RUNTIME_LIBRARIES: &[&str] = &[
@@ -72,7 +69,7 @@ impl Process {
     fn frames_in(&self, mapping: &Mapping<'_>, address: u64) -> Vec<Frame> {
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         let module = modules.entry(mapping.path.to_owned()).or_insert_with(|| {
-            Symbolizer::read(&ReadCache::new(File::open(mapping.path).ok()?)).ok()
+            Symbolizer::new(&*MappedFile::open(mapping.path.as_ref()).ok()?).ok()
         });
         let file_offset = mapping
             .file_offset

@@ -80,7 +80,7 @@ pub(super) fn compile(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Execut
         "s_memtime" | "s_memrealtime" => read_pair(assembly, |_| ticks()),
         "s_sendmsg" => match assembly.immediate() {
             MSG_INTERRUPT => Ok(Box::new(|_, context| {
-                (context.interrupt)();
+                context.host.interrupt();
                 Ok(())
             })),
             MSG_DEALLOC_VGPRS if assembly.arch.is_rdna() => on_wave(|_| {}),

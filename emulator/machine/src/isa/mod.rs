@@ -19,6 +19,7 @@ pub(crate) use vector::{Inputs, LaneLoop, Output, Staging};
 
 use crate::checks::Observer;
 use crate::decode::{Assembly, Decoded, Unsupported};
+use crate::dispatch::Host;
 use crate::fault::Step;
 use crate::memory::{GlobalView, Lds};
 use crate::wave::Wave;
@@ -30,7 +31,7 @@ pub(crate) struct Context<'a, 'space> {
     pub(crate) staging: &'a mut Staging,
     /// Is told of every access, while a check is on.
     pub(crate) observer: Option<&'a mut Observer<'space>>,
-    pub(crate) interrupt: fn(),
+    pub(crate) host: &'a dyn Host,
     /// How many waves have come to the dispatch's barriers between workgroups.
     pub(crate) grid_arrivals: &'a AtomicU64,
 }

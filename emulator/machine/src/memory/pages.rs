@@ -11,6 +11,8 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 
+use memmap2::{MmapMut, MmapOptions};
+
 use super::PAGE_SIZE;
 use crate::lanes::{FRESH_WORD, TRACKED_WORD};
 use crate::lock;
@@ -33,29 +35,39 @@ pub enum Fill {
 }
 
 /// Zeroed pages that this value owns. Nothing holds a reference into them.
-pub(super) struct Pages(Range<u64>);
+pub(super) struct Pages {
+    range: Range<u64>,
+    /// `None` for pages at a chosen address, which memmap2 cannot map.
+    owner: Option<MmapMut>,
+}
 
 impl Pages {
     pub(super) fn anywhere(length: u64) -> io::Result<Self> {
-        Self::near(0, length)
+        let mut options = MmapOptions::new();
+        let mut owner = options.len(length as usize).no_reserve_swap().map_anon()?;
+        let start = owner.as_mut_ptr() as u64;
+        Ok(Self {
+            range: start..start + length,
+            owner: Some(owner),
+        })
     }
 
     /// Fails if any of the addresses is in use.
     pub(super) fn at(range: Range<u64>) -> io::Result<Self> {
-        let pages = Self::near(range.start, range.end - range.start)?;
-        (pages.0 == range)
+        let length = range.end - range.start;
+        // SAFETY: without `MAP_FIXED`, this takes only unused addresses.
+        let start = unsafe { map(range.start, length, ANONYMOUS, -1) }?;
+        let pages = Self {
+            range: start..start + length,
+            owner: None,
+        };
+        (pages.range == range)
             .then_some(pages)
             .ok_or(io::ErrorKind::AddrInUse.into())
     }
 
-    fn near(hint: u64, length: u64) -> io::Result<Self> {
-        // SAFETY: without `MAP_FIXED`, this takes only unused addresses.
-        let start = unsafe { map(hint, length, ANONYMOUS, -1) }?;
-        Ok(Self(start..start + length))
-    }
-
     pub(super) fn start(&self) -> u64 {
-        self.0.start
+        self.range.start
     }
 
     /// Gives the memory behind `part` back to the system, which leaves zeros.
@@ -108,14 +120,17 @@ impl Pages {
     }
 
     fn holds(&self, part: &Range<u64>) -> bool {
-        self.0.start <= part.start && part.end <= self.0.end
+        self.range.start <= part.start && part.end <= self.range.end
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: the pages are ours, and every user holds the region that owns this value.
-        unsafe { libc::munmap(self.0.start as *mut _, (self.0.end - self.0.start) as usize) };
+        if self.owner.is_none() {
+            let Range { start, end } = self.range;
+            // SAFETY: the pages are ours, and every user holds the region that owns this value.
+            unsafe { libc::munmap(start as *mut _, (end - start) as usize) };
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Grids, barriers, and waves that wait for each other.
 
-use hipsan_machine::{Arch, Cause, Dispatch};
+use hipsan_machine::{Arch, Cause, Dispatch, Host, Progress};
 
 use crate::support::{Kernel, compile_to_file};
 
@@ -121,11 +121,14 @@ fn instructions_count_once_for_each_wave() {
 fn a_stopped_dispatch_says_where_its_waves_are() {
     let body = "v_cmp_gt_u32 vcc, 64, v0\ns_cbranch_vccz 1\ns_branch -1\ns_barrier";
     let kernel = Kernel::assemble(Arch::Gfx942, body);
-    let dispatch = Dispatch {
-        keep_going: |_, progress| progress.workgroups_started == 0,
-        ..kernel.dispatch(1, 256, &[])
-    };
-    let Cause::Stopped { waves } = kernel.run(&dispatch).unwrap_err().cause else {
+    struct Impatient;
+    impl Host for Impatient {
+        fn keep_going(&self, _: &Dispatch, progress: Progress) -> bool {
+            progress.workgroups_started == 0
+        }
+    }
+    let stopped = kernel.run_on(&Impatient, &kernel.dispatch(1, 256, &[]));
+    let Cause::Stopped { waves } = stopped.unwrap_err().cause else {
         panic!("it was not stopped")
     };
     let next: Vec<_> = waves

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use hipsan_machine::{
-    AddressSpace, Arch, CodeObject, Dispatch, Fault, Fill, KernelDescriptor, Statistics,
+    AddressSpace, Arch, CodeObject, Dispatch, Fault, Fill, Host, KernelDescriptor, Statistics,
 };
 
 /// What HIP gives a kernel whose stack size the compiler cannot know.
@@ -156,20 +156,21 @@ impl Kernel {
             packet: self.upload(&[0; 16]),
             queue: 0,
             id: 0,
-            interrupt: || {},
-            keep_going: |_, _| true,
-            may_be_written: |_| false,
         }
     }
 
     pub(crate) fn run(&self, dispatch: &Dispatch) -> Result<Statistics, Fault> {
+        self.run_on(&(), dispatch)
+    }
+
+    pub(crate) fn run_on(&self, host: &dyn Host, dispatch: &Dispatch) -> Result<Statistics, Fault> {
         // Kernels read their workgroup and grid sizes from the start of the packet.
         let ([x, y, z], [width, height, depth]) = (dispatch.workgroup_size, dispatch.grid_size);
         let packet = bytes_of(&[0, x | y << 16, z, width, height, depth]);
         self.memory.write(dispatch.packet, &packet).unwrap();
         let mut statistics = Statistics::default();
         dispatch
-            .run(self.arch, &self.memory, &mut statistics)
+            .run(self.arch, &self.memory, host, &mut statistics)
             .map(|()| statistics)
     }
 
