@@ -58,6 +58,7 @@ fn build_libraries(target: &Path) -> Result<Vec<(&'static str, PathBuf)>, Box<dy
         "device-lib",
         "emulator",
         "host",
+        "metadata",
         "runtime",
     ] {
         println!("cargo::rerun-if-changed=../{folder}");

@@ -1,9 +1,9 @@
 //! The side table: what the compiler tells the emulator's checkers that machine code does not show.
 //!
-//! It has two parts, and neither adds an instruction or a register. A [`Tag`] is the discriminator
-//! of an instruction's row in the DWARF line table, because a source location is the one thing that
-//! every part of LLVM's back end hands on. What may leave no instruction at all is a line of text
-//! in the section [`SECTION`], after the address that it applies to.
+//! It has two parts, and neither changes the code. A [`Tag`] is the discriminator of an
+//! instruction's row in the DWARF line table, because a source location is the one thing that every
+//! part of LLVM's back end hands on. What may leave no instruction at all is an *entry*: a line of
+//! text in the section [`SECTION`], after the address that it applies to.
 
 /// Not loaded. Each entry is a 64-bit address and then a string that ends in a NUL.
 pub const SECTION: &str = ".hipsan.side_table";
@@ -14,9 +14,17 @@ pub const WAVE_FENCE: &str = "wave";
 pub const WORKGROUP_FENCE: &str = "workgroup";
 /// A release to all workgroups.
 pub const DEVICE_FENCE: &str = "device";
-/// `shared OBJECT SIZE ALIGNMENT SYMBOL[+OFFSET]`: an LDS variable of the kernel that the address
-/// is in. `SYMBOL` is the block into which the back end has put it. A size of 0 means dynamic LDS.
+/// `shared OBJECT SIZE ADDRESS`: an LDS variable of the kernel that starts here. A size of 0 means
+/// dynamic LDS, whose address depends on the launch.
 pub const SHARED_VARIABLE: &str = "shared";
+/// Starts each function that has tags. Without it, the back end ran without hipsan's plugin: fences
+/// are then missing, and the tags in a memory clause are wrong.
+pub const COMPLETE: &str = "complete";
+
+/// In IR, the attribute of a function that has tags.
+pub const TAGGED: &str = "hipsan-tagged";
+/// In IR, starts an assembly comment that asks for an entry, to be ended with its operand's address.
+pub const REQUEST: &str = "; hipsan: ";
 
 /// What an instruction is in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,26 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use hipsan_abi::side_table;
+
+const SHIMS: [&str; 6] = [
+    "back_end",
+    "loops",
+    "plugin",
+    "side_table",
+    "uniformity",
+    "utilities",
+];
+/// The macros that the shim takes the side table's names from.
+const NAMES: [(&str, &str); 7] = [
+    ("SECTION", side_table::SECTION),
+    ("WAVE_FENCE", side_table::WAVE_FENCE),
+    ("WORKGROUP_FENCE", side_table::WORKGROUP_FENCE),
+    ("DEVICE_FENCE", side_table::DEVICE_FENCE),
+    ("COMPLETE", side_table::COMPLETE),
+    ("TAGGED", side_table::TAGGED),
+    ("REQUEST", side_table::REQUEST),
+];
 
 fn main() -> Result<()> {
     build_shim()?;
@@ -31,11 +51,16 @@ fn build_shim() -> Result<()> {
     // Cargo runs this script again for any change to device-lib, and the shim takes a while.
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    for name in ["loops", "plugin", "side_table", "uniformity", "utilities"] {
+    for name in SHIMS {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
-        if modified(&object) < modified(&source).max(modified(&llvm_config)) {
-            let mut compiler = build.try_get_compiler()?.to_command();
+        let mut compiler = build.try_get_compiler()?.to_command();
+        let mut newest = modified(&source).max(modified(&llvm_config));
+        if name == "back_end" {
+            compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));
+            newest = newest.max(modified(Path::new("../abi/src/side_table.rs")));
+        }
+        if modified(&object) < newest {
             output(compiler.arg("-c").arg(&source).arg("-o").arg(&object))?;
         }
         build.object(object);

@@ -16,6 +16,9 @@ bool hipsan_after_link_time_optimisation(LLVMModuleRef module);
 bool hipsan_alone(LLVMModuleRef module, const char *passes, size_t length);
 }
 
+// In back_end.cpp.
+void joinBackEnd();
+
 namespace {
 
 struct HipsanPass : PassInfoMixin<HipsanPass> {
@@ -47,6 +50,7 @@ void addFinalPass(ModulePassManager &passes, OptimizationLevel level, bool linki
 }
 
 void registerCallbacks(PassBuilder &builder) {
+  joinBackEnd();
   builder.registerPipelineStartEPCallback([](ModulePassManager &passes, OptimizationLevel level) {
     passes.addPass(HipsanPass([=](LLVMModuleRef module) {
       return hipsan_at_start(module, level != OptimizationLevel::O0);

@@ -100,7 +100,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         optimising,
         ..context
     });
-    classified.leave();
+    classified.tag_instructions();
     preserve::undo(module);
     coverage::remove_marks(module);
     let entry_points = link::device_lib(module, target)?;
@@ -116,6 +116,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if target == Target::Amdgcn {
         amdgcn::drop_unused_heap(module);
     }
+    classified.list_shared_variables();
     before_back_end(module);
     Ok(true)
 }

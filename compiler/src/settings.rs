@@ -62,6 +62,11 @@ impl Passes {
     }
 }
 
+/// The switch serves the test that the side table changes no code.
+pub(crate) fn wants_side_table() -> bool {
+    env::var_os("HIPSAN_NO_SIDE_TABLE").is_none()
+}
+
 /// Whether this is a `-fgpu-rdc` compilation, whose module is only whole once it is linked.
 pub(crate) fn device_code_is_linked_later() -> bool {
     env::var_os("HIPSAN_RDC").is_some()

@@ -50,6 +50,11 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
         Vendor::Amd => {
             clang.for_device("-gdwarf-5");
             clang.for_device("-gz=none");
+            // The plugin has passes in the back end too, which may run as late as the link.
+            clang.add([
+                "-Xoffload-linker".into(),
+                joined("--load-pass-plugin=", plugin),
+            ]);
         }
         Vendor::Nvidia => {
             // Anything fuller turns off ptxas's optimisations.
@@ -64,13 +69,16 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
         if request.has_flag_starting_with("-foffload-lto=thin") {
             clang.add(["-foffload-lto=full"]);
         }
-        let (flag, load) = match vendor {
+        match vendor {
             // A padded global and the alias that stands for it must stay in one partition.
-            Vendor::Amd => ("-flto-partitions=1", "--load-pass-plugin="),
+            Vendor::Amd => clang.add(["-flto-partitions=1"]),
             // AMD's code stays bitcode until the link anyway.
-            Vendor::Nvidia => ("-foffload-lto", "-mllvm=-load-pass-plugin="),
-        };
-        clang.add([flag.into(), "-Xoffload-linker".into(), joined(load, plugin)]);
+            Vendor::Nvidia => clang.add([
+                "-foffload-lto".into(),
+                "-Xoffload-linker".into(),
+                joined("-mllvm=-load-pass-plugin=", plugin),
+            ]),
+        }
     }
     clang.env("HIPSAN_PASSES", passes::join(&request.passes, ","));
     clang.env("HIPSAN_LDS", passes::join(&[request.lds], ""));

@@ -81,28 +81,6 @@ impl Value {
         llvm!(LLVMGetOrdering(self.0)) != Ordering::LLVMAtomicOrderingNotAtomic
     }
 
-    /// Whether this is a fence or an atomic write that orders what comes before it.
-    pub(crate) fn releases(self) -> bool {
-        use Opcode::*;
-        use Ordering::*;
-        let ordering = match self.opcode() {
-            Some(LLVMAtomicCmpXchg) => llvm!(LLVMGetCmpXchgSuccessOrdering(self.0)),
-            Some(LLVMFence | LLVMStore | LLVMAtomicRMW) => llvm!(LLVMGetOrdering(self.0)),
-            _ => return false,
-        };
-        matches!(
-            ordering,
-            LLVMAtomicOrderingRelease
-                | LLVMAtomicOrderingAcquireRelease
-                | LLVMAtomicOrderingSequentiallyConsistent
-        )
-    }
-
-    /// Of a fence or an atomic access.
-    pub(crate) fn has_scope(self, name: &str) -> bool {
-        llvm!(LLVMGetAtomicSyncScopeID(self.0)) == self.function().module().sync_scope(name)
-    }
-
     /// Of a load, a store, an atomic or a memory intrinsic.
     pub(crate) fn make_volatile(self) {
         if self.is_memory_intrinsic() {

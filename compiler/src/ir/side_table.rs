@@ -23,11 +23,11 @@ impl Value {
 }
 
 impl Builder {
-    /// Emits assembler directives that stay where they are. Their operands are constants.
-    pub(crate) fn directives(&self, text: &str, operands: &[Value]) {
+    /// Emits an assembly comment that the optimiser keeps. Its operands are constants.
+    pub(crate) fn comment(&self, text: &str, operands: &[Value]) {
         let constraints = vec!["i"; operands.len()].join(",");
         let call = self.call_assembly(self.module.void(), text, &constraints, operands, true);
-        // If it could write any, later loads would not be scalar. If none, equal ones would be merged.
+        // If it could write any, it would hinder the optimiser. If none, equal ones would be merged.
         llvm!(hipsan_touch_only_hidden_memory(call.0));
     }
 }

@@ -1,40 +1,50 @@
 //! Leaves the [side table](hipsan_abi::side_table) for the emulator's race, init and sync checks.
 //!
 //! The program's instructions are classified before the checks go in, and tagged after. What has no
-//! class by then is hipsan's own.
+//! class by then is hipsan's own. Fences and the addresses of LDS variables are written down in the
+//! back end, by `shim/back_end.cpp`.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hipsan_abi::info::{ObjectId, Space};
-use hipsan_abi::side_table::{self, Tag};
+use hipsan_abi::side_table::{REQUEST, SHARED_VARIABLE, TAGGED, Tag};
 
 use crate::analysis::call_graph::{Kernel, by_using_function};
 use crate::analysis::location::{best_location, has_line};
 use crate::context::Context;
 use crate::ir::{Builder, Module, Opcode, Value};
+use crate::settings::wants_side_table;
 use crate::target::{Target, is_shared_variable};
 
 /// On an instruction of the program, and so on its copies: its tag, as a discriminator.
 const CLASS: &str = "hipsan.class";
 const BARRIER: &str = "llvm.amdgcn.s.barrier";
-const WAVE_BARRIER: &str = "llvm.amdgcn.wave.barrier";
-/// On gfx11 all accesses of a clause get the line table row of the first.
-const CLAUSE_LIMIT: &str = "amdgpu-hard-clause-length-limit";
 /// How many values to follow from a load, to see what it is for.
 const FOLLOWED_VALUES: usize = 128;
 const MAX_TEST_DEPTH: u32 = 16;
 
-/// What [`classify`] hands to [`Classified::leave`].
+/// A module whose instructions have their classes.
 pub(crate) struct Classified {
     module: Module,
-    /// By symbol. `None` for a GPU that is not emulated.
+    /// By symbol. `None` if the module gets no side table.
     shared_variables: Option<HashMap<String, ObjectId>>,
 }
 
 pub(crate) fn classify(context: &mut Context) -> Classified {
     let module = context.module;
-    if context.target != Target::Amdgcn {
+    let is_emulated = context.target == Target::Amdgcn;
+    let mut shared = module.variables();
+    shared.retain(|&variable| is_emulated && is_shared_variable(variable));
+    // The checks' code has these numbers in it, so they are the same with no table.
+    let number = |variable: Value| {
+        (
+            variable.name(),
+            context.info.object_in(Space::Shared, variable),
+        )
+    };
+    let numbers = shared.into_iter().map(number).collect();
+    if !is_emulated || !wants_side_table() {
         return Classified {
             module,
             shared_variables: None,
@@ -50,14 +60,9 @@ pub(crate) fn classify(context: &mut Context) -> Classified {
             }
         }
     }
-    let shared = module
-        .variables()
-        .into_iter()
-        .filter(|&v| is_shared_variable(v));
-    let numbered = shared.map(|v| (v.name(), context.info.object_in(Space::Shared, v)));
     Classified {
         module,
-        shared_variables: Some(numbered.collect()),
+        shared_variables: Some(numbers),
     }
 }
 
@@ -135,17 +140,15 @@ fn loads_of(pointer: Value) -> Vec<Value> {
 }
 
 impl Classified {
-    pub(crate) fn leave(self) {
-        let Some(shared_variables) = &self.shared_variables else {
+    /// Comes after the checks are in, and before device-lib is.
+    pub(crate) fn tag_instructions(&self) {
+        if self.shared_variables.is_none() {
             return;
-        };
+        }
         for function in self.module.definitions() {
-            function.set_attribute(CLAUSE_LIMIT, "1");
+            function.add_attribute(TAGGED);
             function.declare_moved_variables();
             for instruction in function.instructions() {
-                if let Some(fence) = fence_at(instruction) {
-                    leave_entry(instruction, fence, &[]);
-                }
                 if let Some(tag) = final_tag(instruction)
                     && let Some(location) = best_location(instruction)
                 {
@@ -156,7 +159,13 @@ impl Classified {
                 instruction.remove_metadata(CLASS);
             }
         }
-        list_shared_variables(self.module, shared_variables);
+    }
+
+    /// Comes last, so that it keeps no variable alive.
+    pub(crate) fn list_shared_variables(self) {
+        if let Some(numbers) = &self.shared_variables {
+            request_addresses(self.module, numbers);
+        }
     }
 }
 
@@ -205,56 +214,21 @@ fn site_number(instruction: Value) -> Option<u32> {
     Some(hasher.finish() as u32)
 }
 
-fn fence_at(instruction: Value) -> Option<&'static str> {
-    if instruction.calls(WAVE_BARRIER) {
-        return Some(side_table::WAVE_FENCE);
-    }
-    if !instruction.releases() {
-        return None;
-    }
-    let is = |scope: &str| {
-        instruction.has_scope(scope) || instruction.has_scope(&format!("{scope}-one-as"))
-    };
-    if is("singlethread") {
-        None
-    } else if is("wavefront") {
-        Some(side_table::WAVE_FENCE).filter(|_| !instruction.next().calls(WAVE_BARRIER))
-    } else if is("workgroup") {
-        Some(side_table::WORKGROUP_FENCE).filter(|_| !instruction.next().calls(BARRIER))
-    } else {
-        Some(side_table::DEVICE_FENCE)
-    }
-}
-
-fn leave_entry(before: Value, text: &str, operands: &[Value]) {
-    let section = side_table::SECTION;
-    let entry = format!("0: .pushsection {section}\n.quad 0b\n.asciz \"{text}\"\n.popsection");
-    Builder::before(before).directives(&entry, operands);
-}
-
-/// Only the back end knows where LDS variables lie. It is made to say so by printing an operand.
-fn list_shared_variables(module: Module, numbers: &HashMap<String, ObjectId>) {
-    // Any other name would be printed in quotes.
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.$".contains(c);
-    let has_plain_name = |value: Value| value.name().chars().all(is_plain);
+/// Only the back end knows where LDS variables lie, so each kernel asks it about those that it reaches.
+fn request_addresses(module: Module, numbers: &HashMap<String, ObjectId>) {
     let mut variables = module.variables();
-    variables.retain(|&variable| is_shared_variable(variable) && has_plain_name(variable));
+    variables.retain(|&variable| is_shared_variable(variable));
     let by_function = by_using_function(&variables);
     let places: HashMap<_, _> = variables.into_iter().zip(0..).collect();
     for kernel in Kernel::all_in(module) {
         let mut used = kernel.gather(&by_function);
         used.sort_by_key(|variable| places[variable]);
+        let builder = Builder::before(kernel.function.entry().terminator());
         for variable in used {
-            if has_plain_name(kernel.function)
-                && let Some(ObjectId(number)) = numbers.get(&variable.name())
-            {
-                let (size, alignment) =
-                    (module.size_of(variable.value_type()), variable.alignment());
-                let text = format!(
-                    "{} {number} {size} {alignment} ${{0:c}}",
-                    side_table::SHARED_VARIABLE
-                );
-                leave_entry(kernel.function.entry().terminator(), &text, &[variable]);
+            if let Some(ObjectId(number)) = numbers.get(&variable.name()) {
+                let size = module.size_of(variable.value_type());
+                let text = format!("{REQUEST}{SHARED_VARIABLE} {number} {size}");
+                builder.comment(&text, (size > 0).then_some(variable).as_slice());
             }
         }
     }

@@ -62,6 +62,8 @@ impl SideTable {
         };
         if is_built_by_hipsan(elf) {
             table.read_entries(section(elf, side_table::SECTION), base);
+        }
+        if table.is_exact {
             let _ = table.read_tags(elf, base);
             table.is_exact = table.tags.iter().any(|(_, tag)| tag.is_some());
         }
@@ -80,6 +82,7 @@ impl SideTable {
             let address = base.wrapping_add(u64::from_le_bytes(*address));
             bytes = &rest[text.count_bytes() + 1..];
             match text.to_str().unwrap_or_default() {
+                side_table::COMPLETE => self.is_exact = true,
                 side_table::WAVE_FENCE => self.fences.push((address, Scope::Wave)),
                 side_table::WORKGROUP_FENCE => self.fences.push((address, Scope::Workgroup)),
                 side_table::DEVICE_FENCE => self.fences.push((address, Scope::Device)),

@@ -1,0 +1,185 @@
+// Carries the side table through LLVM's back end without changing the code that comes out.
+//
+// Whatever IR could say it with, such as inline assembly, also binds the scheduler. So three passes
+// join the back end. Two take notes that no other pass minds, and the last writes them down when the
+// code is final. The HIPSAN_ macros are the names in abi/src/side_table.rs; the build defines them.
+
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/ConstantRange.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+#include "llvm/PassInfo.h"
+#include "llvm/PassRegistry.h"
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
+#include "llvm/Transforms/Utils/Local.h"
+
+using namespace llvm;
+
+namespace {
+
+// On a function: the entries for its first address.
+constexpr StringRef OpeningEntries = "hipsan.entries";
+
+bool isTagged(const Function &function) { return function.hasFnAttribute(HIPSAN_TAGGED); }
+
+// Runs when LDS variables have got their addresses. Turns each request for one into an entry.
+struct NoteVariables : FunctionPass {
+  static inline char ID;
+  NoteVariables() : FunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: note LDS variables"; }
+
+  static std::optional<uint64_t> addressOf(Value *variable, const DataLayout &layout) {
+    APInt offset(layout.getIndexTypeSizeInBits(variable->getType()), 0);
+    auto *block = dyn_cast<GlobalValue>(variable->stripAndAccumulateConstantOffsets(layout, offset, true));
+    std::optional<ConstantRange> start = block ? block->getAbsoluteSymbolRange() : std::nullopt;
+    if (!start || !start->isSingleElement())
+      return std::nullopt;
+    return start->getLower().getZExtValue() + offset.getZExtValue();
+  }
+
+  bool runOnFunction(Function &function) override {
+    if (!isTagged(function))
+      return false;
+    LLVMContext &context = function.getContext();
+    SmallVector<Metadata *> entries{MDString::get(context, HIPSAN_COMPLETE)};
+    for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+      auto *call = dyn_cast<CallInst>(&instruction);
+      auto *assembly = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+      StringRef text = assembly ? assembly->getAsmString() : "";
+      if (!text.consume_front(HIPSAN_REQUEST))
+        continue;
+      // Dynamic LDS has no operand, since the launch says where it lies.
+      Value *variable = call->arg_empty() ? nullptr : call->getArgOperand(0);
+      if (std::optional<uint64_t> address = variable ? addressOf(variable, function.getDataLayout()) : 0)
+        entries.push_back(MDString::get(context, (text + " " + Twine(*address)).str()));
+      call->eraseFromParent();
+      if (variable)
+        RecursivelyDeleteTriviallyDeadInstructions(variable);
+    }
+    function.setMetadata(OpeningEntries, MDNode::get(context, entries));
+    return true;
+  }
+};
+
+// The amdgcn back end's headers are not installed, so its opcodes are known by name.
+StringRef nameOf(const MachineInstr &instruction) {
+  return instruction.getMF()->getSubtarget().getInstrInfo()->getName(instruction.getOpcode());
+}
+
+// The entry for an operation with this ordering and scope. Empty if it releases to no other thread.
+StringRef releaseEntry(const LLVMContext &context, AtomicOrdering ordering, SyncScope::ID scope) {
+  if (!isReleaseOrStronger(ordering))
+    return "";
+  StringRef name = context.getSyncScopeName(scope).value_or("");
+  name.consume_back("-one-as");
+  if (name == "singlethread")
+    return "";
+  return name == "wavefront" ? HIPSAN_WAVE_FENCE : name == "workgroup" ? HIPSAN_WORKGROUP_FENCE : HIPSAN_DEVICE_FENCE;
+}
+
+// A barrier orders the workgroup anyway, and code with no other release is quicker to check.
+bool leadsToBarrier(const MachineInstr &fence) {
+  for (const MachineInstr &next : make_range(std::next(fence.getIterator()), fence.getParent()->instr_end()))
+    if (next.isCall() || next.hasUnmodeledSideEffects() || next.hasOrderedMemoryRef())
+      return nameOf(next).starts_with("S_BARRIER");
+  return false;
+}
+
+// Runs when the schedule is final, and before fences are replaced by waits or by nothing. Leaves a
+// debug label at each, since later passes look past those.
+struct NoteFences : MachineFunctionPass {
+  static inline char ID;
+  NoteFences() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: note fences"; }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    if (!isTagged(function.getFunction()))
+      return false;
+    LLVMContext &context = function.getFunction().getContext();
+    const MCInstrDesc &label = function.getSubtarget().getInstrInfo()->get(TargetOpcode::DBG_LABEL);
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &fence : block) {
+        if (nameOf(fence) != "ATOMIC_FENCE")
+          continue;
+        auto ordering = static_cast<AtomicOrdering>(fence.getOperand(0).getImm());
+        StringRef entry = releaseEntry(context, ordering, fence.getOperand(1).getImm());
+        if (!entry.empty() && !(entry == HIPSAN_WORKGROUP_FENCE && leadsToBarrier(fence)))
+          BuildMI(block, fence, fence.getDebugLoc(), label)
+              .addMetadata(MDTuple::get(context, MDString::get(context, entry)));
+      }
+    return true;
+  }
+};
+
+// Runs last. Writes each entry as assembler directives, which take no room in the code.
+struct WriteEntries : MachineFunctionPass {
+  static inline char ID;
+  WriteEntries() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: write the side table"; }
+
+  static void write(MachineBasicBlock &block, MachineBasicBlock::iterator before, StringRef entry) {
+    MachineFunction &function = *block.getParent();
+    std::string text = ("0: .pushsection " HIPSAN_SECTION "\n.quad 0b\n.asciz \"" + entry + "\"\n.popsection").str();
+    // With the location of what follows, the line table stays as it was.
+    BuildMI(block, before, block.findDebugLoc(before),
+            function.getSubtarget().getInstrInfo()->get(TargetOpcode::INLINEASM))
+        .addExternalSymbol(function.createExternalSymbolName(text))
+        .addImm(InlineAsm::Extra_HasSideEffects);
+  }
+
+  static void writeAll(MachineBasicBlock &block, MachineBasicBlock::iterator before, const MDNode &entries) {
+    for (const MDOperand &entry : entries.operands())
+      write(block, before, cast<MDString>(entry)->getString());
+  }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const Function &source = function.getFunction();
+    if (!isTagged(source))
+      return false;
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : make_early_inc_range(block)) {
+        if (instruction.isDebugLabel() && isa<MDTuple>(instruction.getOperand(0).getMetadata())) {
+          writeAll(block, instruction, *instruction.getOperand(0).getMetadata());
+          instruction.eraseFromParent();
+        } else if (nameOf(instruction) == "WAVE_BARRIER") {
+          write(block, instruction, HIPSAN_WAVE_FENCE);
+        } else if (instruction.mayStore()) {
+          for (const MachineMemOperand *access : instruction.memoperands()) {
+            StringRef entry = releaseEntry(source.getContext(), access->getSuccessOrdering(), access->getSyncScopeID());
+            if (!entry.empty())
+              write(block, instruction, entry);
+          }
+        }
+      }
+    if (const MDNode *entries = source.getMetadata(OpeningEntries))
+      writeAll(function.front(), function.front().begin(), *entries);
+    return true;
+  }
+};
+
+void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *passes) {
+  const PassInfo *lowerLds = PassRegistry::getPassRegistry()->getPassInfo(StringRef("amdgpu-lower-module-lds"));
+  if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
+    return;
+  passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
+  passes->insertPass(&XRayInstrumentationID, new NoteFences);
+  // A memory clause is a bundle, and all of a bundle shares one row of the line table. Once nothing
+  // moves any more, it can be taken apart: `s_clause` stays, and each access gets its own line and tag.
+  auto isOurs = [](const MachineFunction &function) { return isTagged(function.getFunction()); };
+  passes->insertPass(&MachineSanitizerBinaryMetadataID, createUnpackMachineBundles(isOurs));
+  passes->insertPass(&MachineSanitizerBinaryMetadataID, new WriteEntries);
+}
+
+} // namespace
+
+void joinBackEnd() {
+  // Never destroyed: LLVM's list of callbacks may be gone by then.
+  [[maybe_unused]] static auto *registration = new RegisterTargetPassConfigCallback(addPasses);
+}
