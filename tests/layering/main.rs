@@ -39,12 +39,29 @@ const BINDINGS: &[&str] = &["llvm-sys", "inkwell", "cust", "hip-sys"];
 
 /// Crates that state an order for their top-level modules, the lowest layer first. A module may use
 /// its own layer and those before it.
-const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[];
+const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[(
+    "hipsan-machine",
+    &[
+        &["lanes", "simd", "number", "target", "grid", "side_table"],
+        &["decode"],
+        &[
+            "finding",
+            "fault",
+            "statistics",
+            "memory",
+            "wave",
+            "barrier",
+            "descriptor",
+        ],
+        &["execute"],
+        &["checks"],
+        &["dispatch"],
+        &["machine"],
+    ],
+)];
 
 /// Crates whose modules still form circles.
 const TANGLED: &[&str] = &[
-    // The machine.
-    "hipsan-machine",
     // The runtime.
     "hipsan-runtime",
     // The compiler.

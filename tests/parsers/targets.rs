@@ -12,7 +12,7 @@ use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
 use hipsan_host::{Finding, Kind, Object, Options, Report, Suppressions, fatbin};
 use hipsan_machine::side_table::{Elf, Hidden, SideTable};
-use hipsan_machine::{AddressSpace, Arch, CodeObject};
+use hipsan_machine::{AddressSpace, Arch, Machine};
 
 /// What the function is given of a record, before the module's description.
 pub(crate) const RECORD_BYTES: usize = 16 * size_of::<u64>();
@@ -26,9 +26,9 @@ pub(crate) fn code_object(bytes: &[u8]) -> bool {
                 assert!(!symbolizer.frames(address).is_empty());
             }
         }
-        let memory = AddressSpace::default();
-        if let Ok(loaded) = CodeObject::load(&memory, Arch::Gfx942, &object.bytes, &|_| None) {
-            memory.unmap(loaded.range.start);
+        let machine = Machine::new(Arch::Gfx942, AddressSpace::default());
+        if let Ok(loaded) = machine.load(&object.bytes, &|_| None) {
+            machine.unmap(loaded.range.start);
             is_loaded = true;
         }
     }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use hipsan_machine::{AddressSpace, FarRange, Layout, PAGE_SIZE, Permit};
+use hipsan_machine::{AddressSpace, FarRange, Layout, Machine, PAGE_SIZE, Permit};
 
 use crate::device::{XNACK, setting};
 use crate::failure;
@@ -17,16 +17,17 @@ use crate::shared_memory::SharedMemory;
 use crate::status::{Outcome, Status};
 
 /// As the host sees it. Each GPU sees only what has been opened to it.
-pub(crate) static ADDRESS_SPACE: LazyLock<AddressSpace> = LazyLock::new(|| {
+pub(crate) static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
     let layout = setting("HIPSAN_EMULATOR_LAYOUT").map_or(Ok(Layout::default()), |it| it.parse());
     let layout = layout
         .unwrap_or_else(|error| failure::give_up(&format_args!("HIPSAN_EMULATOR_LAYOUT: {error}")));
-    if *XNACK {
+    let memory = if *XNACK {
         // SAFETY: the user has asked for this, and on a GPU the program has the same duties.
         unsafe { AddressSpace::with_host_memory(layout) }
     } else {
         AddressSpace::new(layout)
-    }
+    };
+    Machine::new(*crate::device::ARCH, memory)
 });
 
 /// Keeps pages open to some GPUs until it is dropped.
@@ -40,7 +41,7 @@ impl Pin {
     /// The pages stay mapped for as long as kernels use them.
     pub(crate) unsafe fn new(range: Range<u64>, permit: Permit) -> Self {
         // SAFETY: the caller's promise.
-        unsafe { ADDRESS_SPACE.pin(range.clone(), permit) };
+        unsafe { MACHINE.memory().pin(range.clone(), permit) };
         Self { range, permit }
     }
 
@@ -55,7 +56,7 @@ impl Pin {
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        ADDRESS_SPACE.unpin(self.range(), self.permit);
+        MACHINE.memory().unpin(self.range(), self.permit);
     }
 }
 
@@ -68,7 +69,7 @@ pub(crate) struct Reservation {
 impl Reservation {
     /// Takes whole pages, at `hint` if it can. Without one, the layout says where.
     pub(crate) fn new(hint: u64, size: u64, alignment: u64) -> Outcome<Self> {
-        let far = (hint == 0).then(|| ADDRESS_SPACE.far_range(size, alignment));
+        let far = (hint == 0).then(|| MACHINE.memory().far_range(size, alignment));
         let far = far.flatten();
         let hint = far.as_ref().map_or(hint, |far| far.addresses().start);
         let alignment = alignment.max(PAGE_SIZE);

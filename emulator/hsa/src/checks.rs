@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use hipsan_abi::checks::{Act, Event, Listener, Report, Selection};
+use hipsan_abi::checks::{Act, Listener, Report, Selection};
 use hipsan_abi::stop::Array;
 use hipsan_machine::{Dispatch, Finding};
 
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::executable;
 use crate::stop::Places;
 
@@ -15,7 +15,7 @@ static LISTENER: OnceLock<Listener> = OnceLock::new();
 
 pub(crate) extern "C" fn start(selection: Selection, listener: Listener) {
     LISTENER.get_or_init(|| listener);
-    ADDRESS_SPACE.start_checks(selection, Box::new(report));
+    MACHINE.start_checks(selection, Box::new(report));
 }
 
 pub(crate) fn report(dispatch: &Dispatch, finding: &Finding, occurrences: u64) {
@@ -32,15 +32,7 @@ pub(crate) fn report(dispatch: &Dispatch, finding: &Finding, occurrences: u64) {
         .moments
         .iter()
         .zip(&stacks)
-        .map(|(moment, stack)| Event {
-            act: moment.act,
-            block: moment.workgroup,
-            thread: moment.thread,
-            waves: moment.waves,
-            size: moment.size,
-            address: moment.address,
-            stack: stack.array(),
-        });
+        .map(|(moment, stack)| moment.with_stack(stack.array()));
     let (events, frame) = (Vec::from_iter(events), locate(finding.frame.as_slice()));
     listener(&Report {
         problem: finding.problem,
@@ -58,7 +50,7 @@ pub(crate) fn describe_deadlock(kernel: &str, finding: &Finding) -> String {
     let [x, y, z] = finding
         .moments
         .first()
-        .map_or([0; 3], |moment| moment.workgroup);
+        .map_or([0; 3], |moment| moment.block);
     let mut text =
         format!("block ({x},{y},{z}) of kernel {kernel} can never go on; its waves are:");
     for moment in &finding.moments {

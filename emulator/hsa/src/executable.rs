@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use hipsan_machine::{CodeObject, LoadError, Symbol};
 
-use crate::address_space::ADDRESS_SPACE;
-use crate::device::{ARCH, Agent};
+use crate::address_space::MACHINE;
+use crate::device::Agent;
 use crate::status::{Outcome, Status};
 use crate::{failure, lock};
 
@@ -101,7 +101,7 @@ pub(crate) fn destroy(executable: u64) -> Outcome {
         }
     }
     for object in executable.objects {
-        ADDRESS_SPACE.unmap(object.range.start);
+        MACHINE.unmap(object.range.start);
     }
     Ok(())
 }
@@ -116,9 +116,7 @@ pub(crate) fn define(executable: u64, name: String, address: u64) -> Outcome {
 /// Returns the handle of the loaded code object.
 pub(crate) fn load(executable: u64, agent: Agent, file: &[u8]) -> Outcome<u64> {
     let externals = change(executable, |executable| executable.externals.clone())?;
-    let object = CodeObject::load(&ADDRESS_SPACE, *ARCH, file, &|name| {
-        externals.get(name).copied()
-    });
+    let object = MACHINE.load(file, &|name| externals.get(name).copied());
     let CodeObject { range, symbols } = object.map_err(|error| {
         if matches!(error, LoadError::NoDisassembler(_)) {
             failure::give_up(&error);

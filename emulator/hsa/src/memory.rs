@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use hipsan_machine::{Fill, PAGE_SIZE};
 
-use crate::address_space::{ADDRESS_SPACE, Pin};
+use crate::address_space::{MACHINE, Pin};
 use crate::device::{Agent, Pool, PoolKind};
 use crate::lock;
 use crate::shared_memory::SharedMemory;
@@ -79,7 +79,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        ADDRESS_SPACE.unmap(self.address());
+        MACHINE.unmap(self.address());
     }
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn allocate(pool: Pool, size: u64) -> Outcome<u64> {
         Fill::Zero
     };
     let on_gpu = pool.owner.is_gpu().then(|| pool.handle());
-    let address = ADDRESS_SPACE.allocate_for(pool.owner.as_gpus(), on_gpu, size, fill);
+    let address = MACHINE.allocate_for(pool.owner.as_gpus(), on_gpu, size, fill);
     let address = address.map_err(|_| Status::OUT_OF_RESOURCES)?;
     let allocation = Allocation {
         range: address..address + size,

@@ -11,7 +11,7 @@ use crate::device::setting;
 use crate::failure;
 
 /// The first is the default.
-const PREFERRED: [Arch; Arch::ALL.len()] = [Arch::Gfx942, Arch::Gfx90a, Arch::Gfx1100];
+const PREFERRED: [Arch; Arch::ALL.len()] = Arch::ALL;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Model {
@@ -32,7 +32,7 @@ static OFFER: LazyLock<Vec<Model>> = LazyLock::new(|| {
     let mut models = Vec::new();
     for arch in archs {
         for (has_xnack, has_ecc) in [(false, true), (true, true), (false, false), (true, false)] {
-            let exists = match arch.is_rdna() {
+            let exists = match !arch.features().has_xnack_and_ecc {
                 true => !has_xnack && !has_ecc,
                 false => xnack.is_none_or(|wanted| wanted == has_xnack),
             };
@@ -59,7 +59,7 @@ impl Model {
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.arch.fmt(f)?;
-        if self.arch.is_rdna() {
+        if !self.arch.features().has_xnack_and_ecc {
             return Ok(());
         }
         let [ecc, xnack] =

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use hipsan_machine::{Dispatch, Host, Progress, Statistics};
 
-use crate::address_space::ADDRESS_SPACE;
-use crate::device::{ARCH, Agent};
+use crate::address_space::MACHINE;
+use crate::device::Agent;
 use crate::os::{reset_float_modes, timestamp};
 use crate::ring::{DispatchPacket, Packet, Ring};
 use crate::signal::Signal;
@@ -151,10 +151,11 @@ impl Queue {
             id: index,
         };
         seniority::wait_before_kernel((dispatch.queue, index));
-        let memory = ADDRESS_SPACE.seen_by(self.agent.as_gpus());
         let (start_time, mut executed) = (timestamp(), Statistics::default());
         let in_place = ipc::keep_in_place();
-        let result = supervision::around(|| dispatch.run(*ARCH, &memory, &Process, &mut executed));
+        let result = supervision::around(|| {
+            MACHINE.run(&dispatch, self.agent.as_gpus(), &Process, &mut executed)
+        });
         drop(in_place);
         seniority::finished((dispatch.queue, index));
         statistics::record(dispatch.kernel_object, executed);

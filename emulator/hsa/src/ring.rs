@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
 use hipsan_machine::{Fill, PAGE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE};
 
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::signal::Signal;
 use crate::status::{Outcome, Status};
 use crate::waiting::Condition;
@@ -76,7 +76,7 @@ impl Ring {
     pub(crate) fn new(size: u32, kind: u32) -> Outcome<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let doorbell = Signal::create_doorbell()?;
-        let address = ADDRESS_SPACE.allocate(PAGE_SIZE + u64::from(size) * PACKET_SIZE, Fill::Zero);
+        let address = MACHINE.allocate(PAGE_SIZE + u64::from(size) * PACKET_SIZE, Fill::Zero);
         let address = address.map_err(|_| Status::OUT_OF_RESOURCES)?;
         let header = Header {
             kind,
@@ -169,6 +169,6 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         self.header().doorbell.destroy();
-        ADDRESS_SPACE.unmap(self.0);
+        MACHINE.unmap(self.0);
     }
 }

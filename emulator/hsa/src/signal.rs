@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use hipsan_machine::{Fill, PAGE_SIZE};
 
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::lock;
 use crate::os::timestamp;
 use crate::status::{Outcome, Status};
@@ -50,7 +50,7 @@ impl Signal {
     fn of_kind(kind: i64, value: i64) -> Outcome<&'static Self> {
         let mut free = lock(&FREE);
         if free.is_empty() {
-            let page = ADDRESS_SPACE
+            let page = MACHINE
                 .allocate(PAGE_SIZE, Fill::Zero)
                 .map_err(|_| Status::OUT_OF_RESOURCES)?;
             // SAFETY: the page is aligned and never unmapped, and zeros are a valid signal.

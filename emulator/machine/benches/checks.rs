@@ -17,7 +17,7 @@ use std::{env, fs};
 use common::{measure, processor_time};
 use criterion::Criterion;
 use hipsan_abi::checks::Selection;
-use hipsan_machine::{AddressSpace, Arch, Fill, Statistics};
+use hipsan_machine::{AddressSpace, Arch, Fill, Machine, Statistics};
 use support::{Kernel, bytes_of, compile_to_file};
 
 const THREADS: u32 = 256;
@@ -144,19 +144,19 @@ impl Benchmark {
         name: &str,
         selection: Selection,
     ) -> Option<(f64, Statistics)> {
-        let memory = AddressSpace::default();
-        memory.start_checks(selection, Box::new(|_, finding, _| panic!("{finding:?}")));
-        let kernel = Kernel::load_into(memory, arch, file);
+        let machine = Machine::new(arch, AddressSpace::default());
+        machine.start_checks(selection, Box::new(|_, finding, _| panic!("{finding:?}")));
+        let kernel = Kernel::load_into(machine, file);
         // Varied values, since the init check looks closer at some.
         let input = (0..self.words[0]).map(|index| (index as f32).sin().to_bits());
         let [from, to] = self.words.map(|words| {
             kernel
-                .memory
+                .machine
                 .allocate(u64::from(words) * 4, Fill::Pattern)
                 .unwrap()
         });
         kernel
-            .memory
+            .machine
             .write(from, &bytes_of(&input.collect::<Vec<_>>()))
             .unwrap();
         let dispatch = kernel.dispatch(self.blocks, THREADS, &[from, to, 256]);

@@ -1,11 +1,13 @@
 //! The kernel descriptor, and the registers that it asks a new wave to be given.
 
-use crate::arch::Arch;
-use crate::dispatch::Dispatch;
+use hipsan_abi::gpus::{Accumulators, Features, Stack, WorkgroupIds};
+
 use crate::fault::Cause;
-use crate::lanes::{join, split};
-use crate::memory::{AddressSpace, GlobalView, PRIVATE_APERTURE};
-use crate::wave::{Mode, RegisterCounts, Sgpr, Wave};
+use crate::grid::{Dispatch, Group};
+use crate::lanes::{Row, join, split};
+use crate::memory::{AddressSpace, GlobalView};
+use crate::target::{PRIVATE_APERTURE, RegisterCounts, Sgpr};
+use crate::wave::{Mode, Wave};
 
 // Bits of `kernel_code_properties`.
 const PRIVATE_SEGMENT_BUFFER: u32 = 0;
@@ -84,23 +86,36 @@ impl KernelDescriptor {
         Mode(field(self.rsrc1, 12, 8) | dx10_clamp << 8 | ieee << 9)
     }
 
-    pub(crate) fn registers(&self, arch: Arch) -> RegisterCounts {
-        let total = (field(self.rsrc1, 0, 6) as u16 + 1) * 8;
-        let first_accumulator = (field(self.rsrc3, 0, 6) as u16 + 1) * 4;
-        let ordinary = if arch.is_rdna() {
-            total
-        } else {
-            first_accumulator.min(total)
+    pub(crate) fn registers(&self, features: &Features) -> RegisterCounts {
+        let blocks = field(self.rsrc1, 0, 6) as u16 + 1;
+        let (ordinary, accumulation) = match features.accumulators {
+            Accumulators::None => (blocks * 8, 0),
+            Accumulators::Separate => (blocks * 4, blocks * 4),
+            Accumulators::Unified => {
+                let ordinary = ((field(self.rsrc3, 0, 6) as u16 + 1) * 4).min(blocks * 8);
+                (ordinary, blocks * 8 - ordinary)
+            }
         };
         RegisterCounts {
             ordinary,
-            accumulation: total - ordinary,
+            accumulation,
         }
     }
 
-    /// The bits of `v0` that hold the work-item's coordinates, ten for each enabled dimension.
-    pub(crate) fn work_item_id_mask(&self) -> u32 {
-        (1 << (10 * (field(self.rsrc2, 11, 2).min(2) + 1))) - 1
+    /// The vector registers of a new wave, from `v0` on: its work-items' coordinates.
+    pub(crate) fn work_item_ids(&self, features: &Features, group: Group, wave: usize) -> Vec<Row> {
+        let dimensions = 0..=field(self.rsrc2, 11, 2).min(2) as usize;
+        if features.packs_work_item_ids {
+            return vec![Row::from_fn(|lane| {
+                let id = group.thread(wave, lane);
+                dimensions
+                    .clone()
+                    .fold(0, |all, axis| all | (id[axis] & 0x3ff) << (10 * axis))
+            })];
+        }
+        dimensions
+            .map(|axis| Row::from_fn(|lane| group.thread(wave, lane)[axis]))
+            .collect()
     }
 
     /// The scalar registers that are the same in every wave of `dispatch`, from `s0` on.
@@ -133,31 +148,40 @@ impl KernelDescriptor {
         Ok(values)
     }
 
-    /// Sets the scalar registers that follow the user's: where in the grid this wave is.
+    /// Sets the scalar registers that say where in the grid a wave is. Its workgroup has `waves`.
     pub(crate) fn set_system_sgprs(
         &self,
-        arch: Arch,
+        features: &Features,
         wave: &mut Wave,
-        workgroup: [u32; 3],
-        index: usize,
+        [x, y, z]: [u32; 3],
         waves: usize,
     ) {
-        let position = if arch.is_rdna() {
-            (index as u32) << 20
-        } else {
-            0
+        let (index, is_enabled) = (wave.index as u32, |bit| field(self.rsrc2, bit, 1) != 0);
+        let position = match features.workgroup_ids {
+            WorkgroupIds::Sgprs => 0,
+            WorkgroupIds::SgprsWithWave => index << 20,
+            WorkgroupIds::TrapRegisters => {
+                let y_and_z = if is_enabled(9) {
+                    y & 0xffff | z << 16
+                } else {
+                    y
+                };
+                for (register, value) in [(7, y_and_z), (8, index << 25), (9, x)] {
+                    wave.set_sgpr(Sgpr::TTMP0.plus(register), value);
+                }
+                return;
+            }
         };
         let info = waves as u32 | position | u32::from(index == 0) << 31;
-        let [x, y, z] = workgroup;
         let mut next = Sgpr(field(self.rsrc2, 1, 5) as u8);
         for (bit, value) in [(7, x), (8, y), (9, z), (10, info)] {
-            if field(self.rsrc2, bit, 1) != 0 {
+            if is_enabled(bit) {
                 wave.set_sgpr(next, value);
                 next = next.plus(1);
             }
         }
-        // Later architectures add the wave's scratch offset in hardware.
-        if arch == Arch::Gfx90a && field(self.rsrc2, 0, 1) != 0 {
+        // The wave's offset in the stacks' memory, which other GPUs add in hardware.
+        if features.stack == Stack::Buffer && is_enabled(0) {
             wave.set_sgpr(next, 0);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::checks::Finding;
+use crate::finding::Finding;
 
 /// What ended a dispatch early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -198,3 +198,12 @@ pub(crate) fn join(low: u32, high: u32) -> u64 {
 pub(crate) fn split(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
+
+/// Each bit of the result is bit `4a + 2b + c` of `table`.
+#[inline(always)]
+pub(crate) fn apply_truth_table(table: u8, [a, b, c]: [u32; 3]) -> u32 {
+    let entry = |index: u8| u32::from(table >> index & 1).wrapping_neg();
+    let choose = |bit: u32, clear: u32, set: u32| clear ^ (clear ^ set) & bit;
+    let by_c = |first: u8| choose(c, entry(first), entry(first + 1));
+    choose(a, choose(b, by_c(0), by_c(2)), choose(b, by_c(4), by_c(6)))
+}

@@ -1,41 +1,49 @@
 //! An amdgcn machine: it loads code objects and executes their machine code.
 //!
-//! A [`CodeObject`] is loaded into an [`AddressSpace`], and a [`Dispatch`] runs one of its kernels.
-//! Each instruction is disassembled by LLVM when a wave first reaches it (`decode`) and turned into
-//! a closure (`isa`) that every later wave calls.
+//! A [`Machine`] owns the memory, the code and the checks. Its modules form layers, each of which
+//! uses only those before it:
+//!
+//! 1. The target: what a GPU is, and what a launch asks of it.
+//! 2. `decode` makes a typed `Op` of each instruction, once, when a wave first reaches it.
+//! 3. The state of waves and memory.
+//! 4. `execute` makes a closure of an `Op`, which every later wave calls.
+//! 5. `checks` are told of each `Op` and each access.
+//! 6. `dispatch` loads code, and runs a grid's workgroups on the host's threads.
 
-mod arch;
+mod barrier;
 mod checks;
 mod decode;
 mod descriptor;
 mod dispatch;
+mod execute;
 mod fault;
-mod flow;
-mod isa;
+mod finding;
+mod grid;
 mod lanes;
-mod launch;
-mod loader;
+mod machine;
 mod memory;
+mod number;
 pub mod side_table;
 mod simd;
 mod statistics;
+mod target;
 mod wave;
-mod workgroup;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use arch::{Arch, CLOCK_MHZ, UnknownArch};
-pub use checks::{Finding, Listener, Moment};
-pub use decode::unsupported_instructions;
+pub use checks::Listener;
 pub use descriptor::KernelDescriptor;
-pub use dispatch::{Dispatch, Host, Progress};
+pub use dispatch::{CodeObject, LoadError, Symbol, unsupported_instructions};
 pub use fault::{Cause, Fault};
-pub use loader::{CodeObject, LoadError, Symbol};
+pub use finding::{Finding, Moment};
+pub use grid::{Dispatch, Host, Progress};
+pub use machine::Machine;
 pub use memory::{
-    AddressSpace, FarRange, Fill, Gpus, Layout, PAGE_SIZE, PRIVATE_APERTURE, Permit,
-    SHARED_APERTURE, UnknownLayout, copy_words, memory_file,
+    AddressSpace, FarRange, Fill, Gpus, Layout, PAGE_SIZE, Permit, UnknownLayout, copy_words,
+    memory_file,
 };
 pub use statistics::Statistics;
+pub use target::{Arch, CLOCK_MHZ, PRIVATE_APERTURE, SHARED_APERTURE};
 
 /// A panic on another thread has been reported already.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,20 +3,12 @@
 //! A closure written inside a `#[target_feature]` function inherits its features. So an
 //! `#[inline(always)]` body wrapped in such a closure is compiled for that instruction set.
 
-#![allow(
-    unsafe_code,
-    reason = "calls code built for features that are detected at run time"
-)]
-
 use std::sync::LazyLock;
 
-use crate::fault::Step;
-use crate::isa::{Context, Execute, Inputs, LaneLoop, Output};
 use crate::lanes::{LANES, Row, difference_from_fill, has_fill, lanes_where};
-use crate::wave::Wave;
 
 #[derive(Clone, Copy)]
-enum Tier {
+pub(crate) enum Tier {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -25,7 +17,7 @@ enum Tier {
 }
 
 /// The best tier of this host, or a lower one if `HIPSAN_EMULATOR_SIMD` is `portable` or `avx2`.
-static TIER: LazyLock<Tier> = LazyLock::new(|| {
+pub(crate) static TIER: LazyLock<Tier> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
@@ -43,20 +35,24 @@ static TIER: LazyLock<Tier> = LazyLock::new(|| {
     Tier::Portable
 });
 
+/// Defines a function that boxes a closure, as the host's best instruction set has it.
 macro_rules! multiversion {
-    ($(#[$doc:meta])* $name:ident: Fn($a:ty, $b:ty) $(-> $result:ty)? as $boxed:ty) => {
+    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? as $boxed:ty) => {
         $(#[$doc])*
-        pub(crate) fn $name(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+        #[allow(unsafe_code, reason = "calls code built for features that are detected at run time")]
+        pub(super) fn $name(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+            use $crate::simd::{TIER, Tier};
+
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-            fn avx2(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
-                Box::new(move |a, b| body(a, b))
+            fn avx2(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+                Box::new(move |$($argument),*| body($($argument),*))
             }
 
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
-            fn avx512(body: impl Fn($a, $b) $(-> $result)? + Send + Sync + 'static) -> $boxed {
-                Box::new(move |a, b| body(a, b))
+            fn avx512(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+                Box::new(move |$($argument),*| body($($argument),*))
             }
 
             match *TIER {
@@ -71,21 +67,13 @@ macro_rules! multiversion {
         }
     };
 }
-
-multiversion! {
-    /// Boxes the body of a whole instruction.
-    instruction: Fn(&mut Wave, &mut Context<'_, '_>) -> Step as Execute
-}
-
-multiversion! {
-    /// Boxes the arithmetic of a vector instruction.
-    lane_loop: Fn(&Inputs<'_>, &mut Output) as LaneLoop
-}
+pub(crate) use multiversion;
 
 /// Defines a function of plain loops that runs as the host's best instruction set has it.
 macro_rules! vectorised {
     ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
         $(#[$doc])*
+        #[allow(unsafe_code, reason = "calls code built for features that are detected at run time")]
         pub(crate) fn $name($($argument: $type),*) -> $result {
             #[inline(always)]
             fn portable($($argument: $type),*) -> $result $body

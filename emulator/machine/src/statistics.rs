@@ -2,14 +2,7 @@
 
 use std::ops::AddAssign;
 
-/// The part of a compute unit that executes an instruction.
-#[derive(Clone, Copy)]
-pub(crate) enum Unit {
-    Scalar,
-    Vector,
-    VectorMemory,
-    Lds,
-}
+use crate::decode::Unit;
 
 /// Instructions count once for each wave that executes them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

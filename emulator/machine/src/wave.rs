@@ -1,47 +1,11 @@
 //! The state of one wave: its registers and its lanes' stacks.
 
+use crate::decode::{Uniform, Word};
 use crate::lanes::{FRESH_WORD, Row, join, low_bits, split};
 use crate::memory::Scratch;
+use crate::target::{RegisterCounts, Sgpr, Vgpr};
 
 const MAX_FOLLOWED_CALLS: usize = 1 << 16;
-
-/// A scalar register, numbered as in the gfx9 encoding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sgpr(pub(crate) u8);
-
-impl Sgpr {
-    /// By the calling convention.
-    pub(crate) const STACK_POINTER: Self = Self(32);
-    pub(crate) const FLAT_SCRATCH: Self = Self(102);
-    pub(crate) const VCC: Self = Self(106);
-    pub(crate) const TTMP0: Self = Self(108);
-    pub(crate) const M0: Self = Self(124);
-    pub(crate) const EXEC: Self = Self(126);
-    /// Holds 0 or 1. The register after it is always 0, so that it can be read as a pair.
-    pub(crate) const SCC: Self = Self(128);
-    /// Takes what is written to `null`.
-    pub(crate) const SINK: Self = Self(130);
-    /// A pair that is always 0.
-    pub(crate) const ZERO: Self = Self(132);
-
-    #[inline(always)]
-    pub(crate) fn plus(self, count: usize) -> Self {
-        Self(self.0.wrapping_add(count as u8))
-    }
-}
-
-/// A vector register. Accumulation registers follow the 256 ordinary ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Vgpr(pub(crate) u16);
-
-impl Vgpr {
-    pub(crate) const A0: Self = Self(256);
-
-    #[inline(always)]
-    pub(crate) fn plus(self, count: usize) -> Self {
-        Self(self.0.wrapping_add(count as u16))
-    }
-}
 
 /// A position in [`Wave::rows`]. Staging rows come first, then the vector registers.
 #[derive(Clone, Copy)]
@@ -61,20 +25,6 @@ impl RowIndex {
     #[inline(always)]
     pub(crate) fn get(self) -> usize {
         self.0.into()
-    }
-}
-
-/// How many vector registers of each kind a wave has, or an instruction needs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct RegisterCounts {
-    pub(crate) ordinary: u16,
-    pub(crate) accumulation: u16,
-}
-
-impl RegisterCounts {
-    #[inline(always)]
-    pub(crate) fn covers(self, needed: Self) -> bool {
-        needed.ordinary <= self.ordinary && needed.accumulation <= self.accumulation
     }
 }
 
@@ -109,6 +59,8 @@ pub(crate) struct Call {
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Wave {
+    /// Its number in the workgroup.
+    pub(crate) index: usize,
     /// While an instruction executes, the address of the next one.
     pub(crate) pc: u64,
     pub(crate) mode: Mode,
@@ -128,10 +80,16 @@ pub(crate) struct Wave {
 }
 
 impl Wave {
-    pub(crate) fn new(size: usize, registers: RegisterCounts, stack_size: u32) -> Self {
+    pub(crate) fn new(
+        index: usize,
+        size: usize,
+        registers: RegisterCounts,
+        stack_size: u32,
+    ) -> Self {
         let rows =
             RowIndex::V0.get() + usize::from(registers.ordinary + registers.accumulation) + 1;
         Self {
+            index,
             pc: 0,
             mode: Mode::default(),
             register_offsets: [0; 4],
@@ -213,6 +171,32 @@ impl Wave {
         self.set_sgpr(first.plus(1), high);
     }
 
+    /// The value as a pair of registers, of which a 32-bit operand is the low half.
+    #[inline(always)]
+    pub(crate) fn uniform_pair(&self, operand: Uniform) -> u64 {
+        match operand {
+            Uniform::Register(register) => self.pair(register),
+            Uniform::Constant(value) => value,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn uniform(&self, operand: Uniform) -> u32 {
+        match operand {
+            Uniform::Register(register) => self.sgpr(register),
+            Uniform::Constant(value) => value as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&self, operand: Word, lane: usize) -> u32 {
+        match operand {
+            Word::Vector(register) => self.vgpr(register)[lane],
+            Word::Scalar(register) => self.sgpr(register),
+            Word::Constant(bits) => bits as u32,
+        }
+    }
+
     /// Reads one bit for each lane: one register in a wave of 32, two in a wave of 64.
     #[inline(always)]
     pub(crate) fn mask(&self, first: Sgpr) -> u64 {
@@ -231,6 +215,17 @@ impl Wave {
     #[inline(always)]
     pub(crate) fn exec(&self) -> u64 {
         self.mask(Sgpr::EXEC)
+    }
+
+    /// The lane that an operand names.
+    #[inline(always)]
+    pub(crate) fn lane_number(&self, value: u32) -> usize {
+        value as usize & (self.size - 1)
+    }
+
+    /// How many registers further on the operands of a relative move lie.
+    pub(crate) fn relative_offsets(&self, moves: [bool; 2]) -> [usize; 2] {
+        moves.map(|moves| usize::from(moves) * self.sgpr(Sgpr::M0).min(1024) as usize)
     }
 
     /// The lowest enabled lane, or lane 0 if there is none.

@@ -1,6 +1,6 @@
 //! What agents and their instruction sets say about themselves.
 
-use hipsan_machine::{Arch, CLOCK_MHZ};
+use hipsan_machine::CLOCK_MHZ;
 
 use super::{Out, UserData, Visitor, visit};
 use crate::device::{ARCH, Agent, DEVICE_MEMORY_SIZE};
@@ -49,11 +49,7 @@ fn standard_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
 }
 
 fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
-    let chip_id: u32 = match *ARCH {
-        Arch::Gfx90a => 0x740f,
-        Arch::Gfx942 => 0x74a1,
-        Arch::Gfx1100 => 0x744c,
-    };
+    let chip_id: u32 = ARCH.row().chip_id;
     match attribute {
         0xa000 => value.put(chip_id),
         0xa001 => value.put(64u32),                  // CACHELINE_SIZE
@@ -65,7 +61,7 @@ fn amd_attribute(agent: Agent, attribute: u32, value: Out) -> Outcome {
         0xa007 => value.put(256u32),                 // MEMORY_WIDTH
         0xa009 => value.put_text(&format!("hipsan emulator ({})", *ARCH), 64), // PRODUCT_NAME
         0xa00a => value.put(32u32),                  // MAX_WAVES_PER_CU
-        0xa00b => value.put(if ARCH.is_rdna() { 2u32 } else { 4 }), // NUM_SIMDS_PER_CU
+        0xa00b => value.put(ARCH.features().simds_per_compute_unit), // NUM_SIMDS_PER_CU
         0xa00c | 0xa00d | 0xa012 | 0xa111 => value.put(1u32), // shader engines and arrays, revision, XCCs
         0xa00e => value.put([0usize; 2]),                     // HDP_FLUSH
         0xa00f | 0xa10b => value.put(0u32),                   // DOMAIN, NUM_SDMA_XGMI_ENG

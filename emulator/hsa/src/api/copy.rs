@@ -6,7 +6,7 @@ use std::time::Instant;
 use hipsan_machine::copy_words;
 
 use super::{List, Out, SignalHandle};
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::device::Agent;
 use crate::os::timestamp;
 use crate::signal::Signal;
@@ -54,7 +54,7 @@ impl Transfer {
     /// One of the GPUs among `agents` does the work, so it needs access to both sides.
     fn require_access(self, agents: [Agent; 2]) -> Outcome {
         let fault = |gpu: Agent| {
-            let memory = ADDRESS_SPACE.seen_by(gpu.as_gpus());
+            let memory = MACHINE.memory().seen_by(gpu.as_gpus());
             let sides = [self.from, self.to].map(|start| start..start + self.size);
             sides.into_iter().find_map(|side| memory.first_fault(side))
         };
@@ -71,7 +71,7 @@ impl Transfer {
 
     fn run(self) {
         let _in_place = ipc::keep_in_place();
-        ADDRESS_SPACE.note_written(self.to..self.to + self.size, Some(self.from));
+        MACHINE.note_written(self.to..self.to + self.size, Some(self.from));
         // SAFETY: the caller of the HSA function promised both ranges, until its copy completes.
         unsafe {
             copy_words(

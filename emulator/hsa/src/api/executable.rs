@@ -3,7 +3,7 @@
 use hipsan_machine::KernelDescriptor;
 
 use super::{Out, Text, UserData, guarded};
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::device::Agent;
 use crate::executable;
 use crate::status::Status;
@@ -63,7 +63,7 @@ export! {
 
     fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value: Out) {
         let symbol = executable::symbol(symbol)?;
-        let descriptor = || KernelDescriptor::read(&ADDRESS_SPACE, symbol.address).map_err(|_| Status::INVALID_ARGUMENT);
+        let descriptor = || KernelDescriptor::read(MACHINE.memory(), symbol.address).map_err(|_| Status::INVALID_ARGUMENT);
         match attribute {
             0 => value.put(u32::from(executable::is_kernel(&symbol))), // TYPE
             1 => value.put(symbol.name.len() as u32), // NAME_LENGTH

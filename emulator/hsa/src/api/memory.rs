@@ -5,7 +5,7 @@ use std::ops::Range;
 use hipsan_machine::{PAGE_SIZE, Permit};
 
 use super::{List, Out, UserData, Visitor, gpus_of, visit};
-use crate::address_space::{ADDRESS_SPACE, Pin};
+use crate::address_space::{MACHINE, Pin};
 use crate::device::{Agent, Pool, PoolKind};
 use crate::status::{Outcome, Status};
 use crate::virtual_memory::{self, Permission};
@@ -89,7 +89,7 @@ fn lock_pages(address: u64, size: u64, agents: &[Agent], device_address: Out) ->
 
 /// Agents that had access keep it, as they do in ROCr for memory that shares a block with other.
 fn allow_access(agents: &[Agent], address: u64) -> Outcome {
-    if ADDRESS_SPACE.grant(address, gpus_of(agents)?) || ipc::is_attached(address) {
+    if MACHINE.memory().grant(address, gpus_of(agents)?) || ipc::is_attached(address) {
         return Ok(());
     }
     let Range { start, end } =

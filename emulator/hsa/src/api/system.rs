@@ -6,7 +6,7 @@ use hipsan_abi::models;
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
 use super::{Out, UserData, executable};
-use crate::address_space::ADDRESS_SPACE;
+use crate::address_space::MACHINE;
 use crate::device::{ARCH, Agent, XNACK};
 use crate::failure;
 use crate::os::timestamp;
@@ -28,7 +28,7 @@ struct Event {
 export! {
     fn hsa_init() {
         LazyLock::force(&ARCH);
-        LazyLock::force(&ADDRESS_SPACE);
+        LazyLock::force(&MACHINE);
         supervision::start();
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Tells a workgroup that can never go on from one that takes long.
 //!
-//! A barrier alone never hangs, since it does not wait for waves that have ended. It takes a wave
-//! that spins. So a workgroup that has run for long is run a loop iteration at a time, under a
-//! [`Probe`]. If all its registers, stacks and LDS come back to an earlier state, and it has neither
+//! A barrier that every wave signals never hangs, since it does not wait for waves that have ended.
+//! It takes a wave that spins. So a workgroup that has run for long is run a loop iteration at a time, under a
+//! [`SpinWatch`]. If all its registers, stacks and LDS come back to an earlier state, and it has neither
 //! changed global memory nor read a clock, it will repeat that until someone else writes what it
 //! reads. If that is only LDS, nobody can.
 
@@ -11,21 +11,21 @@ use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
-use super::{Event, Finding, Moment, hidden_argument};
-use crate::descriptor::KernelDescriptor;
-use crate::dispatch::Dispatch;
-use crate::flow::Flow;
+use super::launch::Kernel;
+use crate::decode::{Control, HardwareRegister, Op};
+use crate::execute::Event;
+use crate::finding::{Finding, MAX_DEPTH, by_place, moment};
+use crate::grid::Group;
 use crate::lanes::{Row, lanes_of};
-use crate::memory::{AddressSpace, Data, PAGE_SIZE, Space};
+use crate::memory::{Data, PAGE_SIZE, Space};
 use crate::side_table::Hidden;
 use crate::wave::Wave;
-use crate::workgroup::Group;
 
 /// Of the block in which the waves of a cooperative launch count their arrivals.
 const GRID_BARRIER_SIZE: u64 = 48;
 
 #[derive(Clone)]
-pub(crate) struct Probe {
+pub(crate) struct SpinWatch {
     /// What nobody writes while the kernel runs.
     description: [Range<u64>; 2],
     /// What only the kernel writes, though HIP may keep it in the host's memory.
@@ -37,15 +37,11 @@ pub(crate) struct Probe {
     pub(crate) awaits_other_workgroups: bool,
 }
 
-impl Probe {
-    pub(crate) fn new(
-        dispatch: &Dispatch,
-        descriptor: &KernelDescriptor,
-        memory: &AddressSpace,
-    ) -> Self {
-        let barrier = hidden_argument(Hidden::GridBarrier, dispatch, descriptor, memory);
+impl SpinWatch {
+    pub(crate) fn new(kernel: &Kernel<'_>) -> Self {
+        let barrier = kernel.hidden_argument(Hidden::GridBarrier);
         Self {
-            description: dispatch.description(descriptor),
+            description: kernel.description(),
             grid_barrier: barrier
                 .map_or(0..0, |start| start..start.saturating_add(GRID_BARRIER_SIZE)),
             has_moved: false,
@@ -54,9 +50,18 @@ impl Probe {
         }
     }
 
-    pub(super) fn instruction(&mut self, flow: &Flow, is_grid_barrier: bool) {
-        self.has_moved |= matches!(flow, Flow::Clock(..));
-        self.awaits_other_workgroups |= is_grid_barrier;
+    pub(super) fn instruction(&mut self, op: &Op) {
+        match op {
+            Op::Control(
+                Control::ReadClock(_)
+                | Control::ReadRegister {
+                    register: HardwareRegister::Cycles { .. },
+                    ..
+                },
+            ) => self.has_moved = true,
+            Op::Control(Control::GridBarrier(_)) => self.awaits_other_workgroups = true,
+            _ => {}
+        }
     }
 
     pub(super) fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
@@ -101,8 +106,8 @@ pub(crate) fn deadlock<'a>(
             (Act::Spin, wave.pc)
         };
         let callers = wave.calls.iter().rev().map(|call| call.pc);
-        let stack = [pc].into_iter().chain(callers).take(Moment::MAX_DEPTH);
-        Moment::new(act, group, index, wave.first_lane(), stack.collect())
+        let stack = [pc].into_iter().chain(callers).take(MAX_DEPTH);
+        moment(act, group, index, wave.first_lane(), stack.collect())
     });
-    Finding::new(Problem::Deadlock, Moment::by_place(moments))
+    Finding::new(Problem::Deadlock, by_place(moments))
 }

@@ -1,71 +1,75 @@
-//! Turns what one workgroup executes into events for its checkers.
+//! Tells a workgroup's checkers what its waves execute.
 
-use hipsan_abi::heap;
+use hipsan_abi::gpus::Stack;
 use hipsan_abi::side_table::Tag;
+use smallvec::SmallVec;
 
-use super::event::{Checker, Event, Moved, Position};
-use super::{HeapBlock, LaunchChecks, Probe, init, race, sync};
-use crate::arch::Arch;
-use crate::decode::Assembly;
-use crate::flow::Flow;
-use crate::isa::{self, Staging};
+use super::checker::{Checker, Position};
+use super::deadlock::SpinWatch;
+use super::launch::CheckedLaunch;
+use crate::decode::{BarrierStep, Control, Op};
+use crate::execute::{Event, Watcher};
+use crate::grid::Group;
 use crate::lanes::{join, lanes_of};
-use crate::lock;
-use crate::memory::{Access, Data, Memory, Space};
+use crate::memory::{Access, Data};
 use crate::side_table::{OwnCode, Scope, SideTable};
-use crate::wave::{Call, Sgpr, Vgpr, Wave};
-use crate::workgroup::Group;
+use crate::target::{Arch, Vgpr};
+use crate::wave::{Call, Wave};
 
 /// What the checkers need to know of an instruction. It is worked out once.
 pub(crate) struct Note {
-    flow: Flow,
+    /// It only computes or branches, which matters only to a checker that follows values.
+    is_quiet: bool,
+    is_coherent: bool,
     tag: Option<Tag>,
     own: Option<OwnCode>,
     /// One that comes just before it.
     fence: Option<Scope>,
-    is_coherent: bool,
-    is_grid_barrier: bool,
-    /// It only computes or branches, which matters only to a checker that follows values.
-    is_quiet: bool,
+    op: Op,
 }
 
 impl Note {
-    /// `assembly` is `None` for an instruction that cannot be executed anyway.
-    pub(crate) fn new(pc: u64, assembly: Option<Assembly<'_>>, table: &SideTable) -> Self {
-        let name = assembly.as_ref().map_or("", |assembly| assembly.mnemonic);
-        let has = |bit| assembly.as_ref().is_some_and(|assembly| assembly.has(bit));
+    pub(crate) fn new(pc: u64, op: Op, table: &SideTable) -> Self {
         // Without the compiler's word, a fence shows by what it does to the caches.
-        let maintains_caches = matches!(
-            name,
-            "buffer_wbl2" | "buffer_inv" | "buffer_wbinvl1_vol" | "buffer_gl1_inv"
+        let shows_fence = matches!(
+            op,
+            Op::Control(Control::Cache {
+                reaches_device: true
+            })
         );
-        let guessed = (maintains_caches && !table.is_exact).then_some(Scope::Device);
-        let is_coherent = has("sc0") || has("sc1") || has("glc") || has("dlc");
-        let flow = assembly
-            .and_then(|all| isa::describe(all).ok())
-            .unwrap_or(Flow::None);
+        let guessed = (shows_fence && !table.is_exact).then_some(Scope::Device);
         let fence = table.fence_at(pc).or(guessed);
-        let is_event = matches!(flow, Flow::Address(_) | Flow::Jump { .. } | Flow::Fresh(..));
+        let is_event = match op {
+            Op::Memory(_) => true,
+            Op::Control(control) => matches!(
+                control,
+                Control::Barrier(_) | Control::GridBarrier(_) | Control::Jump { .. }
+            ),
+            Op::Scalar(_) | Op::Lanes(_) | Op::Move(_) | Op::Matrix(_) | Op::Unsupported(_) => {
+                false
+            }
+        };
         Self {
+            is_quiet: !is_event && fence.is_none(),
+            is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
             tag: table.tag_at(pc),
             own: table.own_code_at(pc),
-            is_quiet: !is_event && name != "s_barrier" && fence.is_none(),
-            is_grid_barrier: name == "ds_gws_barrier",
             fence,
-            is_coherent,
-            flow,
+            op,
         }
     }
 }
 
 pub(crate) struct Observer<'a> {
-    launch: Option<&'a LaunchChecks<'a>>,
+    launch: Option<&'a CheckedLaunch<'a>>,
     checkers: Vec<Box<dyn Checker + 'a>>,
-    /// The index of the one that wants to be told of each instruction of the running wave.
-    follower: Option<usize>,
+    /// A bit for each checker that wants to be told of each instruction of the running wave.
+    followers: u64,
     /// While the workgroup is being tested for a deadlock.
-    pub(crate) probe: Option<Probe>,
+    pub(crate) spin_watch: Option<SpinWatch>,
     positions: Vec<Position>,
+    /// Where each wave last signalled the barrier.
+    signals: Vec<Position>,
     /// The wave that is running.
     current: usize,
     /// How many bytes of a stack pointer make one byte of a lane's stack.
@@ -73,35 +77,36 @@ pub(crate) struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    /// Without `launch` it serves only to hold a probe.
-    pub(crate) fn new(launch: Option<&'a LaunchChecks<'a>>, arch: Arch) -> Self {
-        let mut checkers = Vec::<Box<dyn Checker + 'a>>::new();
-        if let Some(launch) = launch {
-            if let Some(shared) = &launch.race {
-                checkers.push(Box::new(race::Race::new(launch, shared, arch)));
-            }
-            if let Some(unwritten) = &launch.checks.unwritten {
-                checkers.push(Box::new(init::Init::new(launch, unwritten)));
-            }
-            if launch.checks.selection.sync && !launch.table.is_of_runtime {
-                checkers.push(Box::new(sync::Barriers::new(launch)));
-            }
-        }
+    pub(super) fn new(
+        arch: Arch,
+        launch: Option<&'a CheckedLaunch<'a>>,
+        checkers: Vec<Box<dyn Checker + 'a>>,
+    ) -> Self {
         Self {
             launch,
-            follower: None,
             checkers,
-            probe: None,
+            followers: 0,
+            spin_watch: None,
             positions: Vec::new(),
+            signals: Vec::new(),
             current: 0,
-            stack_scale: if arch == Arch::Gfx90a { 64 } else { 1 },
+            stack_scale: match arch.features().stack {
+                Stack::Buffer => arch.features().wave_size,
+                Stack::Flat => 1,
+            },
         }
+    }
+
+    /// It serves only to hold a [`SpinWatch`].
+    pub(crate) fn without_checkers(arch: Arch) -> Self {
+        Self::new(arch, None, Vec::new())
     }
 
     pub(crate) fn start(&mut self, group: Group, waves: &[Wave]) {
         self.positions.resize_with(waves.len(), Position::default);
-        for (index, (position, wave)) in self.positions.iter_mut().zip(waves).enumerate() {
-            (position.group, position.wave, position.exec) = (group, index, wave.exec());
+        self.signals.resize_with(waves.len(), Position::default);
+        for (position, wave) in self.positions.iter_mut().zip(waves) {
+            (position.group, position.wave, position.exec) = (group, wave.index, wave.exec());
             position.calls.clear();
         }
         for checker in &mut self.checkers {
@@ -111,20 +116,21 @@ impl<'a> Observer<'a> {
 
     pub(crate) fn switch_to(&mut self, wave: usize) {
         self.current = wave;
-        self.find_follower();
+        self.find_followers();
     }
 
-    fn find_follower(&mut self) {
-        self.follower = self
+    fn find_followers(&mut self) {
+        let follows = self
             .checkers
             .iter()
-            .position(|checker| checker.follows_values(self.current));
+            .map(|checker| checker.follows_values(self.current));
+        self.followers = follows.rfold(0, |all, follows| all << 1 | u64::from(follows));
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must be called.
     #[inline(always)]
     pub(crate) fn minds(&self, note: &Note) -> bool {
-        !note.is_quiet | self.follower.is_some() | self.probe.is_some()
+        !note.is_quiet | (self.followers != 0) | self.spin_watch.is_some()
     }
 
     #[inline(always)]
@@ -140,35 +146,46 @@ impl<'a> Observer<'a> {
         let at = &mut self.positions[self.current];
         (at.pc, at.exec) = (wave.pc, wave.exec());
         (at.tag, at.own, at.is_coherent) = (note.tag, note.own, note.is_coherent);
-        if let Some(follower) = self.follower {
-            self.checkers[follower].instruction(at, wave, &note.flow);
+        for follower in lanes_of(self.followers) {
+            self.checkers[follower].instruction(at, wave, &note.op);
         }
-        if let Some(probe) = &mut self.probe {
-            probe.instruction(&note.flow, note.is_grid_barrier);
+        if let Some(watch) = &mut self.spin_watch {
+            watch.instruction(&note.op);
         }
         // A branch around a fence may end at the same address.
         if let Some(scope) = note.fence.filter(|_| at.exec != 0 && at.own.is_none()) {
             self.tell(|checker, at| checker.fence(at, scope));
         }
-        if note.is_grid_barrier {
-            self.tell(|checker, at| checker.grid_barrier(at));
+        match note.op {
+            Op::Control(Control::GridBarrier(_)) => {
+                self.tell(|checker, at| checker.grid_barrier(at))
+            }
+            Op::Control(Control::Barrier(step)) if step != BarrierStep::Wait => {
+                self.signals[self.current].clone_from(&self.positions[self.current]);
+            }
+            _ => {}
         }
     }
 
     /// After an instruction that did not stop the wave.
     #[inline(always)]
     pub(crate) fn after(&mut self, wave: &Wave, note: &Note) {
-        if wave.calls.len() != self.positions[self.current].calls.len() {
-            self.follow_calls(wave);
-        }
-        if note.is_grid_barrier {
-            self.tell(|checker, at| checker.grid_barrier(at));
+        let Op::Control(control) = &note.op else {
+            return;
+        };
+        match control {
+            Control::Jump { .. } => self.follow_calls(wave),
+            Control::GridBarrier(_) => self.tell(|checker, at| checker.grid_barrier(at)),
+            Control::Barrier(BarrierStep::Wait) => self.tell(|checker, at| checker.passed(at)),
+            Control::Barrier(_) => self.tell(|checker, at| checker.signalled(at)),
+            _ => {}
         }
     }
 
     fn follow_calls(&mut self, wave: &Wave) {
         let at = &mut self.positions[self.current];
-        if let Some(&call) = wave.calls.get(at.calls.len()) {
+        let depth = at.calls.len();
+        if let Some(&call) = wave.calls.get(depth) {
             let stack_pointer = call.stack_pointer / self.stack_scale;
             at.calls.push((
                 Call {
@@ -177,93 +194,46 @@ impl<'a> Observer<'a> {
                 },
                 at.site(),
             ));
-        } else if let Some((call, _)) = at.calls.pop() {
-            if at.own == Some(OwnCode::Allocator) {
+        } else if let Some((call, _)) = at.calls.pop_if(|_| wave.calls.len() < depth) {
+            if let Some(launch) = self.launch.filter(|_| at.own == Some(OwnCode::Allocator)) {
                 for lane in lanes_of(wave.exec()) {
-                    self.allocated(join(wave.vgpr(Vgpr(0))[lane], wave.vgpr(Vgpr(1))[lane]));
+                    let address = join(wave.vgpr(Vgpr(0))[lane], wave.vgpr(Vgpr(1))[lane]);
+                    if let Some(block) = launch.heap.add(launch.kernel.memory, address) {
+                        self.tell(|checker, _| checker.allocated(block.clone()));
+                    }
                 }
             }
             self.tell(|checker, at| checker.returned(at, call.stack_pointer));
         }
     }
 
-    /// `address` is what the allocator has returned.
-    fn allocated(&mut self, address: u64) -> Option<()> {
-        let (launch, header) = (self.launch?, address.checked_sub(heap::GRANULE)?);
-        let word = |index: u64| {
-            let mut bytes = [0; 8];
-            launch.memory.read(header + 8 * index, &mut bytes).ok()?;
-            Some(u64::from_le_bytes(bytes))
-        };
-        let size = word(heap::STATUS)? & ((1 << heap::CLASS_SHIFT) - 1);
-        let location = word(heap::ALLOCATED_AT)?;
-        // Unchecked code may have written over the header.
-        launch
-            .memory
-            .extent_of(address)
-            .filter(|all| address + size <= all.end)?;
-        lock(&launch.checks.heap).insert(address, HeapBlock { size, location });
-        self.tell(|checker, _| checker.allocated(address..address + size));
-        Some(())
-    }
-
-    #[inline(never)]
-    pub(crate) fn access(&mut self, event: &Event<'_>, memory: &mut impl Memory) {
-        // If this faults, so does the access.
-        self.access_with(event, &mut |data| drop(memory.load(event.access, data)));
-    }
-
-    fn access_with(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
-        self.tell(|checker, at| checker.access(at, event, peek));
-        if let Some(probe) = &mut self.probe {
-            probe.access(event, peek);
-        }
-    }
-
-    #[inline(never)]
-    pub(crate) fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
-        self.tell(|checker, at| checker.accessed(at, event, incoming));
-        self.find_follower();
-    }
-
-    /// Tells of a scalar load that has just been made, in pieces that a vector load could have.
-    #[inline(never)]
-    pub(crate) fn scalar_load(
-        &mut self,
-        address: u64,
-        words: &[u32],
-        to: Sgpr,
-        staging: &mut Staging,
-    ) {
-        let (lane, [outgoing, incoming]) =
-            (self.positions[self.current].first_lane(), &mut staging.data);
-        for (index, piece) in words.chunks(incoming.len()).enumerate() {
-            staging.addresses[lane] = address + 16 * index as u64;
-            for (row, &word) in incoming.iter_mut().zip(piece) {
-                row[lane] = word;
-            }
-            let event = Event {
-                space: Space::Global,
-                access: Access {
-                    lanes: 1 << lane,
-                    addresses: &staging.addresses,
-                    size: size_of_val(piece),
-                },
-                moved: Moved::Scalar(to.plus(4 * index)),
-                outgoing,
-            };
-            self.access_with(&event, &mut |_| {});
-            self.accessed(&event, Some(incoming));
-        }
-    }
-
-    /// `waiting` has a bit for each wave that is at a barrier.
-    pub(crate) fn barrier(&mut self, waiting: u64) {
-        let waves: smallvec::SmallVec<[_; 32]> = lanes_of(waiting)
-            .map(|wave| &self.positions[wave])
+    /// The barrier has completed. Each argument has a bit for each wave.
+    pub(crate) fn barrier(&mut self, signalled: u64, running: u64) {
+        let signals: SmallVec<[_; 32]> = lanes_of(signalled)
+            .map(|wave| &self.signals[wave])
             .collect();
         for checker in &mut self.checkers {
-            checker.barrier(&waves);
+            checker.barrier(&signals, running);
         }
+    }
+}
+
+impl Watcher for Observer<'_> {
+    fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64 {
+        let mut event = *event;
+        self.tell(|checker, at| event.access.lanes &= !checker.veto(at, &event));
+        if event.access.lanes != 0 {
+            let peek = &mut |data: &mut Data| peek(event.access, data);
+            self.tell(|checker, at| checker.access(at, &event, peek));
+            if let Some(watch) = &mut self.spin_watch {
+                watch.access(&event, peek);
+            }
+        }
+        event.access.lanes
+    }
+
+    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
+        self.tell(|checker, at| checker.accessed(at, event, incoming));
+        self.find_followers();
     }
 }

@@ -12,12 +12,14 @@
 use hipsan_abi::checks::{Act, Problem};
 use hipsan_abi::side_table::Tag;
 
-use super::event::{Checker, Event, Position};
-use super::{Finding, LaunchChecks, Moment};
+use super::checker::{Checker, Position};
+use super::launch::CheckedLaunch;
+use crate::execute::Event;
+use crate::finding::{Finding, by_place};
 use crate::memory::{Data, Space};
 
 pub(super) struct Barriers<'a> {
-    launch: &'a LaunchChecks<'a>,
+    launch: &'a CheckedLaunch<'a>,
     /// For each wave, the lanes that have missed no barrier.
     faithful: Vec<u64>,
     skips: Vec<Skip>,
@@ -32,7 +34,7 @@ struct Skip {
 }
 
 impl<'a> Barriers<'a> {
-    pub(super) fn new(launch: &'a LaunchChecks<'a>) -> Self {
+    pub(super) fn new(launch: &'a CheckedLaunch<'a>) -> Self {
         Self {
             launch,
             faithful: Vec::new(),
@@ -81,7 +83,7 @@ impl Checker for Barriers<'_> {
         }
     }
 
-    fn barrier(&mut self, waves: &[&Position]) {
+    fn barrier(&mut self, waves: &[&Position], _: u64) {
         for &at in waves {
             self.settle(at, Act::Barrier, |_| true);
             let missing = self.faithful[at.wave] & !at.exec;
@@ -106,7 +108,7 @@ impl Checker for Barriers<'_> {
                 let moments = waves
                     .iter()
                     .map(|at| at.moment(Act::Barrier, at.first_lane()));
-                Finding::new(problem, Moment::by_place(moments))
+                Finding::new(problem, by_place(moments))
             });
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use libloading::Library;
 
-use crate::arch::Arch;
+use crate::target::Arch;
 
 const LIBRARY_VARIABLE: &str = "HIPSAN_LIBLLVM";
 const LIBRARY_NAME: &str = "libLLVM.so.22.1";

@@ -1,18 +1,19 @@
 //! Parses one line of LLVM's amdgcn assembly into a mnemonic, operands and modifiers.
 //!
-//! Whoever compiles the instruction takes the operands and modifiers that it understands.
+//! Whoever decodes the instruction takes the operands and modifiers that it understands.
 //! [`Assembly::finish`] refuses it if any are left, so nothing is ever silently ignored.
 
 use std::collections::VecDeque;
 
-use crate::arch::Arch;
-use crate::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::statistics::Unit;
-use crate::wave::{RegisterCounts, Sgpr, Vgpr};
+use hipsan_abi::gpus::Features;
+
+use super::operand::{Kind, Uniform, Word};
+use crate::number::Half;
+use crate::target::{PRIVATE_APERTURE, RegisterCounts, SHARED_APERTURE, Sgpr, Vgpr};
 
 /// Why an instruction cannot be executed. It reads as a phrase before the instruction's text.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unsupported {
+pub(super) enum Unsupported {
     #[error("the instruction")]
     Mnemonic,
     #[error("the operands of")]
@@ -21,10 +22,23 @@ pub(crate) enum Unsupported {
     Modifier(String),
 }
 
-pub(crate) type Decoded<T> = Result<T, Unsupported>;
+pub(super) type Decoded<T> = Result<T, Unsupported>;
+
+/// Decodes one family of instructions, or returns [`Unsupported::Mnemonic`] with `Assembly` untouched.
+pub(super) type Family<T> = fn(&mut Assembly<'_>) -> Decoded<T>;
+
+pub(super) fn first_of<T>(families: &[Family<T>], assembly: &mut Assembly<'_>) -> Decoded<T> {
+    for family in families {
+        match family(assembly) {
+            Err(Unsupported::Mnemonic) => {}
+            result => return result,
+        }
+    }
+    Err(Unsupported::Mnemonic)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(super) enum Place {
     Vector(Vgpr),
     Scalar(Sgpr),
     /// An inline constant or an aperture, whose value does not depend on the operand's type.
@@ -37,15 +51,15 @@ pub(crate) enum Place {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Operand {
-    pub(crate) place: Place,
+pub(super) struct Operand {
+    pub(super) place: Place,
     /// Registers in the range.
-    pub(crate) count: usize,
-    pub(crate) negate: bool,
-    pub(crate) absolute: bool,
-    pub(crate) sign_extend: bool,
+    pub(super) count: usize,
+    pub(super) negate: bool,
+    pub(super) absolute: bool,
+    pub(super) sign_extend: bool,
     /// Written as `v0.h`.
-    pub(crate) high_half: bool,
+    pub(super) high_half: bool,
 }
 
 impl From<Place> for Operand {
@@ -62,11 +76,11 @@ impl From<Place> for Operand {
 }
 
 impl Operand {
-    pub(crate) fn has_modifiers(&self) -> bool {
+    pub(super) fn has_modifiers(&self) -> bool {
         self.negate || self.absolute || self.sign_extend
     }
 
-    pub(crate) fn vgpr(&self) -> Decoded<Vgpr> {
+    pub(super) fn vgpr(&self) -> Decoded<Vgpr> {
         match self.place {
             Place::Vector(register) if !self.has_modifiers() => Ok(register),
             _ => Err(Unsupported::Operands),
@@ -74,11 +88,42 @@ impl Operand {
     }
 
     /// The register itself, or the sink for `null`.
-    pub(crate) fn sgpr(&self) -> Decoded<Sgpr> {
+    pub(super) fn sgpr(&self) -> Decoded<Sgpr> {
         match self.place {
             Place::Scalar(register) => Ok(register),
             Place::Nothing => Ok(Sgpr::SINK),
             _ => Err(Unsupported::Operands),
+        }
+    }
+
+    /// `None` for `off`.
+    pub(super) fn optional_vgpr(&self) -> Decoded<Option<Vgpr>> {
+        (self.place != Place::Nothing)
+            .then(|| self.vgpr())
+            .transpose()
+    }
+
+    /// A constant gets the bits that it has as a `kind`.
+    pub(super) fn word(&self, kind: Kind) -> Word {
+        Word::Constant(match (self.place, kind) {
+            (Place::Vector(register), _) => return Word::Vector(register),
+            (Place::Scalar(register), _) => return Word::Scalar(register),
+            (Place::Nothing, _) => 0,
+            (Place::Integer(value), _) => value as u64,
+            (Place::Float(value), Kind::F16 | Kind::F16Pair) => Half(value).to_bits().into(),
+            (Place::Float(value), _) if kind.is_wide() => value.to_bits(),
+            (Place::Float(value), _) => (value as f32).to_bits().into(),
+            (Place::Literal(bits), Kind::F64) if bits >> 32 == 0 => bits << 32,
+            (Place::Literal(bits), Kind::I64) if bits >> 32 == 0 => bits as i32 as u64,
+            (Place::Literal(bits), _) => bits,
+        })
+    }
+
+    pub(super) fn uniform(&self, kind: Kind) -> Decoded<Uniform> {
+        match self.word(kind) {
+            Word::Vector(_) => Err(Unsupported::Operands),
+            Word::Scalar(register) => Ok(Uniform::Register(register)),
+            Word::Constant(bits) => Ok(Uniform::Constant(bits)),
         }
     }
 
@@ -194,21 +239,28 @@ fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_separator).filter(|token| !token.is_empty())
 }
 
-pub(crate) struct Assembly<'a> {
-    pub(crate) arch: Arch,
+pub(super) struct Assembly<'a> {
+    pub(super) features: &'static Features,
     /// Without the suffix that names the encoding.
-    pub(crate) mnemonic: &'a str,
-    pub(crate) operands: VecDeque<Operand>,
+    pub(super) mnemonic: &'a str,
+    pub(super) operands: VecDeque<Operand>,
     /// The second instruction of a dual-issue pair.
-    pub(crate) partner: Option<Box<Assembly<'a>>>,
+    pub(super) partner: Option<Box<Assembly<'a>>>,
     modifiers: Vec<&'a str>,
     first_word: u32,
 }
 
 impl<'a> Assembly<'a> {
-    pub(crate) fn parse(arch: Arch, text: &'a str, first_word: u32) -> Decoded<Self> {
+    pub(super) fn parse(
+        features: &'static Features,
+        text: &'a str,
+        first_word: u32,
+    ) -> Decoded<Self> {
         let (text, partner) = match text.split_once("::") {
-            Some((text, second)) => (text, Some(Box::new(Self::parse(arch, second, first_word)?))),
+            Some((text, second)) => (
+                text,
+                Some(Box::new(Self::parse(features, second, first_word)?)),
+            ),
             None => (text, None),
         };
         let mut tokens = tokens(text);
@@ -224,7 +276,7 @@ impl<'a> Assembly<'a> {
             }
         }
         Ok(Self {
-            arch,
+            features,
             mnemonic,
             operands,
             partner,
@@ -233,17 +285,8 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    pub(crate) fn unit(&self) -> Unit {
-        match self.mnemonic.split('_').next() {
-            Some("s") => Unit::Scalar,
-            Some("v") => Unit::Vector,
-            Some("ds") => Unit::Lds,
-            _ => Unit::VectorMemory,
-        }
-    }
-
     /// How many vector registers a wave must have to execute this.
-    pub(crate) fn registers(&self) -> RegisterCounts {
+    pub(super) fn registers(&self) -> RegisterCounts {
         let mut needed = self
             .partner
             .as_ref()
@@ -263,30 +306,38 @@ impl<'a> Assembly<'a> {
     }
 
     /// Takes the next operand.
-    pub(crate) fn operand(&mut self) -> Decoded<Operand> {
+    pub(super) fn operand(&mut self) -> Decoded<Operand> {
         self.operands.pop_front().ok_or(Unsupported::Operands)
+    }
+
+    pub(super) fn vgpr(&mut self) -> Decoded<Vgpr> {
+        self.operand()?.vgpr()
+    }
+
+    pub(super) fn sgpr(&mut self) -> Decoded<Sgpr> {
+        self.operand()?.sgpr()
+    }
+
+    pub(super) fn uniform(&mut self, kind: Kind) -> Decoded<Uniform> {
+        self.operand()?.uniform(kind)
     }
 
     /// Takes the 16-bit immediate from the encoding, in place of all that is left of the text,
     /// where LLVM prints it symbolically.
-    pub(crate) fn immediate(&mut self) -> u16 {
+    pub(super) fn immediate(&mut self) -> u16 {
         self.operands.clear();
         self.modifiers.clear();
         self.first_word as u16
     }
 
-    pub(crate) fn has(&self, modifier: &str) -> bool {
-        self.modifiers.contains(&modifier)
-    }
-
     /// Takes a modifier that has no value, such as `clamp`.
-    pub(crate) fn flag(&mut self, name: &str) -> bool {
+    pub(super) fn flag(&mut self, name: &str) -> bool {
         let index = self.modifiers.iter().position(|modifier| *modifier == name);
         index.map(|index| self.modifiers.remove(index)).is_some()
     }
 
     /// Takes the value of a modifier such as `dst_sel:BYTE_0`.
-    pub(crate) fn value(&mut self, name: &str) -> Option<&'a str> {
+    pub(super) fn value(&mut self, name: &str) -> Option<&'a str> {
         let value_of = |modifier: &'a str| modifier.strip_prefix(name)?.strip_prefix(':');
         let index = self
             .modifiers
@@ -296,14 +347,14 @@ impl<'a> Assembly<'a> {
     }
 
     /// Takes a modifier such as `offset:16`.
-    pub(crate) fn number(&mut self, name: &str) -> Decoded<Option<i64>> {
+    pub(super) fn number(&mut self, name: &str) -> Decoded<Option<i64>> {
         let parse =
             |text| parse_integer(text).ok_or_else(|| Unsupported::Modifier(name.to_owned()));
         self.value(name).map(parse).transpose()
     }
 
     /// Takes a modifier such as `quad_perm:[1,0,3,2]`.
-    pub(crate) fn list(&mut self, name: &str) -> Decoded<Option<Vec<usize>>> {
+    pub(super) fn list(&mut self, name: &str) -> Decoded<Option<Vec<usize>>> {
         let parse = |text: &str| {
             let items = text.trim_matches(['[', ']']).split(',').map(str::parse);
             items
@@ -314,14 +365,14 @@ impl<'a> Assembly<'a> {
     }
 
     /// Takes a modifier such as `op_sel:[0,1,0]`. Entries that are not written are `default`.
-    pub(crate) fn bits(&mut self, name: &str, default: bool) -> Decoded<[bool; 4]> {
+    pub(super) fn bits(&mut self, name: &str, default: bool) -> Decoded<[bool; 4]> {
         let list = self.list(name)?.unwrap_or_default();
         Ok(std::array::from_fn(|index| {
             list.get(index).map_or(default, |&bit| bit != 0)
         }))
     }
 
-    pub(crate) fn finish(&self) -> Decoded<()> {
+    pub(super) fn finish(&self) -> Decoded<()> {
         match self.modifiers.first() {
             Some(modifier) => Err(Unsupported::Modifier((*modifier).to_owned())),
             None if !self.operands.is_empty() || self.partner.is_some() => {

@@ -218,6 +218,17 @@ impl<'a> GlobalView<'a> {
     }
 }
 
+/// For the host, which makes few accesses.
+impl AddressSpace {
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Cause> {
+        GlobalView::new(self).read(address, bytes)
+    }
+
+    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Cause> {
+        GlobalView::new(self).write(address, bytes)
+    }
+}
+
 impl Memory for GlobalView<'_> {
     const SPACE: Space = Space::Global;
 

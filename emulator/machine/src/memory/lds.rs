@@ -6,19 +6,17 @@ use super::{Access, Data, Memory, Space, lane_bytes, set_lane_bytes, update_unsh
 use crate::fault::Step;
 use crate::lanes::{FRESH_BYTE, for_each_lane};
 
-/// Hardware allocates LDS in blocks of this many bytes.
-const GRANULE: usize = 512;
-
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Lds {
     bytes: Vec<u8>,
 }
 
 impl Lds {
-    pub(crate) fn reset(&mut self, size: u32) {
+    /// Hardware allocates it in blocks of `granule` bytes.
+    pub(crate) fn reset(&mut self, size: u32, granule: u32) {
         self.bytes.clear();
         self.bytes
-            .resize((size as usize).next_multiple_of(GRANULE), FRESH_BYTE);
+            .resize(size.next_multiple_of(granule) as usize, FRESH_BYTE);
     }
 
     fn load_sized<const SIZE: usize>(&self, access: Access<'_>, data: &mut Data) {

@@ -20,12 +20,9 @@ pub use space::AddressSpace;
 
 use crate::fault::Step;
 use crate::lanes::{LANES, Row};
+use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 pub const PAGE_SIZE: u64 = 4096;
-/// Flat addresses in the 4 GiB from here on are offsets into LDS.
-pub const SHARED_APERTURE: u64 = 1 << 48;
-/// Flat addresses in the 4 GiB from here on are offsets into the lane's stack.
-pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Space {

@@ -4,15 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-
-use hipsan_abi::checks::Selection;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::placement::{Place, Placer};
-use super::{FarRange, Fill, GlobalView, Gpus, Layout, PAGE_SIZE, Permit, host};
-use crate::checks::{Checks, Listener};
-use crate::decode::Code;
-use crate::fault::Cause;
+use super::{FarRange, Fill, Gpus, Layout, PAGE_SIZE, Permit, host};
 
 /// Whole pages that the device may touch. Holding one keeps an allocation's pages mapped.
 pub(super) struct Region {
@@ -46,7 +41,6 @@ struct Tables {
     allocations: BTreeMap<u64, Arc<Region>>,
     /// The program's own memory. These may overlap, and the same range may be pinned twice.
     pinned: Vec<Arc<Region>>,
-    code: Vec<Arc<Code>>,
 }
 
 #[derive(Default)]
@@ -56,7 +50,6 @@ struct Shared {
     removals: AtomicU64,
     placer: Placer,
     reaches_host: bool,
-    checks: OnceLock<Checks>,
 }
 
 /// Global memory, as the host or as one GPU sees it. A device address is the same as the host address.
@@ -122,49 +115,21 @@ impl AddressSpace {
         None
     }
 
-    /// Checks the memory that is allocated and the code that is loaded from now on. Only the first
-    /// call counts.
-    pub fn start_checks(&self, selection: Selection, listener: Listener) {
-        if selection.any() {
-            self.shared
-                .checks
-                .get_or_init(|| Checks::new(selection, listener));
-        }
-    }
-
-    pub(crate) fn checks(&self) -> Option<&Checks> {
-        self.shared.checks.get()
-    }
-
-    /// Tells the checks that the host is about to write `to`, with a copy of `from` if that is given.
-    pub fn note_written(&self, to: Range<u64>, from: Option<u64>) {
-        if let Some(unwritten) = self.checks().and_then(|checks| checks.unwritten.as_ref()) {
-            unwritten.written_by_host(self, to, from);
-        }
-    }
-
     /// The pages of the allocation or the pinned range that `address` is in.
     pub(crate) fn extent_of(&self, address: u64) -> Option<Range<u64>> {
         Some(self.device_region_at(address)?.range.clone())
     }
 
-    /// Maps whole pages for `size` bytes, open to every GPU, and returns their address.
-    pub fn allocate(&self, size: u64, fill: Fill) -> io::Result<u64> {
-        self.allocate_for(Gpus::ALL, None, size, fill)
-    }
-
-    /// The same, open only to `gpus`. `pool` is the number of the GPU's pool that it is from, if any.
-    pub fn allocate_for(
+    /// Maps whole pages for `size` bytes, open to `gpus`. `pool` is the number of the GPU's pool that
+    /// they are from, if any.
+    pub(crate) fn allocate(
         &self,
         gpus: Gpus,
         pool: Option<u64>,
         size: u64,
         fill: Fill,
-    ) -> io::Result<u64> {
+    ) -> io::Result<Range<u64>> {
         let size = pages_of(0..size.max(1)).end;
-        let unwritten = self.checks().and_then(|checks| checks.unwritten.as_ref());
-        let unwritten = unwritten.filter(|_| fill == Fill::Pattern);
-        let fill = unwritten.map_or(fill, |_| Fill::Tracked);
         let place = self.shared.placer.place(pool, size, fill)?;
         let start = place.address();
         let permit = Permit {
@@ -173,10 +138,7 @@ impl AddressSpace {
         };
         let region = Region::new(start..start + size, permit, Some(place));
         self.tables_mut().allocations.insert(start, region);
-        if let Some(unwritten) = unwritten {
-            unwritten.track(start..start + size);
-        }
-        Ok(start)
+        Ok(start..start + size)
     }
 
     /// Where memory that the caller maps itself should lie, unless any place will do.
@@ -190,18 +152,13 @@ impl AddressSpace {
         self.tables().allocations.get(&address).map(open).is_some()
     }
 
-    /// Frees what [`Self::allocate`] returned, with any code in it. False if there is no such thing.
-    pub fn unmap(&self, address: u64) -> bool {
-        let mut tables = self.tables_mut();
-        let Some(region) = tables.allocations.remove(&address) else {
+    /// Frees an allocation, and calls `forget` before its pages can be given out again. False if
+    /// there is no such thing.
+    pub(crate) fn unmap(&self, address: u64, forget: impl FnOnce(&Range<u64>)) -> bool {
+        let Some(region) = self.tables_mut().allocations.remove(&address) else {
             return false;
         };
-        if let Some(checks) = self.checks() {
-            checks.unmapped(&region.range);
-        }
-        tables
-            .code
-            .retain(|code| !region.range.contains(&code.start()));
+        forget(&region.range);
         self.shared.removals.fetch_add(1, Ordering::Release);
         true
     }
@@ -227,27 +184,6 @@ impl AddressSpace {
             tables.pinned.swap_remove(index);
             self.shared.removals.fetch_add(1, Ordering::Release);
         }
-    }
-
-    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Cause> {
-        GlobalView::new(self).read(address, bytes)
-    }
-
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Cause> {
-        self.note_written(address..address.saturating_add(bytes.len() as u64), None);
-        GlobalView::new(self).write(address, bytes)
-    }
-
-    pub(crate) fn add_code(&self, code: Arc<Code>) {
-        self.tables_mut().code.push(code);
-    }
-
-    pub(crate) fn code_at(&self, pc: u64) -> Option<Arc<Code>> {
-        self.tables()
-            .code
-            .iter()
-            .find(|code| code.contains(pc))
-            .cloned()
     }
 
     pub(super) fn region_at(&self, address: u64) -> Option<Arc<Region>> {

@@ -314,7 +314,7 @@ fn check_seed(seed: u64) {
         "{program} KERNEL k(u32 *words, u64 uniform) {{ body(words + THREAD * {WORDS}, uniform); }}"
     );
     let optimisation = ["-O2", "-O0", "-O3", "-O1"][seed as usize % 4];
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let kernel = Kernel::load(
             arch,
             &compile_to_file(arch, &[optimisation, "-w", "-fwrapv"], &source),

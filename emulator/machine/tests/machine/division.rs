@@ -47,7 +47,7 @@ macro_rules! exact {
             let mut random = Random(1);
             let bits: Vec<u64> = (0..2 * PAIRS).map(|_| awkward(&mut random, $exponent_bits, <$float>::MANTISSA_DIGITS - 1)).collect();
             let words: Vec<u32> = bits.iter().flat_map(|&value| [value as u32, (value >> 32) as u32]).collect();
-            for arch in Arch::ALL {
+            for arch in Arch::DISTINCT {
                 let results = Kernel::compile(arch, "-O2", &source).transform(PAIRS as u32 / 256, 256, &words);
                 for (before, after) in words.chunks(4).zip(results.chunks(4)) {
                     let float = |words: &[u32]| <$float>::from_bits((u64::from(words[0]) | u64::from(words[1]) << 32) as _);

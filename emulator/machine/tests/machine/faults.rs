@@ -17,7 +17,7 @@ fn cause_of(body: &str) -> Cause {
 #[test]
 fn an_access_beyond_the_last_page_faults() {
     let source = "KERNEL k(u32 *words) { words[BLOCK == 2 ? THREAD * 10 : 0] = 1; }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let kernel = Kernel::compile(arch, "-O2", source);
         let words = kernel.upload(&[0; 4]);
         let fault = fault_of(&kernel, &[words]);
@@ -36,7 +36,7 @@ fn freed_memory_and_the_hosts_own_fault() {
     let kernel = Kernel::compile(Arch::Gfx942, "-O2", "KERNEL k(u32 *word) { *word = 1; }");
     let (freed, on_host) = (kernel.upload(&[0]), Box::new(0u32));
     let dispatch = kernel.dispatch(1, 1, &[freed]);
-    assert!(kernel.memory.unmap(freed));
+    assert!(kernel.machine.unmap(freed));
     assert_eq!(
         kernel.run(&dispatch).unwrap_err().cause,
         Cause::PageFault { address: freed }
@@ -136,7 +136,7 @@ fn endless_recursion_overflows_the_stack() {
     let source = "
         NOINLINE u32 down(u32 n) { return n ? down(n - 1) + 1 : 0; }
         KERNEL k(u64 depth) { down(depth); }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let kernel = Kernel::compile(arch, "-O0", source);
         kernel.run(&kernel.dispatch(1, 64, &[3])).unwrap();
         assert!(

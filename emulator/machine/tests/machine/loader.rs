@@ -1,6 +1,6 @@
 //! Loading code objects, good and bad.
 
-use hipsan_machine::{AddressSpace, Arch, CodeObject, LoadError, unsupported_instructions};
+use hipsan_machine::{AddressSpace, Arch, LoadError, Machine, unsupported_instructions};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::support::{Kernel, bytes_of, compile_to_file};
@@ -14,7 +14,7 @@ const SOURCE: &str = "
 
 #[test]
 fn pointers_in_data_are_relocated() {
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let kernel = Kernel::compile(arch, "-O2", SOURCE);
         assert_eq!(kernel.transform(1, 2, &[0, 0]), [14, 49], "{arch}");
         let table = kernel.object.symbol("table").unwrap();
@@ -29,7 +29,9 @@ fn pointers_in_data_are_relocated() {
 fn bad_files_are_refused() {
     let file = compile_to_file(Arch::Gfx942, &["-O2"], SOURCE);
     let load = |arch, file: &[u8]| {
-        CodeObject::load(&AddressSpace::default(), arch, file, &|_| None).unwrap_err()
+        Machine::new(arch, AddressSpace::default())
+            .load(file, &|_| None)
+            .unwrap_err()
     };
     assert!(matches!(
         load(Arch::Gfx1100, &file),
@@ -46,7 +48,7 @@ fn bad_files_are_refused() {
 }
 
 fn refusal_of(file: &[u8]) -> String {
-    let loaded = CodeObject::load(&AddressSpace::default(), Arch::Gfx942, file, &|_| None);
+    let loaded = Machine::new(Arch::Gfx942, AddressSpace::default()).load(file, &|_| None);
     loaded.unwrap_err().to_string()
 }
 

@@ -1,6 +1,6 @@
 //! Global memory, LDS and scratch, by every way of addressing them.
 
-use hipsan_machine::{AddressSpace, Arch, Fill};
+use hipsan_machine::{AddressSpace, Arch, Fill, Machine};
 
 use crate::support::{Kernel, lanes_after};
 
@@ -21,16 +21,16 @@ fn what_was_never_written_is_not_zero() {
 #[test]
 fn large_allocations_are_aligned_filled_and_private() {
     const SIZE: u64 = (1 << 30) + 4096;
-    let memory = AddressSpace::default();
-    let address = memory.allocate(SIZE, Fill::Pattern).unwrap();
+    let machine = Machine::new(Arch::Gfx942, AddressSpace::default());
+    let address = machine.allocate(SIZE, Fill::Pattern).unwrap();
     assert_eq!(address % (2 << 20), 0);
-    memory.write(address, &[1; 4]).unwrap();
+    machine.write(address, &[1; 4]).unwrap();
     for offset in [4, 2 << 20, SIZE - 4] {
         let mut word = [0; 4];
-        memory.read(address + offset, &mut word).unwrap();
+        machine.memory().read(address + offset, &mut word).unwrap();
         assert_eq!(u32::from_le_bytes(word), FRESH);
     }
-    assert!(memory.read(address + SIZE, &mut [0]).is_err());
+    assert!(machine.memory().read(address + SIZE, &mut [0]).is_err());
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn atomics_take_effect_in_lane_order() {
                 + __atomic_exchange_n(&shared, THREAD, __ATOMIC_RELAXED);
             __atomic_compare_exchange_n(words + 1, &expected, THREAD + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let words =
             Kernel::compile(arch, "-O2", source).transform(1, 8, &[50, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
         assert_eq!(words, [7, 8, 150, 0, 2, 4, 6, 8, 10, 12], "{arch}");
@@ -89,7 +89,7 @@ fn atomics_from_many_workgroups_all_count() {
             __atomic_fetch_max(words + 3, id, __ATOMIC_RELAXED);
             __atomic_fetch_add((float *)words + 4, 1.0f, __ATOMIC_RELAXED);
         }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let words = Kernel::compile(arch, "-O2", source).transform(200, 64, &[0; 5]);
         assert_eq!(
             words,
@@ -111,7 +111,7 @@ fn one_flat_access_reaches_all_three_memories() {
             words[id] += 2 * shared[id] + 3 * local;
         }";
     let expected: Vec<u32> = (0..64).map(|id| 26000 + id * (id % 3 + 1)).collect();
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         for optimisation in ["-O0", "-O2"] {
             assert_eq!(
                 Kernel::compile(arch, optimisation, source).transform(1, 64, &[0; 64]),

@@ -9,7 +9,7 @@ fn a_grid_with_partial_workgroups_is_covered_once() {
     let source = "
         #define ID(d, size) (__builtin_amdgcn_workgroup_id_##d() * size + __builtin_amdgcn_workitem_id_##d())
         KERNEL k(u32 *words) { __atomic_fetch_add(words + (ID(z, 4) * 7 + ID(y, 3)) * 21 + ID(x, 8), 1, __ATOMIC_RELAXED); }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let kernel = Kernel::compile(arch, "-O2", source);
         let words = kernel.upload(&[0; 1000]);
         kernel
@@ -39,7 +39,7 @@ fn barriers_order_waves_and_ignore_those_that_ended() {
             }
             if (THREAD == 0) words[BLOCK] = sums[0];
         }";
-    for arch in Arch::ALL {
+    for arch in Arch::DISTINCT {
         let expected: Vec<u32> = (0..20).map(|block| 511 * 256 + 512 * block).collect();
         assert_eq!(
             Kernel::compile(arch, "-O2", source).transform(20, 1024, &[0; 20]),

@@ -4,8 +4,10 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use hipsan_abi::gpus::Accumulators;
 use hipsan_machine::{
-    AddressSpace, Arch, CodeObject, Dispatch, Fault, Fill, Host, KernelDescriptor, Statistics,
+    AddressSpace, Arch, CodeObject, Dispatch, Fault, Fill, Gpus, Host, KernelDescriptor, Machine,
+    Statistics,
 };
 
 /// What HIP gives a kernel whose stack size the compiler cannot know.
@@ -74,23 +76,18 @@ pub(crate) fn compile_to_file(arch: Arch, options: &[&str], source: &str) -> Vec
 
 /// A loaded code object with one kernel, `k`.
 pub(crate) struct Kernel {
-    pub(crate) memory: AddressSpace,
+    pub(crate) machine: Machine,
     pub(crate) object: CodeObject,
-    arch: Arch,
 }
 
 impl Kernel {
     pub(crate) fn load(arch: Arch, file: &[u8]) -> Self {
-        Self::load_into(AddressSpace::default(), arch, file)
+        Self::load_into(Machine::new(arch, AddressSpace::default()), file)
     }
 
-    pub(crate) fn load_into(memory: AddressSpace, arch: Arch, file: &[u8]) -> Self {
-        let object = CodeObject::load(&memory, arch, file, &|_| None).unwrap();
-        Self {
-            memory,
-            object,
-            arch,
-        }
+    pub(crate) fn load_into(machine: Machine, file: &[u8]) -> Self {
+        let object = machine.load(file, &|_| None).unwrap();
+        Self { machine, object }
     }
 
     pub(crate) fn compile(arch: Arch, optimisation: &str, source: &str) -> Self {
@@ -100,10 +97,10 @@ impl Kernel {
     /// `body` starts with the thread's number in `v0` and the argument pointer in `s[0:1]`. It has
     /// 64 vector registers, 1 KiB of LDS and 64 bytes of stack.
     pub(crate) fn assemble(arch: Arch, body: &str) -> Self {
-        let registers = if arch.is_rdna() {
-            ".amdhsa_next_free_vgpr 64\n.amdhsa_wavefront_size32 1"
-        } else {
-            ".amdhsa_next_free_vgpr 96\n.amdhsa_accum_offset 64"
+        let registers = match arch.features().accumulators {
+            Accumulators::None => ".amdhsa_next_free_vgpr 64\n.amdhsa_wavefront_size32 1",
+            Accumulators::Separate => ".amdhsa_next_free_vgpr 64",
+            Accumulators::Unified => ".amdhsa_next_free_vgpr 96\n.amdhsa_accum_offset 64",
         };
         let source = format!(
             ".text\n.globl k\n.protected k\n.p2align 8\n.type k,@function\nk:\n{body}\ns_endpgm
@@ -120,23 +117,23 @@ impl Kernel {
 
     pub(crate) fn upload(&self, words: &[u32]) -> u64 {
         let address = self
-            .memory
+            .machine
             .allocate(size_of_val(words) as u64, Fill::Pattern)
             .unwrap();
-        self.memory.write(address, &bytes_of(words)).unwrap();
+        self.machine.write(address, &bytes_of(words)).unwrap();
         address
     }
 
     pub(crate) fn download(&self, address: u64, count: usize) -> Vec<u32> {
         let mut bytes = vec![0; count * 4];
-        self.memory.read(address, &mut bytes).unwrap();
+        self.machine.memory().read(address, &mut bytes).unwrap();
         words_of(&bytes)
     }
 
     /// A one-dimensional launch whose arguments all have 64 bits.
     pub(crate) fn dispatch(&self, blocks: u32, threads: u32, arguments: &[u64]) -> Dispatch {
         let kernel_object = self.object.symbol("k.kd").unwrap().address;
-        let descriptor = KernelDescriptor::read(&self.memory, kernel_object).unwrap();
+        let descriptor = KernelDescriptor::read(self.machine.memory(), kernel_object).unwrap();
         let words: Vec<u32> = arguments
             .iter()
             .flat_map(|&value| [value as u32, (value >> 32) as u32])
@@ -167,10 +164,10 @@ impl Kernel {
         // Kernels read their workgroup and grid sizes from the start of the packet.
         let ([x, y, z], [width, height, depth]) = (dispatch.workgroup_size, dispatch.grid_size);
         let packet = bytes_of(&[0, x | y << 16, z, width, height, depth]);
-        self.memory.write(dispatch.packet, &packet).unwrap();
+        self.machine.write(dispatch.packet, &packet).unwrap();
         let mut statistics = Statistics::default();
-        dispatch
-            .run(self.arch, &self.memory, host, &mut statistics)
+        self.machine
+            .run(dispatch, Gpus::ALL, host, &mut statistics)
             .map(|()| statistics)
     }
 
@@ -178,24 +175,24 @@ impl Kernel {
     pub(crate) fn transform(&self, blocks: u32, threads: u32, words: &[u32]) -> Vec<u32> {
         let address = self.upload(words);
         self.run(&self.dispatch(blocks, threads, &[address]))
-            .unwrap_or_else(|fault| panic!("{}: {fault}", self.arch));
+            .unwrap_or_else(|fault| panic!("{}: {fault}", self.machine.arch()));
         self.download(address, words.len())
     }
 }
 
 /// Runs `body` on one wave, and returns what each lane then has in `v1`.
 pub(crate) fn lanes_after(arch: Arch, body: &str) -> Vec<u32> {
-    let (all_lanes, store) = if arch.is_rdna() {
-        ("s_mov_b32 exec_lo", "b32")
+    let all_lanes = if arch.wave_size() == 32 {
+        "s_mov_b32 exec_lo"
     } else {
-        ("s_mov_b64 exec", "dword")
+        "s_mov_b64 exec"
     };
     let program = format!(
         "s_load_dwordx2 s[62:63], s[0:1], 0
          v_lshlrev_b32 v63, 2, v0
          {}
          {all_lanes}, -1
-         global_store_{store} v63, v1, s[62:63]",
+         global_store_dword v63, v1, s[62:63]",
         body.replace("; ", "\n")
     );
     Kernel::assemble(arch, &program).transform(

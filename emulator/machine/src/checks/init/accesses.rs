@@ -7,19 +7,19 @@ use super::Init;
 use super::atomics::{Update, Value};
 use super::memory::{partial_lanes, runs};
 use super::sources::{Origin, SourceId, Taint};
-use crate::checks::event::{Event, Moved, Position};
-use crate::flow::Word;
-use crate::isa::{Effect, Part, Transfer};
+use crate::checks::checker::Position;
+use crate::decode::{Atomic, Part, Transfer, Word};
+use crate::execute::{Event, Moved};
 use crate::lanes::{has_fill, lanes_of, lanes_where, split};
 use crate::memory::{Access, Data, Space};
-use crate::wave::Vgpr;
+use crate::target::Vgpr;
 
 impl Init<'_> {
     pub(super) fn follow_access(&mut self, at: &Position, event: &Event<'_>, incoming: &Data) {
         match event.moved {
             Moved::Scalar(first) => {
                 let suspects = self.suspect_lanes(at, event, incoming);
-                for word in 0..event.access.size / 4 {
+                for word in 0..event.access.size.div_ceil(4) {
                     let lane = lanes_of(suspects).next();
                     let taint = lane.map(|lane| self.loaded(at, event, incoming, lane, word));
                     self.waves[at.wave].set_scalar(first.plus(word), taint.unwrap_or_default());
@@ -60,10 +60,10 @@ impl Init<'_> {
             Moved::Vector(&Transfer::Atomic {
                 operands,
                 old_to,
-                effect,
+                atomic,
                 ..
             }) => {
-                self.update(at, event, incoming, operands, old_to, effect);
+                self.update(at, event, incoming, operands, old_to, atomic);
             }
         }
     }
@@ -237,7 +237,7 @@ impl Init<'_> {
         old: &Data,
         operands: [Vgpr; 2],
         old_to: Option<Vgpr>,
-        effect: Effect,
+        atomic: Atomic,
     ) {
         let Access { lanes, size, .. } = event.access;
         let tainted = operands
@@ -260,7 +260,7 @@ impl Init<'_> {
                 taint: this.waves[at.wave].get(Word::Vector(operands[index].plus(word)), lane),
             };
             let update = Update {
-                effect,
+                atomic,
                 address: event.space.flat(event.access.addresses[lane]) + 4 * word as u64,
                 is_global: event.space == Space::Global,
                 old: Value {
@@ -271,7 +271,9 @@ impl Init<'_> {
                 changes: event.changed_bytes(lane, old) != 0,
             };
             let [stored, result] = update.taints();
-            if matches!(effect, Effect::CompareAndSwap(_)) && result.bits != 0 {
+            if matches!(atomic, Atomic::CompareAndSwap | Atomic::FloatCompareAndSwap)
+                && result.bits != 0
+            {
                 this.waves[at.wave].swapped[lane] = result.origin.address;
             }
             returned.push((lane, word, result));

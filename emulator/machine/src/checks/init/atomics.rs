@@ -3,9 +3,8 @@
 //! A GPU has no atomics narrower than a word. One on a bit or a byte is an `and`, an `or` or a loop
 //! around a compare-and-swap, and must not count as a use of its neighbours.
 
-use super::sources::{Origin, Taint};
-use super::{first_undefined, spoilt};
-use crate::isa::Effect;
+use super::sources::{Origin, Taint, first_undefined, spoilt};
+use crate::decode::Atomic;
 
 #[derive(Clone, Copy)]
 pub(super) struct Value {
@@ -14,7 +13,7 @@ pub(super) struct Value {
 }
 
 pub(super) struct Update {
-    pub(super) effect: Effect,
+    pub(super) atomic: Atomic,
     /// Flat.
     pub(super) address: u64,
     pub(super) is_global: bool,
@@ -28,16 +27,14 @@ impl Update {
     /// Of what it stores, and of what it returns.
     pub(super) fn taints(&self) -> [Taint; 2] {
         let ([first, second], old) = (self.operands, self.old.taint);
-        let exact = match self.effect {
-            Effect::Replace => Some([first.taint, old]),
-            Effect::CompareAndSwap(index) => {
-                self.swap(self.operands[index], self.operands[1 - index])
-            }
+        let exact = match self.atomic {
+            Atomic::Swap => Some([first.taint, old]),
+            Atomic::CompareAndSwap | Atomic::FloatCompareAndSwap => self.swap(second, first),
             _ if first.taint.bits != 0 => None,
-            Effect::And => Some([self.with_settled(!first.value), old]),
-            Effect::Or => Some([self.with_settled(first.value), old]),
-            Effect::Xor => (first.value & old.bits == 0).then_some([old, old]),
-            Effect::Compute => None,
+            Atomic::And => Some([self.with_settled(!first.value), old]),
+            Atomic::Or => Some([self.with_settled(first.value), old]),
+            Atomic::Xor => (first.value & old.bits == 0).then_some([old, old]),
+            _ => None,
         };
         exact.unwrap_or_else(|| {
             let stored = spoilt(first_undefined([old, first.taint, second.taint]));
@@ -61,7 +58,7 @@ impl Update {
     fn with_settled(&self, settled: u32) -> Taint {
         let old = self.old.taint;
         let defines_word =
-            old.bits & settled != 0 && (self.is_global || self.effect == Effect::And);
+            old.bits & settled != 0 && (self.is_global || self.atomic == Atomic::And);
         old.with_part(
             if defines_word { u32::MAX } else { settled },
             Taint::default(),
@@ -114,17 +111,17 @@ mod tests {
         };
         for round in 0..10_000 {
             let (value, bits, operand) = (random(), random(), random());
-            let (effect, run): (_, fn(u32, u32) -> u32) = match round % 3 {
-                0 => (Effect::And, |old, operand| old & operand),
-                1 => (Effect::Or, |old, operand| old | operand),
-                _ => (Effect::Xor, |old, operand| old ^ operand),
+            let (atomic, run): (_, fn(u32, u32) -> u32) = match round % 3 {
+                0 => (Atomic::And, |old, operand| old & operand),
+                1 => (Atomic::Or, |old, operand| old | operand),
+                _ => (Atomic::Xor, |old, operand| old ^ operand),
             };
             let taint = Taint {
                 bits,
                 origin: Origin::default(),
             };
             let update = Update {
-                effect,
+                atomic,
                 address: 0,
                 is_global: round % 2 == 0,
                 old: Value { value, taint },
@@ -136,14 +133,14 @@ mod tests {
             };
             let [stored, returned] = update.taints();
             let undefined = run(value, operand) ^ run(value ^ bits, operand);
-            let flips_undefined = effect == Effect::Xor && operand & bits != 0;
+            let flips_undefined = atomic == Atomic::Xor && operand & bits != 0;
             assert_eq!(
                 stored.bits != 0 && stored.origin.computed,
                 flips_undefined,
                 "{round}"
             );
             if !flips_undefined {
-                let is_exact = undefined == bits || effect == Effect::Or && !update.is_global;
+                let is_exact = undefined == bits || atomic == Atomic::Or && !update.is_global;
                 assert_eq!(stored.bits, if is_exact { undefined } else { 0 }, "{round}");
                 assert_eq!(returned, taint, "{round}");
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sources::{Origin, Taint};
 use super::unwritten::{Allocation, Unwritten};
-use crate::checks::event::Position;
+use crate::checks::checker::Position;
 use crate::lanes::{LANES, lanes_of, lanes_where};
 use crate::memory::{Access, AddressSpace, Data, GlobalView, Space};
 use crate::simd::lanes_with_fill;

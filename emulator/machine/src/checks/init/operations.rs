@@ -3,44 +3,36 @@
 use hipsan_abi::checks::Problem;
 use hipsan_abi::side_table::Tag;
 
-use super::registers::Registers;
+use super::registers::{Input, Registers};
 use super::rules::{self, Bits, Outcome};
 use super::sources::{Origin, Taint, Tracer};
-use crate::checks::event::Position;
-use crate::flow::{Input, LaneOperation, Rule, ScalarOperation, Scc, Word};
+use crate::checks::checker::Position;
+use crate::decode::{Kind, LaneOp, Rule, Saved, ScalarOp, Scc, Surround, Word};
 use crate::lanes::{lanes_of, low_bits, split};
-use crate::wave::{Sgpr, Wave};
+use crate::target::Sgpr;
+use crate::wave::Wave;
 
 impl Registers {
     pub(super) fn run_scalar(
         &mut self,
-        operation: &ScalarOperation,
+        operation: &ScalarOp,
         wave: &Wave,
         at: &Position,
         tracer: &mut Tracer<'_>,
     ) {
-        let ScalarOperation {
-            rule,
-            width,
-            inputs,
-            ..
-        } = operation;
+        let (function, signature) = (operation.function, operation.function.signature());
         let mut operands = [(Bits::default(), Origin::default()); 4];
-        for (operand, input) in operands.iter_mut().zip(inputs) {
-            *operand = self.input(wave, input, 0);
+        for (index, kind) in signature.source_kinds().enumerate() {
+            let input = Input::whole(operation.sources[index].into(), kind.width());
+            operands[index] = self.input(wave, &input, 0);
         }
-        if operation.reads_scc {
-            let scc = Input {
-                word: Word::Scalar(Sgpr::SCC),
-                shift: 0,
-                width: 1,
-                sign_extend: false,
-            };
-            operands[3] = self.input(wave, &scc, 0);
+        if signature.takes_flag {
+            operands[3] = self.input(wave, &Input::whole(Word::Scalar(Sgpr::SCC), 1), 0);
         }
+        let swapped = self.swapped[at.first_lane()];
         let (outcome, mut origin) =
-            evaluate(*rule, *width, operands, at, self.swapped[at.first_lane()]);
-        let is_comparison = operation.output.is_none();
+            evaluate(function.rule(), signature.width(), operands, at, swapped);
+        let is_comparison = signature.result == Kind::Absent;
         if is_comparison && outcome.flag_is_undefined {
             tracer.note_use(
                 &mut origin,
@@ -49,7 +41,7 @@ impl Registers {
                 at.first_lane(),
             );
         }
-        let scc = match operation.scc {
+        let scc = match function.scc() {
             Scc::Unchanged => None,
             Scc::Tested => Some(outcome.result.may_or_may_not_be_zero()),
             Scc::Flag => Some(outcome.flag_is_undefined),
@@ -63,22 +55,27 @@ impl Registers {
                 },
             );
         }
-        match operation.output {
-            Some((first, count)) if operation.saves_exec => {
-                self.set_scalars(first, count, 0, origin);
-                self.set_scalars(Sgpr::EXEC, count, outcome.result.undefined, origin);
-            }
-            Some((first, count)) => {
-                self.set_scalars(first, count, outcome.result.undefined, origin)
-            }
-            None => {}
+        let (count, undefined) = (
+            signature.width().div_ceil(32) as usize,
+            outcome.result.undefined,
+        );
+        if operation.saves_exec.is_some() {
+            self.set_scalars(Sgpr::EXEC, count, undefined, origin);
         }
+        // EXEC is never left undefined.
+        let is_old_exec = operation.saves_exec == Some(Saved::OldExec);
+        self.set_scalars(
+            operation.to,
+            count,
+            if is_old_exec { 0 } else { undefined },
+            origin,
+        );
     }
 
     /// `pending` is working space.
     pub(super) fn run_lanes(
         &mut self,
-        operations: &[LaneOperation],
+        operations: &[LaneOp],
         wave: &Wave,
         at: &Position,
         tracer: &mut Tracer<'_>,
@@ -94,21 +91,17 @@ impl Registers {
 
     fn compute(
         &self,
-        operation: &LaneOperation,
+        operation: &LaneOp,
         wave: &Wave,
         at: &Position,
         tracer: &mut Tracer<'_>,
         pending: &mut Pending,
     ) {
-        let mut inputs = [Input {
-            word: Word::Constant(0),
-            shift: 0,
-            width: 32,
-            sign_extend: false,
-        }; 3];
+        let (signature, rule) = (operation.function.signature(), operation.function.rule());
+        let mut inputs = [Input::whole(Word::Constant(0), 32); 3];
         let mut tainted = 0;
-        for (index, (input, written)) in inputs.iter_mut().zip(&operation.inputs).enumerate() {
-            *input = *written;
+        for (index, (input, source)) in inputs.iter_mut().zip(&operation.sources).enumerate() {
+            *input = Input::of(source);
             if let Word::Vector(register) = &mut input.word {
                 *register = register.plus(wave.register_offsets[index].into());
             }
@@ -119,21 +112,17 @@ impl Registers {
                 lanes
             };
         }
-        let (flags, flag_origin) = operation
-            .flags_from
-            .map(|first| self.mask(wave, first))
-            .unwrap_or_default();
-        pending.written = operation
-            .dpp
-            .as_ref()
-            .map_or(at.exec, |(_, written)| written(wave));
+        let (flags, flag_origin) = match signature.takes_flag {
+            true => self.mask(wave, operation.flags_from.into()),
+            false => Default::default(),
+        };
+        let dpp = operation.dpp.as_deref();
+        pending.written = dpp.map_or(at.exec, |dpp| dpp.written_lanes(at.exec));
+        pending.width = signature.width();
         pending.results.clear();
         (pending.flags, pending.flag_origin) = (0, Origin::default());
         for lane in lanes_of((tainted | flags.undefined) & pending.written) {
-            let first_lane = operation
-                .dpp
-                .as_ref()
-                .map_or(Some(lane), |(source, _)| source(wave, lane));
+            let first_lane = dpp.map_or(Some(lane), |dpp| dpp.source_of(lane, at.exec));
             let operands = [
                 first_lane
                     .map(|lane| self.input(wave, &inputs[0], lane))
@@ -142,20 +131,18 @@ impl Registers {
                 self.input(wave, &inputs[2], lane),
                 (flags.map(|bits| bits >> lane & 1), flag_origin),
             ];
-            let (outcome, mut origin) = evaluate(
-                operation.rule,
-                operation.width,
-                operands,
-                at,
-                self.swapped[lane],
-            );
-            origin.computed |= operation.is_modified;
+            let (outcome, mut origin) =
+                evaluate(rule, pending.width, operands, at, self.swapped[lane]);
+            origin.computed |= operation
+                .sources
+                .iter()
+                .any(|source| source.sign.is_changed());
             pending
                 .results
                 .push((lane, outcome.result.undefined, origin));
             if outcome.flag_is_undefined && !operation.flags_to.is_empty() {
                 if pending.flags == 0 {
-                    if operation.output.is_none() {
+                    if operation.destination.is_none() {
                         tracer.note_use(&mut origin, Problem::UninitializedCondition, at, lane);
                     }
                     pending.flag_origin = origin;
@@ -165,18 +152,22 @@ impl Registers {
         }
     }
 
-    fn commit(&mut self, operation: &LaneOperation, wave: &Wave, pending: &Pending) {
+    fn commit(&mut self, operation: &LaneOp, wave: &Wave, pending: &Pending) {
         for &first in &operation.flags_to {
             self.set_scalars(first, wave.size() / 32, pending.flags, pending.flag_origin);
         }
-        let Some(output) = operation.output else {
+        let Some(destination) = operation.destination else {
             return;
         };
-        let first = output.register.plus(wave.register_offsets[3].into());
-        let field = low_bits(output.width) << output.shift;
-        for word in 0..output.width.div_ceil(32) as usize {
+        let (shift, width, preserves) = match destination.field {
+            Some((field, surround)) => (field.shift, field.width, surround == Surround::Preserve),
+            None => (0, pending.width, false),
+        };
+        let first = destination.register.plus(wave.register_offsets[3].into());
+        let field = low_bits(width) << shift;
+        for word in 0..width.div_ceil(32) as usize {
             let (register, mask) = (first.plus(word), split(field)[word]);
-            if output.preserves {
+            if preserves {
                 for lane in lanes_of(pending.written & self.lanes(Word::Vector(register))) {
                     self.set_part(register, lane, mask, Taint::default());
                 }
@@ -184,7 +175,7 @@ impl Registers {
                 self.define(register, pending.written);
             }
             for &(lane, undefined, origin) in &pending.results {
-                let bits = split(undefined << output.shift)[word];
+                let bits = split(undefined << shift)[word];
                 self.set_part(register, lane, mask, Taint { bits, origin });
             }
         }
@@ -195,6 +186,8 @@ impl Registers {
 #[derive(Default)]
 pub(super) struct Pending {
     written: u64,
+    /// Of the result.
+    width: u32,
     /// For each lane that has an undefined input: the result's undefined bits.
     results: Vec<(usize, u64, Origin)>,
     flags: u64,

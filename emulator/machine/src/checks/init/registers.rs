@@ -2,9 +2,44 @@
 
 use super::rules::Bits;
 use super::sources::{Origin, SourceId, Taint};
-use crate::flow::{Input, Word};
+use crate::decode::{Source, Word};
 use crate::lanes::{LANES, has_lane, join, split};
-use crate::wave::{Sgpr, Vgpr, Wave};
+use crate::target::{Sgpr, Vgpr};
+use crate::wave::Wave;
+
+/// The bits from `shift` on of one register or a pair.
+#[derive(Clone, Copy)]
+pub(super) struct Input {
+    pub(super) word: Word,
+    shift: u32,
+    width: u32,
+    sign_extend: bool,
+}
+
+impl Input {
+    pub(super) fn whole(word: Word, width: u32) -> Self {
+        Self {
+            word,
+            shift: 0,
+            width,
+            sign_extend: false,
+        }
+    }
+
+    pub(super) fn of(source: &Source) -> Self {
+        let whole = if source.widen {
+            16
+        } else {
+            source.kind.width()
+        };
+        Self {
+            word: source.word,
+            shift: source.field.map_or(0, |field| field.shift),
+            width: source.field.map_or(whole, |field| field.width.min(whole)),
+            sign_extend: source.sign_extend,
+        }
+    }
+}
 
 /// Ordinary and accumulation registers.
 const VECTOR_REGISTERS: usize = 512;
@@ -80,6 +115,10 @@ impl Registers {
         }
     }
 
+    pub(super) fn define_scalars(&mut self, first: Sgpr, count: usize) {
+        self.set_scalars(first, count, 0, Origin::default());
+    }
+
     pub(super) fn define_scalars_from(&mut self, source: SourceId) {
         for register in (0..=u8::MAX).map(Sgpr) {
             if self.scalar(register).origin.source == source {
@@ -115,17 +154,7 @@ impl Registers {
 
     /// One bit for each lane, and the origin of the first that is undefined.
     pub(super) fn mask(&self, wave: &Wave, first: Word) -> (Bits, Origin) {
-        let width = wave.size() as u32;
-        self.input(
-            wave,
-            &Input {
-                word: first,
-                shift: 0,
-                width,
-                sign_extend: false,
-            },
-            0,
-        )
+        self.input(wave, &Input::whole(first, wave.size() as u32), 0)
     }
 
     pub(super) fn set_scalars(
@@ -151,7 +180,7 @@ impl Registers {
         ];
         let [low, high] = words.map(|word| self.get(word, lane));
         let whole = Bits {
-            value: join(words[0].value(wave, lane), words[1].value(wave, lane)),
+            value: join(wave.word(words[0], lane), wave.word(words[1], lane)),
             undefined: join(low.bits, high.bits),
         };
         let bits = whole

@@ -4,8 +4,8 @@
 //! the defined part out of a word that also holds padding. They follow Memcheck's (Seward and
 //! Nethercote, 2005).
 
-use crate::flow::Rule;
-use crate::lanes::low_bits;
+use crate::decode::Rule;
+use crate::lanes::{apply_truth_table, low_bits};
 
 /// A value, and which of its bits are undefined. Those bits of `value` mean nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,6 +114,41 @@ fn everything_if(is_undefined: bool) -> Outcome {
     computed(if is_undefined { u64::MAX } else { 0 })
 }
 
+/// A bit is a copy if it follows one undefined input bit, and no other.
+fn by_truth_table(table: u8, inputs: [Bits; 3]) -> Outcome {
+    // With the undefined bits of each input all set or all clear, as the bits of `choice` say.
+    let with = |choice: u8| {
+        let values = [0, 1, 2].map(|index| {
+            let Bits { value, undefined } = inputs[index];
+            value & !undefined
+                | if choice >> index & 1 != 0 {
+                    undefined
+                } else {
+                    0
+                }
+        });
+        u64::from(apply_truth_table(table, values.map(|value| value as u32)))
+    };
+    let undefined = (1..8).fold(0, |all, choice| all | with(0) ^ with(choice));
+    let follows = |index: usize| {
+        let agrees = |choice: u8| {
+            if choice >> index & 1 != 0 {
+                with(choice)
+            } else {
+                !with(choice)
+            }
+        };
+        (0..8).fold(u64::MAX, |all, choice| all & agrees(choice))
+    };
+    Outcome {
+        computes: undefined & !(follows(0) | follows(1) | follows(2)) != 0,
+        ..copied(Bits {
+            value: with(0),
+            undefined,
+        })
+    }
+}
+
 /// `inputs` are zero-extended, and a missing one is a defined zero. `flag` has one bit.
 pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Outcome {
     let [a, b, c] = inputs;
@@ -129,6 +164,7 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
             copied(a.invert(first).and(b.invert(second)).invert(result))
         }
         Rule::Xor => computed(any),
+        Rule::Table(table) => by_truth_table(table, inputs),
         Rule::Or3 => copied(a.or(b).or(c)),
         Rule::AndOr => copied(a.and(b).or(c)),
         Rule::ShiftLeftOr => {
@@ -271,7 +307,7 @@ mod tests {
     }
 
     fn outcome(name: &str, inputs: [Bits; 3]) -> Outcome {
-        apply(Rule::named(name, false), 32, inputs, Bits::default())
+        apply(crate::decode::rule_of(name), 32, inputs, Bits::default())
     }
 
     #[test]

@@ -5,8 +5,10 @@ use std::sync::{Arc, Mutex};
 use hipsan_abi::checks::{Act, Problem, Subject};
 use rustc_hash::FxHashMap;
 
-use crate::checks::event::{Event, Position};
-use crate::checks::{Checks, Finding, LaunchChecks, Moment};
+use crate::checks::checker::Position;
+use crate::checks::launch::{CheckedLaunch, HeapBlocks};
+use crate::execute::Event;
+use crate::finding::{Finding, Moment};
 use crate::lock;
 use crate::memory::Space;
 use crate::side_table::SharedLayout;
@@ -46,6 +48,24 @@ impl Taint {
             },
         }
     }
+}
+
+/// All of a word, as the result of computing with `taint`.
+pub(super) fn spoilt(taint: Taint) -> Taint {
+    Taint {
+        bits: if taint.bits == 0 { 0 } else { u32::MAX },
+        origin: Origin {
+            computed: true,
+            ..taint.origin
+        },
+    }
+}
+
+pub(super) fn first_undefined(taints: impl IntoIterator<Item = Taint>) -> Taint {
+    taints
+        .into_iter()
+        .find(|taint| taint.bits != 0)
+        .unwrap_or_default()
 }
 
 /// A load that has read memory that was never written, and what became of the value.
@@ -98,14 +118,16 @@ impl SourceId {
 
 /// One checker's way to the [`Sources`].
 pub(super) struct Tracer<'a> {
-    launch: &'a LaunchChecks<'a>,
+    launch: &'a CheckedLaunch<'a>,
+    sources: &'a Sources,
     known: FxHashMap<Key, SourceId>,
 }
 
 impl<'a> Tracer<'a> {
-    pub(super) fn new(launch: &'a LaunchChecks<'a>) -> Self {
+    pub(super) fn new(launch: &'a CheckedLaunch<'a>, sources: &'a Sources) -> Self {
         Self {
             launch,
+            sources,
             known: FxHashMap::default(),
         }
     }
@@ -114,13 +136,11 @@ impl<'a> Tracer<'a> {
         *self
             .known
             .entry(key)
-            .or_insert_with(|| self.launch.checks.sources.intern(key, make))
+            .or_insert_with(|| self.sources.intern(key, make))
     }
 
     pub(super) fn read(&mut self, at: &Position, event: &Event<'_>) -> SourceId {
-        let LaunchChecks {
-            dispatch, layout, ..
-        } = self.launch;
+        let (dispatch, layout) = (self.launch.kernel.dispatch, &self.launch.layout);
         let place = [at.pc, at.context()];
         let key = Key::Read(
             place,
@@ -162,7 +182,6 @@ impl<'a> Tracer<'a> {
 
     /// Reports that `lanes` use the value here, or else its first use. `origin` is the first lane's.
     pub(super) fn report(&self, origin: Origin, problem: Problem, at: &Position, lanes: u64) {
-        let checks = self.launch.checks;
         let place = if origin.source.has_first_use() {
             0
         } else {
@@ -172,7 +191,7 @@ impl<'a> Tracer<'a> {
         self.launch
             .findings
             .add(key, lanes.count_ones().into(), || {
-                let source = lock(&checks.sources.0).0[origin.source.index()].clone();
+                let source = lock(&self.sources.0).0[origin.source.index()].clone();
                 let here = at.moment(Act::Use, lanes.trailing_zeros() as usize % 64);
                 let (problem, used) = match source.first_use {
                     // A thread makes its own comparison before it branches.
@@ -190,7 +209,7 @@ impl<'a> Tracer<'a> {
                     Some(first_use) => first_use,
                     None => (problem, here),
                 };
-                let (subject, frame) = source.holder.subject_at(origin.address, checks);
+                let (subject, frame) = source.holder.subject_at(origin.address, self.launch.heap);
                 let read = Moment {
                     address: origin.address,
                     ..source.read
@@ -215,10 +234,10 @@ fn frames(at: &Position, stack_size: u32) -> Vec<(u64, [u32; 2])> {
 }
 
 impl Holder {
-    fn subject_at(&self, address: u64, checks: &Checks) -> (Subject, Option<u64>) {
+    fn subject_at(&self, address: u64, heap: &HeapBlocks) -> (Subject, Option<u64>) {
         let offset = address as u32;
         match self {
-            Self::Global => (checks.global_subject(address), None),
+            Self::Global => (heap.subject_at(address), None),
             Self::Lds(layout) => (layout.subject_at(offset), None),
             Self::Stack(frames) => match frames.iter().find(|(_, [base, _])| *base <= offset) {
                 Some(&(pc, [base, top])) => {

@@ -18,98 +18,31 @@ mod clock;
 mod order;
 mod piece;
 mod shadow;
+mod shared;
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::MutexGuard;
 
 use hipsan_abi::checks::Act;
 use hipsan_abi::side_table::Tag;
 use rustc_hash::FxHashMap;
 
-use super::LaunchChecks;
-use super::event::{Checker, Event, Moved, Position};
-use crate::arch::Arch;
-use crate::dispatch::Dispatch;
-use crate::isa::Transfer;
+use super::checker::{Checker, Position};
+use super::launch::{CheckedLaunch, Kernel};
+use crate::decode::Transfer;
+use crate::execute::{Event, Moved};
 use crate::lanes::{LANES, Row, lanes_of, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
 use crate::side_table::Scope;
-use order::{Order, Released};
+use order::Order;
 use piece::{Piece, Run, Runs};
 use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};
-
-/// Global shadow memory is made in pieces for this many bytes.
-const PAGE: u64 = 1024;
-const STRIPES: usize = 16;
-const STRIPE_WIDTH: u64 = 4096;
-
-type Page = [Line; (PAGE / LINE) as usize];
-/// By an instruction, its context and its stride.
-type SiteNumbers = FxHashMap<[u64; 3], u16>;
-/// By the address of a word, or of a smaller flag.
-type Flags = FxHashMap<u64, Released>;
-
-/// A part of global memory. A wave holds its lock from before an access until after it, so the
-/// shadow sees accesses in the order in which memory does.
-#[derive(Default)]
-struct Stripe {
-    pages: FxHashMap<u64, Box<Page>>,
-    flags: Flags,
-}
-
-fn stripe_of(address: u64) -> usize {
-    (address / STRIPE_WIDTH) as usize % STRIPES
-}
-
-/// An instruction, and the calls that led to it.
-#[derive(Clone, Default)]
-struct Site {
-    stack: Vec<u64>,
-    size: u64,
-    /// Between the addresses of neighbouring lanes.
-    stride: u64,
-    act: Option<Act>,
-}
-
-/// What the workgroups of a launch share.
-pub(super) struct Shared {
-    stripes: [Mutex<Stripe>; STRIPES],
-    /// The first stands for all that find no room.
-    sites: Mutex<(Vec<Site>, SiteNumbers)>,
-    grid_barrier: Mutex<Released>,
-    /// The fewer workgroups there are, the more epochs each can have.
-    epoch_bits: u32,
-    ignored: [Range<u64>; 3],
-}
-
-impl Shared {
-    pub(super) fn new(dispatch: &Dispatch, ignored: [Range<u64>; 3]) -> Self {
-        let group_bits = u64::BITS - dispatch.workgroup_count().saturating_sub(1).leading_zeros();
-        Self {
-            stripes: Default::default(),
-            sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
-            grid_barrier: Mutex::default(),
-            epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
-            ignored,
-        }
-    }
-
-    /// In bytes.
-    pub(super) fn shadow_size(&self) -> usize {
-        let of_page =
-            |page: &Page| size_of::<Page>() + page.iter().map(Line::spilled_size).sum::<usize>();
-        let of_stripe = |stripe: &Mutex<Stripe>| {
-            let pages = &lock(stripe).pages;
-            pages.capacity() * size_of::<(u64, usize)>()
-                + pages.values().map(|page| of_page(page)).sum::<usize>()
-        };
-        self.stripes.iter().map(of_stripe).sum()
-    }
-}
+pub(super) use shared::Shared;
+use shared::{Flags, PAGE, STRIPES, Site, SiteNumbers, Stripe, stripe_of};
 
 pub(super) struct Race<'a> {
-    launch: &'a LaunchChecks<'a>,
+    launch: &'a CheckedLaunch<'a>,
     shared: &'a Shared,
     order: Order,
     policy: Policy,
@@ -128,19 +61,25 @@ pub(super) struct Race<'a> {
 }
 
 impl<'a> Race<'a> {
-    pub(super) fn new(launch: &'a LaunchChecks<'a>, shared: &'a Shared, arch: Arch) -> Self {
-        let lines = u64::from(launch.dispatch.group_segment_size).div_ceil(LINE);
+    pub(super) fn new(launch: &'a CheckedLaunch<'a>, shared: &'a Shared) -> Self {
+        let Kernel {
+            arch,
+            dispatch,
+            table,
+            ..
+        } = launch.kernel;
+        let lines = u64::from(dispatch.group_segment_size).div_ceil(LINE);
         Self {
             launch,
             shared,
             order: Order::default(),
             policy: Policy {
-                is_lenient: !launch.checks.selection.strict,
-                two_suffice: !launch.table.may_release(),
+                is_lenient: !launch.selection.strict,
+                two_suffice: !table.may_release(),
                 is_local: false,
                 observes: false,
             },
-            assumes_fences: !launch.table.is_exact && arch != Arch::Gfx942,
+            assumes_fences: !table.is_exact && !arch.features().shows_releases,
             lds: vec![Line::default(); lines as usize],
             lds_flags: Flags::default(),
             interval: 0,
@@ -349,6 +288,7 @@ impl Checker for Race<'_> {
         {
             return;
         }
+        self.order.before_access(at.wave);
         let kind = self.kind(at, event);
         let runs = Runs::new(event.access, kind.is_store(), !self.policy.is_lenient);
         if event.space == Space::Global {
@@ -376,9 +316,18 @@ impl Checker for Race<'_> {
         self.order.fence(at.wave, scope);
     }
 
-    fn barrier(&mut self, _: &[&Position]) {
-        self.order.barrier();
-        self.interval = self.interval.wrapping_add(1);
+    fn signalled(&mut self, at: &Position) {
+        self.order.signal(at.wave);
+    }
+
+    fn barrier(&mut self, _: &[&Position], running: u64) {
+        if self.order.complete_barrier(running) {
+            self.interval = self.interval.wrapping_add(1);
+        }
+    }
+
+    fn passed(&mut self, at: &Position) {
+        self.order.pass_barrier(at.wave);
     }
 
     fn grid_barrier(&mut self, at: &Position) {

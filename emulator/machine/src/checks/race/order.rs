@@ -3,8 +3,12 @@
 //! The workgroup counts its barriers and fences. That count is the *epoch* with which a wave stamps
 //! its accesses. A fence makes a snapshot of what the wave knows, an atomic or volatile write leaves
 //! the snapshot at its address, and an atomic or volatile read picks up what is there.
+//!
+//! A barrier usually orders all before it with all after it. Where a wave makes accesses between its
+//! signal and its wait, the signal is a release and the wait an acquire instead.
 
 use super::clock::{Clock, Epochs, join_epochs};
+use crate::lanes::{has_lane, lanes_of, low_bits};
 use crate::side_table::Scope;
 
 /// What has been released at one address.
@@ -33,11 +37,24 @@ pub(super) struct Order {
     /// The epoch that the last barrier began.
     floor: u32,
     waves: Vec<WaveOrder>,
+    barrier: SplitBarrier,
+}
+
+#[derive(Default)]
+struct SplitBarrier {
+    /// A bit for each wave that has signalled, and has done nothing since.
+    signalled: u64,
+    /// A bit for each wave whose signal is in `gathered`.
+    released: u64,
+    gathered: Released,
+    /// What the barrier that completed last has gathered.
+    completed: Released,
 }
 
 impl Order {
     pub(super) fn start(&mut self, group: u64, waves: usize) {
         (self.group, self.now, self.floor) = (group, 0, 0);
+        self.barrier = SplitBarrier::default();
         self.waves.clear();
         self.waves.resize(waves, WaveOrder::default());
     }
@@ -75,7 +92,50 @@ impl Order {
         }
     }
 
-    pub(super) fn barrier(&mut self) {
+    pub(super) fn signal(&mut self, wave: usize) {
+        self.barrier.signalled |= 1 << wave;
+    }
+
+    #[inline]
+    pub(super) fn before_access(&mut self, wave: usize) {
+        if has_lane(self.barrier.signalled, wave) {
+            self.release_to_barrier(wave);
+        }
+    }
+
+    #[cold]
+    fn release_to_barrier(&mut self, wave: usize) {
+        self.barrier.signalled &= !(1 << wave);
+        self.barrier.released |= 1 << wave;
+        self.fence(wave, Scope::Workgroup);
+        let mut gathered = std::mem::take(&mut self.barrier.gathered);
+        self.release(wave, &mut gathered);
+        self.barrier.gathered = gathered;
+    }
+
+    /// The waves of `running` have yet to wait. Says whether all earlier accesses are now in the past
+    /// of every wave.
+    pub(super) fn complete_barrier(&mut self, running: u64) -> bool {
+        if self.barrier.released | running == 0 {
+            self.barrier.signalled = 0;
+            self.order_all();
+            return true;
+        }
+        let all = low_bits(self.waves.len() as u32);
+        lanes_of(all & !self.barrier.released).for_each(|wave| self.release_to_barrier(wave));
+        self.barrier = SplitBarrier {
+            completed: std::mem::take(&mut self.barrier.gathered),
+            ..SplitBarrier::default()
+        };
+        lanes_of(all & !running).for_each(|wave| self.pass_barrier(wave));
+        false
+    }
+
+    pub(super) fn pass_barrier(&mut self, wave: usize) {
+        self.acquire(wave, &self.barrier.completed.clone());
+    }
+
+    fn order_all(&mut self) {
         self.now = self.now.saturating_add(1);
         self.floor = self.now;
         let mut device = Clock::default();

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
-use super::Shared;
 use super::order::Order;
 use super::shadow::{Entry, Judge, LINE, Relation, Stamp};
-use crate::checks::event::{Event, Position};
-use crate::checks::{Finding, LaunchChecks, Moment};
+use super::shared::Shared;
+use crate::checks::checker::Position;
+use crate::checks::launch::CheckedLaunch;
+use crate::execute::Event;
+use crate::finding::{Finding, Moment, moment};
 use crate::lanes::{LANES, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
@@ -81,7 +83,7 @@ impl Iterator for Runs {
 
 /// The part of one run that lies in one line.
 pub(super) struct Piece<'a, 'peek> {
-    pub(super) launch: &'a LaunchChecks<'a>,
+    pub(super) launch: &'a CheckedLaunch<'a>,
     pub(super) shared: &'a Shared,
     pub(super) order: &'a Order,
     pub(super) is_strict: bool,
@@ -185,6 +187,7 @@ impl Piece<'_, '_> {
         );
         let group = self
             .launch
+            .kernel
             .dispatch
             .group(self.group_and_epoch(earlier.stamp).0, self.at.group.lanes);
         let (wave, lane) = (
@@ -194,7 +197,7 @@ impl Piece<'_, '_> {
         let other = Moment {
             size: size as u32,
             address: self.line + byte / unit * unit,
-            ..Moment::new(
+            ..moment(
                 site.act.unwrap_or(Act::Write),
                 group,
                 wave,
@@ -205,7 +208,7 @@ impl Piece<'_, '_> {
         Finding {
             subject: match self.event.space {
                 Space::Lds => self.launch.layout.subject_at((self.line + byte) as u32),
-                _ => self.launch.checks.global_subject(self.line + byte),
+                _ => self.launch.heap.subject_at(self.line + byte),
             },
             ..Finding::new(Problem::Race, vec![present, other])
         }

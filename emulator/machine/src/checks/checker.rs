@@ -1,0 +1,109 @@
+//! What a checker is told, and what it may answer.
+
+use std::ops::Range;
+
+use hipsan_abi::checks::Act;
+use hipsan_abi::side_table::Tag;
+
+use crate::decode::Op;
+use crate::execute::Event;
+use crate::finding::{self, MAX_DEPTH, Moment};
+use crate::grid::Group;
+use crate::memory::Data;
+use crate::side_table::{OwnCode, Scope};
+use crate::wave::{Call, Wave};
+
+/// Follows one workgroup at a time.
+pub(super) trait Checker {
+    /// Forgets the last workgroup. `waves` are about to start.
+    fn start(&mut self, waves: &[Position]);
+
+    /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
+    fn instruction(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
+
+    /// Is asked when the wave gets its turn, and after each of its accesses.
+    fn follows_values(&self, _wave: usize) -> bool {
+        false
+    }
+
+    /// The lanes whose access must not be made. No checker is told of those, and they read zero.
+    fn veto(&mut self, _at: &Position, _event: &Event<'_>) -> u64 {
+        0
+    }
+
+    /// Before an access. `peek` loads what the memory holds.
+    fn access(&mut self, _at: &Position, _event: &Event<'_>, _peek: &mut dyn FnMut(&mut Data)) {}
+
+    /// After each [`Self::access`], with what it has read. `None` if it faulted.
+    fn accessed(&mut self, _at: &Position, _event: &Event<'_>, _incoming: Option<&Data>) {}
+
+    /// The wave has released what it did so far.
+    fn fence(&mut self, _at: &Position, _scope: Scope) {}
+
+    /// The wave has signalled the barrier, and runs on.
+    fn signalled(&mut self, _at: &Position) {}
+
+    /// The barrier has completed. `signals` are where the waves signalled it. Those of `running`
+    /// have yet to wait at it, and the others now go on.
+    fn barrier(&mut self, _signals: &[&Position], _running: u64) {}
+
+    /// The wave has come to its wait after the barrier had completed.
+    fn passed(&mut self, _at: &Position) {}
+
+    /// The wave has come to, or is leaving, the hardware's barrier between workgroups.
+    fn grid_barrier(&mut self, _at: &Position) {}
+
+    /// A function has returned, and the stack from this offset on is free.
+    fn returned(&mut self, _at: &Position, _stack_top: u32) {}
+
+    /// The device heap has handed this out.
+    fn allocated(&mut self, _block: Range<u64>) {}
+}
+
+/// Where a wave is, and what is known of its instruction.
+#[derive(Clone, Default)]
+pub(super) struct Position {
+    pub(super) group: Group,
+    /// Its number in the workgroup.
+    pub(super) wave: usize,
+    pub(super) pc: u64,
+    pub(super) exec: u64,
+    pub(super) tag: Option<Tag>,
+    pub(super) own: Option<OwnCode>,
+    /// The instruction has cache policy bits that an atomic or volatile access would have.
+    pub(super) is_coherent: bool,
+    /// Outermost first, with the stack pointers in bytes of one lane. Each has a number that stands
+    /// for its place in the source and those of its callers.
+    pub(super) calls: Vec<(Call, u64)>,
+}
+
+impl Position {
+    /// Stands for the calls that led here.
+    pub(super) fn context(&self) -> u64 {
+        self.calls.last().map_or(0, |&(_, number)| number)
+    }
+
+    /// Stands for the place of a call or a barrier in the source, and for the calls that led there.
+    pub(super) fn site(&self) -> u64 {
+        let own = match self.tag {
+            Some(Tag::Site(number)) => number.into(),
+            _ => self.pc,
+        };
+        (self.context().rotate_left(29) ^ own).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    /// Innermost first. hipsan's own function is left out.
+    pub(super) fn stack(&self) -> Vec<u64> {
+        let callers = self.calls.iter().rev().map(|(call, _)| call.pc);
+        let own = self.own.is_none().then_some(self.pc);
+        own.into_iter().chain(callers).take(MAX_DEPTH).collect()
+    }
+
+    pub(super) fn moment(&self, act: Act, lane: usize) -> Moment {
+        finding::moment(act, self.group, self.wave, lane, self.stack())
+    }
+
+    pub(super) fn first_lane(&self) -> usize {
+        self.exec.trailing_zeros() as usize % 64
+    }
+}

@@ -1,0 +1,92 @@
+//! What the workgroups of a launch share: the shadow of global memory, and the sites of accesses.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use hipsan_abi::checks::Act;
+use rustc_hash::FxHashMap;
+
+use super::order::Released;
+use super::shadow::{LINE, Line, Stamp};
+use crate::checks::launch::Kernel;
+use crate::lock;
+use crate::side_table::Hidden;
+
+/// Global shadow memory is made in pieces for this many bytes.
+pub(super) const PAGE: u64 = 1024;
+pub(super) const STRIPES: usize = 16;
+pub(super) const STRIPE_WIDTH: u64 = 4096;
+
+pub(super) type Page = [Line; (PAGE / LINE) as usize];
+/// By an instruction, its context and its stride.
+pub(super) type SiteNumbers = FxHashMap<[u64; 3], u16>;
+/// By the address of a word, or of a smaller flag.
+pub(super) type Flags = FxHashMap<u64, Released>;
+
+/// A part of global memory. A wave holds its lock from before an access until after it, so the
+/// shadow sees accesses in the order in which memory does.
+#[derive(Default)]
+pub(super) struct Stripe {
+    pub(super) pages: FxHashMap<u64, Box<Page>>,
+    pub(super) flags: Flags,
+}
+
+pub(super) fn stripe_of(address: u64) -> usize {
+    (address / STRIPE_WIDTH) as usize % STRIPES
+}
+
+/// An instruction, and the calls that led to it.
+#[derive(Clone, Default)]
+pub(super) struct Site {
+    pub(super) stack: Vec<u64>,
+    pub(super) size: u64,
+    /// Between the addresses of neighbouring lanes.
+    pub(super) stride: u64,
+    pub(super) act: Option<Act>,
+}
+
+/// What the workgroups of a launch share.
+pub(in crate::checks) struct Shared {
+    pub(super) stripes: [Mutex<Stripe>; STRIPES],
+    /// The first stands for all that find no room.
+    pub(super) sites: Mutex<(Vec<Site>, SiteNumbers)>,
+    pub(super) grid_barrier: Mutex<Released>,
+    /// The fewer workgroups there are, the more epochs each can have.
+    pub(super) epoch_bits: u32,
+    /// Memory in which the program cannot have a race: what the launch is described in, and the
+    /// buffer of `printf` and `malloc`, whose protocol involves the host.
+    pub(super) ignored: [Range<u64>; 3],
+}
+
+impl Shared {
+    pub(in crate::checks) fn new(kernel: &Kernel<'_>) -> Self {
+        let [arguments, packet] = kernel.description();
+        let buffer = kernel.hidden_argument(Hidden::HostcallBuffer);
+        let buffer = buffer.and_then(|address| kernel.memory.extent_of(address));
+        let group_bits = u64::BITS
+            - kernel
+                .dispatch
+                .workgroup_count()
+                .saturating_sub(1)
+                .leading_zeros();
+        Self {
+            stripes: Default::default(),
+            sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
+            grid_barrier: Mutex::default(),
+            epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
+            ignored: [buffer.unwrap_or_default(), arguments, packet],
+        }
+    }
+
+    /// In bytes.
+    pub(in crate::checks) fn shadow_size(&self) -> usize {
+        let of_page =
+            |page: &Page| size_of::<Page>() + page.iter().map(Line::spilled_size).sum::<usize>();
+        let of_stripe = |stripe: &Mutex<Stripe>| {
+            let pages = &lock(stripe).pages;
+            pages.capacity() * size_of::<(u64, usize)>()
+                + pages.values().map(|page| of_page(page)).sum::<usize>()
+        };
+        self.stripes.iter().map(of_stripe).sum()
+    }
+}

@@ -1,0 +1,116 @@
+//! Which checkers there are, and what each keeps for a process and for a launch.
+
+use std::ops::Range;
+
+use hipsan_abi::checks::Selection;
+
+use super::checker::Checker;
+use super::launch::{CheckedLaunch, HeapBlocks, Kernel, Listener};
+use super::observer::Observer;
+use super::{init, race, sync};
+use crate::memory::AddressSpace;
+
+/// What the checks keep from one launch to the next.
+pub(crate) struct Checks {
+    selection: Selection,
+    listener: Listener,
+    heap: HeapBlocks,
+    /// `None` unless `init` is on.
+    unwritten: Option<init::Unwritten>,
+    sources: init::Sources,
+}
+
+impl Checks {
+    pub(crate) fn new(selection: Selection, listener: Listener) -> Self {
+        Self {
+            selection,
+            listener,
+            heap: HeapBlocks::default(),
+            unwritten: selection.init.then(init::Unwritten::default),
+            sources: init::Sources::default(),
+        }
+    }
+
+    /// Whether fresh memory must be recognisable, and [`Self::allocated`] be told of it.
+    pub(crate) fn follows_writes(&self) -> bool {
+        self.unwritten.is_some()
+    }
+
+    pub(crate) fn allocated(&self, pages: Range<u64>) {
+        if let Some(unwritten) = &self.unwritten {
+            unwritten.track(pages);
+        }
+    }
+
+    pub(crate) fn written_by_host(&self, memory: &AddressSpace, to: Range<u64>, from: Option<u64>) {
+        if let Some(unwritten) = &self.unwritten {
+            unwritten.written_by_host(memory, to, from);
+        }
+    }
+
+    pub(crate) fn unmapped(&self, pages: &Range<u64>) {
+        self.heap.forget(pages);
+        if let Some(unwritten) = &self.unwritten {
+            unwritten.forget(pages.start);
+        }
+    }
+
+    /// `None` if there is nothing to check.
+    pub(crate) fn of_launch<'a>(&'a self, kernel: Kernel<'a>) -> Option<LaunchChecks<'a>> {
+        // Values are followed through HIP's copy kernels, which have nothing else to show.
+        if kernel.table.is_of_runtime && !self.selection.init {
+            return None;
+        }
+        if let Some(unwritten) = &self.unwritten {
+            // HIP writes arguments through a pointer, and they may be equal to the fill.
+            let arguments = kernel.memory.extent_of(kernel.dispatch.kernarg);
+            unwritten.forget(arguments.unwrap_or_default().start);
+        }
+        let looks_for_races = self.selection.race && !kernel.table.is_of_runtime;
+        Some(LaunchChecks {
+            checks: self,
+            race: looks_for_races.then(|| race::Shared::new(&kernel)),
+            launch: CheckedLaunch::new(kernel, self.selection, &self.heap, &self.listener),
+        })
+    }
+}
+
+/// What the checkers of one launch share.
+pub(crate) struct LaunchChecks<'a> {
+    checks: &'a Checks,
+    launch: CheckedLaunch<'a>,
+    race: Option<race::Shared>,
+}
+
+impl<'a> LaunchChecks<'a> {
+    /// For one workgroup at a time.
+    pub(crate) fn observer(&'a self) -> Observer<'a> {
+        let (launch, mut checkers) = (&self.launch, Vec::<Box<dyn Checker + 'a>>::new());
+        if let Some(shared) = &self.race {
+            checkers.push(Box::new(race::Race::new(launch, shared)));
+        }
+        if let Some(unwritten) = &self.checks.unwritten {
+            checkers.push(Box::new(init::Init::new(
+                launch,
+                unwritten,
+                &self.checks.sources,
+            )));
+        }
+        if launch.selection.sync && !launch.kernel.table.is_of_runtime {
+            checkers.push(Box::new(sync::Barriers::new(launch)));
+        }
+        Observer::new(launch.kernel.arch, Some(launch), checkers)
+    }
+
+    /// Returns how many bytes of shadow global memory has, for races and for undefined values.
+    pub(crate) fn finish(&self) -> [u64; 2] {
+        self.launch.findings.report_recurrences();
+        let race = self.race.as_ref().map(race::Shared::shadow_size);
+        let init = self
+            .checks
+            .unwritten
+            .as_ref()
+            .map(init::Unwritten::shadow_size);
+        [race, init].map(|size| size.unwrap_or(0) as u64)
+    }
+}

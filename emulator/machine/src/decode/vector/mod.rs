@@ -1,0 +1,24 @@
+//! Vector instructions that compute each lane on its own.
+//!
+//! `functions` says which computations there are. `encoding` and `packed` attach operands and
+//! modifiers to one, which makes a [`LaneOp`].
+
+mod dot;
+mod dpp;
+mod encoding;
+mod functions;
+mod lane_op;
+mod packed;
+
+pub(crate) use dot::{Dot, FloatPairs};
+pub(crate) use dpp::Dpp;
+pub(crate) use functions::{
+    Convert, Float, Fp8Conversion, Function, Integer, Number, Precision, Saturating, Special,
+};
+pub(crate) use lane_op::{Adjustment, Destination, Field, LaneOp, Sign, Source, Surround};
+
+use super::syntax::{Assembly, Decoded, first_of};
+
+pub(super) fn decode(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
+    first_of(&[packed::decode, encoding::decode], assembly)
+}

@@ -1,0 +1,328 @@
+//! One workgroup: starts its waves, interleaves them and holds them at barriers.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::code::{Code, CodeMap};
+use crate::barrier::Barrier;
+use crate::checks::{Kernel, LaunchChecks, Observer, SpinWatch, deadlock};
+use crate::execute::{Context, Staging, Watcher};
+use crate::fault::{Cause, Fault, LaneFault, Stop};
+use crate::grid::{Group, Host};
+use crate::lanes::{Row, lanes_of, low_bits};
+use crate::memory::{AddressSpace, GlobalView, Lds};
+use crate::statistics::Statistics;
+use crate::target::{Sgpr, Vgpr};
+use crate::wave::Wave;
+
+/// Instructions that a wave runs before the next wave has its turn.
+const TIME_SLICE: u32 = 1024;
+/// Turns under a `SpinWatch` before the state is saved, and in all. The first let each wave reach its loop.
+const WATCHED_TURNS: [u32; 2] = [16, 256];
+
+/// What the workgroups of one dispatch share.
+pub(super) struct Grid<'a> {
+    pub(super) kernel: Kernel<'a>,
+    pub(super) code: &'a CodeMap,
+    pub(super) host: &'a dyn Host,
+    pub(super) checks: Option<LaunchChecks<'a>>,
+    pub(super) user_sgprs: Vec<u32>,
+    /// How many waves have come to the barriers between workgroups.
+    pub(super) arrivals: AtomicU64,
+}
+
+/// What a worker thread keeps from one workgroup to the next.
+pub(super) struct Core<'a> {
+    pub(super) statistics: Statistics,
+    global: GlobalView<'a>,
+    staging: Box<Staging>,
+    /// The code that ran last.
+    code: Option<Arc<Code>>,
+}
+
+impl<'a> Core<'a> {
+    pub(super) fn new(memory: &'a AddressSpace) -> Self {
+        let global = GlobalView::new(memory);
+        Self {
+            statistics: Statistics::default(),
+            global,
+            staging: Box::default(),
+            code: None,
+        }
+    }
+
+    /// Runs `wave` for at most one time slice. After a fault its `pc` is the faulting instruction.
+    /// `OBSERVED` says whether there is an observer, so that the loop without one has no hooks.
+    fn run<const OBSERVED: bool>(
+        &mut self,
+        grid: &Grid<'_>,
+        wave: &mut Wave,
+        local: &mut Local,
+        mut observer: Option<&mut Observer<'a>>,
+    ) -> Result<(), Stop> {
+        let code = match &mut self.code {
+            Some(code) if code.contains(wave.pc) => &*code,
+            last => {
+                let found = grid.code.at(wave.pc);
+                last.insert(found.ok_or(Cause::BadJump { address: wave.pc })?)
+            }
+        };
+        self.global.forget_unmapped();
+        let mut context = Context {
+            global: &mut self.global,
+            lds: &mut local.lds,
+            barrier: &mut local.barrier,
+            staging: &mut self.staging,
+            host: grid.host,
+            grid_arrivals: &grid.arrivals,
+        };
+        let fetch = code.fetcher();
+        for _ in 0..TIME_SLICE {
+            let pc = wave.pc;
+            let Some(instruction) = fetch(pc) else {
+                break;
+            };
+            if !wave.registers.covers(instruction.registers) {
+                return Err(Cause::UnallocatedRegister {
+                    text: code.text_at(pc),
+                }
+                .into());
+            }
+            self.statistics.by_unit[instruction.unit as usize] += 1;
+            let note = &*instruction.note;
+            let mut observer = observer
+                .as_deref_mut()
+                .filter(|it| OBSERVED && it.minds(note));
+            if let Some(observer) = &mut observer {
+                observer.before(wave, note);
+            }
+            wave.pc = pc + u64::from(instruction.size);
+            let watcher = observer.as_deref_mut().map(|it| it as &mut dyn Watcher);
+            if let Err(stop) = (instruction.execute)(wave, &mut context, watcher) {
+                if matches!(stop, Stop::Fault(_)) {
+                    wave.pc = pc;
+                }
+                return Err(stop);
+            }
+            if let Some(observer) = observer {
+                observer.after(wave, note);
+                // If a turn is an iteration, the state of a spinning workgroup soon repeats.
+                if observer.spin_watch.is_some() && wave.pc <= pc {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a workgroup has besides its waves, and they can change.
+#[derive(Clone, Default, PartialEq)]
+struct Local {
+    lds: Lds,
+    barrier: Barrier,
+}
+
+/// All that decides how a workgroup goes on, other than global memory.
+#[derive(Clone, Default, PartialEq)]
+struct State {
+    /// A bit for each wave that has not ended.
+    live: u64,
+    /// A bit for each wave that waits at the barrier.
+    waiting: u64,
+    /// There may be spare ones at the end, after a partial workgroup.
+    waves: Vec<Wave>,
+    local: Local,
+}
+
+/// What a workgroup did with its turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    Running,
+    /// Every wave that could run went to sleep.
+    Asleep,
+    Finished,
+}
+
+/// The storage of a workgroup, which is reused for later ones of the same dispatch.
+#[derive(Default)]
+pub(super) struct Workgroup<'a> {
+    group: Group,
+    /// For each wave.
+    work_item_ids: Vec<Vec<Row>>,
+    state: State,
+    observer: Option<Observer<'a>>,
+}
+
+impl<'a> Workgroup<'a> {
+    pub(super) fn wave_count(&self) -> usize {
+        self.work_item_ids.len()
+    }
+
+    /// The next instruction of each wave that has not ended.
+    pub(super) fn positions(&self) -> impl Iterator<Item = u64> {
+        lanes_of(self.state.live).map(|index| self.state.waves[index].pc)
+    }
+
+    pub(super) fn start(&mut self, grid: &'a Grid<'a>, index: u64) {
+        let Kernel {
+            arch,
+            dispatch,
+            descriptor,
+            ..
+        } = grid.kernel;
+        let (features, lanes, state) = (arch.features(), arch.wave_size(), &mut self.state);
+        let group @ Group { id, size, .. } = dispatch.group(index, lanes);
+        let work_items = size.iter().product::<u32>() as usize;
+        let count = work_items.div_ceil(lanes);
+        if std::mem::replace(&mut self.group, group).size != size {
+            let ids = (0..count).map(|wave| descriptor.work_item_ids(features, group, wave));
+            self.work_item_ids = ids.collect();
+        }
+        state
+            .local
+            .lds
+            .reset(dispatch.group_segment_size, features.lds_granule);
+        (state.live, state.waiting) = (low_bits(count as u32), 0);
+        state.local.barrier = Barrier::default();
+        for index in state.waves.len()..count {
+            let registers = descriptor.registers(features);
+            state.waves.push(Wave::new(
+                index,
+                lanes,
+                registers,
+                dispatch.private_segment_size,
+            ));
+        }
+        for (wave, ids) in state.waves.iter_mut().zip(&self.work_item_ids) {
+            let exec = low_bits((work_items - wave.index * lanes).min(lanes) as u32);
+            wave.reset(descriptor.entry(), descriptor.mode(), exec);
+            for (register, &value) in grid.user_sgprs.iter().enumerate() {
+                wave.set_sgpr(Sgpr(register as u8), value);
+            }
+            descriptor.set_system_sgprs(features, wave, id, count);
+            for (register, row) in ids.iter().enumerate() {
+                wave.vgpr_mut(Vgpr(register as u16)).blend(row, exec);
+            }
+        }
+        if let Some(checks) = &grid.checks {
+            let observer = self.observer.get_or_insert_with(|| checks.observer());
+            observer.start(group, &state.waves[..count]);
+        }
+    }
+
+    /// Gives each ready wave one time slice.
+    pub(super) fn take_turn(
+        &mut self,
+        grid: &Grid<'_>,
+        core: &mut Core<'a>,
+    ) -> Result<Turn, Fault> {
+        let mut turn = Turn::Asleep;
+        for index in lanes_of(self.state.live & !self.state.waiting) {
+            let (wave, local) = (&mut self.state.waves[index], &mut self.state.local);
+            let outcome = match &mut self.observer {
+                None => core.run::<false>(grid, wave, local, None),
+                Some(observer) => {
+                    observer.switch_to(index);
+                    core.run::<true>(grid, wave, local, Some(observer))
+                }
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(Stop::Sleep) => continue,
+                Err(Stop::Barrier) => self.state.waiting |= 1 << index,
+                Err(Stop::End) => self.state.live &= !(1 << index),
+                Err(Stop::Fault(fault)) => return Err(self.locate(*fault, index)),
+            }
+            turn = Turn::Running;
+        }
+        let State {
+            live,
+            waiting,
+            local,
+            ..
+        } = &mut self.state;
+        if *live == 0 {
+            return Ok(Turn::Finished);
+        }
+        if let Some(signalled) = local.barrier.complete(*live, *waiting) {
+            if let Some(observer) = &mut self.observer {
+                observer.barrier(signalled, *live & !*waiting);
+            }
+            *waiting = 0;
+            return Ok(Turn::Running);
+        }
+        // Some wave waits at a barrier that it has not signalled.
+        if waiting == live {
+            Err(self.deadlock())
+        } else {
+            Ok(turn)
+        }
+    }
+
+    /// Runs on for a while. If that only leads back to an earlier state, returns what it saw on the way.
+    pub(super) fn watch_for_spin(
+        &mut self,
+        grid: &Grid<'_>,
+        core: &mut Core<'a>,
+    ) -> Result<Option<SpinWatch>, Fault> {
+        let was_observed = self.observer.is_some();
+        self.observer.get_or_insert_with(|| {
+            let mut observer = Observer::without_checkers(grid.kernel.arch);
+            observer.start(self.group, &self.state.waves);
+            observer
+        });
+        let blank = SpinWatch::new(&grid.kernel);
+        let (mut earlier, mut repeats) = (None, false);
+        for turn in 0..WATCHED_TURNS[1] {
+            let Some(observer) = &mut self.observer else {
+                break;
+            };
+            if observer
+                .spin_watch
+                .as_ref()
+                .is_some_and(|watch| watch.has_moved)
+            {
+                break;
+            }
+            repeats = earlier.as_ref() == Some(&self.state);
+            if turn == 0 || turn == WATCHED_TURNS[0] {
+                observer.spin_watch = Some(blank.clone());
+                earlier = (turn > 0).then(|| self.state.clone());
+            }
+            if repeats || self.take_turn(grid, core)? == Turn::Finished {
+                break;
+            }
+        }
+        let watch = self
+            .observer
+            .as_mut()
+            .and_then(|observer| observer.spin_watch.take());
+        self.observer.take_if(|_| !was_observed);
+        Ok(watch.filter(|_| repeats))
+    }
+
+    /// Says where each wave waits.
+    pub(super) fn deadlock(&self) -> Fault {
+        let State {
+            live,
+            waiting,
+            waves,
+            ..
+        } = &self.state;
+        let waves = lanes_of(*live).map(|index| (index, &waves[index], waiting >> index & 1 != 0));
+        Cause::Deadlock(Box::new(deadlock(self.group, waves))).into()
+    }
+
+    fn locate(&self, fault: LaneFault, index: usize) -> Fault {
+        let wave = &self.state.waves[index];
+        let lane = fault.lane.unwrap_or_else(|| wave.first_lane());
+        let thread = self.group.thread(index, lane);
+        Fault {
+            cause: fault.cause,
+            pc: wave.pc,
+            workgroup: self.group.id,
+            thread,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Loads, stores and atomics.
+//!
+//! `transfer` moves values between registers and memory. This module and `buffer` form the addresses.
+
+mod buffer;
+mod scalar;
+mod transfer;
+
+use super::context::{Execute, Staging, vectorised};
+use crate::decode::{FlatAccess, LdsAccess, Route, Segment};
+use crate::lanes::{LANES, for_lanes_around, join, lanes_where};
+use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::wave::Wave;
+use transfer::{access, complete, prepare};
+
+pub(super) fn compile(route: Route) -> Execute {
+    match route {
+        Route::Scalar(load) => scalar::compile(load),
+        Route::Flat(op) => flat(op),
+        Route::Lds(op) => lds(op),
+        Route::Buffer(op) => buffer::compile(op),
+    }
+}
+
+#[inline(always)]
+fn flat_addresses(op: &FlatAccess, wave: &Wave, addresses: &mut [u64; LANES]) {
+    let base = wave.uniform_pair(op.base).wrapping_add(op.immediate);
+    let Some(vector) = op.vector else {
+        return addresses.fill(base);
+    };
+    let (low, high) = (wave.vgpr(vector), wave.vgpr(vector.plus(1)));
+    let high_mask = if op.is_vector_wide { u32::MAX } else { 0 };
+    for_lanes_around(
+        wave.exec(),
+        #[inline(always)]
+        |lane| addresses[lane] = base.wrapping_add(join(low[lane], high[lane] & high_mask)),
+    );
+}
+
+fn flat(op: FlatAccess) -> Execute {
+    vectorised(
+        #[inline(always)]
+        move |wave, context, mut watch| {
+            let Staging {
+                addresses, data, ..
+            } = &mut *context.staging;
+            let (exec, transfer) = (wave.exec(), &op.transfer);
+            flat_addresses(&op, wave, addresses);
+            let (shared, private) = match op.segment {
+                Segment::Global => (0, 0),
+                Segment::Scratch => (0, exec),
+                Segment::Flat => (
+                    lanes_where(exec, |lane| addresses[lane] >> 32 == SHARED_APERTURE >> 32),
+                    lanes_where(exec, |lane| addresses[lane] >> 32 == PRIVATE_APERTURE >> 32),
+                ),
+            };
+            let global = exec & !shared & !private;
+            prepare(transfer, wave, &mut data[0]);
+            access(
+                transfer,
+                context.global,
+                &mut watch,
+                global,
+                addresses,
+                data,
+            )?;
+            access(transfer, context.lds, &mut watch, shared, addresses, data)?;
+            access(
+                transfer,
+                &mut wave.scratch,
+                &mut watch,
+                private,
+                addresses,
+                data,
+            )?;
+            complete(transfer, wave, &mut data[1]);
+            Ok(())
+        },
+    )
+}
+
+fn lds(op: LdsAccess) -> Execute {
+    vectorised(
+        #[inline(always)]
+        move |wave, context, mut watch| {
+            let Staging {
+                addresses, data, ..
+            } = &mut *context.staging;
+            // Copied, because the first of two loads may overwrite it.
+            let (base, exec) = (*wave.vgpr(op.address), wave.exec());
+            for (transfer, offset) in &op.transfers {
+                for_lanes_around(
+                    exec,
+                    #[inline(always)]
+                    |lane| addresses[lane] = base[lane].wrapping_add(*offset).into(),
+                );
+                prepare(transfer, wave, &mut data[0]);
+                access(transfer, context.lds, &mut watch, exec, addresses, data)?;
+                complete(transfer, wave, &mut data[1]);
+            }
+            Ok(())
+        },
+    )
+}

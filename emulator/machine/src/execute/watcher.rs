@@ -1,0 +1,79 @@
+//! How the layer above hears of each access, and can stop it.
+
+use hipsan_abi::checks::Act;
+
+use super::atomic;
+use crate::decode::Transfer;
+use crate::lanes::{Row, join, low_bits, split};
+use crate::memory::{Access, Data, Space};
+use crate::target::Sgpr;
+
+pub(crate) trait Watcher {
+    /// Before an access. `peek` loads what the memory holds. Returns the lanes that go ahead: the
+    /// others touch nothing, and read zero.
+    fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64;
+
+    /// After the lanes that went ahead, if there were any, with what they read. `None` if one faulted.
+    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>);
+}
+
+pub(super) type Watch<'a> = Option<&'a mut (dyn Watcher + 'a)>;
+
+/// One instruction's accesses to one kind of memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Event<'a> {
+    pub(crate) space: Space,
+    pub(crate) access: Access<'a>,
+    pub(crate) moved: Moved<'a>,
+    /// What a store writes, or the two operands of an atomic.
+    pub(crate) outgoing: &'a Data,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Moved<'a> {
+    Vector(&'a Transfer),
+    /// A scalar load into the registers from this one on. It counts as the first enabled lane's.
+    Scalar(Sgpr),
+}
+
+impl Event<'_> {
+    pub(crate) fn act(&self) -> Act {
+        match self.moved {
+            Moved::Vector(Transfer::Store { .. }) => Act::Write,
+            Moved::Vector(Transfer::Atomic { .. }) => Act::Atomic,
+            _ => Act::Read,
+        }
+    }
+
+    /// What a lane leaves in the word of memory that held `old`, as its first 64 bits.
+    pub(crate) fn new_value(&self, lane: usize, old: &Data) -> u64 {
+        let pair = |rows: &[Row]| {
+            let both = join(rows[0][lane], rows[1][lane]);
+            both & low_bits(8 * self.access.size as u32)
+        };
+        match self.moved {
+            Moved::Vector(&Transfer::Atomic { atomic, size, .. }) => {
+                atomic::change(atomic, size)(
+                    pair(old),
+                    pair(self.outgoing),
+                    pair(&self.outgoing[2..]),
+                ) & low_bits(8 * self.access.size as u32)
+            }
+            Moved::Vector(Transfer::Store { .. }) => pair(self.outgoing),
+            _ => pair(old),
+        }
+    }
+
+    /// A bit for each of a lane's bytes that its store or atomic makes different from `old`.
+    pub(crate) fn changed_bytes(&self, lane: usize, old: &Data) -> u64 {
+        let new = split(self.new_value(lane, old));
+        let mut changed = 0;
+        for (word, old) in old[..self.access.size.div_ceil(4)].iter().enumerate() {
+            let new = new.get(word).unwrap_or(&self.outgoing[word][lane]);
+            for (byte, difference) in (new ^ old[lane]).to_le_bytes().into_iter().enumerate() {
+                changed |= u64::from(difference != 0) << (4 * word + byte);
+            }
+        }
+        changed & low_bits(self.access.size as u32)
+    }
+}
