@@ -17,6 +17,9 @@ pub struct Features {
     /// LDS is allocated in blocks of this many bytes.
     pub lds_granule: u32,
     pub simds_per_compute_unit: u32,
+    pub waves_per_simd: u32,
+    /// Whether the real GPU has textures and surfaces.
+    pub has_images: bool,
     /// Whether target ids have `xnack` and `sramecc`. With ECC, a load into half of a register
     /// clears the other half.
     pub has_xnack_and_ecc: bool,
@@ -89,6 +92,8 @@ const CDNA1: Features = Features {
     lds_size: 64 << 10,
     lds_granule: 512,
     simds_per_compute_unit: 4,
+    waves_per_simd: 10,
+    has_images: true,
     has_xnack_and_ecc: true,
     accumulators: Accumulators::Separate,
     stack: Stack::Buffer,
@@ -101,11 +106,13 @@ const CDNA1: Features = Features {
     matrices: Some(MatrixLayout::Mfma),
 };
 const CDNA2: Features = Features {
+    waves_per_simd: 8,
     accumulators: Accumulators::Unified,
     packs_work_item_ids: true,
     ..CDNA1
 };
 const CDNA3: Features = Features {
+    has_images: false,
     stack: Stack::Flat,
     shows_releases: true,
     fp8: Some(Fp8Encoding::Fnuz),
@@ -120,6 +127,7 @@ const CDNA4: Features = Features {
 const RDNA2: Features = Features {
     wave_size: 32,
     simds_per_compute_unit: 2,
+    waves_per_simd: 16,
     has_xnack_and_ecc: false,
     accumulators: Accumulators::None,
     workgroup_ids: WorkgroupIds::SgprsWithWave,
@@ -165,11 +173,13 @@ pub struct Row {
     pub generic: Option<Processor>,
     /// The PCI device id of one product.
     pub chip_id: u32,
+    /// How many vector registers the waves of a SIMD share.
+    pub vgprs: u32,
     pub features: Features,
 }
 
 macro_rules! gpus {
-    ($($arch:ident $name:literal $elf_machine:literal $generic:tt $chip_id:literal $features:ident;)*) => {
+    ($($arch:ident $name:literal $elf_machine:literal $generic:tt $chip_id:literal $vgprs:literal $features:ident;)*) => {
         /// An emulated GPU architecture.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Arch {
@@ -186,6 +196,7 @@ macro_rules! gpus {
                         own: Processor { name: $name, elf_machine: $elf_machine },
                         generic: $generic,
                         chip_id: $chip_id,
+                        vgprs: $vgprs,
                         features: $features,
                     }),*
                 }
@@ -195,27 +206,27 @@ macro_rules! gpus {
 }
 
 gpus! {
-    Gfx942  "gfx942"  0x4c GFX9_4  0x74a1 CDNA3;
-    Gfx90a  "gfx90a"  0x3f None    0x740f CDNA2;
-    Gfx1100 "gfx1100" 0x41 GFX11   0x744c RDNA3;
-    Gfx950  "gfx950"  0x4f GFX9_4  0x75a0 CDNA4;
-    Gfx1201 "gfx1201" 0x4e GFX12   0x7550 RDNA4;
-    Gfx1151 "gfx1151" 0x4a GFX11   0x1586 RDNA3;
-    Gfx1030 "gfx1030" 0x36 GFX10_3 0x73bf RDNA2;
-    Gfx908  "gfx908"  0x30 None    0x738c CDNA1;
-    Gfx1200 "gfx1200" 0x48 GFX12   0x7590 RDNA4;
-    Gfx1150 "gfx1150" 0x43 GFX11   0x150e RDNA3;
-    Gfx1152 "gfx1152" 0x55 GFX11   0x1114 RDNA3;
-    Gfx1153 "gfx1153" 0x58 GFX11   0x1902 RDNA3;
-    Gfx1101 "gfx1101" 0x46 GFX11   0x747e RDNA3;
-    Gfx1102 "gfx1102" 0x47 GFX11   0x7480 RDNA3;
-    Gfx1103 "gfx1103" 0x44 GFX11   0x15bf RDNA3;
-    Gfx1031 "gfx1031" 0x37 GFX10_3 0x73df RDNA2;
-    Gfx1032 "gfx1032" 0x38 GFX10_3 0x73ff RDNA2;
-    Gfx1033 "gfx1033" 0x39 GFX10_3 0x163f RDNA2;
-    Gfx1034 "gfx1034" 0x3e GFX10_3 0x743f RDNA2;
-    Gfx1035 "gfx1035" 0x3d GFX10_3 0x1681 RDNA2;
-    Gfx1036 "gfx1036" 0x45 GFX10_3 0x164e RDNA2;
+    Gfx942  "gfx942"  0x4c GFX9_4  0x74a1  512 CDNA3;
+    Gfx90a  "gfx90a"  0x3f None    0x740f  512 CDNA2;
+    Gfx1100 "gfx1100" 0x41 GFX11   0x744c 1536 RDNA3;
+    Gfx950  "gfx950"  0x4f GFX9_4  0x75a0  512 CDNA4;
+    Gfx1201 "gfx1201" 0x4e GFX12   0x7550 1536 RDNA4;
+    Gfx1151 "gfx1151" 0x4a GFX11   0x1586 1536 RDNA3;
+    Gfx1030 "gfx1030" 0x36 GFX10_3 0x73bf 1024 RDNA2;
+    Gfx908  "gfx908"  0x30 None    0x738c  256 CDNA1;
+    Gfx1200 "gfx1200" 0x48 GFX12   0x7590 1536 RDNA4;
+    Gfx1150 "gfx1150" 0x43 GFX11   0x150e 1024 RDNA3;
+    Gfx1152 "gfx1152" 0x55 GFX11   0x1114 1024 RDNA3;
+    Gfx1153 "gfx1153" 0x58 GFX11   0x1902 1024 RDNA3;
+    Gfx1101 "gfx1101" 0x46 GFX11   0x747e 1536 RDNA3;
+    Gfx1102 "gfx1102" 0x47 GFX11   0x7480 1024 RDNA3;
+    Gfx1103 "gfx1103" 0x44 GFX11   0x15bf 1024 RDNA3;
+    Gfx1031 "gfx1031" 0x37 GFX10_3 0x73df 1024 RDNA2;
+    Gfx1032 "gfx1032" 0x38 GFX10_3 0x73ff 1024 RDNA2;
+    Gfx1033 "gfx1033" 0x39 GFX10_3 0x163f 1024 RDNA2;
+    Gfx1034 "gfx1034" 0x3e GFX10_3 0x743f 1024 RDNA2;
+    Gfx1035 "gfx1035" 0x3d GFX10_3 0x1681 1024 RDNA2;
+    Gfx1036 "gfx1036" 0x45 GFX10_3 0x164e 1024 RDNA2;
 }
 
 impl Arch {
@@ -237,6 +248,12 @@ impl Arch {
     /// Those whose code it runs, its own first.
     pub fn processors(self) -> impl Iterator<Item = Processor> {
         [self.row().own].into_iter().chain(self.row().generic)
+    }
+
+    /// Those that run code for this processor or generic target.
+    pub fn running(processor: &str) -> impl Iterator<Item = Self> {
+        let runs = move |arch: &Self| arch.processors().any(|it| it.name == processor);
+        Self::ALL.into_iter().filter(runs)
     }
 }
 

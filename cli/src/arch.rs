@@ -4,10 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
+use hipsan_abi::gpus;
 use hipsan_host::Target;
-
-/// The architectures that the emulator can present. The first is the default.
-pub(crate) const EMULATED: &[&str] = &["gfx942", "gfx90a", "gfx1100"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Vendor {
@@ -22,11 +20,11 @@ pub(crate) struct Arch(String);
 impl Arch {
     /// What to build for and emulate when nothing says otherwise.
     pub(crate) fn fallback() -> Self {
-        Self(EMULATED[0].to_owned())
+        Self(gpus::Arch::ALL[0].to_string())
     }
 
     pub(crate) fn emulated() -> impl Iterator<Item = Self> {
-        EMULATED.iter().map(|&name| Self(name.to_owned()))
+        gpus::Arch::ALL.iter().map(|arch| Self(arch.to_string()))
     }
 
     /// Whether code that was built for this runs on `device`.
@@ -57,13 +55,17 @@ impl Arch {
         features.find_map(|feature| Some(feature.strip_prefix("xnack")? == "+"))
     }
 
-    pub(crate) fn is_emulated(&self) -> bool {
-        EMULATED.contains(&self.processor())
+    /// The emulator's row for it, or for the first GPU of its family if it is a generic target.
+    pub(crate) fn row(&self) -> Option<&'static gpus::Row> {
+        gpus::Arch::running(self.processor())
+            .next()
+            .map(gpus::Arch::row)
     }
 
-    /// RDNA (gfx10 and later) runs waves of 32 lanes, GCN and CDNA of 64.
+    /// Beyond the emulator's table, gfx10 and later run waves of 32 lanes, and older GPUs of 64.
     pub(crate) fn wavefront_size(&self) -> u32 {
-        if self.0.starts_with("gfx1") { 32 } else { 64 }
+        let by_name = if self.0.starts_with("gfx1") { 32 } else { 64 };
+        self.row().map_or(by_name, |row| row.features.wave_size)
     }
 }
 
@@ -87,5 +89,13 @@ impl fmt::Display for Arch {
 /// The names, separated by commas.
 pub(crate) fn list(archs: &[Arch]) -> String {
     let names: Vec<_> = archs.iter().map(Arch::to_string).collect();
+    names.join(", ")
+}
+
+/// The names of the emulated GPUs that have some feature, from the oldest on.
+pub(crate) fn list_emulated(is_wanted: impl Fn(&gpus::Features) -> bool) -> String {
+    let wanted = gpus::Arch::ALL.iter().filter(|it| is_wanted(it.features()));
+    let mut names = Vec::from_iter(wanted.map(|arch| arch.name()));
+    names.sort_by_key(|name| (name.len(), *name));
     names.join(", ")
 }

@@ -2,16 +2,14 @@
 
 use std::fmt;
 
-/// Each generic target, with the processors that run its code. From LLVM's *User Guide for AMDGPU
-/// Backend*.
+use hipsan_abi::gpus::Arch;
+
+/// The generic targets of GPUs that are too old for the emulator's table, with the processors that
+/// run their code. From LLVM's *User Guide for AMDGPU Backend*.
 #[rustfmt::skip]
-const FAMILIES: [(&str, &[&str]); 6] = [
+const OLD_FAMILIES: [(&str, &[&str]); 2] = [
     ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
-    ("gfx9-4-generic", &["gfx942", "gfx950"]),
     ("gfx10-1-generic", &["gfx1010", "gfx1011", "gfx1012", "gfx1013"]),
-    ("gfx10-3-generic", &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"]),
-    ("gfx11-generic", &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"]),
-    ("gfx12-generic", &["gfx1200", "gfx1201"]),
 ];
 
 /// HIP compiles such code for whatever device it finds.
@@ -45,12 +43,13 @@ impl Target {
     /// Whether code for this target runs on `device`. A feature that either leaves out is no obstacle.
     pub fn runs_on(&self, device: &Self) -> bool {
         let (own, other) = (self.processor(), device.processor());
-        let is_family =
-            |(generic, members): &(&str, &[&str])| *generic == own && members.contains(&other);
+        let is_in_family = Arch::running(own).any(|arch| arch.name() == other)
+            || OLD_FAMILIES
+                .iter()
+                .any(|(generic, members)| *generic == own && members.contains(&other));
         let is_opposed =
             |(name, is_on): (&str, bool)| device.features().any(|it| it == (name, !is_on));
-        (own == other || own == SPIRV || FAMILIES.iter().any(is_family))
-            && !self.features().any(is_opposed)
+        (own == other || own == SPIRV || is_in_family) && !self.features().any(is_opposed)
     }
 
     fn features(&self) -> impl Iterator<Item = (&str, bool)> {

@@ -66,8 +66,6 @@ const TANGLED: &[&str] = &[
     "hipsan-runtime",
     // The compiler.
     "hipsan-compiler",
-    // The HSA library.
-    "hipsan-hsa",
 ];
 
 fn packages() -> Vec<Value> {

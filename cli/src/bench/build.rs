@@ -14,9 +14,6 @@ use crate::{cc, child, gpu, sdk};
 
 const TIMER: &str = include_str!("timer.cpp");
 
-/// The processors that ROCm's ASan supports.
-const ASAN_PROCESSORS: [&str; 4] = ["gfx908", "gfx90a", "gfx942", "gfx950"];
-
 pub(super) struct Recipe {
     pub(super) arch: Arch,
     /// The user's, without the architecture.
@@ -45,11 +42,14 @@ impl Recipe {
     }
 
     pub(super) fn require_asan_support(&self) -> Result<()> {
+        // It needs XNACK.
         let processor = self.arch.processor();
         ensure!(
-            ASAN_PROCESSORS.contains(&processor),
+            self.arch
+                .row()
+                .is_some_and(|row| row.features.has_xnack_and_ecc),
             "ROCm's ASan does not support {processor}; it has {}",
-            ASAN_PROCESSORS.join(", ")
+            arch::list_emulated(|features| features.has_xnack_and_ecc)
         );
         Ok(())
     }

@@ -2,6 +2,9 @@
 
 use crate::arch::Arch;
 
+/// A SIMD's vector registers are handed out in this many blocks.
+const BLOCKS: u32 = 64;
+
 struct RegisterFile {
     /// For each lane.
     vgprs: u32,
@@ -11,13 +14,12 @@ struct RegisterFile {
 }
 
 /// The figures are those of LLVM's `AMDGPUBaseInfo.cpp`; RDNA's are for waves of 32 lanes.
-fn register_file(processor: &str) -> RegisterFile {
-    let (vgprs, granule, max_waves) = match processor {
-        "gfx90a" | "gfx942" | "gfx950" => (512, 8, 8),
-        "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201" => (1536, 24, 16),
-        _ if processor.starts_with("gfx101") => (1024, 8, 20),
-        _ if processor.starts_with("gfx1") => (1024, 16, 16),
-        _ => (256, 4, 10),
+fn register_file(arch: &Arch) -> RegisterFile {
+    let (vgprs, granule, max_waves) = match arch.row() {
+        Some(row) => (row.vgprs, row.vgprs / BLOCKS, row.features.waves_per_simd),
+        None if arch.processor().starts_with("gfx101") => (1024, 8, 20),
+        None if arch.wavefront_size() == 32 => (1024, 16, 16),
+        None => (256, 4, 10),
     };
     RegisterFile {
         vgprs,
@@ -27,7 +29,7 @@ fn register_file(processor: &str) -> RegisterFile {
 }
 
 pub(super) fn waves(arch: &Arch, lanes: u32, vgprs: u32, sgprs: u32) -> u32 {
-    let file = register_file(arch.processor());
+    let file = register_file(arch);
     let is_rdna = arch.wavefront_size() == 32;
     // A wave of twice the lanes takes twice the room.
     let vgprs = vgprs.max(1) * (lanes / arch.wavefront_size()).max(1);
@@ -58,6 +60,7 @@ mod tests {
         assert_eq!(waves("gfx906", 64, 24, 20), 10);
         assert_eq!(waves("gfx1100", 32, 96, 106), 16);
         assert_eq!(waves("gfx1100", 32, 97, 20), 12);
+        assert_eq!(waves("gfx1102", 32, 97, 20), 9);
         assert_eq!(waves("gfx1100", 64, 96, 20), 8);
     }
 }

@@ -48,8 +48,15 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     if request.has_flag_starting_with("--emit-static-lib") {
         clang.add(["--hip-link"]);
     }
-    // HIP 6.3 cannot read the format that clang 22 writes by default.
-    if request.has_flag_starting_with("--offload-compress") && env::var_os(BUNDLE_FORMAT).is_none()
+    // HIP 6.3 cannot read the format that clang 22 writes by default. Nor can it find generic code in
+    // an older one, while the runtime expands the newest for it.
+    let has_generic = request
+        .archs
+        .iter()
+        .any(|arch| arch.processor().ends_with("-generic"));
+    if request.has_flag_starting_with("--offload-compress")
+        && !has_generic
+        && env::var_os(BUNDLE_FORMAT).is_none()
     {
         clang.env(BUNDLE_FORMAT, "2");
     }

@@ -95,7 +95,7 @@ impl Report {
         let (state, detail) = if !usable.is_empty() {
             ("ok", usable)
         } else if present.is_empty() {
-            let emulated = arch::EMULATED.join(", ");
+            let emulated = arch::list_emulated(|_| true);
             ("none", format!("programs run on the emulator ({emulated})"))
         } else if gpu::amd_device_opens() {
             let advice = "check HSA_OVERRIDE_GFX_VERSION and ROCR_VISIBLE_DEVICES";

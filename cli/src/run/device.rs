@@ -132,10 +132,10 @@ impl Machine {
 }
 
 fn emulated(wanted: Option<&Arch>, code: &Code) -> Result<Option<Arch>> {
-    let known = arch::EMULATED.join(", ");
+    let known = arch::list_emulated(|_| true);
     if let Some(arch) = wanted {
         ensure!(
-            arch.is_emulated(),
+            arch.row().is_some(),
             "the emulator has no {arch}; give --arch one of: {known}"
         );
     } else if let Code::Amd(archs) = code {

@@ -44,6 +44,39 @@ fn each_process_gets_a_device_for_its_own_code() {
 }
 
 #[test]
+fn hip_6_gets_gpus_and_generic_code_that_came_after_it() {
+    let scratch = Scratch::without_space();
+    let cc = r#"hipsan cc -O1 "$PROGRAMS/describes.hip" -lhiprtc"#;
+    let run = |line: &str| scratch.shell(line).succeeds();
+    run(&format!(
+        "{cc} --offload-arch=gfx11-generic --offload-compress -o generic"
+    ));
+    run(&format!("{cc} --offload-arch=gfx950:xnack- -o instinct"));
+    for (line, device, launches) in [
+        ("./generic", "gfx1100 32 lanes 64 KiB", "1 launch"),
+        (
+            "--arch gfx11-generic ./generic",
+            "gfx1100 32 lanes 64 KiB",
+            "1 launch",
+        ),
+        (
+            "--arch gfx1153 ./generic",
+            "gfx1153 32 lanes 64 KiB",
+            "1 launch",
+        ),
+        (
+            "./instinct hiprtc",
+            "gfx950:sramecc+:xnack- 64 lanes 160 KiB",
+            "2 launches",
+        ),
+    ] {
+        run(&format!("hipsan run --device emulator {line}"))
+            .prints(device)
+            .says(&format!("no findings; {launches} checked"));
+    }
+}
+
+#[test]
 fn code_that_hip_6_cannot_read_as_it_lies_is_checked() {
     let scratch = Scratch::new();
     // Other builds write clang's newest format, and here the path has a space too.

@@ -161,7 +161,7 @@ fn bad_input_is_refused_with_advice() {
         ("./notes.txt", "neither an executable nor a HIP source file"),
         (
             "--device emulator --arch gfx906 true",
-            "give --arch one of: gfx942",
+            "give --arch one of: gfx908, gfx90a",
         ),
         (
             "--json absent/out.jsonl true",

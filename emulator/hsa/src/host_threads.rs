@@ -17,6 +17,7 @@ const BETWEEN_WAITS: Duration = Duration::from_millis(100);
 /// The runtime's threads, and the queues' with their workers. None runs the program's code.
 const OWN_THREADS: [&str; 2] = ["hipsan", "hipsan-queue"];
 
+#[derive(Default)]
 struct Host {
     /// By thread.
     waiters: BTreeMap<i32, Waiter>,
@@ -32,27 +33,41 @@ struct Waiter {
     timed_out: Option<Instant>,
 }
 
-static HOST: Mutex<Host> = Mutex::new(Host {
-    waiters: BTreeMap::new(),
-    has_moved: false,
-    last_look: None,
-});
+#[derive(Default)]
+pub(crate) struct HostThreads(Mutex<Host>);
 
-/// The calling thread is about to wait for the device.
-pub(crate) extern "C" fn begin_wait() {
-    let thread = os::thread_id();
-    lock(&HOST).waiters.entry(thread).or_default().depth += 1;
-}
+impl HostThreads {
+    /// The calling thread is about to wait for the device.
+    pub(crate) fn begin_wait(&self) {
+        let thread = os::thread_id();
+        lock(&self.0).waiters.entry(thread).or_default().depth += 1;
+    }
 
-pub(crate) extern "C" fn end_wait(has_timed_out: bool) {
-    let (thread, mut host) = (os::thread_id(), lock(&HOST));
-    host.has_moved |= !has_timed_out;
-    if let Some(waiter) = host.waiters.get_mut(&thread) {
-        waiter.depth = waiter.depth.saturating_sub(1);
-        waiter.timed_out = has_timed_out.then(Instant::now);
-        if !waiter.is_waiting() {
-            host.waiters.remove(&thread);
+    pub(crate) fn end_wait(&self, has_timed_out: bool) {
+        let (thread, mut host) = (os::thread_id(), lock(&self.0));
+        host.has_moved |= !has_timed_out;
+        if let Some(waiter) = host.waiters.get_mut(&thread) {
+            waiter.depth = waiter.depth.saturating_sub(1);
+            waiter.timed_out = has_timed_out.then(Instant::now);
+            if !waiter.is_waiting() {
+                host.waiters.remove(&thread);
+            }
         }
+    }
+
+    /// Also true where the system does not show what the threads do.
+    pub(crate) fn may_act(&self) -> bool {
+        let mut host = lock(&self.0);
+        if let Some((_, answer)) = host
+            .last_look
+            .filter(|(time, _)| time.elapsed() < LOOK_INTERVAL)
+        {
+            return answer;
+        }
+        host.waiters.retain(|_, waiter| waiter.is_waiting());
+        let answer = std::mem::take(&mut host.has_moved) || host.is_stuck() != Some(true);
+        host.last_look = Some((Instant::now(), answer));
+        answer
     }
 }
 
@@ -63,21 +78,6 @@ impl Waiter {
                 .timed_out
                 .is_some_and(|time| time.elapsed() < BETWEEN_WAITS)
     }
-}
-
-/// Also true where the system does not show what the threads do.
-pub(crate) fn may_act() -> bool {
-    let mut host = lock(&HOST);
-    if let Some((_, answer)) = host
-        .last_look
-        .filter(|(time, _)| time.elapsed() < LOOK_INTERVAL)
-    {
-        return answer;
-    }
-    host.waiters.retain(|_, waiter| waiter.is_waiting());
-    let answer = std::mem::take(&mut host.has_moved) || host.is_stuck() != Some(true);
-    host.last_look = Some((Instant::now(), answer));
-    answer
 }
 
 impl Host {

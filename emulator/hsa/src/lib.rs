@@ -1,34 +1,28 @@
 //! A `libhsa-runtime64.so.1` whose GPU is the emulated machine.
 //!
-//! `api` has the exported C functions, which check and unpack their arguments. The other modules
-//! do the work. No function here calls an exported one, because another library may interpose them.
+//! `api` has the exported C functions, which check and unpack their arguments and then call on one
+//! `Platform`. That owns all the state. No function here calls an exported one, because another
+//! library may interpose them.
 //!
-//! Besides `api`, only `address_space`, `os`, `ring`, `shared_memory` and `signal` have `unsafe` code.
+//! Besides `api`'s way to the platform, only what belongs to the whole process is static: Ctrl-C
+//! (`interrupt`) and the changes to a loaded HIP 6 (`hip6`).
 
-mod address_space;
 mod api;
-mod checks;
-mod device;
-mod executable;
-mod failure;
+mod client;
+mod executables;
+mod execution;
+mod hip6;
 mod host_threads;
-mod ipc;
+mod interrupt;
 mod memory;
-mod model;
 mod os;
-mod queue;
-mod ring;
-mod seniority;
-mod shared_memory;
-mod signal;
-mod statistics;
+mod platform;
+mod settings;
+mod signals;
 mod status;
-mod stop;
-mod supervision;
 #[cfg(test)]
 mod tests;
-mod virtual_memory;
-mod waiting;
+mod topology;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

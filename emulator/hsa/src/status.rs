@@ -36,6 +36,7 @@ statuses! {
     INVALID_QUEUE = 0x1007, c"HSA_STATUS_ERROR_INVALID_QUEUE: no such queue";
     OUT_OF_RESOURCES = 0x1008, c"HSA_STATUS_ERROR_OUT_OF_RESOURCES: out of memory or threads";
     INVALID_PACKET_FORMAT = 0x1009, c"HSA_STATUS_ERROR_INVALID_PACKET_FORMAT: unknown kind of packet";
+    INVALID_ISA = 0x100f, c"HSA_STATUS_ERROR_INVALID_ISA: no such instruction set";
     INVALID_CODE_OBJECT = 0x1010, c"HSA_STATUS_ERROR_INVALID_CODE_OBJECT: the code object cannot be loaded";
     INVALID_EXECUTABLE = 0x1011, c"HSA_STATUS_ERROR_INVALID_EXECUTABLE: no such executable";
     FROZEN_EXECUTABLE = 0x1012, c"HSA_STATUS_ERROR_FROZEN_EXECUTABLE: the executable is frozen";

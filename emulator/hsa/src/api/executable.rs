@@ -1,12 +1,10 @@
 //! Loading code objects, looking up their symbols, and AMD's loader extension.
 
-use hipsan_machine::KernelDescriptor;
-
-use super::{Out, Text, UserData, guarded};
-use crate::address_space::MACHINE;
-use crate::device::Agent;
-use crate::executable;
+use super::{Out, Text, UserData, guarded, platform};
+use crate::executables::is_kernel;
+use crate::hip6;
 use crate::status::Status;
+use crate::topology::AgentHandle;
 
 /// What an `hsa_code_object_reader_t` points to. The program keeps the file itself.
 struct Reader {
@@ -29,43 +27,45 @@ export! {
     }
 
     fn hsa_executable_create_alt(_profile: u32, _rounding: u32, _options: Text, executable: Out) {
-        executable.put(executable::create())
+        executable.put(platform().executables.create())
     }
 
     fn hsa_executable_destroy(executable: u64) {
-        executable::destroy(executable)
+        platform().executables.destroy(executable)
     }
 
-    fn hsa_executable_agent_global_variable_define(executable: u64, _agent: Agent, name: Text, address: u64) {
-        executable::define(executable, name.read()?, address)
+    fn hsa_executable_agent_global_variable_define(executable: u64, _agent: AgentHandle, name: Text, address: u64) {
+        platform().executables.define(executable, name.read()?, address)
     }
 
-    fn hsa_executable_load_agent_code_object(executable: u64, agent: Agent, reader: Option<&Reader>, _options: Text, loaded: Out) {
+    fn hsa_executable_load_agent_code_object(executable: u64, agent: AgentHandle, reader: Option<&Reader>, _options: Text, loaded: Out) {
         let reader = reader.ok_or(Status::INVALID_ARGUMENT)?;
         // SAFETY: the program keeps the file in memory for as long as the reader exists.
         let file = unsafe { std::slice::from_raw_parts(reader.file, reader.size) };
-        loaded.put_if_wanted(executable::load(executable, agent.checked()?, file)?)
+        let storage = reader.file as u64..reader.file as u64 + reader.size as u64;
+        let agent = platform().topology.agent(agent)?;
+        loaded.put_if_wanted(platform().executables.load(executable, agent, &hip6::relabel(file), storage)?)
     }
 
     fn hsa_executable_freeze(executable: u64, _options: Text) {
-        executable::freeze(executable)
+        platform().executables.freeze(executable)
     }
 
     fn hsa_executable_get_symbol_by_name(executable: u64, name: Text, _agent: usize, symbol: Out) {
-        symbol.put(executable::symbol_named(executable, &name.read()?)?)
+        symbol.put(platform().executables.symbol_named(executable, &name.read()?)?)
     }
 
     fn hsa_executable_iterate_symbols(executable: u64, visitor: Visitor, data: UserData) {
         let visitor = visitor.ok_or(Status::INVALID_ARGUMENT)?;
-        let symbols = executable::symbol_handles(executable)?;
+        let symbols = platform().executables.symbol_handles(executable)?;
         symbols.into_iter().try_for_each(|symbol| visitor(executable, symbol, data).into_outcome())
     }
 
     fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value: Out) {
-        let symbol = executable::symbol(symbol)?;
-        let descriptor = || KernelDescriptor::read(MACHINE.memory(), symbol.address).map_err(|_| Status::INVALID_ARGUMENT);
+        let symbol = platform().executables.symbol(symbol)?;
+        let descriptor = || platform().executables.descriptor(&symbol);
         match attribute {
-            0 => value.put(u32::from(executable::is_kernel(&symbol))), // TYPE
+            0 => value.put(u32::from(is_kernel(&symbol))), // TYPE
             1 => value.put(symbol.name.len() as u32), // NAME_LENGTH
             2 => value.put_all(symbol.name.as_bytes()), // NAME
             9 => value.put(symbol.size as u32), // VARIABLE_SIZE
@@ -94,7 +94,10 @@ pub(super) fn loader_extension() -> [*const (); 5] {
 
 extern "C" fn query_host_address(address: u64, host_address: Out) -> Status {
     guarded(|| {
-        executable::object_at(address).ok_or(Status::INVALID_ARGUMENT)?;
+        platform()
+            .executables
+            .object_at(address)
+            .ok_or(Status::INVALID_ARGUMENT)?;
         host_address.put(address)
     })
 }
@@ -107,7 +110,9 @@ extern "C" fn query_segment_descriptors() -> Status {
 extern "C" fn query_executable(address: u64, executable: Out) -> Status {
     guarded(|| {
         executable.put(
-            executable::object_at(address)
+            platform()
+                .executables
+                .object_at(address)
                 .ok_or(Status::INVALID_ARGUMENT)?
                 .executable,
         )
@@ -121,7 +126,7 @@ extern "C" fn iterate_loaded_code_objects(
 ) -> Status {
     guarded(|| {
         let visitor = visitor.ok_or(Status::INVALID_ARGUMENT)?;
-        let objects = executable::objects(executable)?;
+        let objects = platform().executables.objects(executable)?;
         objects
             .iter()
             .try_for_each(|object| visitor(executable, object.range.start, data).into_outcome())
@@ -130,7 +135,10 @@ extern "C" fn iterate_loaded_code_objects(
 
 extern "C" fn loaded_code_object_get_info(loaded: u64, attribute: u32, value: Out) -> Status {
     guarded(|| {
-        let object = executable::object_at(loaded).ok_or(Status::INVALID_CODE_OBJECT)?;
+        let object = platform()
+            .executables
+            .object_at(loaded)
+            .ok_or(Status::INVALID_CODE_OBJECT)?;
         match attribute {
             1 => value.put(object.executable),
             2 | 4 => value.put(2u32), // KIND: an agent's; STORAGE_TYPE: memory

@@ -4,12 +4,10 @@ use std::ops::Range;
 
 use hipsan_machine::{PAGE_SIZE, Permit};
 
-use super::{List, Out, UserData, Visitor, gpus_of, visit};
-use crate::address_space::{MACHINE, Pin};
-use crate::device::{Agent, Pool, PoolKind};
+use super::{List, Out, UserData, Visitor, platform, visit};
+use crate::memory::Pin;
 use crate::status::{Outcome, Status};
-use crate::virtual_memory::{self, Permission};
-use crate::{ipc, memory};
+use crate::topology::{Agent, AgentHandle, Pool, PoolKind, gpus_among};
 
 const ACCESS_BY_DEFAULT: u32 = 1;
 const ACCESS_ON_REQUEST: u32 = 2;
@@ -49,21 +47,21 @@ impl PointerInfo {
             host_base: range.start,
             size: range.end - range.start,
             user_data: 0,
-            owner: owner.0,
+            owner: owner.handle(),
             flags,
         };
-        let allocated = memory::allocation_at(address).map(|it| {
+        let allocated = platform().memory.allocations.at(address).map(|it| {
             of(
                 POINTER_ALLOCATED,
-                it.range(),
-                it.pool().owner,
-                it.pool().flags(),
+                it.range.clone(),
+                it.pool.owner,
+                it.pool.flags(),
             )
         });
         let locked = || {
             Some(of(
                 POINTER_LOCKED,
-                memory::locked_range_at(address)?,
+                platform().memory.allocations.locked_range_at(address)?,
                 Agent::CPU,
                 0,
             ))
@@ -78,38 +76,30 @@ fn lock_pages(address: u64, size: u64, agents: &[Agent], device_address: Out) ->
         .filter(|_| address != 0 && size != 0)
         .ok_or(Status::INVALID_ARGUMENT)?;
     let permit = Permit {
-        gpus: gpus_of(agents)?,
+        gpus: gpus_among(agents),
         writable: true,
     };
     device_address.put(address)?;
     // SAFETY: HSA has the program keep locked memory mapped until it unlocks it.
-    memory::keep_locked(unsafe { Pin::new(address..end, permit) });
+    platform()
+        .memory
+        .allocations
+        .keep_locked(unsafe { Pin::new(&platform().machine, address..end, permit) });
     Ok(())
 }
 
-/// Agents that had access keep it, as they do in ROCr for memory that shares a block with other.
-fn allow_access(agents: &[Agent], address: u64) -> Outcome {
-    if MACHINE.memory().grant(address, gpus_of(agents)?) || ipc::is_attached(address) {
-        return Ok(());
-    }
-    let Range { start, end } =
-        virtual_memory::mapping_at(address).ok_or(Status::INVALID_ARGUMENT)?;
-    let open =
-        |&agent| virtual_memory::set_access(start, end - start, agent, Permission::READ_WRITE);
-    agents.iter().try_for_each(open)
-}
-
 export! {
-    fn hsa_amd_agent_iterate_memory_pools(agent: Agent, visitor: Visitor, data: UserData) {
-        visit(agent.checked()?.pools().map(Pool::handle), visitor, data)
+    fn hsa_amd_agent_iterate_memory_pools(agent: AgentHandle, visitor: Visitor, data: UserData) {
+        let topology = platform().topology;
+        visit(topology.pools(topology.agent(agent)?).map(Pool::handle), visitor, data)
     }
 
     fn hsa_amd_memory_pool_get_info(pool: u64, attribute: u32, value: Out) {
-        let pool = Pool::from_handle(pool)?;
+        let pool = platform().topology.pool(pool)?;
         match attribute {
             0 => value.put(if pool.kind == PoolKind::Group { 3u32 } else { 0 }), // SEGMENT
             1 => value.put(pool.flags()), // GLOBAL_FLAGS
-            2 | 16 => value.put(pool.size()), // SIZE, ALLOC_MAX_SIZE
+            2 | 16 => value.put(pool.size), // SIZE, ALLOC_MAX_SIZE
             5 => value.put(pool.kind != PoolKind::Group), // RUNTIME_ALLOC_ALLOWED
             6 | 7 | 18 => value.put(PAGE_SIZE), // granules and alignment
             15 => value.put(!pool.owner.is_gpu()), // ACCESSIBLE_BY_ALL
@@ -118,8 +108,8 @@ export! {
         }
     }
 
-    fn hsa_amd_agent_memory_pool_get_info(agent: Agent, pool: u64, attribute: u32, value: Out) {
-        let is_own = Pool::from_handle(pool)?.owner == agent.checked()?;
+    fn hsa_amd_agent_memory_pool_get_info(agent: AgentHandle, pool: u64, attribute: u32, value: Out) {
+        let is_own = platform().topology.pool(pool)?.owner == platform().topology.agent(agent)?;
         let link = Link { latency_and_bandwidth: [0; 4], supports: [true, true, false, false], kind: LINK_PCIE, numa_distance: 20 };
         match attribute {
             0 => value.put(if is_own { ACCESS_BY_DEFAULT } else { ACCESS_ON_REQUEST }),
@@ -131,42 +121,42 @@ export! {
 
     fn hsa_amd_memory_pool_allocate(pool: u64, size: u64, _flags: u32, address: Out) {
         address.put(0u64)?;
-        address.put(memory::allocate(Pool::from_handle(pool)?, size)?)
+        address.put(platform().memory.allocations.allocate(platform().topology.pool(pool)?, size)?)
     }
 
     fn hsa_amd_memory_pool_free(address: u64) {
-        if address == 0 { Ok(()) } else { memory::free(address) }
+        if address == 0 { Ok(()) } else { platform().memory.allocations.free(address) }
     }
 
-    fn hsa_amd_agents_allow_access(count: u32, agents: List<Agent>, flags: usize, address: u64) {
+    fn hsa_amd_agents_allow_access(count: u32, agents: List<AgentHandle>, flags: usize, address: u64) {
         if count == 0 || flags != 0 {
             return Err(Status::INVALID_ARGUMENT);
         }
-        allow_access(&agents.read(count as usize)?, address)
+        platform().memory.allow_access(&agents.agents(count)?, address)
     }
 
-    fn hsa_amd_memory_lock(address: u64, size: u64, agents: List<Agent>, count: u32, device_address: Out) {
-        lock_pages(address, size, &agents.read(count as usize)?, device_address)
+    fn hsa_amd_memory_lock(address: u64, size: u64, agents: List<AgentHandle>, count: u32, device_address: Out) {
+        lock_pages(address, size, &agents.agents(count)?, device_address)
     }
 
     fn hsa_amd_memory_lock_to_pool(
-        address: u64, size: u64, agents: List<Agent>, count: u32, pool: u64, flags: u32, device_address: Out,
+        address: u64, size: u64, agents: List<AgentHandle>, count: u32, pool: u64, flags: u32, device_address: Out,
     ) {
         if flags != 0 {
             return Err(Status::INVALID_ARGUMENT);
         }
-        if Pool::from_handle(pool)?.owner.is_gpu() {
+        if platform().topology.pool(pool)?.owner.is_gpu() {
             return Err(Status::INVALID_MEMORY_POOL);
         }
-        lock_pages(address, size, &agents.read(count as usize)?, device_address)
+        lock_pages(address, size, &agents.agents(count)?, device_address)
     }
 
     fn hsa_amd_memory_unlock(address: u64) {
-        memory::unlock(address)
+        platform().memory.allocations.unlock(address)
     }
 
     // No engine is preferred.
-    fn hsa_amd_memory_get_preferred_copy_engine(_to: Agent, _from: Agent, engines: Out) {
+    fn hsa_amd_memory_get_preferred_copy_engine(_to: AgentHandle, _from: AgentHandle, engines: Out) {
         engines.put(0u32)
     }
 

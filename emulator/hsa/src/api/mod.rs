@@ -8,12 +8,11 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use hipsan_machine::Gpus;
-
-use crate::device::Agent;
-use crate::failure;
-use crate::signal::Signal;
+use crate::client;
+use crate::platform::{Platform, Starter};
+use crate::signals::Signal;
 use crate::status::{Outcome, Status};
+use crate::topology::{Agent, AgentHandle};
 
 /// Defines exported functions that return a status. Their bodies give an [`Outcome`].
 macro_rules! export {
@@ -28,6 +27,7 @@ macro_rules! export {
 mod agent;
 mod copy;
 mod executable;
+mod extensions;
 mod memory;
 mod queue;
 mod sharing;
@@ -35,11 +35,28 @@ mod signal;
 mod system;
 mod unsupported;
 
+#[cfg(not(test))]
+fn starter() -> &'static Starter {
+    static STARTER: std::sync::LazyLock<Starter> =
+        std::sync::LazyLock::new(|| Starter::new(Box::new(|name| std::env::var_os(name))));
+    &STARTER
+}
+
+/// Each test has its own.
+#[cfg(test)]
+fn starter() -> &'static Starter {
+    crate::tests::starter()
+}
+
+fn platform() -> &'static Platform {
+    starter().start(0)
+}
+
 fn guarded(body: impl FnOnce() -> Outcome) -> Status {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(outcome) => outcome.err().unwrap_or(Status::SUCCESS),
         Err(_) => {
-            failure::internal_error();
+            client::internal_error();
             Status::ERROR
         }
     }
@@ -118,16 +135,15 @@ impl<T: Copy> List<T> {
     }
 }
 
-/// The GPUs among `agents`. No agents stand for all.
-fn gpus_of(agents: &[Agent]) -> Outcome<Gpus> {
-    let start = if agents.is_empty() {
-        Gpus::ALL
-    } else {
-        Gpus::NONE
-    };
-    agents
-        .iter()
-        .try_fold(start, |gpus, agent| Ok(gpus | agent.checked()?.as_gpus()))
+impl List<AgentHandle> {
+    /// No agents stand for all.
+    fn agents(self, count: u32) -> Outcome<Vec<Agent>> {
+        let topology = platform().topology;
+        match &self.read(count as usize)?[..] {
+            [] => Ok(topology.agents().collect()),
+            handles => handles.iter().map(|&it| topology.agent(it)).collect(),
+        }
+    }
 }
 
 /// `hsa_signal_t`.

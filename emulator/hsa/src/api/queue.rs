@@ -3,22 +3,21 @@
 use std::sync::atomic::Ordering;
 
 use super::signal::orders;
-use super::{Out, UserData};
-use crate::device::Agent;
-use crate::queue::{self, ErrorCallback};
-use crate::ring::Header;
+use super::{Out, UserData, platform};
+use crate::execution::{ErrorCallback, QueueHeader};
 use crate::status::{Outcome, Status};
+use crate::topology::AgentHandle;
 
-orders!(hsa_queue_load_read_index_relaxed | hsa_queue_load_read_index_scacquire => (queue: &Header) -> u64 {
+orders!(hsa_queue_load_read_index_relaxed | hsa_queue_load_read_index_scacquire => (queue: &QueueHeader) -> u64 {
     queue.read_index.load(Ordering::Acquire)
 });
 
-orders!(hsa_queue_load_write_index_relaxed | hsa_queue_load_write_index_scacquire => (queue: &Header) -> u64 {
+orders!(hsa_queue_load_write_index_relaxed | hsa_queue_load_write_index_scacquire => (queue: &QueueHeader) -> u64 {
     queue.write_index.load(Ordering::Acquire)
 });
 
 orders!(hsa_queue_add_write_index_relaxed | hsa_queue_add_write_index_screlease | hsa_queue_add_write_index_scacq_screl =>
-    (queue: &Header, count: u64) -> u64 {
+    (queue: &QueueHeader, count: u64) -> u64 {
     queue.write_index.fetch_add(count, Ordering::AcqRel)
 });
 
@@ -40,15 +39,24 @@ struct Description {
     _rest: [u32; 11],
 }
 
-fn create(agent: Agent, size: u32, kind: u32, on_error: OnError, data: UserData) -> Outcome<u64> {
+fn create(
+    agent: AgentHandle,
+    size: u32,
+    kind: u32,
+    on_error: OnError,
+    data: UserData,
+) -> Outcome<u64> {
     let on_error = on_error.map(|callback| {
         Box::new(move |status, queue| callback(status, queue, data)) as ErrorCallback
     });
-    queue::create(agent.checked()?, size, kind, on_error)
+    platform()
+        .execution
+        .queues
+        .create(platform().topology.agent(agent)?, size, kind, on_error)
 }
 
 impl Description {
-    fn create(&mut self, agent: Agent) -> Outcome {
+    fn create(&mut self, agent: AgentHandle) -> Outcome {
         const PACKET_SIZE: u32 = 64;
         self.queue = 0;
         if (self.version, self.engine) != (1, 0) || !self.bytes.is_multiple_of(PACKET_SIZE) {
@@ -67,13 +75,13 @@ impl Description {
 
 export! {
     fn hsa_queue_create(
-        agent: Agent, size: u32, kind: u32, on_error: OnError, data: UserData,
+        agent: AgentHandle, size: u32, kind: u32, on_error: OnError, data: UserData,
         _private_size: u32, _group_size: u32, queue: Out,
     ) {
         queue.put(create(agent, size, kind, on_error, data)?)
     }
 
-    fn hsa_amd_queue_create(agent: Agent, descriptions: *mut Description, count: u32) {
+    fn hsa_amd_queue_create(agent: AgentHandle, descriptions: *mut Description, count: u32) {
         if descriptions.is_null() || count == 0 {
             return Err(Status::INVALID_ARGUMENT);
         }
@@ -85,7 +93,7 @@ export! {
     }
 
     fn hsa_queue_destroy(queue: u64) {
-        queue::destroy(queue)
+        platform().execution.queues.destroy(queue)
     }
 
     // Priorities and compute unit masks affect only speed.

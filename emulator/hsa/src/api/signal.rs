@@ -3,12 +3,10 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Out, SignalHandle, UserData};
-use crate::device::Agent;
-use crate::signal::Signal;
+use super::{Out, SignalHandle, UserData, platform};
+use crate::signals::{Condition, Signal, Watch};
 use crate::status::{Outcome, Status};
-use crate::waiting::{Condition, Watch, wait_until};
-use crate::{host_threads, queue};
+use crate::topology::AgentHandle;
 
 /// Defines one function under a name for each memory order. All get the strongest.
 macro_rules! orders {
@@ -24,29 +22,23 @@ pub(super) use orders;
 orders!(hsa_signal_load_relaxed | hsa_signal_load_scacquire => (signal: &Signal) -> i64 { signal.load() });
 
 orders!(hsa_signal_store_relaxed | hsa_signal_store_screlease => (signal: &Signal, value: i64) {
-    if signal.is_doorbell() { queue::ring(signal, value) } else { signal.store(value) }
+    if signal.is_doorbell() { platform().execution.queues.ring(signal, value) } else { platform().signals.store(signal, value) }
 });
 
 orders!(hsa_signal_silent_store_relaxed | hsa_signal_silent_store_screlease => (signal: &Signal, value: i64) {
     signal.value.store(value, Ordering::Release)
 });
 
-orders!(hsa_signal_add_relaxed | hsa_signal_add_screlease => (signal: &Signal, value: i64) { signal.add(value) });
+orders!(hsa_signal_add_relaxed | hsa_signal_add_screlease => (signal: &Signal, value: i64) { platform().signals.add(signal, value) });
 
 orders!(hsa_signal_subtract_relaxed | hsa_signal_subtract_screlease => (signal: &Signal, value: i64) {
-    signal.add(value.wrapping_neg())
+    platform().signals.add(signal, value.wrapping_neg())
 });
 
 orders!(hsa_signal_wait_relaxed | hsa_signal_wait_scacquire =>
     (signal: &Signal, condition: Condition, reference: i64, nanoseconds: u64, _hint: u32) -> i64 {
-    let mut value = 0;
-    host_threads::begin_wait();
-    let is_met = wait_until((nanoseconds != u64::MAX).then(|| Duration::from_nanos(nanoseconds)), || {
-        value = signal.load();
-        condition.holds(value, reference)
-    });
-    host_threads::end_wait(!is_met);
-    value
+    let timeout = (nanoseconds != u64::MAX).then(|| Duration::from_nanos(nanoseconds));
+    platform().signals.wait(signal, timeout, |value| condition.holds(value, reference))
 });
 
 fn put_times(signal: SignalHandle, times: Out) -> Outcome {
@@ -56,15 +48,15 @@ fn put_times(signal: SignalHandle, times: Out) -> Outcome {
 
 export! {
     fn hsa_signal_create(value: i64, _count: u32, _consumers: usize, signal: Out) {
-        signal.put(Signal::create(value)?.handle())
+        signal.put(platform().signals.create(value)?.handle())
     }
 
     fn hsa_amd_signal_create(value: i64, _count: u32, _consumers: usize, _attributes: u64, signal: Out) {
-        signal.put(Signal::create(value)?.handle())
+        signal.put(platform().signals.create(value)?.handle())
     }
 
     fn hsa_signal_destroy(signal: SignalHandle) {
-        signal.map(Signal::destroy).ok_or(Status::INVALID_ARGUMENT)
+        signal.map(|it| platform().signals.destroy(it)).ok_or(Status::INVALID_ARGUMENT)
     }
 
     fn hsa_amd_signal_value_pointer(signal: SignalHandle, pointer: Out) {
@@ -76,7 +68,7 @@ export! {
         handler: Option<extern "C" fn(i64, UserData) -> bool>, data: UserData,
     ) {
         let (signal, handler) = (signal.ok_or(Status::INVALID_SIGNAL)?, handler.ok_or(Status::INVALID_ARGUMENT)?);
-        Watch { signal, condition, reference, handler: Box::new(move |value| handler(value, data)) }.start()
+        platform().signals.watch(Watch { signal, condition, reference, handler: Box::new(move |value| handler(value, data)) })
     }
 
     // Times are always recorded.
@@ -88,7 +80,7 @@ export! {
         Ok(())
     }
 
-    fn hsa_amd_profiling_get_dispatch_time(_agent: Agent, signal: SignalHandle, times: Out) {
+    fn hsa_amd_profiling_get_dispatch_time(_agent: AgentHandle, signal: SignalHandle, times: Out) {
         put_times(signal, times)
     }
 

@@ -1,17 +1,15 @@
 //! Start-up, system attributes and system events.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use hipsan_abi::models;
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
-use super::{Out, UserData, executable};
-use crate::address_space::MACHINE;
-use crate::device::{ARCH, Agent, XNACK};
-use crate::failure;
+use super::{Out, UserData, executable, extensions, platform};
 use crate::os::timestamp;
 use crate::status::Status;
-use crate::{model, stop, supervision};
+use crate::topology::Agent;
+use crate::{hip6, interrupt};
 
 const EXTENSION_AMD_LOADER: u16 = 0x201;
 const EVENT_GPU_MEMORY_FAULT: u32 = 0;
@@ -27,9 +25,8 @@ struct Event {
 
 export! {
     fn hsa_init() {
-        LazyLock::force(&ARCH);
-        LazyLock::force(&MACHINE);
-        supervision::start();
+        hip6::adapt_to(platform().topology.model);
+        interrupt::catch();
         Ok(())
     }
 
@@ -50,7 +47,7 @@ export! {
             4 => value.put(u64::MAX), // SIGNAL_MAX_WAIT
             5 => value.put(0u32), // ENDIANNESS: little
             6 => value.put(1u32), // MACHINE_MODEL: large
-            0x202 | 0x206 => value.put(*XNACK), // SVM_ACCESSIBLE_BY_DEFAULT, XNACK_ENABLED
+            0x202 | 0x206 => value.put(platform().topology.model.has_xnack), // SVM_ACCESSIBLE_BY_DEFAULT, XNACK_ENABLED
             0x201 | 0x203 | 0x204 => value.put(false), // SVM, MWAITX and DMABUF
             0x205 => value.put(true), // VIRTUAL_MEM_API_SUPPORTED
             _ => Err(Status::INVALID_ARGUMENT),
@@ -63,10 +60,10 @@ export! {
 
     fn hsa_system_get_major_extension_table(extension: u16, major: u16, size: usize, table: Out) {
         if (extension, major, size) == (EXTENSION, MAJOR_VERSION, size_of::<Table>()) {
-            return table.put(stop::extension());
+            return table.put(extensions::stops());
         }
         if (extension, major, size) == (models::EXTENSION, models::MAJOR_VERSION, size_of::<models::Table>()) {
-            return table.put(model::extension());
+            return table.put(extensions::models());
         }
         if (extension, major) != (EXTENSION_AMD_LOADER, 1) {
             return Err(Status::INVALID_ARGUMENT);
@@ -77,7 +74,7 @@ export! {
 
     fn hsa_amd_register_system_event_handler(handler: Option<extern "C" fn(&Event, UserData) -> Status>, data: UserData) {
         let handler = handler.ok_or(Status::INVALID_ARGUMENT)?;
-        failure::add_fault_handler(Arc::new(move |agent, address, reasons| {
+        platform().execution.kernels.add_fault_handler(Arc::new(move |agent, address, reasons| {
             let event = Event { kind: EVENT_GPU_MEMORY_FAULT, agent, address, reasons };
             handler(&event, data) == Status::SUCCESS
         }));

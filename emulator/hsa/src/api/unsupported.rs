@@ -1,14 +1,14 @@
 //! Functions that HIP links against, for features that the emulator does not have: images,
 //! sharing with graphics and storage interfaces, and SVM. Each says so and fails.
 
-use crate::failure;
+use super::starter;
 use crate::status::Status;
 
 macro_rules! unsupported {
     ($($name:ident)*) => {$(
         export! {
             fn $name() {
-                failure::refuse(&concat!("the emulator does not support ", stringify!($name), "; use a GPU"));
+                starter().client.refuse(&concat!("the emulator does not support ", stringify!($name), "; use a GPU"));
                 Err(Status::ERROR)
             }
         }

@@ -1,4 +1,6 @@
 //! Drives the exported functions as HIP does, with kernels compiled by clang.
+//!
+//! Each test starts platforms of its own. The functions act on the one that the thread last entered.
 
 #![allow(unsafe_code, reason = "calls the C interface")]
 #![allow(
@@ -7,12 +9,15 @@
 )]
 
 mod memory;
+mod platforms;
 mod queues;
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 
+use crate::platform::Starter;
 use crate::status::Status;
 
 const CPU: u64 = 1;
@@ -161,10 +166,61 @@ unsafe extern "C" {
         size: usize,
         table: &mut [usize; 6],
     ) -> Status;
+    safe fn hsa_iterate_agents(visitor: Visitor, found: &mut Handles) -> Status;
+    safe fn hsa_agent_iterate_isas(agent: u64, visitor: Visitor, found: &mut Handles) -> Status;
+    safe fn hsa_agent_get_info(agent: u64, attribute: u32, value: &mut u64) -> Status;
+    safe fn hsa_isa_get_info_alt(isa: u64, attribute: u32, value: &mut [u8; 64]) -> Status;
+    safe fn hsa_amd_memory_pool_get_info(pool: u64, attribute: u32, value: &mut u64) -> Status;
+    safe fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status;
+    safe fn hsa_amd_vmem_address_free(address: u64, size: u64) -> Status;
     safe fn hsa_amd_register_system_event_handler(
         handler: extern "C" fn(&[u64; 4], u64) -> u32,
         data: u64,
     ) -> Status;
+}
+
+/// Zeros follow the last.
+type Handles = [u64; 8];
+type Visitor = extern "C" fn(u64, &mut Handles) -> Status;
+
+thread_local! {
+    static ENTERED: Cell<Option<&'static Starter>> = const { Cell::new(None) };
+}
+
+pub(crate) fn starter() -> &'static Starter {
+    ENTERED.get().expect("the test has started no platform")
+}
+
+/// Enters a new platform, which sees only these variables.
+fn start(variables: &[(&str, &str)]) -> &'static Starter {
+    let variables = Vec::from_iter(
+        variables
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value.to_owned())),
+    );
+    let environment =
+        move |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.clone().into());
+    ENTERED.set(Some(Box::leak(Box::new(Starter::new(Box::new(
+        environment,
+    ))))));
+    starter()
+}
+
+/// A signal for a callback to set, on whatever thread it runs.
+struct Mailbox(&'static Starter, u64);
+
+impl Mailbox {
+    /// Returns the callback's data.
+    fn for_signal(signal: u64) -> u64 {
+        Box::into_raw(Box::new(Self(starter(), signal))) as u64
+    }
+
+    fn post(data: u64, value: i64) {
+        // SAFETY: `for_signal` made it, and it is never freed.
+        let Self(starter, signal) = unsafe { &*(data as *const Self) };
+        ENTERED.set(Some(starter));
+        hsa_signal_store_screlease(*signal, value);
+    }
 }
 
 /// The result that a successful call stores.
@@ -206,7 +262,9 @@ fn load(body: &str) -> u64 {
     let folder = tempfile::tempdir().unwrap();
     let source = format!("__attribute__((amdgpu_kernel)) void k(unsigned long *word) {{ {body} }}");
     std::fs::write(folder.path().join("k.c"), source).unwrap();
-    let options = "--target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -fno-lto -O2 k.c -o k.co";
+    let arch = starter().start(0).topology.model.arch;
+    let options =
+        format!("--target=amdgcn-amd-amdhsa -mcpu={arch} -nogpulib -fno-lto -O2 k.c -o k.co");
     let clang = Command::new("clang-22")
         .args(options.split(' '))
         .current_dir(&folder)
@@ -240,13 +298,26 @@ struct Queue {
 
 impl Queue {
     fn new() -> Self {
+        Self::on(GPU)
+    }
+
+    fn on(gpu: u64) -> Self {
         extern "C" fn on_error(status: u32, _queue: u64, error: u64) {
-            hsa_signal_store_screlease(error, status.into());
+            Mailbox::post(error, status.into());
         }
         let error = signal(0);
         Self {
             address: result_of(|queue| {
-                hsa_queue_create(GPU, QUEUE_SIZE as u32, 0, on_error, error, 0, 0, queue)
+                hsa_queue_create(
+                    gpu,
+                    QUEUE_SIZE as u32,
+                    0,
+                    on_error,
+                    Mailbox::for_signal(error),
+                    0,
+                    0,
+                    queue,
+                )
             }),
             error,
         }
@@ -296,6 +367,7 @@ impl Queue {
 
 #[test]
 fn the_loader_table_is_cut_to_the_callers_size() {
+    start(&[]);
     let mut table = [0; 6];
     assert_eq!(
         hsa_system_get_major_extension_table(0x201, 1, 24, &mut table),

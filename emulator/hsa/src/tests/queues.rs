@@ -6,6 +6,7 @@ use super::*;
 
 #[test]
 fn a_kernel_sees_its_packet_in_the_ring_as_the_ring_wraps() {
+    start(&[]);
     let (queue, word) = (Queue::new(), allocate(8));
     let kernel = load("*word = (unsigned long)__builtin_amdgcn_dispatch_ptr();");
     for index in 0..2 * QUEUE_SIZE {
@@ -20,6 +21,7 @@ fn a_kernel_sees_its_packet_in_the_ring_as_the_ring_wraps() {
 
 #[test]
 fn packets_wait_for_their_doorbell() {
+    start(&[]);
     let (queue, word, kernel) = (Queue::new(), allocate(8), load("*word = 1;"));
     let (first, second) = (
         queue.write_launch(kernel, word),
@@ -35,6 +37,7 @@ fn packets_wait_for_their_doorbell() {
 
 #[test]
 fn the_host_and_other_queues_go_on_while_one_is_blocked() {
+    start(&[]);
     let (spinning, waiting, word) = (Queue::new(), Queue::new(), allocate(8));
     let spin = spinning.launch(
         load("while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != 5) {} *word = 6;"),
@@ -53,6 +56,7 @@ fn the_host_and_other_queues_go_on_while_one_is_blocked() {
 
 #[test]
 fn traps_and_unknown_instructions_reach_the_error_callback() {
+    start(&[]);
     for (body, status) in [
         ("__builtin_trap();", 0x1016),
         ("__asm__ volatile(\"s_setkill 1\");", 42),
@@ -68,12 +72,13 @@ fn a_handler_runs_again_while_it_returns_true() {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     extern "C" fn handler(_value: i64, done: u64) -> bool {
         let calls = CALLS.fetch_add(1, Ordering::SeqCst) + 1;
-        hsa_signal_store_screlease(done, calls.into());
+        Mailbox::post(done, calls.into());
         calls < 3
     }
+    start(&[]);
     let (trigger, done) = (signal(1), signal(0));
     assert_eq!(
-        hsa_amd_signal_async_handler(trigger, EQUAL, 0, handler, done),
+        hsa_amd_signal_async_handler(trigger, EQUAL, 0, handler, Mailbox::for_signal(done)),
         Status::SUCCESS
     );
     hsa_signal_store_screlease(trigger, 0);
@@ -83,6 +88,7 @@ fn a_handler_runs_again_while_it_returns_true() {
 #[test]
 fn queues_that_rocr_refuses_are_refused() {
     extern "C" fn on_error(_status: u32, _queue: u64, _data: u64) {}
+    start(&[]);
     for (agent, size, kind, status) in [
         (GPU, 32, 0, Status::INVALID_ARGUMENT),
         (GPU, 96, 0, Status::INVALID_ARGUMENT),

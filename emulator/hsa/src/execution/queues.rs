@@ -2,26 +2,27 @@
 
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use hipsan_machine::{Dispatch, Host, Progress, Statistics};
+use hipsan_machine::Dispatch;
 
-use crate::address_space::MACHINE;
-use crate::device::Agent;
+use super::Resources;
+use super::kernels::Kernels;
+use super::ring::{DispatchPacket, Packet, Ring};
 use crate::os::{reset_float_modes, timestamp};
-use crate::ring::{DispatchPacket, Packet, Ring};
-use crate::signal::Signal;
+use crate::signals::{Signal, Signals};
 use crate::status::{Outcome, Status};
-use crate::{failure, ipc, lock, seniority, statistics, supervision, waiting};
+use crate::topology::Agent;
+use crate::{client, lock};
 
 /// In packets.
-pub(crate) const SIZES: RangeInclusive<u32> = 64..=4096;
+pub(crate) const QUEUE_SIZES: RangeInclusive<u32> = 64..=4096;
 /// The last of `hsa_queue_type_t`.
 const KIND_COOPERATIVE: u32 = 2;
-/// How often to look at memory that can change without anyone calling [`waiting::notify`].
+/// How often to look at memory that can change without anyone being notified.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// How long a kernel is left lying that nothing waits for yet. On a GPU, a host that forgets to wait
 /// is faster than its kernel, but here the scheduler may run the queue's thread first.
@@ -35,81 +36,90 @@ struct Queue {
     ring: Ring,
     on_error: Option<ErrorCallback>,
     destroyed: AtomicBool,
+    signals: Arc<Signals>,
+    kernels: Arc<Kernels>,
 }
 
-static QUEUES: Mutex<Vec<Arc<Queue>>> = Mutex::new(Vec::new());
-
-/// Returns the address of the new queue's header.
-pub(crate) fn create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    on_error: Option<ErrorCallback>,
-) -> Outcome<u64> {
-    if !size.is_power_of_two() || size < *SIZES.start() || kind > KIND_COOPERATIVE {
-        return Err(Status::INVALID_ARGUMENT);
-    }
-    if !agent.is_gpu() {
-        return Err(Status::INVALID_QUEUE_CREATION);
-    }
-    if size > *SIZES.end() {
-        return Err(Status::OUT_OF_RESOURCES);
-    }
-    let ring = Ring::new(size, kind)?;
-    let address = ring.address();
-    let queue = Arc::new(Queue {
-        agent,
-        ring,
-        on_error,
-        destroyed: AtomicBool::new(false),
-    });
-    let processor = Arc::clone(&queue);
-    let spawned = thread::Builder::new()
-        .name("hipsan-queue".to_owned())
-        .spawn(move || processor.serve());
-    spawned.map_err(|_| Status::OUT_OF_RESOURCES)?;
-    lock(&QUEUES).push(queue);
-    Ok(address)
+pub(crate) struct Queues {
+    resources: Resources,
+    kernels: Arc<Kernels>,
+    live: Mutex<Vec<Arc<Queue>>>,
+    next_id: AtomicU64,
 }
 
-pub(crate) fn destroy(address: u64) -> Outcome {
-    let mut queues = lock(&QUEUES);
-    let index = queues
-        .iter()
-        .position(|queue| queue.ring.address() == address)
-        .ok_or(Status::INVALID_QUEUE)?;
-    queues
-        .swap_remove(index)
-        .destroyed
-        .store(true, Ordering::Release);
-    waiting::notify();
-    Ok(())
-}
-
-/// Rings a doorbell.
-pub(crate) fn ring(doorbell: &Signal, value: i64) {
-    let rung = |queue: &&Arc<Queue>| queue.ring.header().doorbell.handle() == doorbell.handle();
-    let queue = lock(&QUEUES).iter().find(rung).cloned();
-    let Some(queue) = queue else { return };
-    if queue.ring.is_dispatch(value as u64) {
-        seniority::submitted((queue.ring.address(), value as u64));
-    }
-    doorbell.store(value);
-}
-
-struct Process;
-
-impl Host for Process {
-    fn interrupt(&self) {
-        waiting::notify();
+impl Queues {
+    pub(super) fn new(resources: &Resources, kernels: &Arc<Kernels>) -> Self {
+        Self {
+            resources: resources.clone(),
+            kernels: Arc::clone(kernels),
+            live: Mutex::default(),
+            next_id: AtomicU64::new(0),
+        }
     }
 
-    fn keep_going(&self, dispatch: &Dispatch, progress: Progress) -> bool {
-        supervision::keep_going(dispatch, progress)
+    /// Returns the address of the new queue's header.
+    pub(crate) fn create(
+        &self,
+        agent: Agent,
+        size: u32,
+        kind: u32,
+        on_error: Option<ErrorCallback>,
+    ) -> Outcome<u64> {
+        if !size.is_power_of_two() || size < *QUEUE_SIZES.start() || kind > KIND_COOPERATIVE {
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        if !agent.is_gpu() {
+            return Err(Status::INVALID_QUEUE_CREATION);
+        }
+        if size > *QUEUE_SIZES.end() {
+            return Err(Status::OUT_OF_RESOURCES);
+        }
+        let Resources {
+            machine, signals, ..
+        } = &self.resources;
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let ring = Ring::new(machine, signals, id, size, kind)?;
+        let address = ring.address();
+        let queue = Arc::new(Queue {
+            agent,
+            ring,
+            on_error,
+            destroyed: AtomicBool::new(false),
+            signals: Arc::clone(signals),
+            kernels: Arc::clone(&self.kernels),
+        });
+        let processor = Arc::clone(&queue);
+        let spawned = thread::Builder::new()
+            .name("hipsan-queue".to_owned())
+            .spawn(move || processor.serve());
+        spawned.map_err(|_| Status::OUT_OF_RESOURCES)?;
+        lock(&self.live).push(queue);
+        Ok(address)
     }
 
-    fn may_be_written(&self, address: u64) -> bool {
-        supervision::may_be_written(address)
+    pub(crate) fn destroy(&self, address: u64) -> Outcome {
+        let mut queues = lock(&self.live);
+        let index = queues
+            .iter()
+            .position(|queue| queue.ring.address() == address)
+            .ok_or(Status::INVALID_QUEUE)?;
+        queues
+            .swap_remove(index)
+            .destroyed
+            .store(true, Ordering::Release);
+        self.resources.signals.changes.notify();
+        Ok(())
+    }
+
+    /// Rings a doorbell.
+    pub(crate) fn ring(&self, doorbell: &Signal, value: i64) {
+        let rung = |queue: &&Arc<Queue>| queue.ring.doorbell.handle() == doorbell.handle();
+        let queue = lock(&self.live).iter().find(rung).cloned();
+        let Some(queue) = queue else { return };
+        if queue.ring.is_dispatch(value as u64) {
+            self.kernels.announce(queue.ring.address(), value as u64);
+        }
+        queue.signals.store(doorbell, value);
     }
 }
 
@@ -117,7 +127,11 @@ impl Queue {
     /// Returns false if the queue was destroyed first.
     fn wait(&self, poll: Option<Duration>, ready: impl Fn() -> bool) -> bool {
         let destroyed = || self.destroyed.load(Ordering::Acquire);
-        while !waiting::wait_until(poll, || destroyed() || ready()) {}
+        while !self
+            .signals
+            .changes
+            .wait_until(poll, || destroyed() || ready())
+        {}
         !destroyed()
     }
 
@@ -125,7 +139,7 @@ impl Queue {
         reset_float_modes();
         let outcome = catch_unwind(AssertUnwindSafe(|| self.process_packets()));
         // As on a GPU, a queue executes nothing more after an error.
-        if let Err(status) = outcome.unwrap_or_else(|_| Err(failure::internal_error())) {
+        if let Err(status) = outcome.unwrap_or_else(|_| Err(client::internal_error())) {
             self.fail(status);
         }
     }
@@ -150,24 +164,13 @@ impl Queue {
             queue: self.ring.address(),
             id: index,
         };
-        seniority::wait_before_kernel((dispatch.queue, index));
-        let (start_time, mut executed) = (timestamp(), Statistics::default());
-        let in_place = ipc::keep_in_place();
-        let result = supervision::around(|| {
-            MACHINE.run(&dispatch, self.agent.as_gpus(), &Process, &mut executed)
-        });
-        drop(in_place);
-        seniority::finished((dispatch.queue, index));
-        statistics::record(dispatch.kernel_object, executed);
-        if let Err(fault) = &result {
-            failure::report(self.agent, &dispatch, fault, |status| self.fail(status));
-        }
-        result.ok().map(|()| start_time)
+        self.kernels
+            .run(self.agent, &dispatch, |status| self.fail(status))
     }
 
     fn process_packets(&self) -> Outcome {
         for index in 0u64.. {
-            if !self.wait(None, || self.ring.header().doorbell.load() >= index as i64)
+            if !self.wait(None, || self.ring.doorbell.load() >= index as i64)
                 || !self.wait(Some(POLL_INTERVAL), || self.ring.is_written(index))
             {
                 break;
@@ -175,9 +178,9 @@ impl Queue {
             let (packet, completion) = self.ring.read(index);
             if matches!(packet, Packet::Dispatch(_)) && completion.is_none() {
                 // HIP waits for a kernel through a packet behind it.
-                waiting::wait_until(Some(LATENCY), || {
-                    self.ring.header().doorbell.load() > index as i64
-                });
+                self.signals
+                    .changes
+                    .wait_until(Some(LATENCY), || self.ring.doorbell.load() > index as i64);
             }
             let Some(start_time) = self.execute(packet, index)? else {
                 break;
@@ -185,8 +188,8 @@ impl Queue {
             // Only now may the slot be reused: a running kernel reads its packet.
             self.ring.retire(index);
             match completion {
-                Some(completion) => completion.complete(start_time),
-                None => waiting::notify(),
+                Some(completion) => self.signals.complete(completion, start_time),
+                None => self.signals.changes.notify(),
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Memory that can lie at several addresses, and in several processes.
 //!
 //! It is an in-memory file. Where `ulimit -f` forbids one of that size, it is a System V segment.
+//! It is always mapped at a given address, which memmap2 cannot do.
 
 #![allow(unsafe_code, reason = "maps memory")]
 
@@ -16,7 +17,7 @@ use crate::status::{Outcome, Status};
 /// A segment is shared as a file of this size, which holds its number.
 const NOTE_SIZE: u64 = size_of::<i32>() as u64;
 
-pub(crate) struct SharedMemory {
+pub(super) struct SharedMemory {
     size: u64,
     backing: Backing,
 }
@@ -33,7 +34,7 @@ enum Backing {
 /// How another process finds the memory, while this one has it.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-pub(crate) struct Name {
+pub(super) struct Name {
     /// Zero for a segment.
     process: u32,
     /// A file's descriptor, or a segment's number.
@@ -45,7 +46,7 @@ pub(crate) struct Name {
 
 impl SharedMemory {
     /// It holds zeros.
-    pub(crate) fn new(size: u64) -> Outcome<Self> {
+    pub(super) fn new(size: u64) -> Outcome<Self> {
         if let Ok(file) = memory_file(size) {
             let backing = Backing::File(file);
             return Ok(Self { size, backing });
@@ -72,11 +73,11 @@ impl SharedMemory {
         }
     }
 
-    pub(crate) fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         self.size
     }
 
-    pub(crate) fn write_start(&self, bytes: &[u8]) -> Outcome {
+    pub(super) fn write_start(&self, bytes: &[u8]) -> Outcome {
         assert!(bytes.len() as u64 <= self.size);
         match self.backing {
             Backing::File(ref file) => file
@@ -93,8 +94,8 @@ impl SharedMemory {
     /// Puts it at `place`, from an offset on.
     ///
     /// # Safety
-    /// The pages must be the caller's to replace.
-    pub(crate) unsafe fn map(&self, place: Range<u64>, offset: u64) -> Outcome {
+    /// The pages must be the caller's to replace, and it must have as many from the offset on.
+    pub(super) unsafe fn map(&self, place: Range<u64>, offset: u64) -> Outcome {
         let (address, length) = (place.start as *mut _, (place.end - place.start) as usize);
         // SAFETY: the caller's promise. To remap no bytes of a view makes another view.
         let mapped = unsafe {
@@ -116,7 +117,7 @@ impl SharedMemory {
     }
 
     /// A file for the program to pass on and close.
-    pub(crate) fn to_file(&self) -> Outcome<File> {
+    pub(super) fn to_file(&self) -> Outcome<File> {
         let file = match &self.backing {
             Backing::File(file) => file.try_clone(),
             Backing::Segment { number, .. } => memory_file(NOTE_SIZE).and_then(|note| {
@@ -127,7 +128,7 @@ impl SharedMemory {
         file.map_err(|_| Status::OUT_OF_RESOURCES)
     }
 
-    pub(crate) fn from_file(file: File) -> Option<Self> {
+    pub(super) fn from_file(file: File) -> Option<Self> {
         let size = file.metadata().ok()?.len();
         if size != NOTE_SIZE {
             let backing = Backing::File(file);
@@ -138,7 +139,7 @@ impl SharedMemory {
         Self::of_segment(i32::from_ne_bytes(number))
     }
 
-    pub(crate) fn name(&self) -> Outcome<Name> {
+    pub(super) fn name(&self) -> Outcome<Name> {
         let (process, number, inode) = match &self.backing {
             Backing::File(file) => {
                 let inode = file.metadata().map_err(|_| Status::ERROR)?.ino();
@@ -154,7 +155,7 @@ impl SharedMemory {
         })
     }
 
-    pub(crate) fn open(name: Name) -> Option<Self> {
+    pub(super) fn open(name: Name) -> Option<Self> {
         let Name {
             process,
             number,
@@ -168,6 +169,12 @@ impl SharedMemory {
         let is_same = |found: &Metadata| (found.ino(), found.len()) == (inode, size);
         std::fs::metadata(&path).ok().filter(is_same)?;
         Self::from_file(File::options().read(true).write(true).open(path).ok()?)
+    }
+}
+
+impl AsRef<Self> for SharedMemory {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 

@@ -5,14 +5,14 @@
 
 #![allow(unsafe_code, reason = "the program writes this memory too")]
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
-use hipsan_machine::{Fill, PAGE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE};
+use hipsan_machine::{Machine, PAGE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE};
 
-use crate::address_space::MACHINE;
-use crate::signal::Signal;
-use crate::status::{Outcome, Status};
-use crate::waiting::Condition;
+use crate::memory::Block;
+use crate::signals::{Condition, Signal, Signals};
+use crate::status::Outcome;
 
 const PACKET_SIZE: u64 = 64;
 const KIND_VENDOR: u8 = 0;
@@ -29,7 +29,7 @@ pub(crate) struct Header {
     kind: u32,
     features: u32,
     ring: u64,
-    pub(crate) doorbell: &'static Signal,
+    doorbell: u64,
     size: u32,
     id: u64,
     _reserved: [u32; 4],
@@ -69,22 +69,32 @@ pub(crate) struct DispatchPacket {
     pub(crate) kernarg: u64,
 }
 
-/// The address of the header, whose page the packets follow.
-pub(crate) struct Ring(u64);
+pub(super) struct Ring {
+    /// A page for the header, and then the packets.
+    block: Block,
+    /// The program could overwrite the header's copies of these two.
+    size: u32,
+    pub(super) doorbell: &'static Signal,
+    signals: Arc<Signals>,
+}
 
 impl Ring {
-    pub(crate) fn new(size: u32, kind: u32) -> Outcome<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let doorbell = Signal::create_doorbell()?;
-        let address = MACHINE.allocate(PAGE_SIZE + u64::from(size) * PACKET_SIZE, Fill::Zero);
-        let address = address.map_err(|_| Status::OUT_OF_RESOURCES)?;
+    pub(super) fn new(
+        machine: &Arc<Machine>,
+        signals: &Arc<Signals>,
+        id: u64,
+        size: u32,
+        kind: u32,
+    ) -> Outcome<Self> {
+        let block = Block::zeroed(machine, PAGE_SIZE + u64::from(size) * PACKET_SIZE)?;
+        let (address, doorbell) = (block.address(), signals.create_doorbell()?);
         let header = Header {
             kind,
             features: FEATURE_KERNEL_DISPATCH,
             ring: address + PAGE_SIZE,
-            doorbell,
+            doorbell: doorbell.handle(),
             size,
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            id,
             _reserved: [0; _],
             write_index: AtomicU64::new(0),
             shared_aperture_high: (SHARED_APERTURE >> 32) as u32,
@@ -94,23 +104,28 @@ impl Ring {
         };
         // SAFETY: the memory is new and page-aligned.
         unsafe { (address as *mut Header).write(header) };
-        let ring = Self(address);
+        let ring = Self {
+            block,
+            size,
+            doorbell,
+            signals: Arc::clone(signals),
+        };
         (0..size.into()).for_each(|index| ring.invalidate(index));
         Ok(ring)
     }
 
-    pub(crate) fn address(&self) -> u64 {
-        self.0
+    pub(super) fn address(&self) -> u64 {
+        self.block.address()
     }
 
-    pub(crate) fn header(&self) -> &Header {
+    fn header(&self) -> &Header {
         // SAFETY: `new` wrote it, and the program changes only its atomic fields.
-        unsafe { &*(self.0 as *const Header) }
+        unsafe { &*(self.address() as *const Header) }
     }
 
     /// The address of the packet with this index.
-    pub(crate) fn slot(&self, index: u64) -> u64 {
-        self.0 + PAGE_SIZE + index % u64::from(self.header().size) * PACKET_SIZE
+    pub(super) fn slot(&self, index: u64) -> u64 {
+        self.address() + PAGE_SIZE + index % u64::from(self.size) * PACKET_SIZE
     }
 
     fn packet_header(&self, index: u64) -> &AtomicU16 {
@@ -122,11 +137,11 @@ impl Ring {
         self.packet_header(index).load(Ordering::Acquire) as u8
     }
 
-    pub(crate) fn is_written(&self, index: u64) -> bool {
+    pub(super) fn is_written(&self, index: u64) -> bool {
         self.kind(index) != KIND_INVALID
     }
 
-    pub(crate) fn is_dispatch(&self, index: u64) -> bool {
+    pub(super) fn is_dispatch(&self, index: u64) -> bool {
         self.kind(index) == KIND_DISPATCH
     }
 
@@ -136,7 +151,7 @@ impl Ring {
     }
 
     /// A packet that [is written](Self::is_written), and its completion signal.
-    pub(crate) fn read(&self, index: u64) -> (Packet, Option<&'static Signal>) {
+    pub(super) fn read(&self, index: u64) -> (Packet, Option<&'static Signal>) {
         // SAFETY: the slot is in the ring, and its producer has finished with it.
         let words = unsafe { (self.slot(index) as *const [u64; 8]).read() };
         // SAFETY: it is used only for the words that this kind of packet has signals in.
@@ -160,7 +175,7 @@ impl Ring {
     }
 
     /// Gives the packet's slot back to the program.
-    pub(crate) fn retire(&self, index: u64) {
+    pub(super) fn retire(&self, index: u64) {
         self.invalidate(index);
         self.header().read_index.store(index + 1, Ordering::Release);
     }
@@ -168,7 +183,6 @@ impl Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        self.header().doorbell.destroy();
-        MACHINE.unmap(self.0);
+        self.signals.destroy(self.doorbell);
     }
 }

@@ -1,0 +1,47 @@
+//! The extensions of our own, through which hipsan's runtime chooses the GPU and hears of findings.
+
+use hipsan_abi::checks::{self, Selection};
+use hipsan_abi::stop::Array;
+use hipsan_abi::{models, stop};
+
+use super::{platform, starter};
+use crate::execution::current_stop;
+
+pub(super) fn models() -> models::Table {
+    extern "C" fn offer() -> Array {
+        Array::of(starter().offer().as_bytes())
+    }
+    extern "C" fn choose(position: usize) {
+        starter().start(position);
+    }
+    extern "C" fn listen(listener: models::Listener) {
+        starter().client.listen_for_inability(listener);
+    }
+    models::Table {
+        offer: Some(offer),
+        choose: Some(choose),
+        listen: Some(listen),
+    }
+}
+
+pub(super) fn stops() -> stop::Table {
+    extern "C" fn start_checks(selection: Selection, listener: checks::Listener) {
+        platform()
+            .execution
+            .kernels
+            .start_checks(selection, listener);
+    }
+    extern "C" fn begin_wait() {
+        platform().host_threads.begin_wait();
+    }
+    extern "C" fn end_wait(has_timed_out: bool) {
+        platform().host_threads.end_wait(has_timed_out);
+    }
+    starter().client.take_over_stops();
+    stop::Table {
+        current_stop: Some(current_stop),
+        start_checks: Some(start_checks),
+        begin_wait: Some(begin_wait),
+        end_wait: Some(end_wait),
+    }
+}
