@@ -10,6 +10,8 @@ mod init;
 mod launch;
 mod observer;
 mod race;
+#[cfg(test)]
+mod rig;
 mod roster;
 mod sync;
 

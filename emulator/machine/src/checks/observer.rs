@@ -237,3 +237,113 @@ impl Watcher for Observer<'_> {
         self.find_followers();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::checks::rig::{NO_CHECKS, access, load, store, with_launch};
+    use crate::decode::{MemoryOp, Route, ScalarLoad, Uniform};
+    use crate::lanes::{Row, TRACKED_WORD};
+    use crate::target::Sgpr;
+
+    /// Notes the address of each instruction, and the lanes of each access, that it is told of.
+    #[derive(Clone, Default)]
+    struct Recorder {
+        follows: bool,
+        forbidden: u64,
+        told: Rc<RefCell<Vec<u64>>>,
+    }
+
+    impl Checker for Recorder {
+        fn start(&mut self, _: &[Position]) {}
+
+        fn follows_values(&self, _: usize) -> bool {
+            self.follows
+        }
+
+        fn instruction(&mut self, at: &Position, _: &Wave, _: &Op) {
+            self.told.borrow_mut().push(at.pc);
+        }
+
+        fn veto(&mut self, _: &Position, _: &Event<'_>) -> u64 {
+            self.forbidden
+        }
+
+        fn accessed(&mut self, _: &Position, event: &Event<'_>, _: Option<&Data>) {
+            self.told.borrow_mut().push(event.access.lanes);
+        }
+    }
+
+    #[test]
+    fn every_checker_that_asks_is_told_of_each_instruction() {
+        let recorders = [true, false, true].map(|follows| Recorder {
+            follows,
+            ..Recorder::default()
+        });
+        with_launch(NO_CHECKS, |[mut rig, _]| {
+            rig.replace_checkers(
+                recorders
+                    .iter()
+                    .map(|it| Box::new(it.clone()) as _)
+                    .collect(),
+            );
+            rig.step(0, 40, 1, Op::Control(Control::Nothing));
+        });
+        assert_eq!(
+            recorders.map(|it| it.told.take()),
+            [vec![40], vec![], vec![40]]
+        );
+    }
+
+    #[test]
+    fn a_vetoed_lane_touches_nothing_and_reads_zero() {
+        let other = Recorder::default();
+        with_launch(NO_CHECKS, |[mut rig, _]| {
+            let guard = Recorder {
+                forbidden: 0b10,
+                ..Recorder::default()
+            };
+            rig.replace_checkers(vec![Box::new(other.clone()), Box::new(guard)]);
+            // The second lane's address would fault.
+            let offsets = Row::from_fn(|lane| [0, 0x7000_0000, 8][lane % 3]);
+            *rig.waves[0].vgpr_mut(Vgpr(0)) = offsets;
+            rig.step(
+                0,
+                0,
+                0b011,
+                access(store(4, Vgpr(0)), rig.buffer, Some(Vgpr(0)), false),
+            );
+            rig.step(
+                0,
+                0,
+                0b111,
+                access(load(4, Vgpr(1)), rig.buffer, Some(Vgpr(0)), false),
+            );
+            assert_eq!(rig.waves[0].vgpr(Vgpr(1))[..3], [0, 0, TRACKED_WORD]);
+
+            let route = Route::Scalar(ScalarLoad {
+                to: Sgpr(0),
+                size: 32,
+                signed: false,
+                base: Sgpr::ZERO,
+                is_buffer: false,
+                offset: Uniform::ZERO,
+                immediate: 0,
+            });
+            rig.step(
+                0,
+                0,
+                0b10,
+                Op::Memory(MemoryOp {
+                    route,
+                    is_coherent: false,
+                }),
+            );
+            assert_eq!(rig.waves[0].sgpr(Sgpr(7)), 0);
+        });
+        assert_eq!(other.told.take(), [0b001, 0b101]);
+    }
+}

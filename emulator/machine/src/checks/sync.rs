@@ -113,3 +113,75 @@ impl Checker for Barriers<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use hipsan_abi::checks::Selection;
+
+    use super::*;
+    use crate::checks::rig::{NO_CHECKS, WAVES, with_launch};
+    use crate::decode::{BarrierStep, Control, Op};
+
+    /// In the model a lane that misses a barrier has returned, unless it comes to a later one.
+    #[test]
+    fn the_first_barrier_that_the_model_faults_is_reported_and_no_later_one() {
+        let mut verdicts = Vec::new();
+        for seed in 0..1000 {
+            let (mut random, mut expected) = (Rng::with_seed(seed), None);
+            let steps = [
+                &[BarrierStep::SignalAndWait][..],
+                &[BarrierStep::Signal, BarrierStep::Wait],
+            ];
+            with_launch(
+                Selection {
+                    sync: true,
+                    ..NO_CHECKS
+                },
+                |[mut rig, _]| {
+                    let mut gone = [0; WAVES];
+                    for site in 0..6 {
+                        let places =
+                            [0; WAVES].map(|_| 16 * site + 8 * u64::from(random.u32(..40) == 0));
+                        for (wave, gone) in gone.iter_mut().enumerate() {
+                            let lanes = match random.u32(..20) {
+                                0 => u64::MAX,
+                                1..4 => !*gone & !(2 << random.u32(..63)),
+                                _ => !*gone,
+                            };
+                            expected = expected
+                                .or((lanes & *gone != 0).then_some(Problem::PartialBarrier));
+                            *gone |= !lanes;
+                            for (&step, offset) in steps[seed as usize % 2].iter().zip([0, 4]) {
+                                rig.step(
+                                    wave,
+                                    places[wave] + offset,
+                                    lanes,
+                                    Op::Control(Control::Barrier(step)),
+                                );
+                            }
+                        }
+                        let differ = places.iter().any(|&place| place != places[0]);
+                        expected = expected.or(differ.then_some(Problem::DifferentBarriers));
+                        assert_eq!(
+                            rig.found(),
+                            expected.as_slice(),
+                            "seed {seed}, barrier {site}"
+                        );
+                    }
+                },
+            );
+            verdicts.push(expected);
+        }
+        for verdict in [
+            None,
+            Some(Problem::PartialBarrier),
+            Some(Problem::DifferentBarriers),
+        ] {
+            assert!(
+                verdicts.iter().filter(|&&it| it == verdict).count() > 50,
+                "{verdict:?}"
+            );
+        }
+    }
+}

@@ -84,6 +84,10 @@ pub(crate) enum Rule {
     TestBit,
     /// Each bit depends on those that are not above it.
     Add,
+    /// Likewise. `reversed` if it is `b - a`.
+    Subtract {
+        reversed: bool,
+    },
     /// Likewise, for `a * b + c` on factors of this many bits.
     Multiply(u32),
     /// `(a << b) + c`

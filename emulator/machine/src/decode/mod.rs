@@ -17,8 +17,6 @@ mod vector;
 
 pub(crate) use control::{BarrierStep, BitField, Condition, Control, HardwareRegister, Target};
 pub(crate) use disassembler::Disassembler;
-#[cfg(test)]
-pub(crate) use function::Signature;
 pub(crate) use function::{Relation, Rule};
 pub(crate) use matrix::{Element, Layout, Matrix, MatrixOp, Shape};
 pub(crate) use memory::{
@@ -32,6 +30,8 @@ pub(crate) use vector::{
     Adjustment, Convert, Destination, Dot, Dpp, Field, Float, FloatPairs, Fp8Conversion, Function,
     Integer, LaneOp, Number, Precision, Saturating, Source, Special, Surround,
 };
+#[cfg(test)]
+pub(crate) use {function::Signature, memory::Format};
 
 use crate::target::RegisterCounts;
 use syntax::{Assembly, Decoded, first_of};

@@ -1,6 +1,8 @@
 //! Scalar arithmetic, logic and comparisons.
 
-use super::function::Rule::{Add, Extract, Move, Multiply, Pack, Select, TestBit, Whole, Xor};
+use super::function::Rule::{
+    Add, Extract, Move, Multiply, Pack, Select, Subtract, TestBit, Whole, Xor,
+};
 use super::function::{ALL, Rule, Signature, functions};
 use super::operand::{Kind, Uniform};
 use super::syntax::{Assembly, Decoded, Place, Unsupported};
@@ -73,13 +75,13 @@ functions! {
         Select32 "cselect_b32" | "cmov_b32" (B32 B32 Flag -> B32) Select;
         Select64 "cselect_b64" | "cmov_b64" (B64 B64 Flag -> B64) Select;
         AddU32 "add_u32" | "add_co_u32" (B32 B32 -> B32 Flag) Add;
-        SubU32 "sub_u32" | "sub_co_u32" (B32 B32 -> B32 Flag) Add;
+        SubU32 "sub_u32" | "sub_co_u32" (B32 B32 -> B32 Flag) Subtract { reversed: false };
         AddI32 "add_i32" | "add_co_i32" (B32 B32 -> B32 Flag) Add;
-        SubI32 "sub_i32" | "sub_co_i32" (B32 B32 -> B32 Flag) Add;
+        SubI32 "sub_i32" | "sub_co_i32" (B32 B32 -> B32 Flag) Subtract { reversed: false };
         AddWithCarry "addc_u32" | "add_co_ci_u32" (B32 B32 Flag -> B32 Flag) Add;
-        SubWithBorrow "subb_u32" | "sub_co_ci_u32" (B32 B32 Flag -> B32 Flag) Add;
+        SubWithBorrow "subb_u32" | "sub_co_ci_u32" (B32 B32 Flag -> B32 Flag) Subtract { reversed: false };
         Add64 "add_nc_u64" (B64 B64 -> B64) Add;
-        Sub64 "sub_nc_u64" (B64 B64 -> B64) Add;
+        Sub64 "sub_nc_u64" (B64 B64 -> B64) Subtract { reversed: false };
         Mul32 "mul_i32" (B32 B32 -> B32) Multiply(32);
         Mul64 "mul_u64" (B64 B64 -> B64) Multiply(64);
         MulHiU32 "mul_hi_u32" (B32 B32 -> B32) ALL;
@@ -174,7 +176,7 @@ impl ScalarFunction {
                 ..
             } => Scc::Flag,
             _ if matches!(self, Self::Plain(MinI32 | MinU32 | MaxI32 | MaxU32)) => Scc::Flag,
-            _ if self.rule() == Add => Scc::Flag,
+            _ if matches!(self.rule(), Add | Subtract { .. }) => Scc::Flag,
             _ => Scc::Tested,
         }
     }

@@ -17,6 +17,8 @@ mod operations;
 mod registers;
 mod rules;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod unwritten;
 
 use std::ops::Range;

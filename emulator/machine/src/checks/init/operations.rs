@@ -207,7 +207,8 @@ fn evaluate(
     // hipsan may test a pointer or an index long before the program uses it, if it ever does.
     outcome.flag_is_undefined &= at.tag != Some(Tag::Own) || rule == Rule::Classify;
     // The byte that a widened atomic adds to need not be the lowest.
-    outcome.computes |= rule == Rule::Add && at.tag == Some(Tag::NarrowAtomic);
+    outcome.computes |=
+        matches!(rule, Rule::Add | Rule::Subtract { .. }) && at.tag == Some(Tag::NarrowAtomic);
     // The test that ends a loop around a compare-and-swap has two copies of one word.
     let is_swapped = |(bits, origin): &(Bits, Origin)| {
         bits.undefined != 0 && !origin.computed && origin.address / 8 == swapped / 8

@@ -192,9 +192,17 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
         }
         Rule::Extract { .. } if b.undefined | c.undefined != 0 => everything_if(true),
         Rule::Extract { signed } => {
+            let shift = |bits: u64, by| {
+                if signed {
+                    (bits as i64 >> by) as u64
+                } else {
+                    bits >> by
+                }
+            };
             let count = (c.value & 31 | b.value >> 16 & 0x7f) as u32;
             moved(
-                a.steered(b, distances, |bits, by| bits >> by)
+                a.extend(width, signed)
+                    .steered(b, distances, shift)
                     .extend(count, signed),
                 b,
             )
@@ -236,9 +244,16 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
             let carrying = |x: Bits, y: Bits| x.undefined & upwards(y.value | y.undefined);
             computed(any | upwards(carrying(a, b) | carrying(b, a)))
         }
-        Rule::Add => computed(upwards(any)),
+        Rule::Subtract { reversed } if c == Bits::default() && flag == Bits::default() => {
+            let (from, by) = if reversed { (b, a) } else { (a, b) };
+            let borrowing = from.undefined & upwards(by.value | by.undefined) | by.undefined;
+            computed(any | upwards(borrowing))
+        }
+        Rule::Add | Rule::Subtract { .. } => computed(upwards(any)),
         Rule::ShiftAdd => computed(upwards(
-            a.steered(b, 31, |bits, by| bits << by).undefined | c.undefined,
+            a.steered(b, if width == 64 { 7 } else { 31 }, |bits, by| bits << by)
+                .undefined
+                | c.undefined,
         )),
         Rule::Multiply(bits) => {
             let [a, b] = [a, b].map(|factor| factor.extend(bits, false));
@@ -275,7 +290,7 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
         && any & 0xff == 0
         && matches!(
             rule,
-            Rule::Add | Rule::ShiftAdd | Rule::Multiply(_) | Rule::Xor
+            Rule::Add | Rule::Subtract { .. } | Rule::ShiftAdd | Rule::Multiply(_) | Rule::Xor
         );
     Outcome {
         result: outcome.result.extend(width, false),

@@ -19,6 +19,8 @@ mod order;
 mod piece;
 mod shadow;
 mod shared;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::MutexGuard;

@@ -5,7 +5,7 @@ use hipsan_abi::gpus::Features;
 use super::dot::Dot;
 use crate::decode::function::Rule::{
     Add, Align, AndOr, Extract, Insert, Move, Multiply, Or3, Pack, Permute, Select, ShiftAdd,
-    ShiftLeftOr, Whole, Xor,
+    ShiftLeftOr, Subtract, Whole, Xor,
 };
 use crate::decode::function::{ALL, Relation, Rule, Signature, functions};
 use crate::decode::operand::Kind;
@@ -64,14 +64,14 @@ functions! {
         Mov64 "mov_b64" (B64 -> B64) Move;
         Select32 "cndmask_b32" (B32 B32 Flag -> B32) Select;
         Add32 "add_u32" | "add_i32" | "add_nc_u32" | "add_nc_i32" (B32 B32 -> B32) Add;
-        Sub32 "sub_u32" | "sub_i32" | "sub_nc_u32" | "sub_nc_i32" (B32 B32 -> B32) Add;
-        SubRev32 "subrev_u32" | "subrev_nc_u32" (B32 B32 -> B32) Add;
+        Sub32 "sub_u32" | "sub_i32" | "sub_nc_u32" | "sub_nc_i32" (B32 B32 -> B32) Subtract { reversed: false };
+        SubRev32 "subrev_u32" | "subrev_nc_u32" (B32 B32 -> B32) Subtract { reversed: true };
         AddCo "add_co_u32" (B32 B32 -> B32 Flag) Add;
-        SubCo "sub_co_u32" (B32 B32 -> B32 Flag) Add;
-        SubRevCo "subrev_co_u32" (B32 B32 -> B32 Flag) Add;
+        SubCo "sub_co_u32" (B32 B32 -> B32 Flag) Subtract { reversed: false };
+        SubRevCo "subrev_co_u32" (B32 B32 -> B32 Flag) Subtract { reversed: true };
         AddWithCarry "addc_co_u32" | "add_co_ci_u32" (B32 B32 Flag -> B32 Flag) Add;
-        SubWithBorrow "subb_co_u32" | "sub_co_ci_u32" (B32 B32 Flag -> B32 Flag) Add;
-        SubRevWithBorrow "subbrev_co_u32" | "subrev_co_ci_u32" (B32 B32 Flag -> B32 Flag) Add;
+        SubWithBorrow "subb_co_u32" | "sub_co_ci_u32" (B32 B32 Flag -> B32 Flag) Subtract { reversed: false };
+        SubRevWithBorrow "subbrev_co_u32" | "subrev_co_ci_u32" (B32 B32 Flag -> B32 Flag) Subtract { reversed: true };
         Add3 "add3_u32" (B32 B32 B32 -> B32) Add;
         XorAdd "xad_u32" (B32 B32 B32 -> B32) Add;
         AddShl "add_lshl_u32" (B32 B32 B32 -> B32) ALL;
@@ -138,8 +138,8 @@ functions! {
         Or16 "or_b16" (B16 B16 -> B16) OR;
         Xor16 "xor_b16" (B16 B16 -> B16) Xor;
         Add16 "add_u16" | "add_i16" | "add_nc_u16" | "add_nc_i16" (B16 B16 -> B16) Add;
-        Sub16 "sub_u16" | "sub_i16" | "sub_nc_u16" | "sub_nc_i16" (B16 B16 -> B16) Add;
-        SubRev16 "subrev_u16" (B16 B16 -> B16) Add;
+        Sub16 "sub_u16" | "sub_i16" | "sub_nc_u16" | "sub_nc_i16" (B16 B16 -> B16) Subtract { reversed: false };
+        SubRev16 "subrev_u16" (B16 B16 -> B16) Subtract { reversed: true };
         Mul16 "mul_lo_u16" (B16 B16 -> B16) Multiply(32);
         Mad16 "mad_u16" | "mad_i16" (B16 B16 B16 -> B16) Multiply(32);
         MadU32U16 "mad_u32_u16" (B16 B16 B32 -> B32) ALL;

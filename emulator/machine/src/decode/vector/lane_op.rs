@@ -154,7 +154,7 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    pub(super) fn whole(register: Vgpr) -> Self {
+    pub(crate) fn whole(register: Vgpr) -> Self {
         Self {
             register,
             field: None,

@@ -1,0 +1,152 @@
+//! Holds the race check to a model that keeps every access, with a full vector clock for each wave.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+use hipsan_abi::checks::Selection;
+
+use crate::checks::rig::{NO_CHECKS, Rig, WAVES, access, load, store, with_launch};
+use crate::decode::{BarrierStep, Control, Op};
+use crate::target::{SHARED_APERTURE, Vgpr};
+
+/// For each wave of both workgroups, how many of its steps are known.
+type Clock = [u32; 2 * WAVES];
+
+fn join(clock: &mut Clock, other: &Clock) {
+    clock
+        .iter_mut()
+        .zip(other)
+        .for_each(|(a, b)| *a = *b.max(a));
+}
+
+struct Access {
+    wave: usize,
+    time: u32,
+    /// The workgroup whose LDS it is in.
+    lds: Option<usize>,
+    bytes: Range<u64>,
+    writes: bool,
+}
+
+#[derive(Default)]
+struct Model {
+    clocks: [Clock; 2 * WAVES],
+    flags: [Clock; 2],
+    accesses: Vec<Access>,
+    /// For each wave, its clock at each barrier that it has signalled.
+    signals: [Vec<Clock>; 2 * WAVES],
+    /// For each wave, how many waits it has come to, and how many of them it knows the signals of.
+    waits: [[usize; 2]; 2 * WAVES],
+}
+
+impl Model {
+    /// Makes a random step in the model and on the machine. Says whether the model finds a race in it.
+    fn step(&mut self, random: &mut Rng, rigs: &mut [Rig<'_>; 2], splits: bool) -> bool {
+        let wave = random.usize(..2 * WAVES);
+        let (group, index) = (wave / WAVES, wave % WAVES);
+        let (rig, pc) = (&mut rigs[group], 4 * random.u64(..1000));
+        if rig.is_waiting(index) {
+            return false;
+        }
+        let [waits, known] = &mut self.waits[wave];
+        if std::mem::replace(known, *waits) < *waits {
+            for signals in &self.signals[group * WAVES..][..WAVES] {
+                join(&mut self.clocks[wave], &signals[*waits - 1]);
+            }
+        }
+        self.clocks[wave][wave] += 1;
+        let flag = random.usize(..2);
+        let flag_address = rig.buffer + 2048 + 64 * flag as u64;
+        match random.u32(..20) {
+            0..3 => {
+                rig.step(
+                    index,
+                    pc,
+                    1,
+                    Op::Control(Control::Cache {
+                        reaches_device: true,
+                    }),
+                );
+                rig.step(
+                    index,
+                    pc,
+                    1,
+                    access(store(4, Vgpr(0)), flag_address, None, true),
+                );
+                self.flags[flag] = self.clocks[wave];
+            }
+            3..8 => {
+                rig.step(
+                    index,
+                    pc,
+                    1,
+                    access(load(4, Vgpr(1)), flag_address, None, true),
+                );
+                join(&mut self.clocks[wave], &self.flags[flag]);
+            }
+            8..16 => {
+                let step = match self.signals[wave].len() > *waits {
+                    true => BarrierStep::Wait,
+                    false if splits => BarrierStep::Signal,
+                    false => BarrierStep::SignalAndWait,
+                };
+                if step != BarrierStep::Wait {
+                    self.signals[wave].push(self.clocks[wave]);
+                }
+                *waits += usize::from(step != BarrierStep::Signal);
+                rig.step(index, 0, u64::MAX, Op::Control(Control::Barrier(step)));
+            }
+            _ => {
+                let (size, offset) = (1 << random.u32(..4), 56 + random.u64(..16));
+                let new = Access {
+                    wave,
+                    time: self.clocks[wave][wave],
+                    lds: random.bool().then_some(group),
+                    bytes: offset..offset + size as u64,
+                    writes: random.u32(..3) == 0,
+                };
+                let base = new.lds.map_or(rig.buffer, |_| SHARED_APERTURE);
+                let transfer = if new.writes { store } else { load }(size, Vgpr(2));
+                rig.step(index, pc, 1, access(transfer, base + offset, None, false));
+                let races = self.accesses.iter().any(|old| {
+                    (old.writes || new.writes)
+                        && old.lds == new.lds
+                        && old.bytes.start < new.bytes.end
+                        && new.bytes.start < old.bytes.end
+                        && old.time > self.clocks[wave][old.wave]
+                });
+                self.accesses.push(new);
+                return races;
+            }
+        }
+        false
+    }
+}
+
+#[test]
+fn the_first_race_is_reported_at_the_step_where_the_model_has_it() {
+    let selection = Selection {
+        race: true,
+        strict: true,
+        ..NO_CHECKS
+    };
+    let mut steps_without_race = 0;
+    for seed in 0..3000 {
+        let (mut random, mut model) = (Rng::with_seed(seed), Model::default());
+        with_launch(selection, |mut rigs| {
+            for step in 0.. {
+                let races = model.step(&mut random, &mut rigs, seed % 2 == 0);
+                assert_eq!(
+                    !rigs[0].found().is_empty(),
+                    races,
+                    "seed {seed}, step {step}"
+                );
+                if races {
+                    break;
+                }
+                steps_without_race += 1;
+            }
+        });
+    }
+    assert!(steps_without_race > 100_000, "{steps_without_race}");
+}

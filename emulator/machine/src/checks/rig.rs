@@ -1,0 +1,189 @@
+//! For tests: runs single instructions under the checks, in whatever order the test chooses.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+
+use hipsan_abi::checks::{Problem, Selection};
+
+use super::{Checks, Kernel, Note, Observer};
+use crate::barrier::Barrier;
+use crate::decode::{FlatAccess, Format, MemoryOp, Op, Part, Route, Segment, Transfer, Uniform};
+use crate::descriptor::KernelDescriptor;
+use crate::execute::{Context, Staging, compile};
+use crate::fault::Stop;
+use crate::grid::Dispatch;
+use crate::lanes::low_bits;
+use crate::lock;
+use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds};
+use crate::side_table::SideTable;
+use crate::target::{Arch, RegisterCounts, Sgpr, Vgpr};
+use crate::wave::{Mode, Wave};
+
+const ARCH: Arch = Arch::Gfx942;
+pub(super) const WAVES: usize = 3;
+pub(super) const NO_CHECKS: Selection = Selection {
+    race: false,
+    init: false,
+    sync: false,
+    strict: false,
+};
+
+/// One workgroup.
+pub(super) struct Rig<'a> {
+    pub(super) waves: Vec<Wave>,
+    /// A page that nothing has written.
+    pub(super) buffer: u64,
+    memory: &'a AddressSpace,
+    observer: Observer<'a>,
+    lds: Lds,
+    barrier: Barrier,
+    waiting: u64,
+    found: &'a Mutex<Vec<Problem>>,
+}
+
+/// Calls `test` with two workgroups of one launch.
+pub(super) fn with_launch<T>(selection: Selection, test: impl FnOnce([Rig<'_>; 2]) -> T) -> T {
+    let (memory, found) = (AddressSpace::default(), Arc::new(Mutex::new(Vec::new())));
+    let listed = Arc::clone(&found);
+    let checks = Checks::new(
+        selection,
+        Box::new(move |_, it, _| lock(&listed).push(it.problem)),
+    );
+    let [zeros, buffer] =
+        [Fill::Zero, Fill::Tracked].map(|fill| memory.allocate(Gpus::ALL, None, 1, fill).unwrap());
+    checks.allocated(buffer.clone());
+    let threads = (WAVES * ARCH.wave_size()) as u32;
+    let dispatch = Dispatch {
+        kernel_object: zeros.start,
+        kernarg: zeros.start,
+        grid_size: [2 * threads, 1, 1],
+        workgroup_size: [threads, 1, 1],
+        group_segment_size: 256,
+        private_segment_size: 64,
+        packet: zeros.start,
+        queue: 0,
+        id: 0,
+    };
+    let (descriptor, table) = (
+        KernelDescriptor::read(&memory, zeros.start).unwrap(),
+        SideTable::default(),
+    );
+    let launch = checks.of_launch(Kernel {
+        arch: ARCH,
+        dispatch: &dispatch,
+        descriptor: &descriptor,
+        memory: &memory,
+        table: &table,
+    });
+    let launch = launch.unwrap();
+    test([0, 1].map(|index| {
+        let registers = RegisterCounts {
+            ordinary: 16,
+            accumulation: 0,
+        };
+        let mut rig = Rig {
+            waves: Vec::from_iter((0..WAVES).map(|index| Wave::new(index, 64, registers, 64))),
+            buffer: buffer.start,
+            memory: &memory,
+            observer: launch.observer(),
+            lds: Lds::default(),
+            barrier: Barrier::default(),
+            waiting: 0,
+            found: &found,
+        };
+        rig.waves
+            .iter_mut()
+            .for_each(|wave| wave.reset(0, Mode(0xf0), u64::MAX));
+        rig.lds.reset(dispatch.group_segment_size, 1);
+        rig.observer.start(dispatch.group(index, 64), &rig.waves);
+        rig
+    }))
+}
+
+impl<'a> Rig<'a> {
+    pub(super) fn replace_checkers(
+        &mut self,
+        checkers: Vec<Box<dyn super::checker::Checker + 'a>>,
+    ) {
+        self.observer = Observer::new(ARCH, None, checkers);
+        self.observer
+            .start(crate::grid::Group::default(), &self.waves);
+    }
+
+    pub(super) fn found(&self) -> Vec<Problem> {
+        lock(self.found).clone()
+    }
+
+    pub(super) fn is_waiting(&self, wave: usize) -> bool {
+        self.waiting >> wave & 1 != 0
+    }
+
+    /// Runs `op` at `pc` on the lanes of `exec`.
+    pub(super) fn step(&mut self, index: usize, pc: u64, exec: u64, op: Op) {
+        let (wave, execute) = (&mut self.waves[index], compile(&op));
+        let note = Note::new(pc, op, &SideTable::default());
+        wave.pc = pc;
+        wave.set_mask(Sgpr::EXEC, exec);
+        let mut context = Context {
+            global: &mut GlobalView::new(self.memory),
+            lds: &mut self.lds,
+            barrier: &mut self.barrier,
+            staging: &mut Staging::default(),
+            host: &(),
+            grid_arrivals: &AtomicU64::new(0),
+        };
+        self.observer.switch_to(index);
+        self.observer.before(wave, &note);
+        match execute(wave, &mut context, Some(&mut self.observer)) {
+            Ok(()) => self.observer.after(wave, &note),
+            Err(Stop::Barrier) => self.waiting |= 1 << index,
+            Err(_) => panic!("the wave stopped"),
+        }
+        let all = low_bits(WAVES as u32);
+        if let Some(signalled) = self.barrier.complete(all, self.waiting) {
+            self.observer
+                .barrier(signalled, all & !std::mem::take(&mut self.waiting));
+        }
+    }
+}
+
+pub(super) fn load(size: usize, to: Vgpr) -> Transfer {
+    Transfer::Load {
+        to,
+        format: format(size),
+    }
+}
+
+pub(super) fn store(size: usize, from: Vgpr) -> Transfer {
+    Transfer::Store {
+        from,
+        format: format(size),
+    }
+}
+
+fn format(size: usize) -> Format {
+    Format {
+        size,
+        signed: false,
+        part: Part::Whole,
+        clears_other_half: false,
+    }
+}
+
+/// A flat access to `address` plus each lane's `offset`, if that is given.
+pub(super) fn access(
+    transfer: Transfer,
+    address: u64,
+    offset: Option<Vgpr>,
+    is_coherent: bool,
+) -> Op {
+    let route = Route::Flat(FlatAccess {
+        transfer,
+        segment: Segment::Flat,
+        base: Uniform::Constant(address),
+        immediate: 0,
+        vector: offset,
+        is_vector_wide: false,
+    });
+    Op::Memory(MemoryOp { route, is_coherent })
+}
