@@ -7,6 +7,8 @@
 mod control;
 mod disassembler;
 mod function;
+#[cfg(test)]
+mod gap;
 mod matrix;
 mod memory;
 mod moves;
