@@ -8,7 +8,7 @@ use hipsan_abi::state::{Binding, DeviceState};
 use hipsan_abi::table::CACHE_MASK;
 use hipsan_host::{Check, FindingId, Options};
 
-use crate::heap::Arena;
+use crate::arena::Arena;
 use crate::memory::{DeviceMemory, Records, Requests, unless_stopped};
 use crate::table::Table;
 

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hipsan_host::LaunchShape;
 
@@ -11,8 +10,6 @@ use crate::stack::Stack;
 /// Frame records and red zones make frames larger, and a recursion that fits without checks must
 /// fit with them.
 pub(crate) const STACK_GROWTH: u32 = 4;
-/// How long kernels are waited for once the program has ended.
-pub(crate) const LAST_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Kernel {

@@ -1,8 +1,19 @@
 //! The library inside the checked process: it follows allocations, code objects and launches,
 //! keeps each device's tables, and reports what the device finds.
 //!
-//! `amd` or `nvidia` intercepts the vendor's calls and tells `session`. Nothing else knows the vendor.
-//! Outside those two, only `header`, `interpose`, `loaded`, `os`, `stack` and the files below `memory` have `unsafe` code.
+//! Its modules lie in layers, and none uses one of a later layer:
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | The system | `stack`, `os`, `interpose` |
+//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `device`, `modules`, `launches`, `launch_limits`, `vendor` |
+//! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
+//! | The state, as plain data | `queues`, `session`, `registry` |
+//! | Its owner, with the locks and their order | `process` |
+//! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `heap_service` |
+//! | The functions that the program calls | `amd`, `nvidia`, `entry` |
+//!
+//! `unsafe` is allowed only on the items and small modules that call C or are called from it.
 #![cfg_attr(
     feature = "cuda",
     allow(dead_code, reason = "only AMD's runtime tells of every mapping")
@@ -11,15 +22,19 @@
 mod allocator;
 #[cfg(not(feature = "cuda"))]
 mod amd;
+mod arena;
 mod copies;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod device;
-mod header;
-mod heap;
+mod entry;
+#[cfg(not(feature = "cuda"))]
+mod heap_service;
+#[cfg(not(feature = "cuda"))]
+mod hsa;
 mod interpose;
 mod launch_limits;
 mod launches;
-#[cfg(not(feature = "cuda"))]
-mod loaded;
 mod memory;
 mod modules;
 #[cfg(feature = "cuda")]
@@ -27,13 +42,11 @@ mod nvidia;
 mod objects;
 mod os;
 mod process;
+#[cfg(not(feature = "cuda"))]
+mod queues;
+mod refusals;
+mod registry;
 mod session;
 mod stack;
 mod table;
 mod vendor;
-mod watcher;
-
-#[cfg(not(feature = "cuda"))]
-use amd::Hip as Gpu;
-#[cfg(feature = "cuda")]
-use nvidia::Cuda as Gpu;

@@ -4,10 +4,6 @@
 //! return addresses of its recent captures lay. A return address determines the caller's frame, and
 //! so where the next one lies: if each of these places holds what it held, the stack is the same.
 //! Only the calling thread's own live frames are ever read.
-#![allow(
-    unsafe_code,
-    reason = "uses the system's unwinder, and reads the stack"
-)]
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
@@ -36,8 +32,8 @@ thread_local! {
 
 #[inline(never)]
 pub(crate) fn capture_stack() -> Stack {
-    let marker = 0u8;
-    let anchor = std::hint::black_box(&raw const marker) as usize;
+    let local = 0u8;
+    let anchor = std::hint::black_box(&raw const local) as usize;
     // A thread that is ending has no cache any more.
     let known = RECENT.try_with(|recent| {
         let mut recent = recent.borrow_mut();
@@ -66,6 +62,7 @@ pub(crate) fn capture_stack() -> Stack {
 }
 
 impl Unwound {
+    #[allow(unsafe_code, reason = "reads the stack")]
     fn is_current(&self) -> bool {
         // SAFETY: reading stops at the first difference, so each slot read is in a live frame.
         let holds = |(&slot, &address)| unsafe { (slot as *const u64).read_volatile() } == address;
@@ -73,6 +70,7 @@ impl Unwound {
     }
 }
 
+#[allow(unsafe_code, reason = "declares the system's unwinder")]
 unsafe extern "C" {
     fn _Unwind_Backtrace(
         visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
@@ -83,6 +81,7 @@ unsafe extern "C" {
 }
 
 /// The frames above `anchor`.
+#[allow(unsafe_code, reason = "calls the system's unwinder")]
 fn unwind(anchor: usize) -> Unwound {
     type Frames = Vec<(usize, u64)>;
     unsafe extern "C" fn visit(frame: *mut c_void, frames: *mut c_void) -> c_int {

@@ -2,6 +2,10 @@
 
 use crate::objects::Block;
 
+/// Whether the runtime also stands in front of the level below the vendor's, as it does of HSA. Only
+/// then does it see every code object go, and may the emulator be there.
+pub(crate) const HAS_LOWER_LEVEL: bool = cfg!(not(feature = "cuda"));
+
 /// An error code of the vendor's runtime. HIP and CUDA agree on these three.
 pub(crate) type Status = i32;
 pub(crate) const SUCCESS: Status = 0;
@@ -13,15 +17,19 @@ pub(crate) fn outcome<T>(status: Status, result: impl FnOnce() -> T) -> Result<T
     (status == SUCCESS).then(result).ok_or(status)
 }
 
+/// Gives `status` back, after `work` if it is a success.
+pub(crate) fn on_success(status: Status, work: impl FnOnce()) -> Status {
+    if status == SUCCESS {
+        work();
+    }
+    status
+}
+
 /// The vendor's handle. Zero is the default stream.
 pub(crate) type Stream = u64;
 
-/// None of these but `release_below` may be called with the session locked.
+/// None of these may be called with a lock held.
 pub(crate) trait Vendor {
-    /// Whether the runtime also stands in front of the level below. Only then does it see every
-    /// code object go, and may the emulator be there.
-    const HAS_LOWER_LEVEL: bool;
-
     fn current_device() -> i32;
 
     fn set_device(device: i32);
@@ -41,14 +49,8 @@ pub(crate) trait Vendor {
         status
     }
 
-    /// For a thread of our own, at the end of the process.
-    fn wait_for_all_devices();
-
     /// Really frees a block that no kernel uses. With a stream, it does not wait for the device.
     fn release(base: u64, block: &Block, stream: Option<Stream>);
-
-    /// Frees an allocation of the level below, if there is such a level. It waits for nothing.
-    fn release_below(_base: u64) {}
 
     /// Takes back the error that the thread's last call left for the program to see.
     fn clear_error();

@@ -39,31 +39,53 @@ const BINDINGS: &[&str] = &["llvm-sys", "inkwell", "cust", "hip-sys"];
 
 /// Crates that state an order for their top-level modules, the lowest layer first. A module may use
 /// its own layer and those before it.
-const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[(
-    "hipsan-machine",
-    &[
-        &["lanes", "simd", "number", "target", "grid", "side_table"],
-        &["decode"],
+const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
+    (
+        "hipsan-machine",
         &[
-            "finding",
-            "fault",
-            "statistics",
-            "memory",
-            "wave",
-            "barrier",
-            "descriptor",
+            &["lanes", "simd", "number", "target", "grid", "side_table"],
+            &["decode"],
+            &[
+                "finding",
+                "fault",
+                "statistics",
+                "memory",
+                "wave",
+                "barrier",
+                "descriptor",
+            ],
+            &["execute"],
+            &["checks"],
+            &["dispatch"],
+            &["machine"],
         ],
-        &["execute"],
-        &["checks"],
-        &["dispatch"],
-        &["machine"],
-    ],
-)];
+    ),
+    (
+        "hipsan-runtime",
+        &[
+            &["stack", "os", "interpose"],
+            &[
+                "objects",
+                "memory",
+                "table",
+                "arena",
+                "device",
+                "modules",
+                "launches",
+                "launch_limits",
+                "vendor",
+            ],
+            &["hsa", "cuda"],
+            &["queues", "session", "registry"],
+            &["process"],
+            &["allocator", "copies", "refusals", "heap_service"],
+            &["amd", "nvidia", "entry"],
+        ],
+    ),
+];
 
 /// Crates whose modules still form circles.
 const TANGLED: &[&str] = &[
-    // The runtime.
-    "hipsan-runtime",
     // The compiler.
     "hipsan-compiler",
 ];

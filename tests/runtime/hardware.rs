@@ -142,6 +142,7 @@ fn a_graphics_buffer_is_never_called_wild() {
         &run,
         "memory that was mapped in a way that hipsan does not know",
     );
+    assert_eq!(run.summary().unwrap().lost, 0);
 }
 
 #[test]

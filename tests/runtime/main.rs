@@ -4,6 +4,7 @@
 //!
 //! Each program in `programs/` is built once, and its first argument chooses a scenario.
 
+mod forks;
 mod hardware;
 mod loading;
 mod memory;

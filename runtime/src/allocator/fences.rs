@@ -3,36 +3,23 @@
 //! Such a block stays a freed object, at no cost in memory, since its addresses are mapped as pages
 //! that cannot be touched. The host faults there as it would unchecked, and that is reported too.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Mutex, TryLockError};
 
 use anyhow::Result;
 use hipsan_host::{Access, Finding, Space};
 
-use crate::memory::closed::{self, ClosedPages, HostFault};
 use crate::objects::{Layer, Object, ObjectId, PAGE, Source};
-use crate::process::{end_after_device_error, lock, owns_session};
+use crate::os::faults::{HostFault, catch_faults};
+use crate::os::pages::{ClosedPages, address_space_limit, close};
+use crate::process::{end_after_device_error, peek_at_registry, with_registry};
+use crate::registry::Registry;
 use crate::session::Session;
 
 /// ROCr cuts smaller device memory from blocks that stay mapped.
 const LEAST_DEVICE_BYTES: u64 = 2 << 20;
-/// Each fence is a mapping, of which a process may have 65,530.
-const MAX_COUNT: usize = 4096;
 const MAX_BYTES: u64 = 1 << 40;
 /// Fences take at most one part in this of `ulimit -v`.
 const SHARE_OF_LIMIT: u64 = 16;
-const LOCK_ATTEMPTS: usize = 10_000;
-
-/// The end of each closed block, by its start. Faults elsewhere must not wait for the session.
-static CLOSED: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
-
-#[derive(Default)]
-pub(crate) struct Fences {
-    /// Oldest first.
-    raised: VecDeque<(ObjectId, ClosedPages)>,
-    bytes: u64,
-}
 
 pub(super) fn suits(object: &Object) -> bool {
     is_hosts(object) || object.footprint() >= LEAST_DEVICE_BYTES
@@ -62,19 +49,13 @@ pub(super) fn raise(session: &mut Session, id: ObjectId) -> Result<()> {
         watch(pages(object));
     }
     session.objects.set_source(id, Source::Fenced);
-    session.quarantine.fences.bytes += closed.bytes();
-    session.quarantine.fences.raised.push_back((id, closed));
-    let most_bytes = MAX_BYTES.min(closed::address_space_limit() / SHARE_OF_LIMIT);
-    loop {
-        let fences = &mut session.quarantine.fences;
-        let is_over = fences.raised.len() > MAX_COUNT || fences.bytes > most_bytes;
-        let Some((oldest, closed)) = fences.raised.pop_front_if(|_| is_over) else {
-            return Ok(());
-        };
-        fences.bytes -= closed.bytes();
-        lock(&CLOSED).remove(&closed.start());
+    session.fences.push(id, closed);
+    let room = MAX_BYTES.min(address_space_limit() / SHARE_OF_LIMIT);
+    while let Some((oldest, closed)) = session.fences.take_excess(room) {
+        forget(closed.start());
         session.remove(oldest)?;
     }
+    Ok(())
 }
 
 /// For a managed block that the vendor has mapped itself, and unmaps when it leaves the quarantine.
@@ -83,33 +64,28 @@ pub(super) fn close_to_host(session: &Session, id: ObjectId) {
     if let Some(object) = object.filter(|it| it.base.is_multiple_of(PAGE))
         && session.objects.at(Layer::Coarse, object.base).is_none()
     {
-        closed::close(pages(object));
+        close(pages(object));
         watch(pages(object));
     }
 }
 
 /// Call it before a block leaves the quarantine without a fence.
-pub(super) fn forget(object: &Object) {
-    lock(&CLOSED).remove(&object.base);
+pub(super) fn forget(base: u64) {
+    with_registry(|registry| registry.closed_to_host.remove(&base));
 }
 
 fn watch(pages: Range<u64>) {
-    lock(&CLOSED).insert(pages.start, pages.end);
-    closed::catch_faults(is_closed, report);
+    with_registry(|registry| registry.closed_to_host.insert(pages.start, pages.end));
+    catch_faults(is_closed, report);
 }
 
-/// Runs in a signal handler, which may have interrupted the holder of the lock.
+/// Runs in a signal handler, for every fault of the program's.
 fn is_closed(address: u64) -> bool {
-    let closed = (0..LOCK_ATTEMPTS).find_map(|_| match CLOSED.try_lock() {
-        Ok(closed) => Some(closed),
-        Err(TryLockError::Poisoned(closed)) => Some(closed.into_inner()),
-        Err(TryLockError::WouldBlock) => {
-            std::thread::yield_now();
-            None
-        }
-    });
-    let below = closed.and_then(|all| all.range(..=address).next_back().map(|(_, &end)| end));
-    below.is_some_and(|end| address < end) && owns_session()
+    let holds = |registry: &Registry| {
+        let below = registry.closed_to_host.range(..=address).next_back();
+        below.is_some_and(|(_, &end)| address < end)
+    };
+    peek_at_registry(holds).unwrap_or(false)
 }
 
 fn report(fault: HostFault) -> ! {

@@ -4,65 +4,16 @@
 //! vendor's, it does so there: the vendor has freed the block, and it can be given up at any moment,
 //! with no wait for the device. Large blocks and the host's memory are [fenced](super::fences) instead.
 
-use std::collections::VecDeque;
-
 use anyhow::Result;
 use hipsan_host::Space;
 
-use super::fences::{self, Fences};
-use crate::Gpu;
+use super::fences;
 use crate::objects::{Block, Kind, Layer, Life, Object, ObjectId, Source};
 use crate::process::with_session;
 use crate::session::Session;
+use crate::session::held::Taker;
 use crate::stack::Stack;
-use crate::vendor::{Stream, Vendor};
-
-/// Who takes a block back.
-#[derive(Clone, Copy)]
-enum Taker {
-    /// It waits for the device first.
-    Vendor,
-    Pool,
-    /// The level below the vendor's.
-    Below,
-}
-
-const ALL: &[Taker] = &[Taker::Vendor, Taker::Pool, Taker::Below];
-
-#[derive(Default)]
-pub(crate) struct Quarantine {
-    /// For each taker, oldest first.
-    queues: [VecDeque<Held>; ALL.len()],
-    /// How many blocks have ever come in.
-    arrivals: u64,
-    bytes: u64,
-    /// The bytes of the blocks whose frees wait in streams.
-    pub(super) on_their_way: u64,
-    pub(super) fences: Fences,
-}
-
-struct Held {
-    id: ObjectId,
-    bytes: u64,
-    arrival: u64,
-    /// Whether its addresses will stay unused once it has left.
-    gets_fence: bool,
-}
-
-impl Quarantine {
-    /// The oldest block for one of `takers`, if it has to leave so that the rest fit in `room`.
-    /// However large, a block that will get no fence stays until the others fill the room.
-    fn take_excess(&mut self, room: u64, takers: &[Taker]) -> Option<Held> {
-        let front = |&taker: &Taker| Some((taker, self.queues[taker as usize].front()?));
-        let fronts = takers.iter().filter_map(front);
-        let (taker, oldest) = fronts.min_by_key(|(_, held)| held.arrival)?;
-        if self.bytes <= room || !oldest.gets_fence && self.bytes - oldest.bytes < room {
-            return None;
-        }
-        self.bytes -= oldest.bytes;
-        self.queues[taker as usize].pop_front()
-    }
-}
+use crate::vendor::{HAS_LOWER_LEVEL, Stream, Vendor};
 
 /// From now on, kernels that use the block are reported.
 pub(crate) fn admit(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
@@ -81,15 +32,10 @@ fn enqueue(session: &mut Session, id: ObjectId) {
         Some(Source::Below | Source::Kernel { .. }) => Taker::Below,
         _ => return,
     };
-    let quarantine = &mut session.quarantine;
-    quarantine.arrivals += 1;
-    quarantine.bytes += object.footprint();
-    quarantine.queues[taker as usize].push_back(Held {
-        id,
-        bytes: object.footprint(),
-        arrival: quarantine.arrivals,
-        gets_fence: object.source() == Some(Source::Below) && fences::suits(object),
-    });
+    let gets_fence = object.source() == Some(Source::Below) && fences::suits(object);
+    session
+        .quarantine
+        .push(id, object.footprint(), taker, gets_fence);
 }
 
 /// The same for a block that the device has finished with. Returns it if the vendor is to free it now,
@@ -103,7 +49,7 @@ pub(super) fn admit_or_return(
         return Ok(None);
     };
     let block = object.block().filter(|it| it.source == Source::Direct);
-    let block = block.filter(|_| Gpu::HAS_LOWER_LEVEL).cloned();
+    let block = block.filter(|_| HAS_LOWER_LEVEL).cloned();
     let is_whole_allocation = allocation_below(session, object).is_some();
     if block.is_some() && is_whole_allocation {
         session.objects.set_source(id, Source::Returned);
@@ -160,7 +106,7 @@ fn as_new_object(session: &mut Session, old: ObjectId) -> Result<ObjectId> {
 /// Really frees the oldest blocks until the quarantine is within its limit. With a stream, only
 /// those that can be freed without a wait for the device.
 pub(crate) fn trim<V: Vendor>(stream: Option<Stream>) {
-    let takers = stream.map_or(ALL, |_| &[Taker::Pool, Taker::Below]);
+    let takers = stream.map_or(Taker::ALL, |_| &[Taker::Pool, Taker::Below]);
     let evicted = with_session(|session| evict(session, room(session), takers));
     release::<V>(&evicted, stream);
 }
@@ -172,7 +118,11 @@ pub(crate) fn trim_below(session: &mut Session) -> Result<()> {
 
 /// Really frees every block, or every block of a pool. Says if there were any.
 pub(crate) fn empty<V: Vendor>(only_pooled: bool) -> bool {
-    let takers = if only_pooled { &[Taker::Pool] } else { ALL };
+    let takers = if only_pooled {
+        &[Taker::Pool]
+    } else {
+        Taker::ALL
+    };
     let evicted = with_session(|session| evict(session, 0, takers));
     release::<V>(&evicted, None);
     !evicted.is_empty()
@@ -199,7 +149,7 @@ fn release<V: Vendor>(blocks: &[(u64, Block)], stream: Option<Stream>) {
 /// Returns the blocks that have left. Those that the vendor knows are still to be released.
 fn evict(session: &mut Session, room: u64, takers: &[Taker]) -> Result<Vec<(u64, Block)>> {
     let mut evicted = Vec::new();
-    while let Some(Held { id, .. }) = session.quarantine.take_excess(room, takers) {
+    while let Some(id) = session.quarantine.take_excess(room, takers) {
         // The block is gone already if the device was reset.
         if let Some(object) = session.objects.get(id)
             && let Kind::Block(block) = &object.kind
@@ -222,19 +172,19 @@ fn let_go(session: &mut Session, id: ObjectId) -> Result<()> {
             let below = session.objects.at(Layer::Coarse, base).map(|(id, _)| id);
             if gets_fence {
                 session.replace(Vec::from_iter(below), Vec::new())?;
-                Gpu::release_below(base);
+                session.backend.release_below(base);
                 return fences::raise(session, id);
             }
             // One change of the tables does for both.
             session.remove(below.unwrap_or(id))?;
-            Gpu::release_below(base);
+            session.backend.release_below(base);
         }
         Some(Source::Kernel { .. }) => {
             session.remove(id)?;
-            Gpu::release_below(base - Source::KERNEL_HEADER);
+            session.backend.release_below(base - Source::KERNEL_HEADER);
         }
         _ => {
-            fences::forget(object);
+            fences::forget(base);
             session.remove(id)?;
         }
     }

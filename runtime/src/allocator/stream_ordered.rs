@@ -1,11 +1,12 @@
 //! Frees that take effect in the order of a stream.
 //!
 //! Kernels queued before such a free may use the block, and those queued after it may not. So the
-//! stream itself calls back to mark the block freed, and the pool gets it only from the quarantine.
+//! stream itself calls back to free the block, and the pool gets it only from the quarantine.
 
 use std::time::{Duration, Instant};
 
-use super::{free, free_other, is_refused, quarantine, to_hold};
+use super::frees::{free, free_other, is_refused, to_hold};
+use super::quarantine;
 use crate::objects::{Life, Object, ObjectId, Source};
 use crate::process::with_session;
 use crate::session::Session;

@@ -5,49 +5,39 @@
 //!
 //! With `HSA_ENABLE_SDMA=0` the program's copies to the host go to that very queue. The object table
 //! then lies in the host's memory, which is written directly.
+#![allow(unsafe_code, reason = "copies through HSA, and writes pinned memory")]
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicU64, Ordering::Release};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use crossbeam::channel;
 
-use super::hsa::{self, Handle, check};
+use crate::device::Device;
+use crate::hsa::{self, Agent, Grain, Pool, api, check};
 use crate::memory::{DeviceMemory, Stopped};
-use crate::process::{fail_early, lock};
+use crate::os::exit::fail_now;
+use crate::process::with_registry;
 
-const AGENT_MEMORY_AVAILABLE: u32 = 0xa015;
 const STAGING_BYTES: usize = 256 << 10;
 /// A device that has not copied one word by then is taken to have stopped.
-const PROBE_TIME: Duration = Duration::from_secs(3);
+const TEST_COPY_TIME: Duration = Duration::from_secs(3);
 /// How long the report may then take.
 const LAST_WORDS_TIME: Duration = Duration::from_secs(20);
 
-/// A word of each open device's memory.
-static PROBES: Mutex<Vec<u64>> = Mutex::new(Vec::new());
-static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
-
-/// One of HSA's pools, and the flags to allocate from it with.
-#[derive(Clone, Copy)]
-pub(super) struct Pool {
-    pub(super) handle: Handle,
-    pub(super) flags: u32,
-}
-
-pub(super) struct Pools {
+struct Pools {
     /// Fine-grained device memory.
-    pub(super) tables: Pool,
+    tables: Pool,
     /// Coarse-grained device memory, as HIP's own heap is.
-    pub(super) heap: Pool,
+    heap: Pool,
     /// Fine-grained host memory.
-    pub(super) host: Pool,
+    host: Pool,
 }
 
-pub(super) struct AgentMemory {
-    agent: Handle,
+struct AgentMemory {
+    agent: Agent,
     pools: Pools,
     /// Pinned. HSA would have the driver pin and unpin any other memory for each copy.
     staging: u64,
@@ -56,52 +46,58 @@ pub(super) struct AgentMemory {
     shares_queue_with_program: bool,
 }
 
+pub(super) fn open(agent: Agent) -> Result<Device> {
+    let heap = agent
+        .pool(Grain::Coarse)
+        .context("the GPU has no memory pool")?;
+    // Without XGMI, HSA hides the fine-grained pool, and gfx120x has no extended one.
+    let tables = agent
+        .pool(Grain::Fine)
+        .or_else(|| agent.pool(Grain::ExtendedFine))
+        .unwrap_or(heap.for_pcie());
+    let host = Agent::cpus()?
+        .into_iter()
+        .find_map(|cpu| cpu.pool(Grain::Fine))
+        .context("the host has no fine-grained memory pool")?;
+    let memory = AgentMemory::new(agent, Pools { tables, heap, host })?;
+    Device::new(Box::new(memory), agent.is_apu()? || hsa::has_xnack())
+}
+
 /// Call it after a device's error, before anything else reads the device. The driver takes all of a
 /// process's queues off the GPU after a page fault, and a copy would then wait for ever.
 pub(super) fn notice_if_stopped() {
-    let probes = lock(&PROBES).clone();
-    let (done, wait) = mpsc::channel();
+    let words = with_registry(|it| it.amd.test_words.clone());
+    let (done, wait) = channel::bounded(1);
     let _ = std::thread::Builder::new().spawn(move || {
-        for probe in probes {
+        for address in words {
             let mut word = 0u64;
             // SAFETY: both are words that outlast the call.
-            unsafe { hsa::hsa_memory_copy(&raw mut word as u64, probe, size_of::<u64>()) };
+            unsafe { api::hsa_memory_copy(&raw mut word as u64, address, size_of::<u64>()) };
         }
         done.send(())
     });
-    if wait.recv_timeout(PROBE_TIME).is_ok() {
+    if wait.recv_timeout(TEST_COPY_TIME).is_ok() {
         return;
     }
-    HAS_STOPPED.store(true, Relaxed);
+    with_registry(|it| it.amd.has_stopped = true);
     // Another thread may be caught in such a copy, with the session locked.
     let _ = std::thread::Builder::new().spawn(|| {
         std::thread::sleep(LAST_WORDS_TIME);
-        fail_early("a kernel has faulted, and the GPU no longer answers");
+        fail_now("a kernel has faulted, and the GPU no longer answers");
     });
-}
-
-impl Pool {
-    fn allocate(self, bytes: u64) -> Result<u64> {
-        let mut address = 0;
-        // SAFETY: the pool is one of HSA's, and the result has a place.
-        let status = unsafe {
-            hsa::hsa_amd_memory_pool_allocate(self.handle, bytes, self.flags, &mut address)
-        };
-        check(status, "allocate memory").map(|()| address)
-    }
 }
 
 /// # Safety
 /// Both ranges are allocated.
 unsafe fn copy(to: u64, from: u64, bytes: usize) -> Result<()> {
-    ensure!(!HAS_STOPPED.load(Relaxed), Stopped);
+    ensure!(!with_registry(|it| it.amd.has_stopped), Stopped);
     // SAFETY: passed on from the caller.
-    let status = unsafe { hsa::hsa_memory_copy(to, from, bytes) };
+    let status = unsafe { api::hsa_memory_copy(to, from, bytes) };
     check(status, "copy to or from the GPU")
 }
 
 impl AgentMemory {
-    pub(super) fn new(agent: Handle, pools: Pools) -> Result<Self> {
+    fn new(agent: Agent, pools: Pools) -> Result<Self> {
         let mut memory = Self {
             agent,
             pools,
@@ -110,9 +106,9 @@ impl AgentMemory {
             shares_queue_with_program: std::env::var("HSA_ENABLE_SDMA").is_ok_and(|it| it == "0"),
         };
         memory.staging = memory.allocate_pinned(STAGING_BYTES as u64)?;
-        let probe = memory.allocate(size_of::<u64>() as u64);
+        let test_word = memory.allocate(size_of::<u64>() as u64);
         // Where the device has no room for this, nothing else of ours lies on it either.
-        lock(&PROBES).extend(probe);
+        with_registry(|it| it.amd.test_words.extend(test_word));
         Ok(memory)
     }
 
@@ -120,17 +116,13 @@ impl AgentMemory {
     fn pinned_words(&self, address: u64, bytes: usize) -> Option<&[AtomicU64]> {
         let (_, &end) = self.pinned.borrow().range(..=address).next_back()?;
         let fits = address + bytes as u64 <= end && (address | bytes as u64).is_multiple_of(8);
-        // SAFETY: they are aligned and allocated, and stay so while the session is locked.
+        // SAFETY: they are aligned and allocated, and stay so.
         fits.then(|| unsafe { std::slice::from_raw_parts(address as *const _, bytes / 8) })
-    }
-
-    /// For when HSA shuts down, and takes all memory along.
-    pub(super) fn forget_all() {
-        lock(&PROBES).clear();
     }
 }
 
-impl DeviceMemory for AgentMemory {
+// SAFETY: the host's pool gives whole pages that the host can use, and none is freed.
+unsafe impl DeviceMemory for AgentMemory {
     fn allocate(&self, bytes: u64) -> Result<u64> {
         self.pools.tables.allocate(bytes)
     }
@@ -143,12 +135,7 @@ impl DeviceMemory for AgentMemory {
     }
 
     fn free_bytes(&self) -> Option<u64> {
-        let get = |value| {
-            // SAFETY: the result has a place.
-            unsafe { hsa::hsa_agent_get_info(self.agent, AGENT_MEMORY_AVAILABLE, value) }
-        };
-        // SAFETY: the attribute is a `u64`.
-        unsafe { hsa::attribute(get) }.ok()
+        self.agent.free_bytes()
     }
 
     fn allocate_heap(&self, bytes: u64) -> Result<u64> {
@@ -156,18 +143,16 @@ impl DeviceMemory for AgentMemory {
     }
 
     fn release(&self, address: u64) {
-        self.pinned.borrow_mut().remove(&address);
-        // SAFETY: HSA refuses an address that it did not hand out.
-        unsafe { hsa::hsa_amd_memory_pool_free(address) };
+        if !self.pinned.borrow().contains_key(&address) {
+            // SAFETY: the host follows no pointer into the device's memory.
+            unsafe { hsa::free(address) };
+        }
     }
 
     fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
         let address = self.pools.host.allocate(bytes)?;
-        // SAFETY: there is one agent, and the flags are reserved.
-        let status =
-            unsafe { hsa::hsa_amd_agents_allow_access(1, &self.agent, std::ptr::null(), address) };
         self.pinned.borrow_mut().insert(address, address + bytes);
-        check(status, "share host memory with the GPU").map(|()| address)
+        self.agent.allow_access(address).map(|()| address)
     }
 
     fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<()> {

@@ -3,15 +3,14 @@
 //! HIP 6 would abort, and lose the program's buffered output. HIP 7 would go on with a dead queue,
 //! whose launches would count as checked though they never run.
 
-use std::ffi::c_void;
-
 use anyhow::{Result, bail, ensure};
 use hipsan_abi::stop::Reason;
 use hipsan_host::{Finding, Kind};
 
 use super::agent_memory::notice_if_stopped;
-use super::hsa::{self, Event, Queue, Status};
 use super::stops::{NO_TEXTURES, Stop};
+use crate::hsa::api::{self, MemoryFault};
+use crate::hsa::{self, QueuePointer, Status};
 use crate::process::{end_after_device_error, end_after_interrupt};
 use crate::session::Session;
 
@@ -23,7 +22,7 @@ const ACCESS_DENIED: u32 = 1 | 1 << 1;
 const NOT_HANDLED: Status = 0x1000;
 
 /// The error callback of every queue.
-pub(super) extern "C" fn queue_failed(status: Status, _: *mut Queue, _: *mut c_void) {
+pub(super) extern "C" fn queue_failed(status: Status, _: QueuePointer, _: u64) {
     notice_if_stopped();
     let stop = Stop::current();
     match stop.as_ref().map(|stop| (stop, stop.reason)) {
@@ -37,20 +36,20 @@ pub(super) extern "C" fn queue_failed(status: Status, _: *mut Queue, _: *mut c_v
     }
     end_after_device_error(|session| {
         let (kind, message) = match status {
-            hsa::EXCEPTION if session.has_reported_trap => return Ok(()),
-            hsa::EXCEPTION => (Kind::Trap, "code that is not checked trapped"),
-            hsa::MEMORY_APERTURE_VIOLATION => (
+            api::EXCEPTION if session.has_reported_trap => return Ok(()),
+            api::EXCEPTION => (Kind::Trap, "code that is not checked trapped"),
+            api::MEMORY_APERTURE_VIOLATION => (
                 Kind::WildAccess,
                 "code that is not checked used an address beyond all memory",
             ),
-            hsa::INVALID_ALLOCATION => {
+            api::INVALID_ALLOCATION => {
                 session.report_fatal(too_much_lds(session, stop));
                 return Ok(());
             }
-            hsa::ILLEGAL_INSTRUCTION => {
+            api::ILLEGAL_INSTRUCTION => {
                 bail!("the device met an instruction that it cannot execute")
             }
-            hsa::OUT_OF_RESOURCES => bail!(
+            api::OUT_OF_RESOURCES => bail!(
                 "the device has no room for a kernel's stacks, which checks make larger; \
                  free device memory, or lower hipLimitStackSize"
             ),
@@ -90,7 +89,7 @@ fn too_much_lds(session: &Session, stop: Option<Stop>) -> Finding {
 
 /// HSA calls its handlers in order, so this one comes before HIP's.
 pub(super) fn watch_for_page_faults() -> Result<()> {
-    extern "C" fn handle(event: &Event, _: *mut c_void) -> Status {
+    extern "C" fn handle(event: &MemoryFault, _: u64) -> Status {
         if event.kind != MEMORY_FAULT_EVENT {
             return NOT_HANDLED;
         }
@@ -98,14 +97,14 @@ pub(super) fn watch_for_page_faults() -> Result<()> {
         let stop = Stop::current();
         end_after_device_error(|session| report_page_fault(session, event, stop))
     }
+    #[allow(unsafe_code, reason = "calls HSA")]
     // SAFETY: the handler needs no data.
-    let status =
-        unsafe { hsa::hsa_amd_register_system_event_handler(handle, std::ptr::null_mut()) };
+    let status = unsafe { api::hsa_amd_register_system_event_handler(handle, 0) };
     hsa::check(status, "take a handler for page faults")
 }
 
-fn report_page_fault(session: &mut Session, event: &Event, stop: Option<Stop>) -> Result<()> {
-    let Event {
+fn report_page_fault(session: &mut Session, event: &MemoryFault, stop: Option<Stop>) -> Result<()> {
+    let MemoryFault {
         address, reasons, ..
     } = *event;
     ensure!(

@@ -4,23 +4,19 @@
 //! Allocations are followed at the level of HIP, which knows what the program asked for. All else
 //! is followed at the level of HSA, through which every kind of load and launch must pass.
 //!
-//! All of this module is an edge. It trusts the pointers that HIP and HSA accept or give out, and
-//! nothing that a kernel can write.
-#![allow(unsafe_code, reason = "is called from C, and calls C")]
+//! It trusts the pointers that HIP and HSA accept or give out, and nothing that a kernel can write.
 
-mod agent;
 mod agent_memory;
 mod checks;
+mod dispatches;
+mod emulator;
 mod errors;
 mod executables;
 mod hip;
-mod hsa;
 mod mappings;
-mod queues;
-mod signals;
+mod startup;
 mod stops;
 mod targets;
-mod unseen_memory;
 mod virtual_memory;
 
 pub(crate) use hip::Hip;

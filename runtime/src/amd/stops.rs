@@ -3,59 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::OnceLock;
 
-use hipsan_abi::stop::{self, Array, Place, Reason, Table};
+use hipsan_abi::stop::Reason;
 use hipsan_host::symbolize::Symbolizer;
-use hipsan_host::{Finding, Frame, Options, demangle};
+use hipsan_host::{Finding, Frame, demangle};
 
-use super::{checks, executables, hsa};
+use super::emulator::with_current_stop;
+use crate::process::with_registry;
 use crate::session::Session;
 
 const PLACES_SHOWN: usize = 8;
 
 pub(super) const NO_TEXTURES: &str =
     "textures, surfaces and arrays are unsupported on the emulator; run this program on a GPU";
-
-static TABLE: OnceLock<Table> = OnceLock::new();
-
-/// Also starts the checks that only such a device has, or fails if there is none.
-pub(super) fn look_for_extension(options: &Options) -> anyhow::Result<()> {
-    let mut table = Table::default();
-    // SAFETY: the table has the stated size.
-    let status = unsafe {
-        hsa::hsa_system_get_major_extension_table(
-            stop::EXTENSION,
-            stop::MAJOR_VERSION,
-            size_of::<Table>(),
-            (&raw mut table).cast(),
-        )
-    };
-    let Some(start_checks) = table.start_checks.filter(|_| status == hsa::SUCCESS) else {
-        return options.refuse_emulator_checks().map_err(Into::into);
-    };
-    TABLE.get_or_init(|| table);
-    start_checks(options.emulator_checks(), checks::listen);
-    Ok(())
-}
-
-pub(super) fn is_emulated() -> bool {
-    TABLE.get().is_some()
-}
-
-/// Makes a call into HIP that can only take long by waiting for the device.
-pub(super) fn waiting<T>(call: impl FnOnce() -> T) -> T {
-    let Some((begin, end)) = TABLE
-        .get()
-        .and_then(|table| table.begin_wait.zip(table.end_wait))
-    else {
-        return call();
-    };
-    begin();
-    let result = call();
-    end(false);
-    result
-}
 
 pub(super) struct Stop {
     pub(super) reason: Reason,
@@ -73,32 +33,26 @@ pub(super) struct Stop {
 impl Stop {
     /// The stop that the calling error handler is being told of.
     pub(super) fn current() -> Option<Self> {
-        // SAFETY: the stop and its arrays, of these types, last until the handler returns.
-        let (stop, description, places) = unsafe {
-            let stop = TABLE.get()?.current_stop?().as_ref()?;
-            (
-                stop,
-                elements::<u8>(stop.description),
-                elements::<Place>(stop.places),
-            )
-        };
-        let mut symbolizers = BTreeMap::new();
-        let places = places.iter().filter_map(|place| {
-            let symbolizer = symbolizers.entry(place.file.address).or_insert_with(|| {
-                // SAFETY: as above.
-                Symbolizer::new(unsafe { elements::<u8>(place.file) }).ok()
+        with_current_stop(|stop, description, places| {
+            let mut symbolizers = BTreeMap::new();
+            let places = places.iter().filter_map(|place| {
+                let read = || Symbolizer::new(place.file).ok();
+                let symbolizer = symbolizers.entry(place.code_object).or_insert_with(read);
+                Some((symbolizer.as_ref()?.frames(place.offset), place.waves))
             });
-            Some((symbolizer.as_ref()?.frames(place.offset), place.waves))
-        });
-        Some(Self {
-            reason: stop.reason,
-            description: String::from_utf8_lossy(description).into_owned(),
-            packet: stop.packet,
-            kernel: executables::kernel(stop.kernel_object)
-                .map(|loaded| demangle(&loaded.kernel.symbol)),
-            block: stop.block,
-            thread: stop.thread,
-            places: places.collect(),
+            let symbol = with_registry(|it| {
+                let loaded = it.amd.kernels.get(&stop.kernel_object);
+                loaded.map(|loaded| loaded.kernel.symbol.clone())
+            });
+            Self {
+                reason: stop.reason,
+                description,
+                packet: stop.packet,
+                kernel: symbol.as_deref().map(demangle),
+                block: stop.block,
+                thread: stop.thread,
+                places: places.collect(),
+            }
         })
     }
 
@@ -152,11 +106,4 @@ impl Stop {
         }
         text
     }
-}
-
-/// # Safety
-/// The array is of `T`, and outlives the result.
-pub(super) unsafe fn elements<'a, T>(array: Array) -> &'a [T] {
-    // SAFETY: passed on from the caller.
-    unsafe { std::slice::from_raw_parts(array.address as *const T, array.length as usize) }
 }

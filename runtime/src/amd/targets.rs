@@ -3,37 +3,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::ffi::c_void;
-use std::sync::OnceLock;
 
 use anyhow::Result;
-use hipsan_abi::models::{self, Table};
-use hipsan_abi::stop::Array;
 use hipsan_host::{Target, fatbin};
 
-use super::hsa::{self, Handle, SUCCESS, Status, Visitor, attribute, check};
-use super::stops::elements;
-use crate::interpose::imports;
-use crate::loaded::LoadedFile;
-use crate::process::fail_soon;
+use super::emulator;
+use crate::hsa::Agent;
+use crate::os::loaded::LoadedFile;
+use crate::process::{with_registry, with_session};
 
 pub(super) const NO_GPU: &str = "there is no usable AMD GPU, so nothing was checked; start the program \
                                  with `hipsan run`, which has an emulator, or see `hipsan doctor`";
 
-const ISA_NAME_LENGTH: u32 = 0;
-const ISA_NAME: u32 = 1;
 /// A library of ROCm's has hundreds, all for the same targets, and each takes time to expand.
 const BUNDLES_READ_OF_A_FILE: usize = 8;
-
-imports! {
-    from &[c"libhsa-runtime64.so.1"];
-    fn hsa_agent_iterate_isas(agent: Handle, visit: Visitor, data: *mut c_void) -> Status;
-    fn hsa_isa_get_info_alt(isa: Handle, attribute: u32, value: *mut c_void) -> Status;
-}
-
-/// The models that the devices could have been. Hardware has none.
-static OFFER: OnceLock<Vec<Target>> = OnceLock::new();
-static DEVICES: OnceLock<Vec<Target>> = OnceLock::new();
 
 /// The targets of one bundle.
 struct Unit {
@@ -67,35 +50,7 @@ impl Unit {
 
 /// Call it before HSA starts.
 pub(super) fn choose_model() {
-    let mut table = Table::default();
-    // SAFETY: the table has the stated size. AMD's HSA answers that it has not been started.
-    let status = unsafe {
-        hsa::hsa_system_get_major_extension_table(
-            models::EXTENSION,
-            models::MAJOR_VERSION,
-            size_of::<Table>(),
-            (&raw mut table).cast(),
-        )
-    };
-    if status == SUCCESS
-        && OFFER.get().is_none()
-        && let Table {
-            offer: Some(offer),
-            choose: Some(choose),
-            listen: Some(listen),
-        } = table
-    {
-        listen(falls_short);
-        // SAFETY: the offer is text that lasts.
-        let ids = String::from_utf8_lossy(unsafe { elements(offer()) });
-        let offer = OFFER.get_or_init(|| ids.split(' ').map(Target::new).collect());
-        choose(best(offer, &Unit::all_loaded()));
-    }
-}
-
-extern "C" fn falls_short(message: Array) {
-    // SAFETY: the text lasts for this call.
-    fail_soon(String::from_utf8_lossy(unsafe { elements(message) }).into_owned());
+    emulator::choose_model(|offer| best(offer, &Unit::all_loaded()));
 }
 
 /// The first model that runs the most of the program's own code, and then of its libraries'.
@@ -112,46 +67,43 @@ fn best(offer: &[Target], units: &[Unit]) -> usize {
 }
 
 /// Call it once HSA has started.
-pub(super) fn learn_devices(gpus: &[Handle]) -> Result<()> {
+pub(super) fn learn_devices(gpus: &[Agent]) -> Result<()> {
     let mut devices = BTreeSet::new();
-    for &gpu in gpus {
-        // SAFETY: the visitor and its data belong together.
-        let isas = hsa::handles(|visit, data| unsafe { hsa_agent_iterate_isas(gpu, visit, data) })?;
-        // The first is the processor's own. Its generic target follows.
-        if let Some(&isa) = isas.first() {
-            devices.extend(target_of(isa)?);
-        }
+    for gpu in gpus {
+        devices.extend(gpu.target()?);
     }
-    DEVICES.get_or_init(|| devices.into_iter().collect());
+    with_registry(|it| it.amd.devices = devices.into_iter().collect());
     Ok(())
 }
 
-fn target_of(isa: Handle) -> Result<Option<Target>> {
-    // SAFETY: the length is a `u32`.
-    let length: u32 =
-        unsafe { attribute(|value| hsa_isa_get_info_alt(isa, ISA_NAME_LENGTH, value)) }?;
-    let mut name = vec![0u8; length as usize + 1];
-    // SAFETY: the buffer holds the name, and the terminator that some versions write.
-    let status = unsafe { hsa_isa_get_info_alt(isa, ISA_NAME, name.as_mut_ptr().cast()) };
-    check(status, "name an instruction set")?;
-    Ok(Target::named_in(&name))
-}
-
 pub(super) fn has_devices() -> bool {
-    DEVICES.get().is_some_and(|devices| !devices.is_empty())
+    with_registry(|it| !it.amd.devices.is_empty())
 }
 
 /// Whether code for one of these targets runs on a device of this process.
 pub(super) fn any_runs(targets: &[Target]) -> bool {
-    let mut devices = DEVICES.get().into_iter().flatten();
-    devices.any(|device| targets.iter().any(|target| target.runs_on(device)))
+    let is_served = |device| targets.iter().any(|target| target.runs_on(device));
+    with_registry(|it| it.amd.devices.clone())
+        .iter()
+        .any(is_served)
 }
 
-/// Says why no kernel can run, if the process has GPU code and none of it is for its devices.
-pub(super) fn obstacle() -> Option<String> {
-    let units = Unit::all_loaded();
-    let targets = Vec::from_iter(units.into_iter().flat_map(|unit| unit.targets));
-    (!targets.is_empty() && !any_runs(&targets)).then(|| lack_of_code("the program", &targets))
+/// Says why no kernel can run, if there is no GPU, or none that any of the process's code is for.
+pub(super) fn note_obstacle(has_hsa: bool) {
+    let obstacle = if has_hsa && with_registry(|it| !it.amd.arch.is_empty()) {
+        let units = Unit::all_loaded();
+        let targets = Vec::from_iter(units.into_iter().flat_map(|unit| unit.targets));
+        if targets.is_empty() || any_runs(&targets) {
+            return;
+        }
+        lack_of_code("the program", &targets)
+    } else {
+        NO_GPU.to_owned()
+    };
+    with_session(|session| {
+        session.reporter.set_obstacle(obstacle);
+        Ok(())
+    });
 }
 
 /// Says that `what`, which was built for `targets`, has no code for the devices.
@@ -160,15 +112,16 @@ pub(super) fn lack_of_code(what: &str, targets: &[Target]) -> String {
         let names = BTreeSet::from_iter(targets.iter().map(Target::to_string));
         Vec::from_iter(names).join(", ")
     };
-    let devices = DEVICES.get().map_or(&[][..], Vec::as_slice);
+    let (devices, has_choice) =
+        with_registry(|it| (it.amd.devices.clone(), it.amd.offer.is_some()));
     let processor = devices.first().map_or("", Target::processor);
-    let or_choose = match OFFER.get() {
-        Some(_) => ", or choose another device with `hipsan run --arch`",
-        None => "",
+    let or_choose = match has_choice {
+        true => ", or choose another device with `hipsan run --arch`",
+        false => "",
     };
     format!(
         "{what} has no code for {}, only for {}; build it with --offload-arch={processor}{or_choose}",
-        list(devices),
+        list(&devices),
         list(targets),
     )
 }

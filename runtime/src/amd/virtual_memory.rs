@@ -8,40 +8,41 @@ use std::ops::Range;
 use anyhow::Result;
 use hipsan_host::Space;
 
-use super::hsa::{self, Handle, SUCCESS, Status};
 use super::mappings::new_object;
-use crate::interpose::exports;
+use crate::hsa::{self, Handle, SUCCESS, Status};
+use crate::interpose::interpose;
 use crate::objects::{Block, Kind, Layer, Life, Object, ObjectId, PAGE, Source};
 use crate::process::with_session;
 use crate::session::Session;
 use crate::stack::{Stack, capture_stack};
 
-exports! {
-    fn hsa_amd_vmem_map(address: u64, size: u64, offset: u64, memory: Handle, flags: u64) -> Status {
-        let status = hsa::hsa_amd_vmem_map(address, size, offset, memory, flags);
+interpose! {
+    from hsa::LIBRARIES, giving Status;
+
+    fn [hsa_amd_vmem_map](address: u64, size: u64, offset: u64, memory: Handle, flags: u64) |call| {
+        let status = call();
         if status == SUCCESS {
             let mapping = new_object(address, size, Kind::Mapped);
             with_session(|session| map(session, mapping));
         }
         status
-    }
+    };
 
     /// The addresses stay reserved, so no other thread is given them before this is done.
-    fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status {
-        let status = hsa::hsa_amd_vmem_unmap(address, size);
+    fn [hsa_amd_vmem_unmap](address: u64, size: u64) |call| {
+        let status = call();
         if status == SUCCESS {
             let stack = capture_stack();
             with_session(|session| unmap(session, address..address + size, stack));
         }
         status
-    }
+    };
 
-    fn hsa_amd_vmem_address_free(address: u64, size: u64) -> Status {
-        with_session(|session| {
-            session.remove_within(Layer::Exact, address..address.saturating_add(size))
-        });
-        hsa::hsa_amd_vmem_address_free(address, size)
-    }
+    fn [hsa_amd_vmem_address_free](address: u64, size: u64) |call| {
+        let range = address..address.saturating_add(size);
+        with_session(|session| session.remove_within(Layer::Exact, range));
+        call()
+    };
 }
 
 /// Follows the block that a graph's node will allocate. The rest of its last page is its red zone.

@@ -1,6 +1,5 @@
 //! Device memory as the runtime uses it: through the vendor's copy calls, never through a pointer.
 
-pub(crate) mod closed;
 mod plain;
 mod records;
 mod requests;
@@ -9,13 +8,23 @@ use anyhow::Result;
 
 use self::plain::Plain;
 pub(crate) use self::records::Records;
-pub(crate) use self::requests::{Request, Requests};
+#[cfg(not(feature = "cuda"))]
+pub(crate) use self::requests::Request;
+pub(crate) use self::requests::Requests;
 
 /// Less free memory than this is left to the program, and to the vendor's own needs at a launch.
 const MARGIN: u64 = 32 << 20;
 
 /// One device's memory. No method may wait for a running kernel, or use one of the program's streams.
-pub(crate) trait DeviceMemory: Send {
+///
+/// # Safety
+/// What `allocate_pinned` gives is aligned to a page, has the size that was asked for, and can be
+/// read and written by the host for as long as `self` lives.
+#[allow(
+    unsafe_code,
+    reason = "the host follows the addresses of pinned memory"
+)]
+pub(crate) unsafe trait DeviceMemory: Send {
     /// Memory whose changes running kernels can see.
     fn allocate(&self, bytes: u64) -> Result<u64>;
 
@@ -34,6 +43,7 @@ pub(crate) trait DeviceMemory: Send {
         self.allocate(bytes)
     }
 
+    /// Frees device memory. It leaves pinned memory alone.
     fn release(&self, address: u64);
 
     /// Coherent host memory, at the same address for host and device. It is never released.

@@ -7,13 +7,13 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use hipsan_abi::table::ADDRESS_BITS;
 
 use crate::objects::{Kind, Layer, Object};
-use crate::process::lock;
+use crate::process::with_registry;
+use crate::registry::nvidia::AddressSpace;
 use crate::session::Session;
 
 /// A zone is 1 TiB, so that memory mapped while a kernel runs still lies in a legal one.
@@ -22,24 +22,22 @@ const ZONES: u64 = 1 << (ADDRESS_BITS - ZONE_BITS);
 /// Linux maps nothing below this, and device-lib takes such addresses for null.
 const LOWEST_ADDRESS: u64 = 1 << 16;
 
-struct Seen {
-    statm: File,
-    /// The size of the address space when its mappings were last read.
-    pages: Vec<u8>,
-}
-
-static SEEN: Mutex<Option<Seen>> = Mutex::new(None);
-
 /// Call it before a checked kernel starts. It costs one small read while nothing has changed.
 pub(super) fn update(session: &mut Session) -> Result<()> {
-    let mut seen = lock(&SEEN);
-    let seen = match &mut *seen {
+    // Only the session's holder uses it, and files are not read with the registry locked.
+    let mut seen = match with_registry(|it| it.nvidia.address_space.take()) {
         Some(seen) => seen,
-        None => seen.insert(Seen {
+        None => AddressSpace {
             statm: File::open("/proc/self/statm").context("cannot open /proc/self/statm")?,
             pages: Vec::new(),
-        }),
+        },
     };
+    let outcome = add_new_zones(session, &mut seen);
+    with_registry(|it| it.nvidia.address_space = Some(seen));
+    outcome
+}
+
+fn add_new_zones(session: &mut Session, seen: &mut AddressSpace) -> Result<()> {
     let mut statm = [0; 24];
     let length = seen.statm.read_at(&mut statm, 0).unwrap_or(0);
     let pages = statm[..length].split(|&byte| byte == b' ').next();
@@ -61,11 +59,6 @@ pub(super) fn update(session: &mut Session) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// For when the session has forgotten its objects.
-pub(super) fn forget() {
-    *lock(&SEEN) = None;
 }
 
 fn legal_zones(maps: &str) -> BTreeSet<u64> {

@@ -1,109 +1,78 @@
-//! The ways a context ends: by a kernel's error, by a reset, or with the process. Each takes the
-//! tables with it, so the findings and their counts are read first.
+//! A context's start, and its end by a reset or with the process. That takes the tables with it, so
+//! the findings and their counts are read first.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use hipsan_abi::finding::Record;
+use hipsan_host::Finding;
 
-use hipsan_host::{Finding, Kind};
-
-use super::driver::{Context, sticky};
-use super::{address_space, functions, in_flight, wrap};
-use crate::interpose::exports;
-use crate::os;
-use crate::process::{end_after_device_error, limit_last_wait, with_session};
-use crate::vendor::{SUCCESS, Status};
+use super::errors::observe;
+use super::real::LIBRARIES;
+use super::{functions, in_flight};
+use crate::cuda::{self, Context};
+use crate::interpose::interpose;
+use crate::os::exit;
+use crate::process::{limit_last_wait, with_registry, with_session};
+use crate::session::{Backend, Session};
+use crate::vendor::{Status, on_success};
 
 const LIMIT_STACK_SIZE: u32 = 0;
 const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
 
-/// The process in which `at_exit` is waiting to run, or zero.
-static REGISTERED_IN: AtomicU32 = AtomicU32::new(0);
+struct Driver;
 
-mod real {
-    crate::interpose::imports! {
-        from crate::nvidia::CUDA_RUNTIME;
-        fn __cudaUnregisterFatBinary(handle: usize);
+impl Backend for Driver {
+    fn name_launch(&self, session: &Session, record: &Record, finding: &mut Finding) {
+        in_flight::identify(session, record, finding);
     }
-    crate::interpose::imports! {
-        from &[c"libcuda.so.1"];
-        fn cuCtxDestroy_v2(context: usize) -> super::Status;
+
+    fn wait_for_all_devices(&self) {
+        wait_for_kernels();
     }
 }
 
 /// Call it once CUDA has started: exit handlers run in reverse, so ours then comes before its own.
 pub(super) fn begin() {
-    if REGISTERED_IN.load(Relaxed) != 0 || REGISTERED_IN.swap(std::process::id(), Relaxed) != 0 {
-        return;
-    }
-    os::at_exit(at_exit);
-    let arch = Context::current().and_then(|context| context.architecture().ok());
-    with_session(|session| {
-        session.identify_launch = Some(in_flight::identify);
-        session.arch = arch.unwrap_or_default();
-        Ok(())
+    let is_first = with_registry(|it| {
+        let is_first = it.nvidia.exit_handler_in.is_none();
+        it.nvidia
+            .exit_handler_in
+            .get_or_insert_with(std::process::id);
+        is_first
     });
-}
-
-/// The finding that a status stands for, if no record explains it.
-fn kernel_error(status: Status) -> Option<(Kind, &'static str)> {
-    Some(match status {
-        sticky::ASSERTION => (Kind::AssertionFailure, "in code that is not checked"),
-        sticky::LAUNCH_FAILURE | sticky::ILLEGAL_INSTRUCTION => {
-            (Kind::Trap, "code that is not checked trapped")
-        }
-        sticky::ILLEGAL_ADDRESS | sticky::WRONG_ADDRESS_SPACE => (
-            Kind::WildAccess,
-            "the GPU met an illegal address: a host pointer, a stack overflow, or a bug in code that is not checked",
-        ),
-        sticky::MISALIGNED_ADDRESS => (Kind::MisalignedAccess, "in code that is not checked"),
-        sticky::STACK_ERROR | sticky::INVALID_PROGRAM_COUNTER => (
-            Kind::WildAccess,
-            "the GPU met a bad function pointer or a stack overflow",
-        ),
-        _ => return None,
-    })
-}
-
-pub(super) fn is_kernel_error(status: Status) -> bool {
-    kernel_error(status).is_some()
-}
-
-/// Gives `status` back, unless it says that a kernel has ended its context. Then the run ends.
-pub(super) fn observe(status: Status) -> Status {
-    let Some((kind, message)) = kernel_error(status) else {
-        return status;
-    };
-    end_after_device_error(|session| {
-        let is_trap = matches!(kind, Kind::Trap | Kind::AssertionFailure);
-        if !(is_trap && session.has_reported_trap) {
-            session.report_fatal(Finding {
-                message: Some(message.to_owned()),
-                ..Finding::new(kind)
-            });
-        }
-        Ok(())
-    })
+    if is_first {
+        exit::at_exit(at_exit);
+        let arch = Context::current().and_then(|context| context.architecture().ok());
+        with_session(|session| {
+            session.backend = &Driver;
+            session.arch = arch.unwrap_or_default();
+            Ok(())
+        });
+    }
 }
 
 /// Lets go of every context. Those that go on get new tables at their next launch.
 fn close() {
     with_session(|session| {
         session.close_devices()?;
-        functions::forget(session)
+        functions::forget(session)?;
+        with_registry(|it| {
+            it.nvidia.contexts.clear();
+            it.nvidia.with_grown_stack.clear();
+            it.nvidia.address_space = None;
+            it.nvidia.flights.land(u64::MAX, |_| true);
+        });
+        Ok(())
     });
-    functions::forget_contexts();
-    address_space::forget();
-    in_flight::forget();
 }
 
-pub(super) fn wait_for_kernels() {
-    for context in functions::contexts() {
+fn wait_for_kernels() {
+    for context in with_registry(|it| it.nvidia.contexts.clone()) {
         observe(context.synchronize());
     }
 }
 
 /// CUDA lets a program exit while a kernel runs, even one that never ends.
 fn at_exit() {
-    if REGISTERED_IN.swap(0, Relaxed) != std::process::id() {
+    if with_registry(|it| it.nvidia.exit_handler_in.take()) != Some(std::process::id()) {
         return;
     }
     let limit = limit_last_wait();
@@ -112,7 +81,9 @@ fn at_exit() {
     close();
 }
 
-wrap! {
+interpose! {
+    from LIBRARIES, giving Status;
+
     fn [cudaDeviceReset, cudaThreadExit]() |call| {
         wait_for_kernels();
         close();
@@ -121,36 +92,39 @@ wrap! {
             Ok(())
         });
         call()
-    }
-}
+    };
 
-wrap! {
     fn [cudaDeviceSetLimit, cudaThreadSetLimit](limit: u32, value: u64) |call| {
-        let status = observe(call());
-        match (status, limit, Context::current()) {
-            (SUCCESS, LIMIT_STACK_SIZE, Some(context)) => functions::stack_limit_changed(context),
-            (SUCCESS, LIMIT_MALLOC_HEAP_SIZE, _) => with_session(|session| session.set_heap_limit(value)),
+        on_success(observe(call()), || match (limit, Context::current()) {
+            // The next checked launch raises the new limit in turn.
+            (LIMIT_STACK_SIZE, Some(context)) => with_registry(|it| _ = it.nvidia.with_grown_stack.remove(&context)),
+            (LIMIT_MALLOC_HEAP_SIZE, _) => with_session(|session| session.set_heap_limit(value)),
             _ => {}
-        }
-        status
-    }
+        })
+    };
 }
 
-exports! {
+interpose! {
+    from cuda::LIBRARIES, giving Status;
+
     /// The runtime API also works in a context that the program has made itself.
-    fn cuCtxDestroy_v2(context: usize) -> Status {
-        if functions::contexts().contains(&Context(context)) {
+    fn [cuCtxDestroy_v2](context: Context) |call| {
+        if with_registry(|it| it.nvidia.contexts.contains(&context)) {
             wait_for_kernels();
             close();
         }
-        real::cuCtxDestroy_v2(context)
-    }
+        call()
+    };
+}
+
+interpose! {
+    from LIBRARIES, giving ();
 
     /// A library with kernels is being unloaded.
-    fn __cudaUnregisterFatBinary(handle: usize) {
-        if functions::any_are_known() {
+    fn [__cudaUnregisterFatBinary](handle: usize) |call| {
+        if with_registry(|it| !it.nvidia.functions.is_empty()) {
             with_session(functions::forget);
         }
-        real::__cudaUnregisterFatBinary(handle)
-    }
+        call()
+    };
 }

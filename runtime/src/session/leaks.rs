@@ -7,7 +7,7 @@ use hipsan_abi::finding::Location;
 use hipsan_host::{Check, Finding, Kind, Space, decode};
 
 use super::Session;
-use crate::heap::LiveBlock;
+use crate::arena::LiveBlock;
 use crate::memory::unless_stopped;
 use crate::objects::{Layer, Object, ObjectId, Objects, Source};
 
@@ -27,6 +27,7 @@ impl Leaks {
     }
 
     /// A reset frees everything.
+    #[cfg(feature = "cuda")]
     pub(crate) fn clear(&mut self) {
         *self = Self::default();
     }
@@ -93,9 +94,8 @@ impl Session {
     }
 
     /// One finding for each stack that allocated, in the order of their first blocks. Call it only
-    /// when the program has had every chance to free.
-    pub(crate) fn report_leaks(&mut self) -> Result<()> {
-        self.close_devices()?;
+    /// when the program has had every chance to free, and the devices are closed.
+    pub(crate) fn report_leaks(&mut self) {
         let all = std::mem::take(&mut self.leaks);
         let mut leaks = Vec::from_iter(all.of_host.into_values());
         leaks.sort_by_key(|&(id, _)| id);
@@ -119,7 +119,6 @@ impl Session {
             let bytes = alike.iter().map(|block| block.size).sum();
             self.report_leak(Some(object), alike.len() as u64, bytes);
         }
-        Ok(())
     }
 
     fn report_leak(&mut self, first: Option<hipsan_host::Object>, count: u64, bytes: u64) {

@@ -3,7 +3,7 @@
 //! Kernels may be reading meanwhile, so a record or a node is always written before the entry that
 //! points to it. The host works from a copy, and reads the device's only to look for damage.
 
-mod mirror;
+mod host_copy;
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -14,7 +14,7 @@ use hipsan_abi::table::{
     ROOT_SHIFT, Record, cache_offset,
 };
 
-use self::mirror::{Mirror, WORD};
+use self::host_copy::{HostCopy, WORD};
 use crate::memory::DeviceMemory;
 use crate::objects::ObjectId;
 
@@ -28,7 +28,7 @@ const RESTING_NODES: usize = 256;
 pub(crate) struct Table {
     root: u64,
     cache: u64,
-    mirror: Mirror,
+    host_copy: HostCopy,
     /// The device address of each object's record.
     records: HashMap<ObjectId, u64>,
     free_records: VecDeque<u64>,
@@ -45,15 +45,15 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(memory: &dyn DeviceMemory) -> Result<Self> {
-        let mut mirror = Mirror::default();
+        let mut host_copy = HostCopy::default();
         let mut allocate = |bytes| {
             let start = memory.allocate_anywhere(bytes, DeviceMemory::allocate_table)?;
-            mirror.adopt(memory, start, bytes).map(|()| start)
+            host_copy.adopt(memory, start, bytes).map(|()| start)
         };
         Ok(Self {
             root: allocate(WORD << ROOT_BITS)?,
             cache: allocate(CACHE_BYTES.into())?,
-            mirror,
+            host_copy,
             records: HashMap::new(),
             free_records: VecDeque::new(),
             free_nodes: VecDeque::new(),
@@ -74,11 +74,11 @@ impl Table {
 
     /// Whether the device's nodes, records and cache are still as they were written.
     pub(crate) fn is_intact(&self, memory: &dyn DeviceMemory) -> Result<bool> {
-        self.mirror.is_intact(memory)
+        self.host_copy.is_intact(memory)
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.mirror.bytes()
+        self.host_copy.bytes()
     }
 
     pub(crate) fn knows(&self, id: ObjectId) -> bool {
@@ -104,7 +104,8 @@ impl Table {
             base,
             size_and_class,
         } = record;
-        self.mirror.write(memory, address, &[base, size_and_class])
+        self.host_copy
+            .write(memory, address, &[base, size_and_class])
     }
 
     /// Has the cache answer for the object's start, or else not for any object that starts there.
@@ -173,7 +174,7 @@ impl Table {
         node: u64,
         length: usize,
     ) -> Result<bool> {
-        let old = self.mirror.words(node)[..length].to_vec();
+        let old = self.host_copy.words(node)[..length].to_vec();
         let mut new = old.clone();
         for entry in new.iter_mut().filter(|entry| **entry & NODE_TAG != 0) {
             let child = *entry - NODE_TAG;
@@ -185,7 +186,7 @@ impl Table {
         }
         let differs = |&index: &usize| old[index] != new[index];
         if let (Some(first), Some(last)) = ((0..length).find(differs), (0..length).rfind(differs)) {
-            self.mirror
+            self.host_copy
                 .write(memory, node + first as u64 * WORD, &new[first..=last])?;
         }
         Ok(new.iter().all(|&entry| entry == 0))
@@ -201,7 +202,7 @@ impl Table {
         entry: u64,
     ) -> Result<()> {
         let indices = (range.start >> shift) as usize..=((range.end - 1) >> shift) as usize;
-        let mut entries = self.mirror.words(node)[indices.clone()].to_vec();
+        let mut entries = self.host_copy.words(node)[indices.clone()].to_vec();
         let mut changed: Option<Range<usize>> = None;
         for (position, index) in indices.clone().enumerate() {
             let old = entries[position];
@@ -225,7 +226,7 @@ impl Table {
         }
         changed.map_or(Ok(()), |changed| {
             let address = node + (indices.start() + changed.start) as u64 * WORD;
-            self.mirror.write(memory, address, &entries[changed])
+            self.host_copy.write(memory, address, &entries[changed])
         })
     }
 
@@ -238,7 +239,7 @@ impl Table {
         self.nodes_in_use += 1;
         // Either holds zeros already.
         if fill != 0 {
-            self.mirror
+            self.host_copy
                 .write(memory, address, &[fill; 1 << NODE_BITS])?;
         }
         Ok(address)
@@ -251,7 +252,7 @@ impl Table {
         entry: CacheEntry,
     ) -> Result<()> {
         let CacheEntry { base, size } = entry;
-        self.mirror
+        self.host_copy
             .write(memory, self.cache + u64::from(slot), &[base, size])
     }
 
@@ -265,7 +266,7 @@ impl Table {
     fn cut(&mut self, memory: &dyn DeviceMemory, bytes: u64) -> Result<u64> {
         if self.chunk.end - self.chunk.start < bytes {
             let start = memory.allocate_anywhere(CHUNK_BYTES, DeviceMemory::allocate_table)?;
-            self.mirror.adopt(memory, start, CHUNK_BYTES)?;
+            self.host_copy.adopt(memory, start, CHUNK_BYTES)?;
             self.chunk = start..start + CHUNK_BYTES;
         }
         self.chunk.start += bytes;
@@ -286,7 +287,9 @@ mod tests {
     #[derive(Default)]
     struct FakeMemory(Mutex<Vec<u8>>, Mutex<Vec<Range<u64>>>);
 
-    impl DeviceMemory for FakeMemory {
+    #[allow(unsafe_code, reason = "makes the trait's promise")]
+    // SAFETY: it has no pinned memory.
+    unsafe impl DeviceMemory for FakeMemory {
         fn allocate(&self, bytes: u64) -> Result<u64> {
             let mut all = self.0.lock().unwrap();
             let address = all.len() + 256;

@@ -1,103 +1,115 @@
 //! HIP's allocators.
+#![allow(unsafe_code, reason = "repeats the program's calls with other sizes")]
 
+use hip_sys::hiprt::{hipExtent, hipMallocSignalMemory, hipPitchedPtr};
 use hipsan_host::Space;
 
-use super::layouts::{AllocationNode, GraphNode, Pitched, Triple, spans};
-use super::{Hip, pools, real, through_hsa};
+use super::layouts::{AllocationNode, GraphNode, spans_of};
+use super::real::{self, LIBRARIES};
+use super::vendor::Hip;
+use super::waits::through_hsa;
 use crate::allocator::{self, stream_ordered};
+use crate::amd::emulator::waiting;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::amd::virtual_memory::add_graph_block;
 use crate::copies;
+use crate::interpose::{Out, interpose};
 use crate::objects::{Block, Source};
-use crate::vendor::{SUCCESS, Status, Stream, Vendor, outcome};
+use crate::process::with_registry;
+use crate::vendor::{SUCCESS, Status, Stream, Vendor, on_success, outcome};
 
-const SIGNAL_MEMORY: u32 = 2;
 const MORE_THAN_ANY_DEVICE: u64 = 1 << 60;
 
-hooks! {
-    fn [hipMalloc](address: *mut u64, size: u64) |real| {
-        allocate(address, size, direct(Space::Device), |size| real(address, size))
-    }
+interpose! {
+    from LIBRARIES, giving Status;
 
-    fn [hipExtMallocWithFlags](address: *mut u64, size: u64, flags: u32) |real| {
-        let call = |size| real(address, size, flags);
+    fn [hipMalloc](address: Out<u64>, size: u64) |_, real| {
+        // SAFETY: only the size differs.
+        allocate(address, size, direct(Space::Device), |size| unsafe { real(address, size) })
+    };
+
+    fn [hipExtMallocWithFlags](address: Out<u64>, size: u64, flags: u32) |call, real| {
         // A signal has one legal size.
-        if flags == SIGNAL_MEMORY { call(size) } else { allocate(address, size, direct(Space::Device), call) }
-    }
-
-    fn [hipMallocManaged](address: *mut u64, size: u64, flags: u32) |real| {
-        allocate(address, size, direct(Space::Managed), |size| real(address, size, flags))
-    }
-
-    fn [hipHostMalloc, hipHostAlloc](address: *mut u64, size: u64, flags: u32) |real| {
-        allocate(address, size, direct(Space::Pinned), |size| real(address, size, flags))
-    }
-
-    fn [hipMallocHost, hipMemAllocHost](address: *mut u64, size: u64) |real| {
-        allocate(address, size, direct(Space::Pinned), |size| real(address, size))
-    }
-
-    fn [hipMallocPitch](address: *mut u64, pitch: *mut u64, width: u64, height: u64) |real| {
-        allocate_rows([width, height], |height| real(address, pitch, width, height), || (*address, *pitch))
-    }
-
-    fn [hipMemAllocPitch](address: *mut u64, pitch: *mut u64, width: u64, height: u64, element: u32) |real| {
-        let call = |height| real(address, pitch, width, height, element);
-        allocate_rows([width, height], call, || (*address, *pitch))
-    }
-
-    fn [hipMalloc3D](memory: *mut Pitched, extent: Triple) |real| {
-        let result = || ((*memory).address, (*memory).pitch * extent.y);
-        let slice = extent.x.saturating_mul(extent.y);
-        allocate_rows([slice, extent.z], |z| real(memory, Triple { z, ..extent }), result)
-    }
-
-    fn [hipFree, hipHostFree, hipFreeHost](address: u64) |real| {
-        pools::freeing(address);
-        super::waiting(|| allocator::free::<Hip>(address, || real(address)))
-    }
-
-    fn [hipMallocAsync](address: *mut u64, size: u64, stream: Stream) |real| {
-        allocate_on(stream, None, address, size, |size| real(address, size, stream))
-    }
-
-    fn [hipMallocFromPoolAsync](address: *mut u64, size: u64, pool: u64, stream: Stream) |real| {
-        allocate_on(stream, Some(pool), address, size, |size| real(address, size, pool, stream))
-    }
-
-    fn [hipFreeAsync](address: u64, stream: Stream) |real| {
-        pools::freeing(address);
-        stream_ordered::free_on::<Hip>(stream, address, || real(address, stream))
-    }
-
-    fn [hipGraphAddMemAllocNode](node: u64, graph: u64, after: u64, count: u64, allocation: *mut AllocationNode) |real| {
-        let status = real(node, graph, after, count, allocation);
-        if status == SUCCESS {
-            add_node(&*allocation);
+        if flags == hipMallocSignalMemory {
+            return call();
         }
-        status
-    }
+        // SAFETY: only the size differs.
+        allocate(address, size, direct(Space::Device), |size| unsafe { real(address, size, flags) })
+    };
 
-    fn [hipGraphAddNode](node: u64, graph: u64, after: u64, count: u64, parameters: *mut GraphNode) |real| {
-        let status = copies::checked(&spans(parameters), || true, || real(node, graph, after, count, parameters));
-        if status == SUCCESS && let Some(allocation) = (*parameters).allocation() {
-            add_node(allocation);
-        }
-        status
-    }
+    fn [hipMallocManaged](address: Out<u64>, size: u64, flags: u32) |_, real| {
+        // SAFETY: only the size differs.
+        allocate(address, size, direct(Space::Managed), |size| unsafe { real(address, size, flags) })
+    };
 
-    fn [hipHostRegister](address: u64, size: u64, flags: u32) |real| {
-        with_purpose(Purpose::Requested, || real(address, size, flags))
-    }
+    fn [hipHostMalloc, hipHostAlloc](address: Out<u64>, size: u64, flags: u32) |_, real| {
+        // SAFETY: only the size differs.
+        allocate(address, size, direct(Space::Pinned), |size| unsafe { real(address, size, flags) })
+    };
 
-    fn [hipMemCreate](handle: u64, size: u64, properties: u64, flags: u64) |real| {
-        let call = || outcome(real(handle, size, properties, flags), || ());
-        allocator::with_all_memory::<Hip, ()>(call).err().unwrap_or(SUCCESS)
-    }
+    fn [hipMallocHost, hipMemAllocHost](address: Out<u64>, size: u64) |_, real| {
+        // SAFETY: only the size differs.
+        allocate(address, size, direct(Space::Pinned), |size| unsafe { real(address, size) })
+    };
 
-    fn [hipMemMap](address: u64, size: u64, offset: u64, handle: u64, flags: u64) |real| {
-        with_purpose(Purpose::Requested, || real(address, size, offset, handle, flags))
-    }
+    fn [hipMallocPitch](address: Out<u64>, pitch: Out<u64>, width: u64, height: u64) |_, real| {
+        // SAFETY: only the height differs.
+        let call = |height| unsafe { real(address, pitch, width, height) };
+        allocate_rows([width, height], call, || (address.get(), pitch.get()))
+    };
+
+    fn [hipMemAllocPitch](address: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32) |_, real| {
+        // SAFETY: only the height differs.
+        let call = |height| unsafe { real(address, pitch, width, height, element) };
+        allocate_rows([width, height], call, || (address.get(), pitch.get()))
+    };
+
+    fn [hipMalloc3D](memory: Out<hipPitchedPtr>, extent: hipExtent) |_, real| {
+        // SAFETY: only the depth differs.
+        let call = |depth| unsafe { real(memory, hipExtent { depth: depth as usize, ..extent }) };
+        let result = || (memory.get().ptr as u64, (memory.get().pitch * extent.height) as u64);
+        let slice = extent.width.saturating_mul(extent.height);
+        allocate_rows([slice as u64, extent.depth as u64], call, result)
+    };
+
+    fn [hipFree, hipHostFree, hipFreeHost](address: u64) |call| {
+        with_registry(|it| it.amd.pools.freeing(address));
+        waiting(|| allocator::free::<Hip>(address, call))
+    };
+
+    fn [hipMallocAsync](address: Out<u64>, size: u64, stream: Stream) |_, real| {
+        // SAFETY: only the size differs.
+        allocate_on(stream, None, address, size, |size| unsafe { real(address, size, stream) })
+    };
+
+    fn [hipMallocFromPoolAsync](address: Out<u64>, size: u64, pool: u64, stream: Stream) |_, real| {
+        // SAFETY: only the size differs.
+        allocate_on(stream, Some(pool), address, size, |size| unsafe { real(address, size, pool, stream) })
+    };
+
+    fn [hipFreeAsync](address: u64, stream: Stream) |call| {
+        with_registry(|it| it.amd.pools.freeing(address));
+        stream_ordered::free_on::<Hip>(stream, address, call)
+    };
+
+    fn [hipGraphAddMemAllocNode](node: u64, graph: u64, after: u64, count: u64, allocation: Out<AllocationNode>) |call| {
+        on_success(call(), || add_node(allocation.read()))
+    };
+
+    fn [hipGraphAddNode](node: u64, graph: u64, after: u64, count: u64, parameters: Out<GraphNode>) |call| {
+        let status = copies::checked(&spans_of(parameters.read()), || true, call);
+        on_success(status, || add_node(parameters.read().and_then(|it| it.allocation())))
+    };
+
+    fn [hipHostRegister](address: u64, size: u64, flags: u32) |call| with_purpose(Purpose::Requested, call);
+
+    fn [hipMemCreate](handle: u64, size: u64, properties: u64, flags: u64) |call| {
+        allocator::with_all_memory::<Hip, ()>(|| outcome(call(), || ())).err().unwrap_or(SUCCESS)
+    };
+
+    fn [hipMemMap](address: u64, size: u64, offset: u64, handle: u64, flags: u64) |call| {
+        with_purpose(Purpose::Requested, call)
+    };
 }
 
 /// Makes a call whose memory will get an exact object.
@@ -109,25 +121,19 @@ fn direct(space: Space) -> impl FnOnce() -> Block {
     move || Block::new(Source::Direct, space, Hip::current_device())
 }
 
-fn add_node(node: &AllocationNode) {
-    if node.address != 0 {
-        add_graph_block(node.address, node.size, node.device);
+fn add_node(node: Option<AllocationNode>) {
+    if let Some(node) = node.filter(|node| node.address != 0) {
+        add_graph_block(node.address, node.size, node.pool.device);
     }
 }
 
-/// # Safety
-/// When `call` succeeds, it has written the block's address to `address`.
-unsafe fn allocate(
-    address: *mut u64,
+fn allocate(
+    address: Out<u64>,
     size: u64,
     block: impl FnOnce() -> Block,
     call: impl Fn(u64) -> Status,
 ) -> Status {
-    let call = |size| {
-        let status = followed(|| call(size));
-        // SAFETY: passed on from the caller.
-        outcome(status, || unsafe { *address })
-    };
+    let call = |size| outcome(followed(|| call(size)), || address.get());
     allocator::allocate::<Hip>(size, call, block)
 }
 
@@ -142,25 +148,21 @@ fn allocate_rows(
 }
 
 /// `pool` is `None` for the current one of the stream's device.
-///
-/// # Safety
-/// As for [`allocate`].
-unsafe fn allocate_on(
+fn allocate_on(
     stream: Stream,
     pool: Option<u64>,
-    address: *mut u64,
+    address: Out<u64>,
     size: u64,
     call: impl Fn(u64) -> Status,
 ) -> Status {
     // SAFETY: HIP checks the stream.
     let device = || unsafe { real::hipGetStreamDeviceId(stream) };
     if Hip::is_capturing(stream) {
-        // SAFETY: passed on from the caller.
-        let base = outcome(call(size), || unsafe { *address });
-        if let Ok(base @ 1..) = base {
-            add_graph_block(base, size, device());
-        }
-        return base.err().unwrap_or(SUCCESS);
+        return on_success(call(size), || {
+            if let base @ 1.. = address.get() {
+                add_graph_block(base, size, device());
+            }
+        });
     }
     stream_ordered::make_room::<Hip>(stream);
     let device = device();
@@ -170,17 +172,15 @@ unsafe fn allocate_on(
         unsafe { real::hipDeviceGetMemPool(&mut current, device) };
         current
     });
-    if !pools::has_room_for(pool, size) {
+    if !with_registry(|it| it.amd.pools.has_room_for(pool, size)) {
         // HIP must be the one to refuse, so that the program can ask it for the error.
         return call(MORE_THAN_ANY_DEVICE);
     }
     let block = || Block::new(Source::Pool(pool), Space::Device, device);
-    // SAFETY: passed on from the caller.
-    unsafe {
-        let status = allocate(address, size, block, call);
-        if status == SUCCESS && size > 0 {
-            pools::allocated(pool, device, *address, size);
-        }
-        status
+    let status = allocate(address, size, block, call);
+    if status == SUCCESS && size > 0 {
+        let base = address.get();
+        with_registry(|it| it.amd.pools.allocated(pool, device, base, size));
     }
+    status
 }

@@ -1,28 +1,34 @@
 //! HIP's copies and fills, with the spans that each reads and writes. Of a copy to or from an array,
 //! only the linear side is checked.
 
+use hip_sys::hiprt::{hipExtent, hipMemsetParams, hipPitchedPtr, hipPos};
+
 use super::layouts::{
-    BatchedCopy3d, Copy3d, DriverCopy2d, DriverCopy3d, DriverFill, Fill, GraphNode, PeerCopy3d,
-    Pitched, Triple, spans,
+    BatchedCopy3d, Copy3d, DriverCopy2d, DriverCopy3d, DriverFill, GraphNode, Parameters,
+    PeerCopy3d, box_span, spans_of,
 };
-use super::{Hip, real, through_hsa, waiting};
+use super::real::{self, LIBRARIES};
+use super::vendor::Hip;
+use super::waits::through_hsa;
+use crate::amd::emulator::waiting;
 use crate::copies::{self, Span, linear, rows};
+use crate::interpose::{In, interpose};
 use crate::objects::Layer;
 use crate::process::with_session;
-use crate::vendor::{SUCCESS, Stream, Vendor};
+use crate::vendor::{SUCCESS, Status, Stream, Vendor};
 
 /// Each line names functions with one signature, says when they copy, and gives their spans.
 macro_rules! checked {
-    ($([$($name:ident),+] $parameters:tt $when:expr => $spans:expr;)*) => {
-        $($(checked!(@one $name $parameters $when => $spans);)+)*
-    };
-    (@one $name:ident($($argument:ident: $ty:ty),*) $when:expr => $spans:expr) => {
-        hooks! {
-            fn [$name]($($argument: $ty),*) |real| {
-                copies::checked(&$spans, || $when.is_for_graph(), || through_hsa(waiting(|| real($($argument),*))))
-            }
+    ($($names:tt $parameters:tt $when:expr => $spans:expr;)*) => {
+        interpose! {
+            from LIBRARIES, giving Status;
+            $(fn $names $parameters |call| checked(&$spans, $when, call);)*
         }
     };
+}
+
+fn checked(spans: &[Span], when: When, call: impl FnOnce() -> Status) -> Status {
+    copies::checked(spans, || when.is_for_graph(), || through_hsa(waiting(call)))
 }
 
 enum When {
@@ -46,48 +52,27 @@ fn elements(to: u64, count: u64, size: u64) -> Span {
     Span::write(to, count.saturating_mul(size))
 }
 
-/// # Safety
-/// Each of the arrays of destinations, sources and sizes is null or has `count` elements.
-unsafe fn batch(arrays: [*const u64; 3], count: usize) -> Vec<Span> {
-    let count = if arrays.iter().any(|array| array.is_null()) {
-        0
-    } else {
-        count
-    };
-    // SAFETY: passed on from the caller.
-    let copies = (0..count).map(|index| arrays.map(|array| unsafe { *array.add(index) }));
-    copies
-        .flat_map(|[to, from, size]| linear(to, from, size))
-        .collect()
+fn spans(parameters: In<impl Parameters + Copy>) -> [Span; 2] {
+    spans_of(parameters.read())
 }
 
-/// # Safety
-/// The array is null or has `count` elements.
-unsafe fn batch_3d(copies: *const BatchedCopy3d, count: usize) -> Vec<Span> {
-    let count = if copies.is_null() { 0 } else { count };
-    // SAFETY: passed on from the caller.
-    (0..count)
-        .flat_map(|index| unsafe { spans(copies.add(index)) })
-        .collect()
-}
-
-/// # Safety
-/// The pointer is null, or to the structure that the HIP in use declares for the call.
-unsafe fn driver_fill(fill: *const DriverFill) -> [Span; 2] {
+/// HIP 7 takes another structure for the same calls.
+#[allow(unsafe_code, reason = "calls HIP")]
+fn driver_fill(fill: In<DriverFill>) -> [Span; 2] {
     const HIP_7: i32 = 70_000_000;
     let mut version = 0;
-    // SAFETY: the result has a place. The rest is passed on from the caller.
+    // SAFETY: the result has a place, and the program has used the header of the HIP that it runs with.
     unsafe {
         real::hipRuntimeGetVersion(&mut version);
-        if version < HIP_7 {
-            spans(fill)
-        } else {
-            spans(fill.cast::<Fill>())
+        match version {
+            ..HIP_7 => spans(fill),
+            _ => spans(fill.cast::<hipMemsetParams>()),
         }
     }
 }
 
 /// Where a variable lies on the current device, or zero. HIP loads its code object to answer.
+#[allow(unsafe_code, reason = "calls HIP")]
 fn address_of(symbol: u64) -> u64 {
     let mut address = 0;
     // SAFETY: HIP only looks the symbol up, and the result has a place.
@@ -140,12 +125,12 @@ checked! {
     [hipMemcpy2DAsync, hipMemcpy2DAsync_spt]
         (to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32, stream: Stream)
         On(stream) => rows([to, to_pitch], [from, from_pitch], width, height);
-    [hipMemcpyParam2D, hipDrvMemcpy2DUnaligned](copy: *const DriverCopy2d) Now => spans(copy);
-    [hipMemcpyParam2DAsync](copy: *const DriverCopy2d, stream: Stream) On(stream) => spans(copy);
-    [hipMemcpy3D, hipMemcpy3D_spt](copy: *const Copy3d) Now => spans(copy);
-    [hipMemcpy3DAsync, hipMemcpy3DAsync_spt](copy: *const Copy3d, stream: Stream) On(stream) => spans(copy);
-    [hipDrvMemcpy3D](copy: *const DriverCopy3d) Now => spans(copy);
-    [hipDrvMemcpy3DAsync](copy: *const DriverCopy3d, stream: Stream) On(stream) => spans(copy);
+    [hipMemcpyParam2D, hipDrvMemcpy2DUnaligned](copy: In<DriverCopy2d>) Now => spans(copy);
+    [hipMemcpyParam2DAsync](copy: In<DriverCopy2d>, stream: Stream) On(stream) => spans(copy);
+    [hipMemcpy3D, hipMemcpy3D_spt](copy: In<Copy3d>) Now => spans(copy);
+    [hipMemcpy3DAsync, hipMemcpy3DAsync_spt](copy: In<Copy3d>, stream: Stream) On(stream) => spans(copy);
+    [hipDrvMemcpy3D](copy: In<DriverCopy3d>) Now => spans(copy);
+    [hipDrvMemcpy3DAsync](copy: In<DriverCopy3d>, stream: Stream) On(stream) => spans(copy);
 
     [hipMemset, hipMemset_spt](to: u64, value: i32, size: u64) Now => [Span::write(to, size)];
     [hipMemsetAsync, hipMemsetAsync_spt](to: u64, value: i32, size: u64, stream: Stream)
@@ -160,10 +145,10 @@ checked! {
         Now => [Span::write(to, width).repeated(height, pitch)];
     [hipMemset2DAsync, hipMemset2DAsync_spt](to: u64, pitch: u64, value: i32, width: u64, height: u64, stream: Stream)
         On(stream) => [Span::write(to, width).repeated(height, pitch)];
-    [hipMemset3D, hipMemset3D_spt](to: Pitched, value: i32, extent: Triple)
-        Now => [to.span(Span::write, Triple::default(), extent)];
-    [hipMemset3DAsync, hipMemset3DAsync_spt](to: Pitched, value: i32, extent: Triple, stream: Stream)
-        On(stream) => [to.span(Span::write, Triple::default(), extent)];
+    [hipMemset3D, hipMemset3D_spt](to: hipPitchedPtr, value: i32, extent: hipExtent)
+        Now => [box_span(Span::write, to, hipPos::default(), extent)];
+    [hipMemset3DAsync, hipMemset3DAsync_spt](to: hipPitchedPtr, value: i32, extent: hipExtent, stream: Stream)
+        On(stream) => [box_span(Span::write, to, hipPos::default(), extent)];
 
     [hipMemcpyToArray](array: u64, x: u64, y: u64, from: u64, size: u64, kind: u32) Now => [Span::read(from, size)];
     [hipMemcpyFromArray, hipMemcpyFromArray_spt](to: u64, array: u64, x: u64, y: u64, size: u64, kind: u32)
@@ -189,32 +174,32 @@ checked! {
 
     [hipGraphAddMemcpyNode1D](node: u64, graph: u64, after: u64, count: u64, to: u64, from: u64, size: u64, kind: u32)
         InGraph => linear(to, from, size);
-    [hipGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: *const Copy3d) InGraph => spans(copy);
-    [hipGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: *const Fill) InGraph => spans(fill);
+    [hipGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: In<Copy3d>) InGraph => spans(copy);
+    [hipGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
     [hipGraphAddMemcpyNodeToSymbol]
         (node: u64, graph: u64, after: u64, count: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
         InGraph => to_symbol(symbol, from, size, offset);
     [hipGraphAddMemcpyNodeFromSymbol]
         (node: u64, graph: u64, after: u64, count: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
         InGraph => from_symbol(to, symbol, size, offset);
-    [hipDrvGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: *const DriverCopy3d, context: u64)
+    [hipDrvGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: In<DriverCopy3d>, context: u64)
         InGraph => spans(copy);
-    [hipDrvGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: *const DriverFill, context: u64)
+    [hipDrvGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: In<DriverFill>, context: u64)
         InGraph => driver_fill(fill);
 
-    [hipGraphNodeSetParams](node: u64, parameters: *const GraphNode) InGraph => spans(parameters);
-    [hipGraphMemcpyNodeSetParams](node: u64, copy: *const Copy3d) InGraph => spans(copy);
-    [hipGraphMemsetNodeSetParams](node: u64, fill: *const Fill) InGraph => spans(fill);
+    [hipGraphNodeSetParams](node: u64, parameters: In<GraphNode>) InGraph => spans(parameters);
+    [hipGraphMemcpyNodeSetParams](node: u64, copy: In<Copy3d>) InGraph => spans(copy);
+    [hipGraphMemsetNodeSetParams](node: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
     [hipGraphMemcpyNodeSetParams1D](node: u64, to: u64, from: u64, size: u64, kind: u32) InGraph => linear(to, from, size);
     [hipGraphMemcpyNodeSetParamsToSymbol](node: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
         InGraph => to_symbol(symbol, from, size, offset);
     [hipGraphMemcpyNodeSetParamsFromSymbol](node: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
         InGraph => from_symbol(to, symbol, size, offset);
-    [hipDrvGraphMemcpyNodeSetParams](node: u64, copy: *const DriverCopy3d) InGraph => spans(copy);
+    [hipDrvGraphMemcpyNodeSetParams](node: u64, copy: In<DriverCopy3d>) InGraph => spans(copy);
 
-    [hipGraphExecNodeSetParams](graph: u64, node: u64, parameters: *const GraphNode) InGraph => spans(parameters);
-    [hipGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: *const Copy3d) InGraph => spans(copy);
-    [hipGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: *const Fill) InGraph => spans(fill);
+    [hipGraphExecNodeSetParams](graph: u64, node: u64, parameters: In<GraphNode>) InGraph => spans(parameters);
+    [hipGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: In<Copy3d>) InGraph => spans(copy);
+    [hipGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
     [hipGraphExecMemcpyNodeSetParams1D](graph: u64, node: u64, to: u64, from: u64, size: u64, kind: u32)
         InGraph => linear(to, from, size);
     [hipGraphExecMemcpyNodeSetParamsToSymbol]
@@ -223,9 +208,9 @@ checked! {
     [hipGraphExecMemcpyNodeSetParamsFromSymbol]
         (graph: u64, node: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
         InGraph => from_symbol(to, symbol, size, offset);
-    [hipDrvGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: *const DriverCopy3d, context: u64)
+    [hipDrvGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: In<DriverCopy3d>, context: u64)
         InGraph => spans(copy);
-    [hipDrvGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: *const DriverFill, context: u64)
+    [hipDrvGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: In<DriverFill>, context: u64)
         InGraph => driver_fill(fill);
 
     [hipStreamWriteValue32](stream: Stream, to: u64, value: u32, flags: u32) On(stream) => [Span::write(to, 4)];
@@ -239,12 +224,29 @@ checked! {
     [hipMemsetD2D8Async, hipMemsetD2D16Async, hipMemsetD2D32Async]
         (to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: Stream)
         On(stream) => [Span::write(to, width).repeated(height, pitch)];
-    [hipMemcpyBatchAsync](
-        to: *const u64, from: *const u64, sizes: *const u64, count: usize,
+    [hipMemcpy3DPeer](copy: In<PeerCopy3d>) Now => spans(copy);
+    [hipMemcpy3DPeerAsync](copy: In<PeerCopy3d>, stream: Stream) On(stream) => spans(copy);
+}
+
+interpose! {
+    from LIBRARIES, giving Status;
+
+    #[allow(unsafe_code, reason = "reads the program's arrays")]
+    fn [hipMemcpyBatchAsync](
+        to: In<u64>, from: In<u64>, sizes: In<u64>, count: usize,
         attributes: u64, indices: u64, attribute_count: u64, failed: u64, stream: Stream
-    ) On(stream) => batch([to, from, sizes], count);
-    [hipMemcpy3DBatchAsync](count: usize, copies: *const BatchedCopy3d, failed: u64, flags: u64, stream: Stream)
-        On(stream) => batch_3d(copies, count);
-    [hipMemcpy3DPeer](copy: *const PeerCopy3d) Now => spans(copy);
-    [hipMemcpy3DPeerAsync](copy: *const PeerCopy3d, stream: Stream) On(stream) => spans(copy);
+    ) |call| {
+        // SAFETY: each array has this many.
+        let [to, from, sizes] = [to, from, sizes].map(|array| unsafe { array.read_all(count) });
+        let copies = to.into_iter().zip(from).zip(sizes);
+        let spans = copies.flat_map(|((to, from), size)| linear(to, from, size));
+        checked(&Vec::from_iter(spans), On(stream), call)
+    };
+
+    #[allow(unsafe_code, reason = "reads the program's array")]
+    fn [hipMemcpy3DBatchAsync](count: usize, copies: In<BatchedCopy3d>, failed: u64, flags: u64, stream: Stream) |call| {
+        // SAFETY: the array has this many.
+        let copies = unsafe { copies.read_all(count) };
+        checked(&Vec::from_iter(copies.iter().flat_map(Parameters::spans)), On(stream), call)
+    };
 }

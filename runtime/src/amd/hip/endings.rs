@@ -1,57 +1,54 @@
 //! The two ways in which HIP gives a device up: a reset, and the end of the process.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use hipsan_host::Space;
 
-use super::{Hip, images, real, waited};
+use super::real::{self, LIBRARIES};
+use super::vendor::Hip;
+use super::waits::waited;
 use crate::allocator::quarantine;
+use crate::amd::emulator::waiting;
 use crate::amd::mappings::{Purpose, with_purpose};
-use crate::interpose::exports;
+use crate::interpose::interpose;
 use crate::objects::{Layer, Source};
-use crate::os;
-use crate::process::{limit_last_wait, with_session};
-use crate::vendor::Vendor;
+use crate::process::{limit_last_wait, with_registry, with_session};
+use crate::vendor::{Status, Vendor};
 
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
+interpose! {
+    from LIBRARIES, giving Status;
 
-thread_local! {
-    static IS_UNREGISTERING: Cell<bool> = const { Cell::new(false) };
-}
-
-hooks! {
     /// HIP frees the device's blocks through HSA, where they go into quarantine instead. It does
     /// not wait for kernels first, and those that still run would find their memory freed.
-    fn [hipDeviceReset]() |real| {
+    fn [hipDeviceReset]() |call| {
         Hip::wait_before_free();
-        let status = with_purpose(Purpose::Reset, || real());
+        let status = with_purpose(Purpose::Reset, call);
         forget_unmapped_blocks();
-        super::pools::reset(Hip::current_device());
+        let device = Hip::current_device();
+        with_registry(|it| it.amd.pools.reset(device));
         with_session(|session| session.excuse_blocks_of_kernels());
         quarantine::trim::<Hip>(None);
         waited(status)
-    }
+    };
 }
 
-exports! {
-    /// HIP waits for all kernels here, for ever if one never ends.
-    fn __hipUnregisterFatBinary(binary: u64) {
-        let _limit = IS_EXITING.load(Relaxed).then(limit_last_wait);
-        IS_UNREGISTERING.set(true);
-        super::waiting(|| real::__hipUnregisterFatBinary(binary));
-        IS_UNREGISTERING.set(false);
-        images::forget_fat_binary(binary);
-    }
-}
+interpose! {
+    from LIBRARIES, giving ();
 
-/// HIP 6 starts HSA to unregister code, even in a process that never asked for a GPU.
-pub(in crate::amd) fn is_unregistering() -> bool {
-    IS_UNREGISTERING.get()
+    /// HIP waits for all kernels here, for ever if one never ends. To a forked child, none of its
+    /// parent's ever does.
+    fn [__hipUnregisterFatBinary](binary: u64) |call| {
+        let (is_exiting, is_inherited) = with_registry(|it| (it.amd.is_exiting, it.amd.is_inherited));
+        if is_exiting && is_inherited {
+            return;
+        }
+        let _limit = is_exiting.then(limit_last_wait);
+        with_purpose(Purpose::Unregister, || waiting(call));
+        with_registry(|it| it.amd.fat_binaries.remove(&binary));
+    };
 }
 
 /// Where the driver has HMM, a managed block is memory that HIP has mapped itself. A reset unmaps it
 /// unseen, and the program's next `malloc` may get its addresses.
+#[allow(unsafe_code, reason = "calls HIP")]
 fn forget_unmapped_blocks() {
     let blocks: Vec<_> = with_session(|session| {
         let unseen = session.objects.iter().filter(|(_, object)| {
@@ -71,10 +68,4 @@ fn forget_unmapped_blocks() {
             with_session(|session| session.remove(id));
         }
     }
-}
-
-/// Call it when a code object is loaded. Its library has registered its destructor by then, so ours
-/// runs first, and an exit can be told from a `dlclose`.
-pub(in crate::amd) fn notice_exit_early() {
-    os::at_exit(|| IS_EXITING.store(true, Relaxed));
 }

@@ -4,126 +4,103 @@
 //! it once. Such a block is live from the call that launches its allocation node until the graph that
 //! has its free node has ended.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
-use super::Hip;
-use super::layouts::AllocationNode;
+use super::layouts::{ALLOCATION_NODE, AllocationNode, FREE_NODE};
+use super::real::{self, LIBRARIES};
+use super::vendor::Hip;
+use crate::interpose::{Out, interpose};
 use crate::objects::{Layer, Life, Object, ObjectId, Source};
-use crate::process::{lock, with_session};
+use crate::process::{with_registry, with_session};
+use crate::registry::amd::GraphBlocks;
 use crate::session::Session;
 use crate::stack::capture_stack;
-use crate::vendor::{SUCCESS, Status, Stream, Vendor};
+use crate::vendor::{SUCCESS, Status, Stream, Vendor, on_success};
 
-const ALLOCATION_NODE: u32 = 10;
-const FREE_NODE: u32 = 11;
 const STREAM_PER_THREAD: Stream = 2;
 
-/// By the handle of the executable graph.
-static GRAPHS: Mutex<BTreeMap<u64, Blocks>> = Mutex::new(BTreeMap::new());
-/// For each block's address, how often a launch has allocated it.
-static LIVES: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+/// A `hipGraph_t`. Only the program makes one.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Graph(u64);
 
-mod real {
-    use super::{AllocationNode, Status};
-
-    crate::interpose::imports! {
-        from crate::amd::hip::LIBRARIES;
-        fn hipGraphGetNodes(graph: u64, nodes: *mut u64, count: *mut usize) -> Status;
-        fn hipGraphNodeGetType(node: u64, kind: *mut u32) -> Status;
-        fn hipGraphMemAllocNodeGetParams(node: u64, parameters: *mut AllocationNode) -> Status;
-        fn hipGraphMemFreeNodeGetParams(node: u64, address: *mut u64) -> Status;
-    }
-}
-
-/// The addresses that a graph's nodes allocate and free.
-#[derive(Clone, Default)]
-struct Blocks {
-    allocated: Vec<u64>,
-    freed: Vec<u64>,
-}
-
-impl Blocks {
-    /// # Safety
-    /// HIP has just accepted the graph.
-    unsafe fn add_those_of(&mut self, graph: u64) {
+impl Graph {
+    /// Call it once HIP has accepted the graph.
+    #[allow(unsafe_code, reason = "calls HIP")]
+    fn blocks(self) -> GraphBlocks {
+        let mut blocks = GraphBlocks::default();
         let (mut count, mut kind, mut address) = (0, 0, 0);
-        // SAFETY: each result has a place, and zeros are valid parameters.
+        // SAFETY: the nodes are HIP's own, and each result has a place.
         unsafe {
-            real::hipGraphGetNodes(graph, std::ptr::null_mut(), &mut count);
+            real::hipGraphGetNodes(self.0, std::ptr::null_mut(), &mut count);
             let mut nodes = vec![0; count];
             if count > 0 {
-                real::hipGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count);
+                real::hipGraphGetNodes(self.0, nodes.as_mut_ptr(), &mut count);
             }
             for node in nodes {
                 real::hipGraphNodeGetType(node, &mut kind);
                 if kind == ALLOCATION_NODE {
-                    let mut parameters = std::mem::zeroed();
+                    let mut parameters = AllocationNode::default();
                     real::hipGraphMemAllocNodeGetParams(node, &mut parameters);
-                    self.allocated.push(parameters.address);
+                    blocks.allocated.push(parameters.address);
                 } else if kind == FREE_NODE {
                     real::hipGraphMemFreeNodeGetParams(node, &mut address);
-                    self.freed.push(address);
+                    blocks.freed.push(address);
                 }
             }
         }
+        blocks
     }
 }
 
-/// # Safety
-/// On success, HIP has made `graph` into the executable graph whose handle it wrote to `runnable`.
-unsafe fn instantiated(status: Status, runnable: *const u64, graph: u64) -> Status {
-    if status == SUCCESS {
-        let mut blocks = Blocks::default();
-        // SAFETY: passed on from the caller.
-        unsafe {
-            blocks.add_those_of(graph);
-            lock(&GRAPHS).insert(*runnable, blocks);
-        }
-    }
-    status
+interpose! {
+    from LIBRARIES, giving Status;
+
+    fn [hipGraphInstantiate](runnable: Out<u64>, graph: Graph, node: u64, log: u64, size: u64) |call| {
+        on_success(call(), || instantiated(runnable.get(), graph))
+    };
+
+    fn [hipGraphInstantiateWithFlags, hipGraphInstantiateWithParams](runnable: Out<u64>, graph: Graph, options: u64) |call| {
+        on_success(call(), || instantiated(runnable.get(), graph))
+    };
+
+    fn [hipGraphExecUpdate](runnable: u64, graph: Graph, node: u64, result: u64) |call| {
+        on_success(call(), || updated(runnable, graph))
+    };
+
+    fn [hipGraphExecDestroy](runnable: u64) |call| {
+        with_registry(|it| it.amd.graphs.remove(&runnable));
+        call()
+    };
+
+    fn [hipGraphLaunch](runnable: u64, stream: Stream) |call| launch(runnable, stream, call);
+
+    fn [hipGraphLaunch_spt](runnable: u64, stream: Stream) |call| {
+        launch(runnable, if stream == 0 { STREAM_PER_THREAD } else { stream }, call)
+    };
 }
 
-hooks! {
-    fn [hipGraphInstantiate](runnable: *mut u64, graph: u64, node: u64, log: u64, size: u64) |real| {
-        instantiated(real(runnable, graph, node, log, size), runnable, graph)
-    }
+fn instantiated(runnable: u64, graph: Graph) {
+    let blocks = graph.blocks();
+    with_registry(|it| it.amd.graphs.insert(runnable, blocks));
+}
 
-    fn [hipGraphInstantiateWithFlags, hipGraphInstantiateWithParams](runnable: *mut u64, graph: u64, options: u64) |real| {
-        instantiated(real(runnable, graph, options), runnable, graph)
-    }
-
-    /// HIP may keep the old nodes' addresses or take the new ones, so no free is certain any more.
-    fn [hipGraphExecUpdate](runnable: u64, graph: u64, node: u64, result: u64) |real| {
-        let status = real(runnable, graph, node, result);
-        if status == SUCCESS && let Some(blocks) = lock(&GRAPHS).get_mut(&runnable) {
-            blocks.add_those_of(graph);
+/// HIP may keep the old nodes' addresses or take the new ones, so no free is certain any more.
+fn updated(runnable: u64, graph: Graph) {
+    let new = graph.blocks();
+    with_registry(|it| {
+        if let Some(blocks) = it.amd.graphs.get_mut(&runnable) {
+            blocks.allocated.extend(new.allocated);
             blocks.allocated.sort_unstable();
             blocks.allocated.dedup();
             blocks.freed.clear();
         }
-        status
-    }
-
-    fn [hipGraphExecDestroy](runnable: u64) |real| {
-        lock(&GRAPHS).remove(&runnable);
-        real(runnable)
-    }
-
-    fn [hipGraphLaunch](runnable: u64, stream: Stream) |real| {
-        launch(runnable, stream, || real(runnable, stream))
-    }
-
-    fn [hipGraphLaunch_spt](runnable: u64, stream: Stream) |real| {
-        launch(runnable, if stream == 0 { STREAM_PER_THREAD } else { stream }, || real(runnable, stream))
-    }
+    });
 }
 
 fn launch(runnable: u64, stream: Stream, call: impl FnOnce() -> Status) -> Status {
-    let blocks = lock(&GRAPHS).get(&runnable).cloned().unwrap_or_default();
+    let blocks = with_registry(|it| it.amd.graphs.get(&runnable).cloned()).unwrap_or_default();
     for &base in &blocks.allocated {
         with_session(|session| {
-            *lock(&LIVES).entry(base).or_default() += 1;
+            with_registry(|it| *it.amd.graph_lives.entry(base).or_default() += 1);
             match mapped_block(session, base) {
                 Some((id, block)) if block.is_freed() => session.set_life(id, Life::Live),
                 _ => Ok(()),
@@ -155,7 +132,7 @@ fn launch(runnable: u64, stream: Stream, call: impl FnOnce() -> Status) -> Statu
 }
 
 fn life_of(base: u64) -> u64 {
-    lock(&LIVES).get(&base).copied().unwrap_or(0)
+    with_registry(|it| it.amd.graph_lives.get(&base).copied()).unwrap_or(0)
 }
 
 fn mapped_block(session: &Session, base: u64) -> Option<(ObjectId, &Object)> {

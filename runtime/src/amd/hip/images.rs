@@ -4,20 +4,20 @@
 //! image lies in, takes the path to end at its first space, and gives up if that is no file. It is
 //! given a plain copy on the heap in both cases.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, c_char};
-use std::fs;
+use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::Mutex;
 
-use hipsan_host::{Target, demangle, fatbin};
+use hip_sys::hiprt::hipError_t as Error;
+use hipsan_host::{MappedFile, Target, demangle, fatbin};
 
-use super::{Hip, LIBRARIES, real};
+use super::real::{self, LIBRARIES};
+use super::vendor::Hip;
 use crate::amd::targets;
-use crate::interpose::{exports, imports, is_loaded};
-use crate::loaded::LoadedFile;
-use crate::process::{lock, with_session};
+use crate::interpose::{In, Text, interpose};
+use crate::os::loaded::LoadedFile;
+use crate::os::loader::is_loaded;
+use crate::process::{with_registry, with_session};
+use crate::registry::amd::FatBinary;
 use crate::vendor::{SUCCESS, Status, Vendor};
 
 /// "HIPF"
@@ -35,98 +35,83 @@ struct Wrapper {
     unused: usize,
 }
 
-struct FatBinary {
-    image: usize,
-    /// What HIP was given instead, which it reads until the binary is unregistered.
-    _copy: Option<Box<(Wrapper, Vec<u8>)>>,
-    /// The address of each kernel's stub on the host, and of its name.
-    kernels: Vec<(u64, usize)>,
-}
+interpose! {
+    from LIBRARIES, giving u64;
 
-/// By HIP's handle.
-static FAT_BINARIES: Mutex<BTreeMap<u64, FatBinary>> = Mutex::new(BTreeMap::new());
-
-mod next {
-    use super::{LIBRARIES, Wrapper, c_char, imports};
-
-    imports! {
-        from LIBRARIES;
-        fn __hipRegisterFatBinary(wrapper: *const Wrapper) -> u64;
-        fn __hipRegisterFunction(
-            binary: u64, stub: u64, function: u64, name: *const c_char, limit: u32,
-            thread: u64, block: u64, block_size: u64, grid_size: u64, wave_size: u64,
-        );
-    }
-}
-
-exports! {
-    fn __hipRegisterFatBinary(wrapper: &Wrapper) -> u64 {
-        if wrapper.magic != WRAPPER_MAGIC {
-            return next::__hipRegisterFatBinary(wrapper);
-        }
-        let copy = image_at(wrapper.image).filter(|image| needs_copy(image)).and_then(plain_copy);
-        let copy = copy.map(|bytes| Box::new((Wrapper { image: bytes.as_ptr() as usize, ..*wrapper }, bytes)));
-        let handle = next::__hipRegisterFatBinary(copy.as_ref().map_or(wrapper, |copy| &copy.0));
-        let binary = FatBinary { image: wrapper.image, _copy: copy, kernels: Vec::new() };
-        lock(&FAT_BINARIES).entry(handle).or_insert(binary);
+    #[allow(unsafe_code, reason = "reads the program's image")]
+    fn [__hipRegisterFatBinary](wrapper: In<Wrapper>) |call, real| {
+        let Some(own) = wrapper.read().filter(|it| it.magic == WRAPPER_MAGIC) else {
+            return call();
+        };
+        // SAFETY: the image lies in the file that registers it.
+        let copy = unsafe { image_at(own.image) }.filter(|image| needs_copy(image)).and_then(plain_copy);
+        let copy = copy.map(|bytes| Box::new((Wrapper { image: bytes.as_ptr() as usize, ..own }, bytes)));
+        // SAFETY: the copy is kept until the binary is unregistered.
+        let handle = unsafe { real(copy.as_ref().map_or(wrapper, |copy| (&copy.0).into())) };
+        let binary = FatBinary { image: own.image, _copy: copy.map(|copy| copy as _), kernels: Vec::new() };
+        with_registry(|it| _ = it.amd.fat_binaries.entry(handle).or_insert(binary));
         handle
-    }
-
-    fn __hipRegisterFunction(
-        binary: u64, stub: u64, function: u64, name: *const c_char, limit: u32,
-        thread: u64, block: u64, block_size: u64, grid_size: u64, wave_size: u64,
-    ) {
-        if let Some(binary) = lock(&FAT_BINARIES).get_mut(&binary) {
-            binary.kernels.push((stub, name as usize));
-        }
-        next::__hipRegisterFunction(binary, stub, function, name, limit, thread, block, block_size, grid_size, wave_size)
-    }
+    };
 }
 
-hooks! {
-    fn [hipModuleLoad](module: u64, path: *const c_char) |real| {
-        let path_read = (!path.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(path).to_bytes()));
-        // What a pipe gives to us, it cannot give to HIP.
-        let file = path_read.filter(|path| Path::new(path).is_file()).and_then(|path| fs::read(path).ok());
-        let file = file.unwrap_or_default();
+interpose! {
+    from LIBRARIES, giving ();
+
+    fn [__hipRegisterFunction](
+        binary: u64, stub: u64, function: u64, name: usize, limit: u32,
+        thread: u64, block: u64, block_size: u64, grid_size: u64, wave_size: u64,
+    ) |call| {
+        with_registry(|it| it.amd.fat_binaries.get_mut(&binary).map(|binary| binary.kernels.push((stub, name))));
+        call()
+    };
+}
+
+interpose! {
+    from LIBRARIES, giving Status;
+
+    #[allow(unsafe_code, reason = "calls HIP")]
+    fn [hipModuleLoad](module: u64, path: Text) |call| {
+        // It opens no pipe, which could not give HIP what it has given to us.
+        let mapped = path.bytes().and_then(|path| MappedFile::open(OsStr::from_bytes(path).as_ref()).ok());
+        let file = mapped.as_deref().unwrap_or_default();
         // HIP 6 aborts over a file whose bundle it cannot take its code out of.
-        let copy = (is_hip_6() && !file.starts_with(b"\x7fELF")).then(|| plain_copy(&file)).flatten();
+        let copy = (is_hip_6() && !file.starts_with(b"\x7fELF")).then(|| plain_copy(file)).flatten();
         let status = match copy {
-            Some(copy) => real::hipModuleLoadData(module, copy.as_ptr() as usize),
-            None => real(module, path),
+            // SAFETY: the copy is an image, and the result has the program's place.
+            Some(copy) => unsafe { real::hipModuleLoadData(module, copy.as_ptr() as usize) },
+            None => call(),
         };
         if status != SUCCESS {
-            note_lack_of_code(&file);
+            note_lack_of_code(file);
         }
         status
-    }
+    };
 
-    fn [hipModuleLoadData](module: u64, image: usize) |real| {
-        match real(module, image) {
-            SUCCESS => SUCCESS,
-            status => load_again(status, image_at(image), |copy| real(module, copy)),
-        }
-    }
+    #[allow(unsafe_code, reason = "reads the program's image")]
+    fn [hipModuleLoadData](module: u64, image: usize) |call, real| match call() {
+        SUCCESS => SUCCESS,
+        // SAFETY: the image is the program's, and only a copy of it takes its place.
+        status => unsafe { load_again(status, image_at(image), |copy| real(module, copy)) },
+    };
 
-    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |real| {
-        match real(module, image, count, options, values) {
-            SUCCESS => SUCCESS,
-            status => load_again(status, image_at(image), |copy| real(module, copy, count, options, values)),
-        }
-    }
-}
-
-/// Call it once HIP has let go of the binary.
-pub(super) fn forget_fat_binary(handle: u64) {
-    lock(&FAT_BINARIES).remove(&handle);
+    #[allow(unsafe_code, reason = "reads the program's image")]
+    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |call, real| match call() {
+        SUCCESS => SUCCESS,
+        // SAFETY: the image is the program's, and only a copy of it takes its place.
+        status => unsafe { load_again(status, image_at(image), |copy| real(module, copy, count, options, values)) },
+    };
 }
 
 /// For a launch that HIP has refused. If that is for want of a device, or of code that it can load
 /// for one of the program's kernels, reports a failure to check, and returns true.
 pub(super) fn report_lack_of_code(stub: u64, status: Status) -> bool {
-    /// `hipErrorInvalidDeviceFunction`, `InvalidImage`, `NoBinaryForGpu` and `InvalidKernelFile`.
-    const NO_CODE: [Status; 4] = [98, 200, 209, 218];
-    const NO_DEVICE: Status = 100;
+    const NO_CODE: [Status; 4] = [
+        Error::hipErrorInvalidDeviceFunction as Status,
+        Error::hipErrorInvalidImage as Status,
+        Error::hipErrorNoBinaryForGpu as Status,
+        Error::hipErrorInvalidKernelFile as Status,
+    ];
+    const NO_DEVICE: Status = Error::hipErrorNoDevice as Status;
     let failure = match status {
         NO_DEVICE if targets::has_devices() => {
             Some("HIP could not start on the device; AMD_LOG_LEVEL=1 shows why".into())
@@ -145,16 +130,17 @@ pub(super) fn report_lack_of_code(stub: u64, status: Status) -> bool {
 
 /// `None` if `stub` is no kernel of the program's.
 fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
-    let found = lock(&FAT_BINARIES).values().find_map(|binary| {
-        let &(_, name) = binary.kernels.iter().find(|(own, _)| *own == stub)?;
-        // SAFETY: both lie in a file that stays loaded until its binary has been forgotten.
-        let (name, image) = unsafe { (CStr::from_ptr(name as *const _), image_at(binary.image)) };
-        Some((
-            demangle(&name.to_string_lossy()),
-            targets_of(image.unwrap_or_default()),
-        ))
-    });
-    let (kernel, built_for) = found?;
+    let (name, image) = with_registry(|it| {
+        it.amd.fat_binaries.values().find_map(|binary| {
+            let &(_, name) = binary.kernels.iter().find(|(own, _)| *own == stub)?;
+            Some((name, binary.image))
+        })
+    })?;
+    #[allow(unsafe_code, reason = "reads the program's image")]
+    // SAFETY: both lie in the file of the kernel that is being launched.
+    let (name, image) = unsafe { (Text::new(name as *const c_char), image_at(image)) };
+    let kernel = demangle(&name.read()?);
+    let built_for = targets_of(image.unwrap_or_default());
     let is_generic = |target: &Target| target.processor().ends_with("-generic");
     Some(if !built_for.is_empty() && !targets::any_runs(&built_for) {
         targets::lack_of_code(&kernel, &built_for)
@@ -169,6 +155,7 @@ fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
 
 /// # Safety
 /// `address` is null or that of an image that HIP was given, and which outlives the result.
+#[allow(unsafe_code, reason = "reads the program's image")]
 unsafe fn image_at<'a>(address: usize) -> Option<&'a [u8]> {
     // SAFETY: an image is as long as its headers claim. HIP trusts them too.
     let first = |length| unsafe { std::slice::from_raw_parts(address as *const u8, length) };

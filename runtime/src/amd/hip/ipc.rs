@@ -4,13 +4,15 @@
 use hipsan_abi::finding::mix;
 use hipsan_host::Space;
 
-use super::Hip;
+use super::real::LIBRARIES;
+use super::vendor::Hip;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::copies::{self, Span};
+use crate::interpose::{Out, interpose};
 use crate::objects::{Block, Kind, Layer, Object, Source};
 use crate::process::with_session;
 use crate::stack::capture_stack;
-use crate::vendor::{SUCCESS, Vendor};
+use crate::vendor::{Status, Vendor, on_success};
 
 /// `hipIpcMemHandle_t`, which HIP calls opaque.
 #[repr(C)]
@@ -36,23 +38,20 @@ impl Handle {
     }
 }
 
-hooks! {
-    fn [hipIpcGetMemHandle](handle: *mut Handle, address: u64) |real| {
-        let status = copies::checked(&[Span::read(address, 1)], || false, || real(handle, address));
-        if status == SUCCESS {
-            // The program's handle is an array of characters, and may lie anywhere.
-            handle.write_unaligned(sealed(handle.read_unaligned(), address));
-        }
-        status
-    }
+interpose! {
+    from LIBRARIES, giving Status;
 
-    fn [hipIpcOpenMemHandle](address: *mut u64, handle: Handle, flags: u32) |real| {
-        let status = with_purpose(Purpose::Followed, || real(address, handle, flags));
-        if status == SUCCESS {
-            import(*address, &handle);
-        }
-        status
-    }
+    fn [hipIpcGetMemHandle](handle: Out<Handle>, address: u64) |call| {
+        on_success(copies::checked(&[Span::read(address, 1)], || false, call), || {
+            if let Some(plain) = handle.read() {
+                handle.set(sealed(plain, address));
+            }
+        })
+    };
+
+    fn [hipIpcOpenMemHandle](address: Out<u64>, handle: Handle, flags: u32) |call| {
+        on_success(with_purpose(Purpose::Followed, call), || import(address.get(), &handle))
+    };
 }
 
 fn sealed(mut handle: Handle, address: u64) -> Handle {

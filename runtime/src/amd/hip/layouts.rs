@@ -1,157 +1,148 @@
-//! HIP's structures, as `driver_types.h` and `hip_runtime_api.h` declare them in 6.x and 7.x.
+//! The structures of HIP 6 and 7 that `hip-sys` cannot give, and the spans that a copy's structure names.
+//!
+//! `hip-sys` describes HIP 5.4. Since then the kinds of memory and of graph nodes have been numbered
+//! anew, `HIP_MEMCPY3D` has got wider fields, and a pool's properties a size. Other structures are
+//! missing there, or hold a Rust enum, which a program's bytes need not be a value of.
+
+use hip_sys::hiprt::hipGraphNodeType::{hipGraphNodeTypeMemcpy, hipGraphNodeTypeMemset};
+use hip_sys::hiprt::{hipExtent, hipMemsetParams, hipPitchedPtr, hipPos};
 
 use crate::copies::Span;
 
 const MEMORY_HOST: u32 = 1;
 const MEMORY_ARRAY: u32 = 10;
 const OPERAND_POINTER: u32 = 1;
+const COPY_NODE: u32 = hipGraphNodeTypeMemcpy as u32;
+const FILL_NODE: u32 = hipGraphNodeTypeMemset as u32;
+pub(super) const ALLOCATION_NODE: u32 = 10;
+pub(super) const FREE_NODE: u32 = 11;
 const NO_SPANS: [Span; 2] = [Span::NONE; 2];
 
 /// [`Span::read`] or [`Span::write`].
 type Touch = fn(u64, u64) -> Span;
 
-/// `hipPitchedPtr`
+/// The span of a box in pitched memory. Widths are in bytes, or in elements where an array takes
+/// part: a span is then too short, which can only miss an error.
+pub(super) fn box_span(touch: Touch, memory: hipPitchedPtr, at: hipPos, extent: hipExtent) -> Span {
+    let row = memory.pitch as u64;
+    let slice = row.saturating_mul(memory.ysize as u64);
+    touch(memory.ptr as u64, extent.width as u64)
+        .repeated(extent.height as u64, row)
+        .repeated(extent.depth as u64, slice)
+        .skip(at.x as u64, 1)
+        .skip(at.y as u64, row)
+        .skip(at.z as u64, slice)
+}
+
+/// HIP takes a pitch or a height of zero to mean that of the copy.
+fn pitched(address: u64, pitch: usize, height: usize, extent: hipExtent) -> hipPitchedPtr {
+    hipPitchedPtr {
+        ptr: address as *mut _,
+        pitch: pitch.max(extent.width),
+        xsize: extent.width,
+        ysize: height.max(extent.height),
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct Pitched {
-    pub(super) address: u64,
-    pub(super) pitch: u64,
-    width: u64,
-    pub(super) height: u64,
-}
-
-/// `hipExtent` and `hipPos`. `x` is in bytes, or in elements where an array takes part: a span is
-/// then too short, which can only miss an error.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(super) struct Triple {
-    pub(super) x: u64,
-    pub(super) y: u64,
-    pub(super) z: u64,
-}
-
-impl Pitched {
-    /// HIP takes a pitch or a height of zero to mean that of the copy.
-    fn at_least(extent: Triple, address: u64, pitch: u64, height: u64) -> Self {
-        Self {
-            address,
-            pitch: pitch.max(extent.x),
-            width: extent.x,
-            height: height.max(extent.y),
-        }
-    }
-
-    pub(super) fn span(self, touch: Touch, position: Triple, extent: Triple) -> Span {
-        let slice = self.pitch.saturating_mul(self.height);
-        touch(self.address, extent.x)
-            .repeated(extent.y, self.pitch)
-            .repeated(extent.z, slice)
-            .skip(position.x, 1)
-            .skip(position.y, self.pitch)
-            .skip(position.z, slice)
-    }
-}
-
-#[repr(C)]
 struct Side {
     array: u64,
-    position: Triple,
-    memory: Pitched,
+    position: hipPos,
+    memory: hipPitchedPtr,
 }
 
 /// `hipMemcpy3DParms`, up to its kind.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct Copy3d {
     from: Side,
     to: Side,
-    extent: Triple,
+    extent: hipExtent,
 }
 
 /// `hipMemcpy3DPeerParms` of HIP 7.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct PeerCopy3d {
     from: Side,
     from_device: i32,
     to: Side,
     to_device: i32,
-    extent: Triple,
+    extent: hipExtent,
 }
 
 /// Where one side of a driver-style copy lies.
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct Place {
     kind: u32,
     host: u64,
     device: u64,
     array: u64,
-    pitch: u64,
+    pitch: usize,
 }
 
 /// `hip_Memcpy2D`
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct DriverCopy2d {
-    from_position: [u64; 2],
+    from_position: [usize; 2],
     from: Place,
-    to_position: [u64; 2],
+    to_position: [usize; 2],
     to: Place,
-    width: u64,
-    height: u64,
+    width: usize,
+    height: usize,
 }
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct DriverSide {
-    position: Triple,
+    position: hipPos,
     level_of_detail: u64,
     place: Place,
-    height: u64,
+    height: usize,
 }
 
 /// `HIP_MEMCPY3D`
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct DriverCopy3d {
     from: DriverSide,
     to: DriverSide,
-    extent: Triple,
+    extent: hipExtent,
 }
 
-/// `hipMemsetParams`
+/// `HIP_MEMSET_NODE_PARAMS`, which HIP 7 has replaced by `hipMemsetParams`.
 #[repr(C)]
-pub(super) struct Fill {
-    to: u64,
-    element_size: u32,
-    height: u64,
-    pitch: u64,
-    value: u32,
-    width: u64,
-}
-
-/// `HIP_MEMSET_NODE_PARAMS`, which HIP 7 has replaced by [`Fill`].
-#[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct DriverFill {
     to: u64,
-    pitch: u64,
+    pitch: usize,
     value: u32,
     element_size: u32,
-    width: u64,
-    height: u64,
+    width: usize,
+    height: usize,
 }
 
 /// `hipMemcpy3DOperand`, as it is for a pointer.
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct Operand {
     kind: u32,
     address: u64,
-    row: u64,
-    height: u64,
+    row: usize,
+    height: usize,
     hint: u64,
 }
 
 /// `hipMemcpy3DBatchOp` of HIP 7.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct BatchedCopy3d {
     from: Operand,
     to: Operand,
-    extent: Triple,
+    extent: hipExtent,
     order_and_flags: u64,
 }
 
@@ -160,63 +151,63 @@ pub(super) trait Parameters {
     fn spans(&self) -> [Span; 2];
 }
 
-/// # Safety
-/// The pointer is null, which HIP will refuse, or valid.
-pub(super) unsafe fn spans(parameters: *const impl Parameters) -> [Span; 2] {
-    // SAFETY: passed on from the caller.
-    unsafe { parameters.as_ref() }.map_or(NO_SPANS, Parameters::spans)
+/// `None` is a null pointer, which HIP will refuse.
+pub(super) fn spans_of(parameters: Option<impl Parameters>) -> [Span; 2] {
+    parameters.map_or(NO_SPANS, |parameters| parameters.spans())
 }
 
 impl Side {
-    fn span(&self, touch: Touch, extent: Triple) -> Span {
-        let address = if self.array == 0 {
-            self.memory.address
-        } else {
-            0
-        };
-        let memory = Pitched {
-            address,
-            ..self.memory
-        };
-        memory.span(touch, self.position, extent)
+    fn span(&self, touch: Touch, extent: hipExtent) -> Span {
+        match self.array {
+            0 => box_span(touch, self.memory, self.position, extent),
+            _ => Span::NONE,
+        }
     }
+}
+
+/// From one side to the other.
+fn copy(from: &Side, to: &Side, extent: hipExtent) -> [Span; 2] {
+    [from.span(Span::read, extent), to.span(Span::write, extent)]
 }
 
 impl Parameters for Copy3d {
     fn spans(&self) -> [Span; 2] {
-        [
-            self.from.span(Span::read, self.extent),
-            self.to.span(Span::write, self.extent),
-        ]
+        copy(&self.from, &self.to, self.extent)
     }
 }
 
 impl Parameters for PeerCopy3d {
     fn spans(&self) -> [Span; 2] {
-        [
-            self.from.span(Span::read, self.extent),
-            self.to.span(Span::write, self.extent),
-        ]
+        copy(&self.from, &self.to, self.extent)
     }
 }
 
 impl Place {
-    fn span(&self, touch: Touch, height: u64, position: Triple, extent: Triple) -> Span {
+    fn span(&self, touch: Touch, height: usize, at: hipPos, extent: hipExtent) -> Span {
         let address = match self.kind {
-            MEMORY_ARRAY => 0,
+            MEMORY_ARRAY => return Span::NONE,
             MEMORY_HOST => self.host,
             _ => self.device,
         };
-        Pitched::at_least(extent, address, self.pitch, height).span(touch, position, extent)
+        box_span(
+            touch,
+            pitched(address, self.pitch, height, extent),
+            at,
+            extent,
+        )
     }
 }
 
 impl Parameters for DriverCopy2d {
     fn spans(&self) -> [Span; 2] {
-        let triple = |[x, y]: [u64; 2], z| Triple { x, y, z };
-        let extent = triple([self.width, self.height], 1);
-        let span =
-            |place: &Place, touch, position| place.span(touch, 0, triple(position, 0), extent);
+        let extent = hipExtent {
+            width: self.width,
+            height: self.height,
+            depth: 1,
+        };
+        let span = |place: &Place, touch, [x, y]: [usize; 2]| {
+            place.span(touch, 0, hipPos { x, y, z: 0 }, extent)
+        };
         [
             span(&self.from, Span::read, self.from_position),
             span(&self.to, Span::write, self.to_position),
@@ -234,53 +225,61 @@ impl Parameters for DriverCopy3d {
     }
 }
 
-impl Parameters for Fill {
+fn fill(to: u64, element_size: u32, [width, height, pitch]: [usize; 3]) -> [Span; 2] {
+    let row = Span::write(to, element_size.into()).repeated(width as u64, element_size.into());
+    [Span::NONE, row.repeated(height as u64, pitch as u64)]
+}
+
+impl Parameters for hipMemsetParams {
     fn spans(&self) -> [Span; 2] {
-        let row = Span::write(self.to, self.element_size.into());
-        let row = row.repeated(self.width, self.element_size.into());
-        [Span::NONE, row.repeated(self.height, self.pitch)]
+        fill(
+            self.dst as u64,
+            self.elementSize,
+            [self.width, self.height, self.pitch],
+        )
     }
 }
 
 impl Parameters for DriverFill {
     fn spans(&self) -> [Span; 2] {
-        let Self {
-            to,
-            pitch,
-            value,
-            element_size,
-            width,
-            height,
-        } = *self;
-        Fill {
-            to,
-            element_size,
-            height,
-            pitch,
-            value,
-            width,
-        }
-        .spans()
+        fill(
+            self.to,
+            self.element_size,
+            [self.width, self.height, self.pitch],
+        )
     }
 }
 
 impl Parameters for BatchedCopy3d {
     fn spans(&self) -> [Span; 2] {
         let span = |side: &Operand, touch| match side.kind {
-            OPERAND_POINTER => Pitched::at_least(self.extent, side.address, side.row, side.height)
-                .span(touch, Triple::default(), self.extent),
+            OPERAND_POINTER => {
+                let memory = pitched(side.address, side.row, side.height, self.extent);
+                box_span(touch, memory, hipPos::default(), self.extent)
+            }
             _ => Span::NONE,
         };
         [span(&self.from, Span::read), span(&self.to, Span::write)]
     }
 }
 
+/// `hipMemPoolProps`
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(super) struct PoolProperties {
+    types: [u32; 3],
+    pub(super) device: i32,
+    security: u64,
+    /// Zero for no limit.
+    pub(super) max_size: u64,
+    reserved: [u64; 7],
+}
+
 /// `hipMemAllocNodeParams`
 #[repr(C)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct AllocationNode {
-    pool_types: [u32; 3],
-    pub(super) device: i32,
-    pool_rest: [u64; 9],
+    pub(super) pool: PoolProperties,
     access: [u64; 2],
     pub(super) size: u64,
     pub(super) address: u64,
@@ -288,6 +287,7 @@ pub(super) struct AllocationNode {
 
 /// `hipGraphNodeParams`
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(super) struct GraphNode {
     kind: u32,
     reserved: [u32; 3],
@@ -297,40 +297,39 @@ pub(super) struct GraphNode {
 
 /// `hipMemcpyNodeParams`
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct CopyNode {
     flags_and_reserved: [u32; 4],
     copy: Copy3d,
 }
 
+#[allow(unsafe_code, reason = "reads a C union")]
 impl GraphNode {
-    const COPY: u32 = 1;
-    const FILL: u32 = 2;
-    const ALLOCATION: u32 = 10;
-
     /// # Safety
-    /// Nodes of this kind have a `T`.
-    unsafe fn body<T>(&self, kind: u32) -> Option<&T> {
-        // SAFETY: passed on from the caller.
-        (self.kind == kind).then(|| unsafe { &*self.body.as_ptr().cast() })
+    /// Any bytes are a `T`.
+    unsafe fn body<T: Copy>(&self, kind: u32) -> Option<T> {
+        const { assert!(size_of::<T>() <= size_of::<[u64; 29]>()) };
+        // SAFETY: it fits. The rest is passed on from the caller.
+        (self.kind == kind).then(|| unsafe { self.body.as_ptr().cast::<T>().read_unaligned() })
     }
 
-    pub(super) fn allocation(&self) -> Option<&AllocationNode> {
-        // SAFETY: the header pairs them so.
-        unsafe { self.body(Self::ALLOCATION) }
+    pub(super) fn allocation(&self) -> Option<AllocationNode> {
+        // SAFETY: it holds only integers.
+        unsafe { self.body(ALLOCATION_NODE) }
+    }
+
+    fn copy_and_fill(&self) -> (Option<CopyNode>, Option<hipMemsetParams>) {
+        // SAFETY: they hold only integers and raw pointers.
+        unsafe { (self.body(COPY_NODE), self.body(FILL_NODE)) }
     }
 }
 
 impl Parameters for GraphNode {
     fn spans(&self) -> [Span; 2] {
-        // SAFETY: the header pairs them so.
-        let (copy, fill) = unsafe {
-            (
-                self.body::<CopyNode>(Self::COPY),
-                self.body::<Fill>(Self::FILL),
-            )
-        };
-        let spans = copy.map(|node| node.copy.spans());
-        spans.or(fill.map(Fill::spans)).unwrap_or(NO_SPANS)
+        match self.copy_and_fill() {
+            (Some(node), _) => node.copy.spans(),
+            (_, fill) => spans_of(fill),
+        }
     }
 }
 
@@ -348,7 +347,11 @@ mod tests {
             height,
             hint: 0,
         };
-        let extent = Triple { x: 10, y: 2, z: 3 };
+        let extent = hipExtent {
+            width: 10,
+            height: 2,
+            depth: 3,
+        };
         let spans = |from, to| {
             BatchedCopy3d {
                 from,
@@ -367,6 +370,13 @@ mod tests {
         );
         let array = || operand(2, 0, 0);
         assert_eq!(spans(array(), array()), NO_SPANS);
+    }
+
+    #[test]
+    fn the_structures_have_the_sizes_that_the_headers_give_them() {
         assert_eq!(size_of::<BatchedCopy3d>(), 112);
+        assert_eq!(size_of::<PoolProperties>(), 88);
+        assert_eq!(size_of::<AllocationNode>(), 120);
+        assert_eq!(size_of::<DriverCopy3d>(), 184);
     }
 }

@@ -1,13 +1,19 @@
 //! Keeps red zones and the quarantine out of what HIP says about pointers and memory.
+#![allow(
+    unsafe_code,
+    reason = "repeats the program's calls with other addresses"
+)]
 
+use hip_sys::hiprt::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_RANGE_SIZE;
 use hipsan_host::Space;
 
-use super::Hip;
+use super::real::LIBRARIES;
+use super::vendor::Hip;
+use crate::interpose::{In, Out, interpose};
 use crate::objects::{Block, Layer, PAGE, Source};
 use crate::process::with_session;
-use crate::vendor::{SUCCESS, Vendor};
+use crate::vendor::{SUCCESS, Status, Vendor, on_success};
 
-const POINTER_RANGE_SIZE: u32 = 12;
 /// The reserve is this, and one part in `RESERVE_SHARE` of the device's memory.
 const FIXED_RESERVE: u64 = 64 << 20;
 const RESERVE_SHARE: u64 = 128;
@@ -46,77 +52,74 @@ impl Subject {
         })
     }
 
-    /// # Safety
-    /// HIP has just written the range's size to `size`, unless that is null.
-    unsafe fn correct(&self, size: *mut u64) {
-        // SAFETY: passed on from the caller.
-        if let (Some(size), Some(own)) = (unsafe { size.as_mut() }, self.size) {
-            *size = own;
+    fn correct(&self, size: Out<u64>) {
+        if let Some(own) = self.size {
+            size.set(own);
         }
     }
 
-    /// # Safety
-    /// HIP has just written the attribute to `value`.
-    unsafe fn correct_attribute(&self, attribute: u32, value: *mut u32) {
-        if let (POINTER_RANGE_SIZE, Some(size)) = (attribute, self.size) {
-            // SAFETY: HIP gives this attribute as 32 bits, though its header speaks of a `size_t`.
-            unsafe { value.write(size as u32) };
+    /// HIP gives a range's size as 32 bits, though its header speaks of a `size_t`.
+    fn correct_attribute(&self, attribute: u32, value: Out<u32>) {
+        if attribute == HIP_POINTER_ATTRIBUTE_RANGE_SIZE as u32
+            && let Some(own) = self.size
+        {
+            value.set(own as u32);
         }
     }
 }
 
-hooks! {
-    fn [hipMemGetAddressRange](base: u64, size: *mut u64, address: u64) |real| {
-        let subject = Subject::of(address);
-        let status = real(base, size, subject.address);
-        if status == SUCCESS {
-            subject.correct(size);
-        }
-        status
-    }
+interpose! {
+    from LIBRARIES, giving Status;
 
-    fn [hipMemPtrGetInfo](address: u64, size: *mut u64) |real| {
+    fn [hipMemGetAddressRange](base: u64, size: Out<u64>, address: u64) |_, real| {
         let subject = Subject::of(address);
-        let status = real(subject.address, size);
-        if status == SUCCESS {
-            subject.correct(size);
-        }
-        status
-    }
+        // SAFETY: HIP only looks the address up.
+        on_success(unsafe { real(base, size, subject.address) }, || subject.correct(size))
+    };
 
-    fn [hipPointerGetAttributes](attributes: u64, address: u64) |real| {
-        real(attributes, Subject::of(address).address)
-    }
-
-    fn [hipPointerGetAttribute](value: *mut u32, attribute: u32, address: u64) |real| {
+    fn [hipMemPtrGetInfo](address: u64, size: Out<u64>) |_, real| {
         let subject = Subject::of(address);
-        let status = real(value, attribute, subject.address);
-        if status == SUCCESS {
-            subject.correct_attribute(attribute, value);
-        }
-        status
-    }
+        // SAFETY: HIP only looks the address up.
+        on_success(unsafe { real(subject.address, size) }, || subject.correct(size))
+    };
 
-    fn [hipDrvPointerGetAttributes](count: u32, attributes: *const u32, values: *const *mut u32, address: u64) |real| {
+    fn [hipPointerGetAttributes](attributes: u64, address: u64) |_, real| {
+        // SAFETY: HIP only looks the address up.
+        unsafe { real(attributes, Subject::of(address).address) }
+    };
+
+    fn [hipPointerGetAttribute](value: Out<u32>, attribute: u32, address: u64) |_, real| {
         let subject = Subject::of(address);
-        let status = real(count, attributes, values, subject.address);
-        if status == SUCCESS {
-            for index in 0..count as usize {
-                subject.correct_attribute(*attributes.add(index), *values.add(index));
+        // SAFETY: HIP only looks the address up.
+        let status = unsafe { real(value, attribute, subject.address) };
+        on_success(status, || subject.correct_attribute(attribute, value))
+    };
+
+    fn [hipDrvPointerGetAttributes](count: u32, attributes: In<u32>, values: In<Out<u32>>, address: u64) |_, real| {
+        let subject = Subject::of(address);
+        // SAFETY: HIP only looks the address up.
+        on_success(unsafe { real(count, attributes, values, subject.address) }, || {
+            // SAFETY: HIP has just used this many of each.
+            let (attributes, values) = unsafe { (attributes.read_all(count as usize), values.read_all(count as usize)) };
+            for (attribute, value) in attributes.into_iter().zip(values) {
+                subject.correct_attribute(attribute, value);
             }
-        }
-        status
-    }
+        })
+    };
 
-    fn [hipMemGetInfo](free: *mut u64, total: *mut u64) |real| {
+    fn [hipMemGetInfo](free: Out<u64>, total: Out<u64>) |call, real| {
+        if free.is_null() {
+            return call();
+        }
         let mut own_total = 0;
-        let total = if total.is_null() && !free.is_null() { &raw mut own_total } else { total };
-        let status = real(free, total);
-        if let (SUCCESS, Some(free)) = (status, free.as_mut()) {
-            *free = free_for_program(Hip::current_device(), *free, *total);
+        let total = if total.is_null() { Out::from(&mut own_total) } else { total };
+        // SAFETY: both results have a place.
+        let status = unsafe { real(free, total) };
+        if status == SUCCESS {
+            free.set(free_for_program(Hip::current_device(), free.get(), total.get()));
         }
         status
-    }
+    };
 }
 
 /// The quarantine counts as free, since it is given up as soon as the program needs its memory.

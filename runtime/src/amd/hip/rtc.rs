@@ -4,154 +4,122 @@
 //! errors, logs and names. When the program asks for the code, it gets that of a second, checked
 //! build by `hipsan cc`. If that build fails, it gets hiprtc's, whose kernels count as unchecked.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::ffi::CString;
+use std::sync::Arc;
 
-use super::real;
-use super::rtc_build::Source;
-use crate::process::{lock, with_session};
-use crate::vendor::SUCCESS;
+use super::real::{self, LIBRARIES};
+use super::rtc_build::build;
+use crate::interpose::{In, Out, Text, interpose};
+use crate::process::{with_registry, with_session};
+use crate::registry::amd::programs::{Program, Source};
+use crate::vendor::{SUCCESS, Status, on_success};
 
 /// `hiprtcProgram`
 type Handle = u64;
 
-#[derive(Default)]
-struct Program {
-    source: Mutex<Source>,
-    /// Built at the first request after each compilation.
-    code: OnceLock<Option<Vec<u8>>>,
-}
+interpose! {
+    from LIBRARIES, giving Status;
 
-static PROGRAMS: Mutex<BTreeMap<Handle, Arc<Program>>> = Mutex::new(BTreeMap::new());
-
-hooks! {
+    #[allow(unsafe_code, reason = "reads the program's arrays")]
     fn [hiprtcCreateProgram](
-        program: *mut Handle, text: *const c_char, name: *const c_char,
-        count: i32, headers: *const *const c_char, header_names: *const *const c_char,
-    ) |real| {
-        let status = real(program, text, name, count, headers, header_names);
-        if status == SUCCESS {
-            let headers = strings(header_names, count).into_iter().zip(strings(headers, count));
-            start(*program, Source {
-                name: string(name),
-                text: string(text),
-                headers: headers.collect(),
-                ..Source::default()
-            });
-        }
+        program: Out<Handle>, text: Text, name: Text, count: i32, headers: In<Text>, header_names: In<Text>,
+    ) |call| on_success(call(), || {
+        // SAFETY: hiprtc has just read this many of each.
+        let [names, headers] = unsafe { [strings(header_names, count), strings(headers, count)] };
+        let source = Arc::new(Source {
+            name: name.read().unwrap_or_default(),
+            text: text.read().unwrap_or_default(),
+            headers: names.into_iter().zip(headers).collect(),
+            ..Source::default()
+        });
+        let handle = program.get();
+        with_registry(|it| it.amd.programs.insert(handle, Program { source, code: None }));
+    });
+
+    fn [hiprtcAddNameExpression](program: Handle, expression: Text) |call| on_success(call(), || {
+        let expression = expression.read().unwrap_or_default();
+        with_program(program, |it| Arc::make_mut(&mut it.source).expressions.push(expression));
+    });
+
+    #[allow(unsafe_code, reason = "reads the program's array")]
+    fn [hiprtcCompileProgram](program: Handle, count: i32, options: In<Text>) |call| {
+        let status = call();
+        // SAFETY: hiprtc has just read this many.
+        let options = (status == SUCCESS).then(|| unsafe { strings(options, count) });
+        with_program(program, |it| (Arc::make_mut(&mut it.source).options, it.code) = (options, None));
         status
-    }
-
-    fn [hiprtcAddNameExpression](program: Handle, expression: *const c_char) |real| {
-        let status = real(program, expression);
-        if let (SUCCESS, Some(program)) = (status, find(program)) {
-            lock(&program.source).expressions.push(string(expression));
-        }
-        status
-    }
-
-    fn [hiprtcCompileProgram](program: Handle, count: i32, options: *const *const c_char) |real| {
-        let status = real(program, count, options);
-        if let Some(old) = find(program) {
-            let mut source = std::mem::take(&mut *lock(&old.source));
-            source.options = (status == SUCCESS).then(|| strings(options, count));
-            start(program, source);
-        }
-        status
-    }
-
-    fn [hiprtcGetCodeSize](program: Handle, size: *mut usize) |real| {
-        let status = real(program, size);
-        if let (SUCCESS, Some(found)) = (status, find(program))
-            && let Some(code) = found.code(program)
-        {
-            *size = code.len();
-        }
-        status
-    }
-
-    fn [hiprtcGetCode](program: Handle, to: *mut u8) |real| {
-        let found = find(program).filter(|_| !to.is_null());
-        match found.as_ref().and_then(|found| found.code(program)) {
-            Some(code) => {
-                to.copy_from_nonoverlapping(code.as_ptr(), code.len());
-                SUCCESS
-            }
-            None => real(program, to),
-        }
-    }
-
-    fn [hiprtcDestroyProgram](program: *mut Handle) |real| {
-        if let Some(program) = program.as_ref() {
-            lock(&PROGRAMS).remove(program);
-        }
-        real(program)
-    }
-}
-
-fn start(handle: Handle, source: Source) {
-    let program = Program {
-        source: Mutex::new(source),
-        ..Program::default()
     };
-    lock(&PROGRAMS).insert(handle, Arc::new(program));
-}
 
-fn find(handle: Handle) -> Option<Arc<Program>> {
-    lock(&PROGRAMS).get(&handle).cloned()
-}
+    fn [hiprtcGetCodeSize](program: Handle, size: Out<usize>) |call| on_success(call(), || {
+        if let Some(code) = checked_code(program) {
+            size.set(code.len());
+        }
+    });
 
-impl Program {
-    fn code(&self, handle: Handle) -> Option<&[u8]> {
-        let build = || {
-            let source = lock(&self.source);
-            source.options.as_ref()?;
-            let expressions = source.expressions.iter();
-            let symbols: Vec<_> = expressions.filter_map(|it| symbol(handle, it)).collect();
-            let arch = with_session(|session| Ok(session.arch.clone()));
-            let built = source.build(&arch, &symbols).inspect_err(|error| {
-                let message = format!(
-                    "hiprtc's program {:?} stays unchecked: {error:#}",
-                    source.name
-                );
-                with_session(|session| {
-                    session.reporter.warn(&message);
-                    Ok(())
-                });
-            });
-            built.ok()
+    #[allow(unsafe_code, reason = "fills the program's buffer")]
+    fn [hiprtcGetCode](program: Handle, to: *mut u8) |call| {
+        let Some(code) = (!to.is_null()).then(|| checked_code(program)).flatten() else {
+            return call();
         };
-        self.code.get_or_init(build).as_deref()
+        // SAFETY: the buffer has the size that `hiprtcGetCodeSize` gave.
+        unsafe { to.copy_from_nonoverlapping(code.as_ptr(), code.len()) };
+        SUCCESS
+    };
+
+    fn [hiprtcDestroyProgram](program: Out<Handle>) |call| {
+        let handle = program.get();
+        with_registry(|it| it.amd.programs.remove(&handle));
+        call()
+    };
+}
+
+fn with_program<T>(handle: Handle, work: impl FnOnce(&mut Program) -> T) -> Option<T> {
+    with_registry(|it| it.amd.programs.get_mut(&handle).map(work))
+}
+
+/// The build takes seconds, and holds no lock. Threads that ask together all get the first result.
+fn checked_code(handle: Handle) -> Option<Arc<[u8]>> {
+    let (source, code) = with_program(handle, |it| (it.source.clone(), it.code.clone()))?;
+    if let Some(code) = code {
+        return code;
     }
+    source.options.as_ref()?;
+    let expressions = source.expressions.iter();
+    let symbols = Vec::from_iter(expressions.filter_map(|it| symbol(handle, it)));
+    let arch = with_registry(|it| it.amd.arch.clone());
+    let built = build(&source, &arch, &symbols);
+    with_session(|session| {
+        if let Err(error) = &built {
+            let name = &source.name;
+            let message = format!("hiprtc's program {name:?} stays unchecked: {error:#}");
+            session.reporter.warn(&message);
+        }
+        Ok(())
+    });
+    let built = built.ok().map(Arc::from);
+    with_program(handle, |it| it.code.get_or_insert(built).clone())?
 }
 
 /// What hiprtc tells the program that an expression's symbol is.
+#[allow(unsafe_code, reason = "calls hiprtc")]
 fn symbol(program: Handle, expression: &str) -> Option<String> {
-    let expression = std::ffi::CString::new(expression).ok()?;
+    let expression = CString::new(expression).ok()?;
     let mut symbol = std::ptr::null();
     // SAFETY: the program has been compiled, and the result is a C string that it owns.
     unsafe {
         let status = real::hiprtcGetLoweredName(program, expression.as_ptr(), &mut symbol);
-        (status == SUCCESS).then(|| string(symbol))
+        (status == SUCCESS).then(|| Text::new(symbol).read())?
     }
 }
 
 /// # Safety
-/// `text` is null or a C string.
-unsafe fn string(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
+/// The array has `count` elements.
+#[allow(unsafe_code, reason = "reads the program's array")]
+unsafe fn strings(texts: In<Text>, count: i32) -> Vec<String> {
     // SAFETY: passed on from the caller.
-    let text = unsafe { CStr::from_ptr(text) };
-    text.to_string_lossy().into_owned()
-}
-
-/// # Safety
-/// `texts` points to `count` C strings.
-unsafe fn strings(texts: *const *const c_char, count: i32) -> Vec<String> {
-    // SAFETY: passed on from the caller.
-    let at = |index| unsafe { string(*texts.offset(index)) };
-    (0..count as isize).map(at).collect()
+    let texts = unsafe { texts.read_all(count.try_into().unwrap_or(0)) };
+    texts
+        .iter()
+        .map(|it| it.read().unwrap_or_default())
+        .collect()
 }

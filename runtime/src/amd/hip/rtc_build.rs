@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::interpose::own_path;
+use crate::os::loader::own_path;
+use crate::registry::amd::programs::Source;
 
 /// `hipsan run` sets it to its own path.
 const COMMAND_VARIABLE: &str = "HIPSAN_COMMAND";
@@ -21,112 +22,99 @@ const BUILT_IN_HEADERS: [(&str, &str); 6] = [
     ("hip_math_constants.h", "HIP_"),
 ];
 
-#[derive(Default)]
-pub(super) struct Source {
-    pub(super) name: String,
-    pub(super) text: String,
-    /// Names and texts.
-    pub(super) headers: Vec<(String, String)>,
-    /// The templates to instantiate, and the variables to keep.
-    pub(super) expressions: Vec<String>,
-    /// `None` until hiprtc has compiled it.
-    pub(super) options: Option<Vec<String>>,
+/// A code object that defines `symbols`. `arch` is empty if no device is known.
+pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<Vec<u8>> {
+    let options = source.options.iter().flatten();
+    let options = options.filter(|option| !matches!(option.as_str(), "" | "-hip-pch"));
+    let mut options: Vec<_> = options
+        .map(|option| option.replacen("--gpu-architecture=", "--offload-arch=", 1))
+        .collect();
+    let has = |options: &[String], prefix| options.iter().any(|it| it.starts_with(prefix));
+    ensure!(!has(&options, "-fgpu-rdc"), "it is linked at run time");
+    if !has(&options, "--offload-arch=") && !arch.is_empty() {
+        options.push(format!("--offload-arch={arch}"));
+    }
+
+    let folder = tempfile::Builder::new().prefix("hipsan-rtc-").tempdir()?;
+    let [include, main, output] =
+        ["include", "main.hip", "main.co"].map(|it| folder.path().join(it));
+    write_headers(source, &include)?;
+    fs::write(&main, main_file(source))?;
+    let hipsan = command();
+    let built = Command::new(&hipsan)
+        .args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
+        .arg(include)
+        .args(options)
+        .args([
+            "-w".as_ref(),
+            main.as_os_str(),
+            "-o".as_ref(),
+            output.as_os_str(),
+        ])
+        .env_remove("LD_PRELOAD")
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
+    let log = String::from_utf8_lossy(&built.stderr);
+    let first_error = log.lines().find(|line| line.contains("error"));
+    ensure!(
+        built.status.success(),
+        "{}",
+        first_error.unwrap_or("`hipsan cc` failed")
+    );
+
+    let code = fs::read(output)?;
+    // Two versions of clang may mangle a name differently.
+    for symbol in symbols.iter().filter(|symbol| !symbol.is_empty()) {
+        let defines = code.windows(symbol.len()).any(|it| it == symbol.as_bytes());
+        ensure!(defines, "`hipsan cc` gives {symbol} another name");
+    }
+    Ok(code)
 }
 
-impl Source {
-    /// A code object that defines `symbols`. `arch` is empty if no device is known.
-    pub(super) fn build(&self, arch: &str, symbols: &[String]) -> Result<Vec<u8>> {
-        let options = self.options.iter().flatten();
-        let options = options.filter(|option| !matches!(option.as_str(), "" | "-hip-pch"));
-        let mut options: Vec<_> = options
-            .map(|option| option.replacen("--gpu-architecture=", "--offload-arch=", 1))
-            .collect();
-        let has = |options: &[String], prefix| options.iter().any(|it| it.starts_with(prefix));
-        ensure!(!has(&options, "-fgpu-rdc"), "it is linked at run time");
-        if !has(&options, "--offload-arch=") && !arch.is_empty() {
-            options.push(format!("--offload-arch={arch}"));
-        }
-
-        let folder = tempfile::Builder::new().prefix("hipsan-rtc-").tempdir()?;
-        let [include, source, output] =
-            ["include", "main.hip", "main.co"].map(|it| folder.path().join(it));
-        self.write_headers(&include)?;
-        fs::write(&source, self.main_file())?;
-        let hipsan = command();
-        let built = Command::new(&hipsan)
-            .args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
-            .arg(include)
-            .args(options)
-            .args([
-                "-w".as_ref(),
-                source.as_os_str(),
-                "-o".as_ref(),
-                output.as_os_str(),
-            ])
-            .env_remove("LD_PRELOAD")
-            .stdin(Stdio::null())
-            .output()
-            .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
-        let log = String::from_utf8_lossy(&built.stderr);
-        let first_error = log.lines().find(|line| line.contains("error"));
+fn write_headers(source: &Source, folder: &Path) -> Result<()> {
+    for (name, text) in &source.headers {
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         ensure!(
-            built.status.success(),
-            "{}",
-            first_error.unwrap_or("`hipsan cc` failed")
+            Path::new(name).components().all(stays_inside),
+            "the name of its header {name:?} leads out of the include folder"
         );
-
-        let code = fs::read(output)?;
-        // Two versions of clang may mangle a name differently.
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_empty()) {
-            let defines = code.windows(symbol.len()).any(|it| it == symbol.as_bytes());
-            ensure!(defines, "`hipsan cc` gives {symbol} another name");
-        }
-        Ok(code)
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, named(name, text))?;
     }
+    Ok(())
+}
 
-    fn write_headers(&self, folder: &Path) -> Result<()> {
-        for (name, text) in &self.headers {
-            let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-            ensure!(
-                Path::new(name).components().all(stays_inside),
-                "the name of its header {name:?} leads out of the include folder"
-            );
-            let path = folder.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            fs::write(path, named(name, text))?;
+fn main_file(source: &Source) -> String {
+    let texts = || {
+        source
+            .headers
+            .iter()
+            .map(|(_, text)| text)
+            .chain([&source.text])
+    };
+    let mut file = String::new();
+    for (header, word) in BUILT_IN_HEADERS {
+        if texts().any(|text| text.contains(word)) {
+            let _ = writeln!(file, "#include <hip/{header}>");
         }
-        Ok(())
     }
-
-    fn main_file(&self) -> String {
-        let texts = || {
-            self.headers
-                .iter()
-                .map(|(_, text)| text)
-                .chain([&self.text])
-        };
-        let mut file = String::new();
-        for (header, word) in BUILT_IN_HEADERS {
-            if texts().any(|text| text.contains(word)) {
-                let _ = writeln!(file, "#include <hip/{header}>");
-            }
-        }
-        file += "#define __HIPCC_RTC__ 1\n";
-        let name = if self.name.is_empty() {
-            "hiprtc"
-        } else {
-            &self.name
-        };
-        file += &named(name, &self.text);
-        for (number, expression) in self.expressions.iter().enumerate() {
-            let entity = expression.trim().trim_start_matches('&');
-            let _ = writeln!(
-                file,
-                "__attribute__((used)) __device__ const void* hipsanRtcName{number} = (void*)&{entity};"
-            );
-        }
-        file
+    file += "#define __HIPCC_RTC__ 1\n";
+    let name = if source.name.is_empty() {
+        "hiprtc"
+    } else {
+        &source.name
+    };
+    file += &named(name, &source.text);
+    for (number, expression) in source.expressions.iter().enumerate() {
+        let entity = expression.trim().trim_start_matches('&');
+        let _ = writeln!(
+            file,
+            "__attribute__((used)) __device__ const void* hipsanRtcName{number} = (void*)&{entity};"
+        );
     }
+    file
 }
 
 /// The text, with the name that reports are to give it.

@@ -1,20 +1,32 @@
 //! The calls into HIP that the shared code makes of its own accord.
+#![allow(unsafe_code, reason = "calls HIP")]
 
 use std::ffi::c_void;
 
 use hipsan_host::Space;
 
 use super::real;
-use crate::amd::hsa;
+use crate::amd::emulator::waiting;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::objects::Block;
 use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
 
 pub(crate) struct Hip;
 
-impl Vendor for Hip {
-    const HAS_LOWER_LEVEL: bool = true;
+impl Hip {
+    pub(in crate::amd) fn wait_for_all_devices() {
+        let mut count = 0;
+        // SAFETY: the result has a place.
+        unsafe { real::hipGetDeviceCount(&mut count) };
+        for device in 0..count {
+            Self::set_device(device);
+            // SAFETY: it takes no arguments.
+            unsafe { real::hipDeviceSynchronize() };
+        }
+    }
+}
 
+impl Vendor for Hip {
     fn current_device() -> i32 {
         let mut device = 0;
         // SAFETY: the result has a place.
@@ -42,18 +54,7 @@ impl Vendor for Hip {
                 status => status,
             }
         };
-        with_purpose(Purpose::Followed, || super::waiting(free))
-    }
-
-    fn wait_for_all_devices() {
-        let mut count = 0;
-        // SAFETY: the result has a place.
-        unsafe { real::hipGetDeviceCount(&mut count) };
-        for device in 0..count {
-            Self::set_device(device);
-            // SAFETY: it takes no arguments.
-            unsafe { real::hipDeviceSynchronize() };
-        }
+        with_purpose(Purpose::Followed, || waiting(free))
     }
 
     fn release(base: u64, block: &Block, stream: Option<Stream>) {
@@ -65,11 +66,6 @@ impl Vendor for Hip {
                 (None, _) => real::hipFree(base),
             }
         };
-    }
-
-    fn release_below(base: u64) {
-        // SAFETY: HSA refuses an address that it did not hand out.
-        unsafe { hsa::hsa_amd_memory_pool_free(base) };
     }
 
     fn clear_error() {

@@ -1,0 +1,86 @@
+//! HSA's start and end, between which the session has AMD's side to ask.
+
+use super::hip::Hip;
+use super::mappings::{Purpose, purpose};
+use super::{checks, emulator, errors, targets};
+use crate::hsa::{self, Agent, SUCCESS, Status};
+use crate::interpose::interpose;
+use crate::process::{with_registry, with_session};
+use crate::session::{Backend, Session};
+
+interpose! {
+    from hsa::LIBRARIES, giving Status;
+
+    fn [hsa_init]() |call| {
+        with_registry(|it| it.amd.has_started = true);
+        targets::choose_model();
+        let status = call();
+        // HIP 6 starts HSA to unregister code, even in a process that never asked for a GPU.
+        let is_wanted = purpose() != Purpose::Unregister;
+        if status == SUCCESS && with_registry(|it| { it.amd.users += 1; it.amd.users == 1 }) {
+            with_session(start);
+        } else if status == SUCCESS {
+            return status;
+        }
+        if is_wanted {
+            targets::note_obstacle(status == SUCCESS);
+        }
+        status
+    };
+
+    fn [hsa_shut_down]() |call| {
+        let was_last = with_registry(|it| {
+            let users = it.amd.users;
+            it.amd.users = users.saturating_sub(1);
+            users == 1
+        });
+        if was_last {
+            with_session(Session::close_devices);
+            // HSA takes all memory along.
+            with_registry(|it| it.amd.test_words.clear());
+        }
+        call()
+    };
+}
+
+fn start(session: &mut Session) -> anyhow::Result<()> {
+    let gpus = Agent::gpus()?;
+    session.backend = &Rocm;
+    session.arch = gpus.first().map_or(Ok(String::new()), |gpu| gpu.name())?;
+    with_registry(|it| it.amd.arch.clone_from(&session.arch));
+    targets::learn_devices(&gpus)?;
+    emulator::start_checks(&session.options, checks::listen)?;
+    errors::watch_for_page_faults()
+}
+
+struct Rocm;
+
+impl Backend for Rocm {
+    /// A new ROCm may map memory by a call that the runtime does not know. An access there was skipped,
+    /// which is hipsan's failure and not the program's. HSA's own memory includes hipsan's tables and
+    /// ROCm's structures, to which an access really is wild.
+    fn excuses_wild_access(&self, session: &mut Session, address: u64) -> bool {
+        // HSA rounds what the runtime does know up to pages.
+        let is_unseen = hsa::imported_range(address).is_some_and(|pages| {
+            let parts = session.objects.owners(pages);
+            parts.iter().all(|(_, owner)| owner.is_none())
+        });
+        if is_unseen {
+            session.reporter.error(
+                "a kernel used memory that was mapped in a way that hipsan does not know; its accesses \
+                 were skipped, so the program's results may be wrong",
+            );
+        }
+        is_unseen
+    }
+
+    #[allow(unsafe_code, reason = "calls HSA")]
+    fn release_below(&self, base: u64) {
+        // SAFETY: it is a block that the program has freed, and none of the runtime's own.
+        unsafe { hsa::free(base) };
+    }
+
+    fn wait_for_all_devices(&self) {
+        Hip::wait_for_all_devices();
+    }
+}

@@ -1,0 +1,57 @@
+//! The entry points that are no vendor's: the library's constructor, the C library's sudden exits,
+//! and the functions of `hipsan.h`.
+#![allow(unsafe_code, reason = "is called from C")]
+
+use std::ffi::c_int;
+
+use crate::allocator::marks;
+#[cfg(not(feature = "cuda"))]
+use crate::amd::Hip as Gpu;
+use crate::interpose::Text;
+#[cfg(feature = "cuda")]
+use crate::nvidia::Cuda as Gpu;
+use crate::os::exit::Exit;
+use crate::process::{self, before_sudden_exit};
+use crate::vendor::Stream;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn start() {
+        Exit::look_up_all();
+        process::install_handlers();
+    }
+    start
+};
+
+// These run no exit handler. Python's `multiprocessing`, for one, ends its workers so.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    Exit::Immediate.with(before_sudden_exit(status))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    Exit::Immediate.with(before_sudden_exit(status))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn quick_exit(status: c_int) -> ! {
+    Exit::Quick.with(before_sudden_exit(status))
+}
+
+// The addresses that these are given are only compared, and never followed.
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_set_name(address: u64, name: Text) {
+    marks::set_name(address, name.read().map(Into::into));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_mark_allocated(base: u64, size: u64, capacity: u64) {
+    marks::allocated(base, size, capacity);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_mark_freed(address: u64, stream: Stream) {
+    marks::freed::<Gpu>(address, stream);
+}

@@ -1,0 +1,11 @@
+//! The C library and the kernel, behind safe functions.
+//!
+//! This library is never unloaded, so the handlers that are registered here stay valid.
+
+pub(crate) mod exit;
+pub(crate) mod faults;
+#[cfg(not(feature = "cuda"))]
+pub(crate) mod loaded;
+pub(crate) mod loader;
+pub(crate) mod pages;
+pub(crate) mod signals;

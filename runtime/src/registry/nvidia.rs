@@ -1,0 +1,94 @@
+//! The registry's part for CUDA.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::sync::Arc;
+
+use crate::cuda::{Context, Function, Node, Stream};
+use crate::launches::Kernel;
+use crate::stack::Stack;
+
+#[derive(Default)]
+pub(crate) struct Nvidia {
+    /// The process in which our exit handler is waiting to run.
+    pub(crate) exit_handler_in: Option<u32>,
+    /// Those that kernels have been launched in.
+    pub(crate) contexts: BTreeSet<Context>,
+    pub(crate) with_grown_stack: BTreeSet<Context>,
+    pub(crate) functions: BTreeMap<Function, Loaded>,
+    /// The number of each bound module, by the address of its state.
+    pub(crate) modules: BTreeMap<u64, u32>,
+    /// The kernel nodes of each executable graph.
+    pub(crate) graphs: BTreeMap<usize, Vec<Node>>,
+    pub(crate) flights: Flights,
+    pub(crate) address_space: Option<AddressSpace>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Loaded {
+    pub(crate) kernel: Kernel,
+    pub(crate) context: Context,
+    /// It may recurse, and then the context's limit is the size of its stack.
+    pub(crate) makes_calls: bool,
+}
+
+pub(crate) struct AddressSpace {
+    pub(crate) statm: File,
+    /// Its size when its mappings were last read.
+    pub(crate) pages: Vec<u8>,
+}
+
+/// A launch that may still be running.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Flight {
+    pub(crate) context: Context,
+    pub(crate) stream: Stream,
+    /// The symbol, grid and block. `None` stands for any, in a graph that we cannot see into.
+    pub(crate) kernel: Option<(Arc<str>, [u32; 3], [u32; 3])>,
+    pub(crate) stack: Stack,
+}
+
+#[derive(Default)]
+pub(crate) struct Flights {
+    /// How many calls have handed launches to the driver.
+    pub(crate) clock: u64,
+    /// A loop's launches are all one entry.
+    all: BTreeMap<Flight, Uses>,
+}
+
+#[derive(Default)]
+struct Uses {
+    /// How many threads are still handing such a launch to the driver.
+    starting: usize,
+    /// The clock when the last was handed over.
+    started: u64,
+}
+
+impl Flights {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Flight> {
+        self.all.keys()
+    }
+
+    pub(crate) fn starting(&mut self, flights: &[Flight]) {
+        for flight in flights {
+            self.all.entry(flight.clone()).or_default().starting += 1;
+        }
+    }
+
+    pub(crate) fn started(&mut self, flights: &[Flight]) {
+        self.clock += 1;
+        for flight in flights {
+            if let Some(uses) = self.all.get_mut(flight) {
+                uses.starting -= 1;
+                uses.started = self.clock;
+            }
+        }
+    }
+
+    /// Forgets those that were waited for, by a wait that began when the clock showed `since`.
+    pub(crate) fn land(&mut self, since: u64, was_waited_for: impl Fn(&Flight) -> bool) {
+        self.all.retain(|flight, uses| {
+            !was_waited_for(flight) || uses.starting > 0 || uses.started > since
+        });
+    }
+}
