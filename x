@@ -195,7 +195,7 @@ test)
 bless)
     shift
     prepare_tests
-    HIPSAN_BLESS=1 cargo test --release -p hipsan-tests "$@"
+    HIPSAN_BLESS=1 cargo test --release -p hipsan-tests -p hipsan-machine "$@"
     ;;
 gpu-check)
     shift
