@@ -51,7 +51,9 @@ fn hip_6_gets_gpus_and_generic_code_that_came_after_it() {
     run(&format!(
         "{cc} --offload-arch=gfx11-generic --offload-compress -o generic"
     ));
-    run(&format!("{cc} --offload-arch=gfx950:xnack- -o instinct"));
+    run(&format!(
+        "{cc} --offload-arch=gfx950:xnack- --offload-compress -o instinct"
+    ));
     for (line, device, launches) in [
         ("./generic", "gfx1100 32 lanes 64 KiB", "1 launch"),
         (

@@ -51,7 +51,11 @@ impl Library {
         // SAFETY: nothing is loaded, so no code runs. This request gives the address of a `link_map`.
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            (!handle.is_null()).then_some(())?;
+            if handle.is_null() {
+                // The program must not take this error for its own.
+                libc::dlerror();
+                return None;
+            }
             libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
             let mut library = Self {
                 handle,
@@ -109,8 +113,8 @@ impl Library {
         // The loader protects the pages of this segment that end within it.
         let mut sealed = self.addresses(libc::PT_GNU_RELRO, 0);
         let is_sealed = sealed.any(|it| it.start < page + PAGE_SIZE && page + PAGE_SIZE <= it.end);
-        // SAFETY: the page stays readable, and ends as it was.
         let allow = |access| {
+            // SAFETY: the page stays readable, and ends as it was.
             !is_sealed || unsafe { libc::mprotect(page as _, PAGE_SIZE as _, access) } == 0
         };
         allow(libc::PROT_READ | libc::PROT_WRITE) && {

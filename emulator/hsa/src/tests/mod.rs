@@ -291,6 +291,7 @@ fn load(body: &str) -> u64 {
 }
 
 struct Queue {
+    gpu: u64,
     address: u64,
     /// A signal that takes the status given to the error callback.
     error: u64,
@@ -320,6 +321,7 @@ impl Queue {
                 )
             }),
             error,
+            gpu,
         }
     }
 
@@ -344,6 +346,10 @@ impl Queue {
 
     fn write_launch(&self, kernel: u64, argument: u64) -> (u64, u64) {
         let kernarg = allocate(8);
+        assert_eq!(
+            hsa_amd_agents_allow_access(1, Some(&self.gpu), 0, kernarg),
+            Status::SUCCESS
+        );
         write(kernarg, &[argument]);
         self.write(
             2,
