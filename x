@@ -19,6 +19,7 @@ Usage: ./x COMMAND [ARGS]
   ./x run examples/overflow.hip   Build hipsan and run it with these arguments (see ./x --help)
   ./x build                       Only build
   ./x test [--all] [ARGS]         Run the tests; --all adds the slow ones and NVIDIA's. ARGS go to cargo test
+  ./x test --gpus LIST [FILTER]   Run every test program on each of these GPUs: `all`, or such as gfx950,gfx1201
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
   ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
   ./x overhead [FILE...]          Measure the checks, and rewrite docs/performance.md; or sum up files of `bench --json`
@@ -182,6 +183,11 @@ lint)
 test)
     shift
     prepare_tests
+    if [[ ${1:-} == --gpus ]]; then
+        [[ -n ${2:-} ]] || fail "say which GPUs, as in: ./x test --gpus all"
+        HIPSAN_TEST_GPUS=$2 cargo test --release --workspace --test programs -- "${@:3}"
+        exit
+    fi
     if [[ ${1:-} == --all ]]; then
         shift
         export HIPSAN_TEST_ALL=1

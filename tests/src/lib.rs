@@ -8,6 +8,7 @@ mod command;
 mod expectation;
 mod golden;
 mod program;
+pub mod rotation;
 mod run;
 pub mod rust_launch;
 mod shortcuts;

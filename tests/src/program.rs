@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use hipsan_abi::gpus::Arch;
 
 use crate::Run;
 use crate::expectation::{Expectation, Markers};
@@ -30,6 +31,8 @@ pub struct Program {
     pub source: PathBuf,
     /// For `hipsan run`.
     pub run_flags: Vec<String>,
+    /// The emulated GPUs that it does not apply to.
+    pub excluded: Vec<Arch>,
     build_flags: Vec<String>,
     amd_variants: Vec<Vec<String>>,
     only_for: Option<Vendor>,
@@ -80,6 +83,7 @@ impl Program {
                 ("stdout", line) => program.stdout.push(line.to_owned()),
                 ("targets", "amd") => program.only_for = Some(Vendor::Amd),
                 ("targets", "nvidia") => program.only_for = Some(Vendor::Nvidia),
+                ("not-on", arch) => program.excluded.push(arch.parse()?),
                 ("golden", "mask-distances") => program.mask_distances = true,
                 _ => bail!("unknown header line `{key}: {value}`"),
             }

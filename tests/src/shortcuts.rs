@@ -4,7 +4,7 @@
 //! the host, and the rest into GNU ld reading HIP's libraries. So the headers are precompiled, and
 //! lld links.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
@@ -18,12 +18,9 @@ const HEADERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/precompiled.h");
 /// More flags for a checked AMD build with this architecture and `-O` flag. They do not suit one
 /// whose own flags or macros change what HIP's headers mean.
 pub fn shortcuts(arch: &str, level: &str) -> Result<Vec<String>> {
-    static READY: Mutex<BTreeMap<String, Vec<String>>> = Mutex::new(BTreeMap::new());
+    /// The files that this run has made.
+    static READY: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let mut ready = READY.lock().unwrap_or_else(PoisonError::into_inner);
-    let name = format!("{arch}{level}");
-    if let Some(flags) = ready.get(&name) {
-        return Ok(flags.clone());
-    }
     // Each run makes them afresh, so they never outlive the SDK or the flags of `hipsan cc`.
     let test = env::current_exe()?;
     let folder = hipsan_path()?.with_file_name("precompiled");
@@ -31,13 +28,17 @@ pub fn shortcuts(arch: &str, level: &str) -> Result<Vec<String>> {
     fs::create_dir_all(&folder)?;
 
     let mut flags = vec!["-fuse-ld=lld".to_owned()];
-    for side in ["device", "host"] {
-        let file = folder.join(format!("{name}-{side}.pch"));
-        precompile(arch, level, side, &file)?;
+    // The host's side is the same for every GPU.
+    for (side, name) in [("device", arch), ("host", "host")] {
+        let name = format!("{name}{level}.pch");
+        let file = folder.join(&name);
+        if !ready.contains(&name) {
+            precompile(arch, level, side, &file)?;
+            ready.insert(name);
+        }
         flags.push(format!("-Xarch_{side}"));
         flags.push(format!("-Wp,-include-pch,{}", file.display()));
     }
-    ready.insert(name, flags.clone());
     Ok(flags)
 }
 

@@ -1,6 +1,7 @@
-// Launches that break each limit, and each way of not learning of it.
+// Launches that break each limit, and each way of not learning of it. One is for more than 64 KiB of LDS.
 // targets: amd
 // amd-variant: -fgpu-default-stream=per-thread
+// not-on: gfx950
 // expect: launch-failure at=threads kernel=unbounded message=1089
 // expect: launch-failure at=bounds kernel=bounded message=__launch_bounds__ count=3
 // expect: launch-failure at=shared message=70000

@@ -1,5 +1,6 @@
-// Each part of the shared memory fits, and the two together do not.
+// Each part of the shared memory fits in 64 KiB, and the two together do not.
 // targets: amd
+// not-on: gfx950
 // expect: launch-failure kernel=stage message=72768
 #include "../../support.h"
 

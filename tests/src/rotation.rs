@@ -1,0 +1,117 @@
+//! Chooses the GPUs that a test program runs on.
+//!
+//! Running everything everywhere takes too long for each change. So a program runs once at each
+//! optimisation level: at one of them on the main GPU, and at the other on some other GPU. Its name
+//! and a seed decide which, so a run can be repeated, and a new program moves no other.
+
+use std::env;
+
+use anyhow::{Context, Result};
+use hipsan_abi::finding::mix;
+use hipsan_abi::gpus::Arch;
+
+/// Golden reports are written from this one.
+pub const MAIN: Target = Target {
+    arch: Arch::Gfx942,
+    level: "-O2",
+};
+const LEVELS: [&str; 2] = [MAIN.level, "-O0"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub arch: Arch,
+    pub level: &'static str,
+}
+
+pub enum Rotation {
+    /// Each seed moves every program on by one place.
+    Shares { seed: u64 },
+    /// Every program at every level on these.
+    Everything(Vec<Arch>),
+}
+
+/// One GPU of each instruction set.
+fn gpus() -> impl Iterator<Item = Arch> {
+    Arch::DISTINCT.into_iter().take(3) // The emulator runs only these so far.
+}
+
+fn at_each_level(arch: Arch) -> [Target; 2] {
+    LEVELS.map(|level| Target { arch, level })
+}
+
+impl Rotation {
+    pub fn from_env() -> Result<Self> {
+        let arch = |name: &str| name.parse().context("in HIPSAN_TEST_GPUS");
+        Ok(match env::var("HIPSAN_TEST_GPUS").as_deref() {
+            Ok("all") => Self::Everything(gpus().collect()),
+            Ok(list) => Self::Everything(list.split(',').map(arch).collect::<Result<_>>()?),
+            Err(_) => {
+                let seed = env::var("HIPSAN_SEED").map_or(Ok(0), |seed| seed.parse());
+                Self::Shares {
+                    seed: seed.context("in HIPSAN_SEED")?,
+                }
+            }
+        })
+    }
+
+    /// For the build with this name, which does not apply to the `excluded` GPUs.
+    pub fn targets(&self, name: &str, excluded: &[Arch]) -> Vec<Target> {
+        let applies = |arch: &Arch| !excluded.contains(arch);
+        let seed = match self {
+            Self::Everything(all) => {
+                let applying = all.iter().copied().filter(applies);
+                return applying.flat_map(at_each_level).collect();
+            }
+            Self::Shares { seed } => *seed,
+        };
+        let others = gpus().filter(applies).filter(|&arch| arch != MAIN.arch);
+        let places = Vec::from_iter(others.flat_map(at_each_level));
+        let start = name.bytes().fold(0, |hash, byte| mix(hash, byte.into())) >> 32;
+        let place = start.wrapping_add(seed).checked_rem(places.len() as u64);
+        let away = place.map(|place| places[place as usize]);
+        let at_home = at_each_level(MAIN.arch).into_iter();
+        at_home
+            .map(|home| away.filter(|it| it.level == home.level).unwrap_or(home))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::Program;
+
+    fn other_targets() -> Vec<Target> {
+        let others = gpus().filter(|&arch| arch != MAIN.arch);
+        others.flat_map(at_each_level).collect()
+    }
+
+    fn away(name: &str, seed: u64, excluded: &[Arch]) -> Target {
+        let targets = Rotation::Shares { seed }.targets(name, excluded);
+        assert_eq!([targets[0].level, targets[1].level], LEVELS);
+        let (home, away): (Vec<Target>, _) = targets.iter().partition(|it| it.arch == MAIN.arch);
+        assert_eq!((home.len(), away.len()), (1, 1));
+        away[0]
+    }
+
+    #[test]
+    fn every_gpu_has_a_share_of_the_programs_at_each_level() {
+        let programs = Program::find_all(Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let taken = Vec::from_iter(programs.iter().map(|it| away(&it.name, 0, &[])));
+        for target in other_targets() {
+            assert!(taken.contains(&target), "{target:?}");
+        }
+    }
+
+    #[test]
+    fn the_seeds_take_a_program_everywhere_that_it_applies() {
+        let excluded = Arch::Gfx90a;
+        let mut wanted = other_targets();
+        wanted.retain(|target| target.arch != excluded);
+        let seeds = 0..wanted.len() as u64;
+        let taken = Vec::from_iter(seeds.map(|seed| away("pass/a/b", seed, &[excluded])));
+        assert!(wanted.iter().all(|target| taken.contains(target)));
+    }
+}
