@@ -61,11 +61,31 @@ cargo() { (cd "$root" && command cargo "$@"); }
 prepare() {
     type -P cargo >/dev/null || fail "cargo was not found; install Rust with rustup"
     install_packages "${build_packages[@]}" "$@"
-    # device-lib needs the source of `core`, which the plugin's build can also fetch with micromamba.
+    fetch_rust_source
+}
+
+# device-lib needs the source of `core`. The plugin's build looks in these two places, and downloads nothing.
+fetch_rust_source() {
+    local sysroot release cached partial
+    sysroot=$(cd "$root" && rustc --print sysroot)
+    release=$(cd "$root" && rustc --version | cut -d ' ' -f 2)
+    cached=${HIPSAN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hipsan}/rust-src-$release
+    [[ ! -d $sysroot/lib/rustlib/src && ! -d $cached/lib/rustlib/src ]] || return 0
+    say "fetching the source of Rust's library"
     if ! command -v micromamba >/dev/null; then
-        (cd "$root" && { [[ -d $(rustc --print sysroot)/lib/rustlib/src ]] || rustup component add rust-src; }) ||
+        (cd "$root" && rustup component add rust-src) ||
             fail "rustup could not add rust-src; install micromamba, which can fetch it too"
+        return
     fi
+    # It gets its name only when it is complete.
+    mkdir -p "${cached%/*}"
+    partial=$(mktemp -d "$cached.XXXXXX")
+    if micromamba create --yes --quiet --no-deps --channel conda-forge --prefix "$partial/prefix" "rust-src=$release" >&2; then
+        # Another build may have been quicker.
+        mv -T "$partial/prefix" "$cached" || true
+    fi
+    rm -rf "$partial"
+    [[ -d $cached/lib/rustlib/src ]] || fail "micromamba could not fetch rust-src $release into $cached"
 }
 
 build() {

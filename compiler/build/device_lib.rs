@@ -89,28 +89,30 @@ fn rustc() -> Command {
     Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
 }
 
-/// The standard library's sources: rustup's component, or else conda-forge's package of it.
+/// The standard library's sources: rustup's component, or else what `./x` has put in hipsan's cache.
 fn library_sources(release: &str) -> Result<PathBuf> {
-    const WITHIN_PREFIX: &str = "lib/rustlib/src/rust/library";
     let sysroot = PathBuf::from(output(rustc().args(["--print", "sysroot"]))?.trim());
-    if sysroot.join(WITHIN_PREFIX).exists() {
-        return Ok(sysroot.join(WITHIN_PREFIX));
-    }
-    let prefix = PathBuf::from(env::var("OUT_DIR")?).join(format!("rust-src-{release}"));
-    output(
-        Command::new("micromamba")
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--no-deps",
-                "--channel",
-                "conda-forge",
-            ])
-            .arg("--prefix")
-            .arg(&prefix)
-            .arg(format!("rust-src={release}")),
-    )
-    .context("hipsan needs the source of `core`: run `rustup component add rust-src`")?;
-    Ok(prefix.join(WITHIN_PREFIX))
+    let cached = cache_folder().join(format!("rust-src-{release}"));
+    let places = [&sysroot, &cached].map(|prefix| prefix.join("lib/rustlib/src/rust/library"));
+    let found = places.into_iter().find(|place| place.exists());
+    found.with_context(|| {
+        format!(
+            "hipsan needs the source of Rust's `core`. Get it with one of these, and build again:\n  \
+             ./x build    (in a checkout)\n  \
+             rustup component add rust-src --toolchain {release}\n  \
+             micromamba create --yes --no-deps --channel conda-forge --prefix {cached:?} rust-src={release}"
+        )
+    })
+}
+
+/// As the command finds it.
+fn cache_folder() -> PathBuf {
+    let folder = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    folder("HIPSAN_CACHE")
+        .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("hipsan")))
+        .unwrap_or_else(|| folder("HOME").unwrap_or_default().join(".cache/hipsan"))
 }

@@ -8,8 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 6] = [
+const SHIMS: [&str; 7] = [
     "back_end",
+    "handles",
     "loops",
     "plugin",
     "side_table",

@@ -4,7 +4,6 @@ use crate::analysis::coverage::Coverage;
 use crate::info::Info;
 use crate::ir::{Module, Value};
 use crate::settings::Passes;
-use crate::state::{existing_accesses, existing_info};
 use crate::target::Target;
 
 pub(crate) struct Context {
@@ -20,9 +19,8 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(module: Module, passes: Passes, coverage: Coverage) -> Result<Self, String> {
-        let info = Info::continuing(existing_info(module)?, existing_accesses(module));
-        Ok(Self {
+    pub(crate) fn new(module: Module, passes: Passes, coverage: Coverage, info: Info) -> Self {
+        Self {
             module,
             target: Target::of(module),
             passes,
@@ -30,7 +28,7 @@ impl Context {
             optimising: false,
             coverage,
             info,
-        })
+        }
     }
 
     pub(crate) fn covered_functions(&self) -> Vec<Value> {

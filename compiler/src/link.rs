@@ -1,7 +1,8 @@
 //! Links the parts of device-lib that a module calls into the module.
 
 use crate::ir::{Linkage, Module, Value};
-use crate::target::{Target, amdgcn};
+use crate::passes::amdgcn;
+use crate::target::Target;
 
 /// Returns the entry points that are used.
 pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, String> {

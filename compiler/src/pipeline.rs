@@ -8,11 +8,11 @@ use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
-    dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, pointer_slots, preserve,
-    ptx_registers, side_table, trap, witness,
+    amdgcn, dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, pointer_slots,
+    preserve, ptx_registers, side_table, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
-use crate::target::{Target, amdgcn};
+use crate::target::Target;
 use crate::{link, state};
 
 /// Notes the passes that were begun, until they are finished.
@@ -33,11 +33,11 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     passes.note(module, BEGUN);
     heap::declare_allocator(module, target);
     coverage::apply_annotations(module);
-    coverage::mark_for_inlining(module);
+    coverage::note_for_inlining(module);
     preserve::run(module);
-    let coverage = Coverage::of_marked_functions(module);
+    let coverage = Coverage::of_checked_sources(module);
     if passes.contains(Passes::TRAP) {
-        trap::mark(module, target, &coverage);
+        trap::announce(module, target, &coverage);
     }
     if optimising {
         for function in coverage.functions(module) {
@@ -59,7 +59,7 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
     let Some(passes) = Passes::noted(module, BEGUN) else {
         return Ok(false);
     };
-    let coverage = Coverage::of_marked_functions(module);
+    let coverage = Coverage::of_checked_sources(module);
     Ok(coverage.includes(function) && keep_errors_visible(function, passes, &coverage))
 }
 
@@ -93,7 +93,12 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if target == Target::Nvptx {
         ptx_registers::limit(module, shares_registers);
     }
-    let mut context = Context::new(module, passes, Coverage::of_marked_functions(module))?;
+    let mut context = Context::new(
+        module,
+        passes,
+        Coverage::of_checked_sources(module),
+        state::earlier_info(module)?,
+    );
     let classified = side_table::classify(&mut context);
     finish(Context {
         is_whole: true,
@@ -102,7 +107,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     });
     classified.tag_instructions();
     preserve::undo(module);
-    coverage::remove_marks(module);
+    coverage::remove_notes(module);
     let entry_points = link::device_lib(module, target)?;
     if shares_registers && !entry_points.is_empty() {
         ptx_registers::share_registers(module, &entry_points);
@@ -141,9 +146,14 @@ pub(crate) fn alone(module: Module, list: &str) -> Result<bool, String> {
     coverage::apply_annotations(module);
     let coverage = Coverage::of_all_functions(module);
     if passes.contains(Passes::TRAP) {
-        trap::mark(module, target, &coverage);
+        trap::announce(module, target, &coverage);
     }
-    finish(Context::new(module, passes, coverage)?);
+    finish(Context::new(
+        module,
+        passes,
+        coverage,
+        state::earlier_info(module)?,
+    ));
     Ok(true)
 }
 

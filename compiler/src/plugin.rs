@@ -1,5 +1,4 @@
 //! The entry points that LLVM and `shim/plugin.cpp` call.
-#![allow(unsafe_code, reason = "takes raw handles from LLVM")]
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
@@ -8,7 +7,7 @@ use std::sync::Once;
 
 use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 
-use crate::ir::{Module, Value};
+use crate::ir::{Module, Value, release_handles};
 use crate::pipeline;
 
 /// LLVM's `PassPluginLibraryInfo`.
@@ -18,11 +17,13 @@ struct PluginInfo {
     fields: [*const c_void; 4],
 }
 
+#[allow(unsafe_code, reason = "declares a function of the shim")]
 unsafe extern "C" {
     safe fn hipsan_plugin_info() -> PluginInfo;
 }
 
 /// A Rust library exports only what Rust defines, so the shim cannot export this itself.
+#[allow(unsafe_code, reason = "LLVM finds it by this name")]
 #[unsafe(export_name = "llvmGetPassPluginInfo")]
 extern "C" fn plugin_info() -> PluginInfo {
     hipsan_plugin_info()
@@ -47,14 +48,15 @@ fn run(module: Module, stage: impl FnOnce() -> Result<bool, String>) -> bool {
             LAST_PANIC.take()
         ))
     };
-    catch_unwind(AssertUnwindSafe(stage))
-        .unwrap_or_else(internal)
-        .unwrap_or_else(|message| {
-            module.emit_error(&format!("hipsan: {message}"));
-            true
-        })
+    let outcome = catch_unwind(AssertUnwindSafe(stage));
+    release_handles();
+    outcome.unwrap_or_else(internal).unwrap_or_else(|message| {
+        module.emit_error(&format!("hipsan: {message}"));
+        true
+    })
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_at_start(module: LLVMModuleRef, optimising: bool) -> bool {
     // SAFETY: LLVM lends the module to the pass.
@@ -62,6 +64,7 @@ unsafe extern "C" fn hipsan_at_start(module: LLVMModuleRef, optimising: bool) ->
     run(module, || pipeline::at_start(module, optimising))
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
     // SAFETY: LLVM lends the function to the pass.
@@ -69,6 +72,7 @@ unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
     run(function.module(), || pipeline::after_inlining(function))
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_after_loop_optimisation(function: LLVMValueRef) -> bool {
     // SAFETY: LLVM lends the function to the pass.
@@ -78,6 +82,7 @@ unsafe extern "C" fn hipsan_after_loop_optimisation(function: LLVMValueRef) -> b
     })
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, linking: bool) -> bool {
     // SAFETY: LLVM lends the module to the pass.
@@ -85,6 +90,7 @@ unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, link
     run(module, || pipeline::at_end(module, optimising, linking))
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_after_link_time_optimisation(module: LLVMModuleRef) -> bool {
     // SAFETY: LLVM lends the module to the pass.
@@ -92,6 +98,7 @@ unsafe extern "C" fn hipsan_after_link_time_optimisation(module: LLVMModuleRef) 
     run(module, || Ok(pipeline::before_back_end(module)))
 }
 
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_alone(
     module: LLVMModuleRef,

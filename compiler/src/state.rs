@@ -13,6 +13,7 @@ use hipsan_abi::table::CacheEntry;
 use crate::analysis::call_graph::Kernel;
 use crate::analysis::coverage::Coverage;
 use crate::context::Context;
+use crate::info::Info;
 use crate::ir::{Builder, Module, Type, Value};
 use crate::target::{Target, flat_pointer};
 
@@ -55,7 +56,14 @@ pub(crate) fn load_binding(builder: &Builder, target: Target, offset: usize, ty:
 }
 
 /// What earlier runs of other passes have recorded.
-pub(crate) fn existing_info(module: Module) -> Result<ModuleInfo, String> {
+pub(crate) fn earlier_info(module: Module) -> Result<Info, String> {
+    Ok(Info::continuing(
+        existing_info(module)?,
+        existing_accesses(module),
+    ))
+}
+
+fn existing_info(module: Module) -> Result<ModuleInfo, String> {
     let Some(variable) = module.variable(INFO) else {
         return Ok(ModuleInfo::default());
     };
@@ -65,8 +73,7 @@ pub(crate) fn existing_info(module: Module) -> Result<ModuleInfo, String> {
         .ok_or_else(|| "the module was instrumented by another version of hipsan".to_owned())
 }
 
-/// The table of accesses, as earlier runs have left it.
-pub(crate) fn existing_accesses(module: Module) -> Vec<AccessEntry> {
+fn existing_accesses(module: Module) -> Vec<AccessEntry> {
     let table = module
         .variable(symbols::ACCESSES)
         .and_then(Value::initializer);
@@ -149,9 +156,9 @@ pub(crate) fn define(context: Context) {
 
     let bytes = info.encode();
     let space = target.data_space();
-    let earlier_info = module.variable(INFO);
+    let replaced = module.variable(INFO);
     let info = module.define_internal("", module.constant_bytes(&bytes), space);
-    if let Some(earlier) = earlier_info {
+    if let Some(earlier) = replaced {
         earlier.replace_uses_with(info);
         earlier.erase_variable();
     }

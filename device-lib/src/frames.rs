@@ -1,8 +1,4 @@
 //! Reads the calling thread's list of frame records.
-#![allow(
-    unsafe_code,
-    reason = "the records are reached through addresses in other records"
-)]
 
 use hipsan_abi::finding::Origin;
 use hipsan_abi::frame::{
@@ -30,6 +26,10 @@ impl Frames {
 
     /// # Safety
     /// `innermost` is null, or heads a list of records that outlives the result.
+    #[allow(
+        unsafe_code,
+        reason = "records are reached through addresses in other records"
+    )]
     pub(crate) unsafe fn new(innermost: *const Frame) -> Self {
         Self {
             next: innermost,
@@ -99,6 +99,10 @@ impl From<&FrameObject> for Object {
 impl Iterator for Frames {
     type Item = (&'static Frame, &'static [FrameObject]);
 
+    #[allow(
+        unsafe_code,
+        reason = "records are reached through addresses in other records"
+    )]
     fn next(&mut self) -> Option<Self::Item> {
         self.budget = self.budget.checked_sub(1)?;
         // SAFETY: `new`'s caller vouches for every record of the list.
@@ -138,6 +142,10 @@ mod tests {
         )
     }
 
+    #[allow(
+        unsafe_code,
+        reason = "records are reached through addresses in other records"
+    )]
     fn frames(innermost: &Listing) -> Frames {
         // SAFETY: each test keeps its listings until it ends.
         unsafe { Frames::new(core::ptr::from_ref(innermost).cast()) }

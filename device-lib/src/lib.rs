@@ -29,4 +29,4 @@ mod report;
 mod requests;
 pub mod table;
 mod target;
-mod world;
+mod view;

@@ -1,8 +1,4 @@
 //! Counts an error, and writes a record for the host if it is the first of its kind.
-#![allow(
-    unsafe_code,
-    reason = "writes to the host's buffer, in which each claim owns a record"
-)]
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -19,7 +15,7 @@ use crate::target;
 /// How many callers tell errors apart. Unoptimised code reaches one site in `atomicAdd` from many
 /// lines, but each depth of a recursion should not be an error of its own.
 const CALLERS_IN_KEY: usize = 8;
-const MAX_PROBES: u64 = 256;
+const MAX_STEPS: u64 = 256;
 /// Bounds the wait for a record, whose writer may be a lane that cannot run until we go on.
 const MAX_POLLS: u32 = 1 << 14;
 
@@ -45,6 +41,7 @@ pub(crate) struct Findings<'a> {
 impl<'a> Findings<'a> {
     /// # Safety
     /// `buffer` is valid for `'a`, and its records are written only through claims on `claimed`.
+    #[allow(unsafe_code, reason = "writes to the host's buffer")]
     pub(crate) unsafe fn new(
         tallies: &'a [[AtomicU64; 2]; TALLIES as usize],
         buffer: *mut Buffer,
@@ -60,6 +57,7 @@ impl<'a> Findings<'a> {
     }
 
     /// `history` gives where the object was allocated and freed; only a first error asks.
+    #[allow(unsafe_code, reason = "writes to the host's buffer")]
     #[inline(always)]
     pub(crate) fn add(
         &self,
@@ -102,6 +100,7 @@ impl<'a> Findings<'a> {
     }
 
     /// Tells the host why a trap is about to follow.
+    #[allow(unsafe_code, reason = "writes to the host's buffer")]
     #[inline(always)]
     pub(crate) fn end_run_at(&self, location: Location) {
         // SAFETY: the field is an aligned `u64`, which is only ever accessed atomically.
@@ -113,18 +112,18 @@ impl<'a> Findings<'a> {
     /// The index of `key`'s tally, and whether this call made it.
     #[inline(always)]
     fn tally(&self, key: u64) -> Option<(u64, bool)> {
-        let mut probe = 0;
+        let mut step = 0;
         // Each further exit from the loop would keep a mask in registers.
         let (index, held) = loop {
-            let index = (key >> 8).wrapping_add(probe) % TALLIES;
+            let index = (key >> 8).wrapping_add(step) % TALLIES;
             let slot = &self.tallies[index as usize][0];
             let mut held = slot.load(Relaxed);
             if held == 0 {
                 let (Ok(before) | Err(before)) = slot.compare_exchange(0, key, Relaxed, Relaxed);
                 held = before;
             }
-            probe += 1;
-            if (held == 0) | (held == key) | (probe == MAX_PROBES) {
+            step += 1;
+            if (held == 0) | (held == key) | (step == MAX_STEPS) {
                 break (index, held);
             }
         };
@@ -145,6 +144,7 @@ fn key(error: Error, frames: Frames) -> u64 {
         | 1
 }
 
+#[allow(unsafe_code, reason = "writes to the host's buffer")]
 #[inline(always)]
 fn publish(record: &mut Record, error: Error, frames: Frames) {
     record.fault = error.fault as u32;
@@ -183,6 +183,7 @@ mod tests {
         lost: AtomicU64,
     }
 
+    #[allow(unsafe_code, reason = "writes to the host's buffer")]
     impl Device {
         fn new() -> Self {
             // SAFETY: both hold only integers.

@@ -1,8 +1,4 @@
 //! Asks the host for the blocks that the arena does not serve. `hipsan_abi::heap` has the protocol.
-#![allow(
-    unsafe_code,
-    reason = "turns the address that the runtime wrote into a reference"
-)]
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
@@ -24,6 +20,7 @@ pub(crate) struct Host<'a> {
 
 impl<'a> Host<'a> {
     /// `None` if nobody would answer.
+    #[allow(unsafe_code, reason = "follows an address that the runtime wrote")]
     #[inline(always)]
     pub(crate) fn of(heap: Heap<'a>) -> Option<Self> {
         let address = target::uniform(heap.word(Layout::HOST).load(Relaxed));

@@ -1,6 +1,7 @@
 //! What the emulator cannot show of checked code, read from the compiler's output.
 
 mod coherence;
+mod every_gpu;
 mod resources;
 mod side_table;
 

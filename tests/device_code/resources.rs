@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use crate::compile;
 
 /// Above this a gfx942 SIMD no longer holds eight waves.
-const FULL_OCCUPANCY_VGPRS: u64 = 64;
+pub(crate) const FULL_OCCUPANCY_VGPRS: u64 = 64;
 
 fn field(assembly: &str, name: &str) -> Result<u64> {
     let value = assembly
@@ -45,17 +45,6 @@ fn nor_do_malloc_and_free() -> Result<()> {
     for kernel in heap.split(".agpr_count:").skip(1) {
         assert!(field(kernel, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
         assert_eq!(field(kernel, ".private_segment_fixed_size:")?, 0);
-    }
-    Ok(())
-}
-
-#[test]
-fn checks_and_assertions_build_for_other_gpus() -> Result<()> {
-    for arch in ["gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
-        assert!(
-            compile("fail/trap/assert.hip", arch, &["-c"])?.contains("__hipsan_check_pointer"),
-            "{arch}"
-        );
     }
     Ok(())
 }

@@ -84,12 +84,6 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
     ),
 ];
 
-/// Crates whose modules still form circles.
-const TANGLED: &[&str] = &[
-    // The compiler.
-    "hipsan-compiler",
-];
-
 fn packages() -> Vec<Value> {
     let arguments = ["metadata", "--no-deps", "--format-version=1"];
     let output = Command::new(env!("CARGO"))
@@ -120,15 +114,7 @@ fn sibling_modules_form_no_circle() {
     for package in packages() {
         let name = name(&package);
         let circles = Vec::from_iter(trees(&package).flat_map(|it| siblings::circles(&it)));
-        if !TANGLED.contains(&&*name) {
-            faults.extend(
-                circles
-                    .iter()
-                    .map(|it| format!("a circle in {name}:\n{it}")),
-            );
-        } else if circles.is_empty() {
-            faults.push(format!("{name} has no circle; take it out of TANGLED\n"));
-        }
+        faults.extend(circles.iter().map(|it| format!("a circle in {name}:\n{it}")));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

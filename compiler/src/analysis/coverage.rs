@@ -22,7 +22,7 @@ const NO_SANITIZE: &str = "hipsan.no_sanitize";
 const ANNOTATIONS: &str = "llvm.global.annotations";
 
 pub(crate) struct Coverage {
-    only_marked: bool,
+    only_checked_sources: bool,
     exempt_scopes: HashSet<Metadata>,
 }
 
@@ -34,20 +34,21 @@ impl Coverage {
             .map(Value::as_metadata)
             .collect();
         Self {
-            only_marked: false,
+            only_checked_sources: false,
             exempt_scopes,
         }
     }
 
-    pub(crate) fn of_marked_functions(module: Module) -> Self {
+    pub(crate) fn of_checked_sources(module: Module) -> Self {
         Self {
-            only_marked: true,
+            only_checked_sources: true,
             ..Self::of_all_functions(module)
         }
     }
 
     pub(crate) fn includes(&self, function: Value) -> bool {
-        !is_exempt(function) && (!self.only_marked || function.has_attribute(CHECKED_SOURCE))
+        !is_exempt(function)
+            && (!self.only_checked_sources || function.has_attribute(CHECKED_SOURCE))
     }
 
     /// Whether `function` is the program's, and was built without checks though it is not exempt.
@@ -105,7 +106,7 @@ fn exempt_accesses(function: Value) {
 }
 
 /// Makes coverage survive inlining and linking.
-pub(crate) fn mark_for_inlining(module: Module) {
+pub(crate) fn note_for_inlining(module: Module) {
     for function in module.definitions() {
         if is_exempt(function) {
             exempt_accesses(function);
@@ -115,7 +116,7 @@ pub(crate) fn mark_for_inlining(module: Module) {
     }
 }
 
-pub(crate) fn remove_marks(module: Module) {
+pub(crate) fn remove_notes(module: Module) {
     module
         .functions()
         .into_iter()

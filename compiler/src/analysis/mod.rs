@@ -1,11 +1,11 @@
-//! What several passes need to know of the IR, and the marks and values by which they keep track of it.
+//! What several passes need to know of the IR, and the notes and values by which they keep track of it.
 
 pub(crate) mod access;
 pub(crate) mod bias;
 pub(crate) mod call_graph;
+pub(crate) mod companions;
 pub(crate) mod coverage;
 pub(crate) mod location;
-pub(crate) mod mirror;
 pub(crate) mod pointer;
 pub(crate) mod pressure;
 pub(crate) mod probe;

@@ -11,7 +11,7 @@ use crate::target::space;
 
 const UNIFORM: &str = "hipsan.uniform";
 
-pub(crate) fn mark(function: Value, accesses: impl Iterator<Item = Access>) {
+pub(crate) fn note(function: Value, accesses: impl Iterator<Item = Access>) {
     // One address on the stack is another object in each lane, and a flat address may be there.
     let is_shared_by_lanes = |access: &Access| {
         let spaces = [space::GLOBAL, space::CONSTANT, space::SHARED].map(Some);
@@ -23,16 +23,16 @@ pub(crate) fn mark(function: Value, accesses: impl Iterator<Item = Access>) {
         .collect();
     for (&(access, _), is_uniform) in operands.iter().zip(function.are_uniform(&operands)) {
         if is_uniform {
-            mark_one(access);
+            note_one(access);
         }
     }
 }
 
-pub(crate) fn mark_one(instruction: Value) {
+pub(crate) fn note_one(instruction: Value) {
     instruction.set_metadata(UNIFORM, &[]);
 }
 
-pub(crate) fn is_marked(instruction: Value) -> bool {
+pub(crate) fn is_noted(instruction: Value) -> bool {
     instruction.metadata(UNIFORM).is_some()
 }
 
@@ -42,5 +42,5 @@ pub(crate) fn is_uniform_root(module: Module, root: Value) -> bool {
     is_kernel_argument(module, root)
         || matches!(root.opcode(), Some(LLVMLoad | LLVMFreeze))
             && root.is_instruction()
-            && is_marked(root)
+            && is_noted(root)
 }

@@ -4,12 +4,15 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMBuilderRef;
 use llvm_sys::{LLVMAtomicRMWBinOp, LLVMInlineAsmDialect};
 
-use super::value::raw_values;
+use super::handle::raw_values;
 use super::{Block, DebugLocation, Module, Ordering, Predicate, Type, UNNAMED, Value};
 
-/// Its loads and stores are marked `!nosanitize`, so that no pass checks them.
+/// Its loads and stores have `!nosanitize`, so that no pass checks them.
 pub(crate) struct Builder {
     raw: LLVMBuilderRef,
+    block: Block,
+    /// What it emits before. `None` at the end of the block.
+    position: Option<Value>,
     pub(crate) module: Module,
 }
 
@@ -22,35 +25,47 @@ impl Drop for Builder {
 macro_rules! binary {
     ($($name:ident: $build:ident,)*) => {$(
         pub(crate) fn $name(&self, left: Value, right: Value) -> Value {
-            Value(llvm!($build(self.raw, left.0, right.0, UNNAMED)))
+            assert_eq!(left.ty(), right.ty());
+            llvm!(Value::from_raw($build(self.raw(), left.raw(), right.raw(), UNNAMED)))
         }
     )*};
 }
 
 impl Builder {
-    fn new(function: Value, location: Option<DebugLocation>) -> Self {
+    fn new(block: Block, position: Option<Value>, location: Option<DebugLocation>) -> Self {
+        let function = block.function();
         let module = function.module();
         let raw = llvm!(LLVMCreateBuilderInContext(module.context()));
-        let builder = Self { raw, module };
+        let builder = Self {
+            raw,
+            block,
+            position,
+            module,
+        };
         builder.set_location(location.or(function.opening_location()));
+        let position = position.map_or(std::ptr::null_mut(), Value::raw_instruction);
+        llvm!(LLVMPositionBuilder(raw, block.raw(), position));
         builder
+    }
+
+    /// Panics if its place has been erased.
+    fn raw(&self) -> LLVMBuilderRef {
+        self.block.raw();
+        self.position.map(Value::raw_instruction);
+        self.raw
     }
 
     /// Emits before `instruction`, at its source location.
     pub(crate) fn before(instruction: Value) -> Self {
-        let builder = Self::new(instruction.function(), instruction.debug_location());
-        llvm!(LLVMPositionBuilder(
-            builder.raw,
-            instruction.block().0,
-            instruction.0
-        ));
-        builder
+        Self::new(
+            instruction.block(),
+            Some(instruction),
+            instruction.debug_location(),
+        )
     }
 
     pub(crate) fn at_end(block: Block, location: Option<DebugLocation>) -> Self {
-        let builder = Self::new(block.function(), location);
-        llvm!(LLVMPositionBuilderAtEnd(builder.raw, block.0));
-        builder
+        Self::new(block, None, location)
     }
 
     /// Emits a block's terminator in place of the one that it has.
@@ -61,12 +76,12 @@ impl Builder {
     }
 
     pub(crate) fn function(&self) -> Value {
-        Block(llvm!(LLVMGetInsertBlock(self.raw))).function()
+        self.block.function()
     }
 
     fn set_location(&self, location: Option<DebugLocation>) {
-        let raw = location.map_or(std::ptr::null_mut(), |location| location.0);
-        llvm!(LLVMSetCurrentDebugLocation2(self.raw, raw));
+        let raw = location.map_or(std::ptr::null_mut(), |location| location.raw());
+        llvm!(LLVMSetCurrentDebugLocation2(self.raw(), raw));
     }
 
     binary! {
@@ -83,15 +98,27 @@ impl Builder {
         match (left.is_zero(), right.is_zero()) {
             (true, _) => right,
             (_, true) => left,
-            _ => Value(llvm!(LLVMBuildAdd(self.raw, left.0, right.0, UNNAMED))),
+            _ if left.ty() != right.ty() => panic!("a sum of two types"),
+            _ => llvm!(Value::from_raw(LLVMBuildAdd(
+                self.raw(),
+                left.raw(),
+                right.raw(),
+                UNNAMED
+            ))),
         }
     }
 
     pub(crate) fn sub(&self, left: Value, right: Value) -> Value {
+        assert_eq!(left.ty(), right.ty());
         if left == right {
             return left.ty().zero();
         }
-        Value(llvm!(LLVMBuildSub(self.raw, left.0, right.0, UNNAMED)))
+        llvm!(Value::from_raw(LLVMBuildSub(
+            self.raw(),
+            left.raw(),
+            right.raw(),
+            UNNAMED
+        )))
     }
 
     /// `left` is not negative.
@@ -110,8 +137,13 @@ impl Builder {
     }
 
     pub(crate) fn compare(&self, predicate: Predicate, left: Value, right: Value) -> Value {
-        Value(llvm!(LLVMBuildICmp(
-            self.raw, predicate, left.0, right.0, UNNAMED
+        assert_eq!(left.ty(), right.ty());
+        llvm!(Value::from_raw(LLVMBuildICmp(
+            self.raw(),
+            predicate,
+            left.raw(),
+            right.raw(),
+            UNNAMED
         )))
     }
 
@@ -124,26 +156,35 @@ impl Builder {
     }
 
     pub(crate) fn select(&self, condition: Value, then: Value, otherwise: Value) -> Value {
-        Value(llvm!(LLVMBuildSelect(
-            self.raw,
-            condition.0,
-            then.0,
-            otherwise.0,
+        assert_eq!(then.ty(), otherwise.ty());
+        llvm!(Value::from_raw(LLVMBuildSelect(
+            self.raw(),
+            condition.raw(),
+            then.raw(),
+            otherwise.raw(),
             UNNAMED
         )))
     }
 
     /// Truncates or zero-extends.
     pub(crate) fn resize(&self, value: Value, ty: Type) -> Value {
-        Value(llvm!(LLVMBuildIntCast2(
-            self.raw, value.0, ty.0, 0, UNNAMED
+        llvm!(Value::from_raw(LLVMBuildIntCast2(
+            self.raw(),
+            value.raw(),
+            ty.raw(),
+            0,
+            UNNAMED
         )))
     }
 
     /// Truncates or sign-extends.
     pub(crate) fn resize_signed(&self, value: Value, ty: Type) -> Value {
-        Value(llvm!(LLVMBuildIntCast2(
-            self.raw, value.0, ty.0, 1, UNNAMED
+        llvm!(Value::from_raw(LLVMBuildIntCast2(
+            self.raw(),
+            value.raw(),
+            ty.raw(),
+            1,
+            UNNAMED
         )))
     }
 
@@ -154,7 +195,12 @@ impl Builder {
             (false, false) => return self.resize(value, ty),
             (true, _) => LLVMBuildPointerCast,
         };
-        Value(llvm!(build(self.raw, value.0, ty.0, UNNAMED)))
+        llvm!(Value::from_raw(build(
+            self.raw(),
+            value.raw(),
+            ty.raw(),
+            UNNAMED
+        )))
     }
 
     /// The pointer's address in the flat address space, as an `i64`.
@@ -166,23 +212,23 @@ impl Builder {
     }
 
     /// Adds `bytes`, an integer, to a pointer.
-    pub(crate) fn offset(&self, pointer: Value, mut bytes: Value) -> Value {
+    pub(crate) fn offset(&self, pointer: Value, bytes: Value) -> Value {
         if bytes.is_zero() {
             return pointer;
         }
-        let byte = self.module.int(8).0;
-        Value(llvm!(LLVMBuildGEP2(
-            self.raw,
+        let byte = self.module.int(8).raw();
+        llvm!(Value::from_raw(LLVMBuildGEP2(
+            self.raw(),
             byte,
-            pointer.0,
-            &mut bytes.0,
+            pointer.raw(),
+            &mut bytes.raw(),
             1,
             UNNAMED
         )))
     }
 
     /// Adds `index * scale` bytes to a pointer.
-    pub(crate) fn scaled_offset(&self, pointer: Value, mut index: Value, scale: i64) -> Value {
+    pub(crate) fn scaled_offset(&self, pointer: Value, index: Value, scale: i64) -> Value {
         if scale < 0 {
             let ty = self.module.address_type(pointer);
             return self.offset(
@@ -190,19 +236,23 @@ impl Builder {
                 self.mul(self.resize_signed(index, ty), ty.constant(scale as u64)),
             );
         }
-        let element = self.module.int(8).array(scale as u64).0;
-        Value(llvm!(LLVMBuildGEP2(
-            self.raw,
+        let element = self.module.int(8).array(scale as u64).raw();
+        llvm!(Value::from_raw(LLVMBuildGEP2(
+            self.raw(),
             element,
-            pointer.0,
-            &mut index.0,
+            pointer.raw(),
+            &mut index.raw(),
             1,
             UNNAMED
         )))
     }
 
     pub(crate) fn freeze(&self, value: Value) -> Value {
-        Value(llvm!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
+        llvm!(Value::from_raw(LLVMBuildFreeze(
+            self.raw(),
+            value.raw(),
+            UNNAMED
+        )))
     }
 
     pub(crate) fn field(&self, pointer: Value, offset: usize) -> Value {
@@ -216,37 +266,47 @@ impl Builder {
     pub(crate) fn element(&self, vector: Value, ty: Type, index: u32) -> Value {
         let count = self.module.size_of(vector.ty()) / self.module.size_of(ty);
         let view = llvm!(LLVMBuildBitCast(
-            self.raw,
-            vector.0,
-            ty.vector(count as u32).0,
+            self.raw(),
+            vector.raw(),
+            ty.vector(count as u32).raw(),
             UNNAMED
         ));
         let index = self.module.i32(index);
-        Value(llvm!(LLVMBuildExtractElement(
-            self.raw, view, index.0, UNNAMED
+        llvm!(Value::from_raw(LLVMBuildExtractElement(
+            self.raw(),
+            view,
+            index.raw(),
+            UNNAMED
         )))
     }
 
     pub(crate) fn insert_value(&self, aggregate: Value, value: Value, index: u32) -> Value {
-        Value(llvm!(LLVMBuildInsertValue(
-            self.raw,
-            aggregate.0,
-            value.0,
+        llvm!(Value::from_raw(LLVMBuildInsertValue(
+            self.raw(),
+            aggregate.raw(),
+            value.raw(),
             index,
             UNNAMED
         )))
     }
 
     pub(crate) fn alloca(&self, ty: Type, alignment: u64) -> Value {
-        let alloca = Value(llvm!(LLVMBuildAlloca(self.raw, ty.0, UNNAMED)));
+        let alloca = llvm!(Value::from_raw(LLVMBuildAlloca(
+            self.raw(),
+            ty.raw(),
+            UNNAMED
+        )));
         alloca.set_alignment(alignment);
         alloca
     }
 
     pub(crate) fn dynamic_alloca(&self, bytes: Value, alignment: u64) -> Value {
-        let byte = self.module.int(8).0;
-        let alloca = Value(llvm!(LLVMBuildArrayAlloca(
-            self.raw, byte, bytes.0, UNNAMED
+        let byte = self.module.int(8).raw();
+        let alloca = llvm!(Value::from_raw(LLVMBuildArrayAlloca(
+            self.raw(),
+            byte,
+            bytes.raw(),
+            UNNAMED
         )));
         alloca.set_alignment(alignment);
         alloca
@@ -258,8 +318,11 @@ impl Builder {
     }
 
     pub(crate) fn load(&self, ty: Type, pointer: Value) -> Value {
-        Self::unchecked(Value(llvm!(LLVMBuildLoad2(
-            self.raw, ty.0, pointer.0, UNNAMED
+        Self::unchecked(llvm!(Value::from_raw(LLVMBuildLoad2(
+            self.raw(),
+            ty.raw(),
+            pointer.raw(),
+            UNNAMED
         ))))
     }
 
@@ -271,16 +334,20 @@ impl Builder {
     }
 
     pub(crate) fn store(&self, value: Value, pointer: Value) -> Value {
-        Self::unchecked(Value(llvm!(LLVMBuildStore(self.raw, value.0, pointer.0))))
+        Self::unchecked(llvm!(Value::from_raw(LLVMBuildStore(
+            self.raw(),
+            value.raw(),
+            pointer.raw()
+        ))))
     }
 
     /// With acquire and release ordering. Returns the value before.
     pub(crate) fn atomic_add(&self, pointer: Value, value: Value, scope: &str) -> Value {
-        Self::unchecked(Value(llvm!(LLVMBuildAtomicRMWSyncScope(
-            self.raw,
+        Self::unchecked(llvm!(Value::from_raw(LLVMBuildAtomicRMWSyncScope(
+            self.raw(),
             LLVMAtomicRMWBinOp::LLVMAtomicRMWBinOpAdd,
-            pointer.0,
-            value.0,
+            pointer.raw(),
+            value.raw(),
             Ordering::LLVMAtomicOrderingAcquireRelease,
             self.module.sync_scope(scope)
         ))))
@@ -288,7 +355,7 @@ impl Builder {
 
     pub(crate) fn fence(&self, ordering: Ordering, scope: &str) {
         llvm!(LLVMBuildFenceSyncScope(
-            self.raw,
+            self.raw(),
             ordering,
             self.module.sync_scope(scope),
             UNNAMED
@@ -296,11 +363,16 @@ impl Builder {
     }
 
     fn call_as(&self, signature: Type, callee: Value, arguments: &[Value]) -> Value {
-        let (start, count) = raw_values(arguments);
-        Value(llvm!(LLVMBuildCall2(
-            self.raw,
-            signature.0,
-            callee.0,
+        let parameters = signature.parameter_count();
+        assert!(
+            arguments.len() == parameters
+                || signature.is_variadic() && arguments.len() > parameters
+        );
+        let (start, count) = raw_values(arguments, Value::raw);
+        llvm!(Value::from_raw(LLVMBuildCall2(
+            self.raw(),
+            signature.raw(),
+            callee.raw(),
             start,
             count,
             UNNAMED
@@ -345,7 +417,7 @@ impl Builder {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
         let signature = result.function(&types);
         let assembly = llvm!(LLVMGetInlineAsm(
-            signature.0,
+            signature.raw(),
             code.as_ptr().cast(),
             code.len(),
             constraints.as_ptr().cast(),
@@ -355,11 +427,11 @@ impl Builder {
             LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
             0
         ));
-        self.call_as(signature, Value(assembly), operands)
+        self.call_as(signature, llvm!(Value::from_raw(assembly)), operands)
     }
 
     pub(crate) fn phi(&self, ty: Type, incoming: &[(Value, Block)]) -> Value {
-        let phi = Value(llvm!(LLVMBuildPhi(self.raw, ty.0, UNNAMED)));
+        let phi = llvm!(Value::from_raw(LLVMBuildPhi(self.raw(), ty.raw(), UNNAMED)));
         incoming
             .iter()
             .for_each(|&(value, block)| phi.add_incoming(value, block));
@@ -367,15 +439,15 @@ impl Builder {
     }
 
     pub(crate) fn jump(&self, block: Block) -> Value {
-        Value(llvm!(LLVMBuildBr(self.raw, block.0)))
+        llvm!(Value::from_raw(LLVMBuildBr(self.raw(), block.raw())))
     }
 
     pub(crate) fn branch(&self, condition: Value, then: Block, otherwise: Block) -> Value {
-        Value(llvm!(LLVMBuildCondBr(
-            self.raw,
-            condition.0,
-            then.0,
-            otherwise.0
+        llvm!(Value::from_raw(LLVMBuildCondBr(
+            self.raw(),
+            condition.raw(),
+            then.raw(),
+            otherwise.raw()
         )))
     }
 
@@ -394,8 +466,8 @@ impl Builder {
     /// Returns `value`, or nothing if it is of type void.
     pub(crate) fn ret(&self, value: Option<Value>) {
         llvm!(match value.filter(|value| !value.ty().is_void()) {
-            Some(value) => LLVMBuildRet(self.raw, value.0),
-            None => LLVMBuildRetVoid(self.raw),
+            Some(value) => LLVMBuildRet(self.raw(), value.raw()),
+            None => LLVMBuildRetVoid(self.raw()),
         });
     }
 }

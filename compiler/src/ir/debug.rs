@@ -7,21 +7,13 @@ use llvm_sys::debuginfo::*;
 use llvm_sys::prelude::{LLVMContextRef, LLVMMetadataRef};
 
 use super::shim::*;
-use super::{Value, text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub(crate) struct Metadata(pub(super) LLVMMetadataRef);
+use super::{DebugLocation, DebugVariable, Metadata, Value, text};
 
 impl Metadata {
-    fn optional(raw: LLVMMetadataRef) -> Option<Self> {
-        (!raw.is_null()).then_some(Self(raw))
-    }
-
     pub(super) fn node(context: LLVMContextRef, operands: &[Self]) -> Value {
         let start = operands.as_ptr().cast_mut().cast();
         let node = llvm!(LLVMMDNodeInContext2(context, start, operands.len()));
-        Value(llvm!(LLVMMetadataAsValue(context, node)))
+        llvm!(Value::from_raw(LLVMMetadataAsValue(context, node)))
     }
 }
 
@@ -33,13 +25,20 @@ pub(crate) struct SourceLine {
     pub(crate) line: u32,
 }
 
+fn present(raw: LLVMMetadataRef) -> Option<LLVMMetadataRef> {
+    (!raw.is_null()).then_some(raw)
+}
+
 impl SourceLine {
-    fn new(scope: LLVMMetadataRef, file: LLVMMetadataRef, line: u32) -> Self {
-        let function = Metadata::optional(llvm!(hipsan_subprogram_of(scope)))
-            .map(|node| text(|length| llvm!(hipsan_subprogram_symbol(node.0, length))));
-        let file = Metadata::optional(file).map(|file| {
-            let folder = text(|length| llvm!(LLVMDIFileGetDirectory(file.0, length)));
-            let name = text(|length| llvm!(LLVMDIFileGetFilename(file.0, length)));
+    /// # Safety
+    /// `scope` is null or a `DIScope`, and `file` is null or a `DIFile`.
+    #[allow(unsafe_code, reason = "takes pointers from LLVM")]
+    unsafe fn new(scope: LLVMMetadataRef, file: LLVMMetadataRef, line: u32) -> Self {
+        let function = present(llvm!(hipsan_subprogram_of(scope)))
+            .map(|node| text(|length| llvm!(hipsan_subprogram_symbol(node, length))));
+        let file = present(file).map(|file| {
+            let folder = text(|length| llvm!(LLVMDIFileGetDirectory(file, length)));
+            let name = text(|length| llvm!(LLVMDIFileGetFilename(file, length)));
             Path::new(&folder).join(name).display().to_string()
         });
         Self {
@@ -50,93 +49,114 @@ impl SourceLine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct DebugLocation(pub(super) LLVMMetadataRef);
-
 impl DebugLocation {
     /// Zero where the optimiser has merged code from several lines.
     pub(crate) fn line(self) -> u32 {
-        llvm!(LLVMDILocationGetLine(self.0))
+        llvm!(LLVMDILocationGetLine(self.raw()))
     }
 
     pub(crate) fn column(self) -> u32 {
-        llvm!(LLVMDILocationGetColumn(self.0))
+        llvm!(LLVMDILocationGetColumn(self.raw()))
     }
 
     pub(crate) fn source_line(self) -> SourceLine {
-        let scope = llvm!(LLVMDILocationGetScope(self.0));
-        SourceLine::new(scope, llvm!(LLVMDIScopeGetFile(scope)), self.line())
+        let scope = llvm!(LLVMDILocationGetScope(self.raw()));
+        llvm!(SourceLine::new(
+            scope,
+            LLVMDIScopeGetFile(scope),
+            self.line()
+        ))
     }
 
     /// The function whose source this is in, as [`Value::subprogram`] names it.
     pub(crate) fn subprogram(self) -> Option<Metadata> {
-        Metadata::optional(llvm!(hipsan_subprogram_of(LLVMDILocationGetScope(self.0))))
+        llvm!(
+            present(hipsan_subprogram_of(LLVMDILocationGetScope(self.raw())))
+                .map(|node| Metadata::from_raw(node))
+        )
     }
 
     pub(crate) fn inlined_at(self) -> Option<Self> {
-        Metadata::optional(llvm!(LLVMDILocationGetInlinedAt(self.0))).map(|node| Self(node.0))
+        llvm!(present(LLVMDILocationGetInlinedAt(self.raw())).map(|node| Self::from_raw(node)))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct DebugVariable(pub(crate) Metadata);
-
 impl DebugVariable {
+    pub(crate) fn as_metadata(self) -> Metadata {
+        llvm!(Metadata::from_raw(self.raw()))
+    }
+
     pub(crate) fn name(self) -> String {
-        text(|length| llvm!(hipsan_debug_variable_name(self.0.0, length)))
+        text(|length| llvm!(hipsan_debug_variable_name(self.raw(), length)))
     }
 
     pub(crate) fn source_line(self) -> SourceLine {
-        let node = self.0.0;
+        let node = self.raw();
         let (scope, file) = llvm!((LLVMDIVariableGetScope(node), LLVMDIVariableGetFile(node)));
-        SourceLine::new(scope, file, llvm!(LLVMDIVariableGetLine(node)))
+        llvm!(SourceLine::new(scope, file, LLVMDIVariableGetLine(node)))
     }
 }
 
 impl Value {
     /// Of an instruction.
     pub(crate) fn debug_location(self) -> Option<DebugLocation> {
-        Metadata::optional(llvm!(LLVMInstructionGetDebugLoc(self.0))).map(|at| DebugLocation(at.0))
+        llvm!(
+            present(LLVMInstructionGetDebugLoc(self.raw_instruction()))
+                .map(|at| DebugLocation::from_raw(at))
+        )
     }
 
     /// Of a function.
     pub(crate) fn subprogram(self) -> Option<Metadata> {
-        Metadata::optional(llvm!(LLVMGetSubprogram(self.0)))
+        llvm!(present(LLVMGetSubprogram(self.raw_function())).map(|node| Metadata::from_raw(node)))
     }
 
     /// Of a function: the line on which it is declared.
     pub(crate) fn opening_location(self) -> Option<DebugLocation> {
-        let scope = self.subprogram()?.0;
+        let scope = self.subprogram()?.raw();
         let line = llvm!(LLVMDISubprogramGetLine(scope));
         let none = std::ptr::null_mut();
-        Some(DebugLocation(llvm!(LLVMDIBuilderCreateDebugLocation(
-            self.context(),
-            line,
-            0,
-            scope,
-            none
-        ))))
+        Some(llvm!(DebugLocation::from_raw(
+            LLVMDIBuilderCreateDebugLocation(self.context(), line, 0, scope, none)
+        )))
     }
 
     /// The source variable that this global, alloca or argument stores.
     pub(crate) fn debug_variable(self) -> Option<DebugVariable> {
-        Metadata::optional(llvm!(hipsan_debug_variable(self.0))).map(DebugVariable)
+        llvm!(present(hipsan_debug_variable(self.raw())).map(|node| DebugVariable::from_raw(node)))
     }
 
     /// Of a constant, or of an operand of a metadata node.
     pub(crate) fn as_metadata(self) -> Metadata {
-        Metadata(llvm!(LLVMValueAsMetadata(self.0)))
+        llvm!(Metadata::from_raw(LLVMValueAsMetadata(self.raw())))
+    }
+
+    /// If this operand of a metadata node is a source variable.
+    pub(crate) fn as_debug_variable(self) -> Option<DebugVariable> {
+        use LLVMMetadataKind::*;
+        let node = self.as_metadata().raw();
+        let kind = llvm!(LLVMGetMetadataKind(node));
+        matches!(
+            kind,
+            LLVMDILocalVariableMetadataKind | LLVMDIGlobalVariableMetadataKind
+        )
+        .then(|| llvm!(DebugVariable::from_raw(node)))
     }
 
     /// The text, if this operand of a metadata node is a string.
     pub(crate) fn as_metadata_string(self) -> Option<String> {
-        Self::optional(llvm!(LLVMIsAMDString(self.0)))?;
-        Some(text(|length| llvm!(LLVMGetMDString(self.0, length))))
+        llvm!(Self::optional(LLVMIsAMDString(self.raw())))?;
+        Some(text(|length| llvm!(LLVMGetMDString(self.raw(), length))))
     }
 
     pub(super) fn node_operands(self) -> Vec<Self> {
-        let mut operands = vec![std::ptr::null_mut(); llvm!(LLVMGetMDNodeNumOperands(self.0)) as _];
-        llvm!(LLVMGetMDNodeOperands(self.0, operands.as_mut_ptr()));
-        operands.into_iter().filter_map(Self::optional).collect()
+        assert!(!llvm!(LLVMIsAMDNode(self.raw())).is_null());
+        let mut operands =
+            vec![std::ptr::null_mut(); llvm!(LLVMGetMDNodeNumOperands(self.raw())) as _];
+        llvm!(LLVMGetMDNodeOperands(self.raw(), operands.as_mut_ptr()));
+        operands
+            .into_iter()
+            .filter_map(|raw| llvm!(Self::optional(raw)))
+            .collect()
     }
 }

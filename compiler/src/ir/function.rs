@@ -2,31 +2,28 @@
 
 use llvm_sys::LLVMAttributeFunctionIndex as WHOLE_FUNCTION;
 use llvm_sys::core::*;
-use llvm_sys::prelude::{LLVMAttributeRef, LLVMBasicBlockRef};
+use llvm_sys::prelude::LLVMAttributeRef;
 
+use super::handle::raw_types;
+use super::handle::raw_values;
 use super::shim::*;
-use super::types::raw_types;
-use super::value::raw_values;
-use super::{Module, Opcode, Type, UNNAMED, Value, list, text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Block(pub(super) LLVMBasicBlockRef);
+use super::{Block, Module, Opcode, Type, UNNAMED, Value, list, text};
 
 impl Block {
     pub(crate) fn function(self) -> Value {
-        Value(llvm!(LLVMGetBasicBlockParent(self.0)))
+        llvm!(Value::from_raw(LLVMGetBasicBlockParent(self.raw())))
     }
 
     pub(crate) fn instructions(self) -> Vec<Value> {
-        list(
-            llvm!(LLVMGetFirstInstruction(self.0)),
+        llvm!(list(
+            LLVMGetFirstInstruction(self.raw()),
             LLVMGetNextInstruction,
-            Value,
-        )
+            |raw| Value::from_raw(raw)
+        ))
     }
 
     pub(crate) fn first(self) -> Value {
-        Value(llvm!(LLVMGetFirstInstruction(self.0)))
+        llvm!(Value::from_raw(LLVMGetFirstInstruction(self.raw())))
     }
 
     pub(crate) fn first_after_phis(self) -> Value {
@@ -38,14 +35,14 @@ impl Block {
     }
 
     pub(crate) fn terminator(self) -> Value {
-        Value(llvm!(LLVMGetBasicBlockTerminator(self.0)))
+        llvm!(Value::from_raw(LLVMGetBasicBlockTerminator(self.raw())))
     }
 
     pub(crate) fn successors(self) -> Vec<Self> {
-        let terminator = self.terminator().0;
+        let terminator = self.terminator().raw_instruction();
         let count = llvm!(LLVMGetNumSuccessors(terminator));
         (0..count)
-            .map(|index| Self(llvm!(LLVMGetSuccessor(terminator, index))))
+            .map(|index| llvm!(Self::from_raw(LLVMGetSuccessor(terminator, index))))
             .collect()
     }
 }
@@ -59,25 +56,25 @@ fn attribute_kind(name: &str) -> u32 {
 
 impl Value {
     pub(crate) fn module(self) -> Module {
-        Module(llvm!(LLVMGetGlobalParent(self.0)))
+        llvm!(Module::from_raw(LLVMGetGlobalParent(self.raw_global())))
     }
 
     pub(crate) fn blocks(self) -> Vec<Block> {
-        list(
-            llvm!(LLVMGetFirstBasicBlock(self.0)),
+        llvm!(list(
+            LLVMGetFirstBasicBlock(self.raw_function()),
             LLVMGetNextBasicBlock,
-            Block,
-        )
+            |raw| Block::from_raw(raw)
+        ))
     }
 
     pub(crate) fn entry(self) -> Block {
-        Block(llvm!(LLVMGetEntryBasicBlock(self.0)))
+        llvm!(Block::from_raw(LLVMGetFirstBasicBlock(self.raw_function())))
     }
 
     pub(crate) fn append_block(self) -> Block {
-        Block(llvm!(LLVMAppendBasicBlockInContext(
+        llvm!(Block::from_raw(LLVMAppendBasicBlockInContext(
             self.context(),
-            self.0,
+            self.raw_function(),
             UNNAMED
         )))
     }
@@ -90,7 +87,11 @@ impl Value {
     }
 
     pub(crate) fn parameters(self) -> Vec<Self> {
-        list(llvm!(LLVMGetFirstParam(self.0)), LLVMGetNextParam, Self)
+        llvm!(list(
+            LLVMGetFirstParam(self.raw_function()),
+            LLVMGetNextParam,
+            |raw| Self::from_raw(raw)
+        ))
     }
 
     /// The direct calls to this function.
@@ -102,44 +103,45 @@ impl Value {
     }
 
     pub(crate) fn calling_convention(self) -> u32 {
-        llvm!(LLVMGetFunctionCallConv(self.0))
+        llvm!(LLVMGetFunctionCallConv(self.raw_function()))
     }
 
     pub(crate) fn is_intrinsic(self) -> bool {
-        llvm!(LLVMGetIntrinsicID(self.0)) != 0
+        llvm!(LLVMGetIntrinsicID(self.raw_function())) != 0
     }
 
     pub(crate) fn has_address_taken(self) -> bool {
-        llvm!(hipsan_has_address_taken(self.0))
+        llvm!(hipsan_has_address_taken(self.raw_function()))
     }
 
     pub(crate) fn erase_function(self) {
-        llvm!(LLVMDeleteFunction(self.0));
+        assert!(self.users().is_empty(), "a function is erased while in use");
+        llvm!(LLVMDeleteFunction(self.raw_function()));
     }
 
     /// Leaves a declaration.
     pub(crate) fn delete_body(self) {
-        llvm!(hipsan_delete_body(self.0));
+        llvm!(hipsan_delete_body(self.raw_function()));
     }
 
     /// Moves the body to a new, internal, unnamed function that has `more` parameters.
     pub(crate) fn move_body_to_wider_function(self, more: &[Type]) -> Self {
-        Self(llvm!(hipsan_move_body_to_wider_function(
-            self.0,
+        llvm!(Self::from_raw(hipsan_move_body_to_wider_function(
+            self.raw_function(),
             raw_types(more).0,
             more.len()
         )))
     }
 
     pub(crate) fn remove_unreachable_blocks(self) {
-        llvm!(hipsan_remove_unreachable_blocks(self.0));
+        llvm!(hipsan_remove_unreachable_blocks(self.raw_function()));
     }
 
     /// Turns those of `allocas` that allow it into SSA values.
     pub(crate) fn promote_allocas(self, allocas: &[Self]) {
         llvm!(hipsan_promote_allocas(
-            self.0,
-            raw_values(allocas).0,
+            self.raw_function(),
+            raw_values(allocas, Self::raw_alloca).0,
             allocas.len()
         ));
     }
@@ -162,12 +164,16 @@ impl Value {
     fn attribute(self, name: &str) -> LLVMAttributeRef {
         match attribute_kind(name) {
             0 => llvm!(LLVMGetStringAttributeAtIndex(
-                self.0,
+                self.raw_function(),
                 WHOLE_FUNCTION,
                 name.as_ptr().cast(),
                 name.len() as u32
             )),
-            kind => llvm!(LLVMGetEnumAttributeAtIndex(self.0, WHOLE_FUNCTION, kind)),
+            kind => llvm!(LLVMGetEnumAttributeAtIndex(
+                self.raw_function(),
+                WHOLE_FUNCTION,
+                kind
+            )),
         }
     }
 
@@ -177,6 +183,7 @@ impl Value {
 
     /// The value of one of a function's string attributes.
     pub(crate) fn attribute_value(self, name: &str) -> Option<String> {
+        assert_eq!(attribute_kind(name), 0);
         let attribute = Some(self.attribute(name)).filter(|attribute| !attribute.is_null())?;
         Some(text(|length| {
             llvm!(LLVMGetStringAttributeValue(attribute, length))
@@ -201,9 +208,17 @@ impl Value {
             kind => llvm!(LLVMCreateEnumAttribute(self.context(), kind, 0)),
         };
         if self.is_function() {
-            llvm!(LLVMAddAttributeAtIndex(self.0, WHOLE_FUNCTION, attribute));
+            llvm!(LLVMAddAttributeAtIndex(
+                self.raw(),
+                WHOLE_FUNCTION,
+                attribute
+            ));
         } else {
-            llvm!(LLVMAddCallSiteAttribute(self.0, WHOLE_FUNCTION, attribute));
+            llvm!(LLVMAddCallSiteAttribute(
+                self.raw_call(),
+                WHOLE_FUNCTION,
+                attribute
+            ));
         }
     }
 
@@ -211,10 +226,12 @@ impl Value {
     pub(crate) fn remove_attribute(self, name: &str) {
         let (start, length) = (name.as_ptr().cast(), name.len() as u32);
         llvm!(match (attribute_kind(name), self.is_function()) {
-            (0, true) => LLVMRemoveStringAttributeAtIndex(self.0, WHOLE_FUNCTION, start, length),
-            (0, false) => LLVMRemoveCallSiteStringAttribute(self.0, WHOLE_FUNCTION, start, length),
-            (kind, true) => LLVMRemoveEnumAttributeAtIndex(self.0, WHOLE_FUNCTION, kind),
-            (kind, false) => LLVMRemoveCallSiteEnumAttribute(self.0, WHOLE_FUNCTION, kind),
+            (0, true) =>
+                LLVMRemoveStringAttributeAtIndex(self.raw(), WHOLE_FUNCTION, start, length),
+            (0, false) =>
+                LLVMRemoveCallSiteStringAttribute(self.raw_call(), WHOLE_FUNCTION, start, length),
+            (kind, true) => LLVMRemoveEnumAttributeAtIndex(self.raw(), WHOLE_FUNCTION, kind),
+            (kind, false) => LLVMRemoveCallSiteEnumAttribute(self.raw_call(), WHOLE_FUNCTION, kind),
         });
     }
 
@@ -228,7 +245,8 @@ impl Value {
     /// Of an argument: the type in its `byval` or `byref` attribute, as `name` chooses.
     pub(crate) fn argument_type_attribute(self, name: &str) -> Option<Type> {
         let found = self.argument_attribute(name)?;
-        Some(Type(llvm!(LLVMGetTypeAttributeValue(found))))
+        assert_ne!(llvm!(LLVMIsTypeAttribute(found)), 0);
+        Some(llvm!(Type::from_raw(LLVMGetTypeAttributeValue(found))))
     }
 
     /// Of an argument: the alignment that is stated for what it points to.
@@ -244,7 +262,7 @@ impl Value {
             .iter()
             .position(|&parameter| parameter == self)? as u32;
         let found = llvm!(LLVMGetEnumAttributeAtIndex(
-            function.0,
+            function.raw(),
             index + 1,
             attribute_kind(name)
         ));

@@ -4,43 +4,49 @@ use llvm_sys::LLVMTailCallKind;
 use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMContextRef;
 
+use super::handle::raw_values;
 use super::shim::*;
-use super::value::raw_values;
-use super::{Block, Builder, Metadata, Opcode, Ordering, Predicate, Type, Value};
+use super::{Block, Builder, Metadata, Opcode, Predicate, Type, Value};
 
 impl Value {
     pub(super) fn context(self) -> LLVMContextRef {
-        llvm!(LLVMGetTypeContext(self.ty().0))
+        llvm!(LLVMGetTypeContext(self.ty().raw()))
     }
 
     pub(crate) fn block(self) -> Block {
-        Block(llvm!(LLVMGetInstructionParent(self.0)))
+        llvm!(Block::from_raw(LLVMGetInstructionParent(
+            self.raw_instruction()
+        )))
     }
 
     /// The function that this instruction or argument belongs to.
     pub(crate) fn function(self) -> Self {
         if self.is_argument() {
-            return Self(llvm!(LLVMGetParamParent(self.0)));
+            return llvm!(Self::from_raw(LLVMGetParamParent(self.raw())));
         }
         self.block().function()
     }
 
     /// Of any instruction but a terminator.
     pub(crate) fn next(self) -> Self {
-        Self(llvm!(LLVMGetNextInstruction(self.0)))
+        llvm!(Self::from_raw(LLVMGetNextInstruction(
+            self.raw_instruction()
+        )))
     }
 
     pub(crate) fn previous(self) -> Option<Self> {
-        Self::optional(llvm!(LLVMGetPreviousInstruction(self.0)))
+        llvm!(Self::optional(LLVMGetPreviousInstruction(
+            self.raw_instruction()
+        )))
     }
 
     pub(crate) fn erase(self) {
-        llvm!(LLVMInstructionEraseFromParent(self.0));
+        llvm!(LLVMInstructionEraseFromParent(self.raw_instruction()));
     }
 
     /// Erases any value that is an unused instruction with no effect, and then its operands too.
     pub(crate) fn erase_if_dead(self) {
-        llvm!(hipsan_erase_if_dead(self.0));
+        llvm!(hipsan_erase_if_dead(self.raw()));
     }
 
     pub(crate) fn replace_with(self, other: Self) {
@@ -49,12 +55,15 @@ impl Value {
     }
 
     pub(crate) fn move_before(self, position: Self) {
-        llvm!(hipsan_move_before(self.0, position.0));
+        llvm!(hipsan_move_before(
+            self.raw_instruction(),
+            position.raw_instruction()
+        ));
     }
 
     /// Moves this instruction and all after it to a new block, which the old one branches to.
     pub(crate) fn split_block_here(self) -> Block {
-        Block(llvm!(hipsan_split_before(self.0)))
+        llvm!(Block::from_raw(hipsan_split_before(self.raw_instruction())))
     }
 
     /// Adds an empty block that runs before this instruction in the rare case that `condition`
@@ -69,16 +78,16 @@ impl Value {
 
     /// Of a memory access, an alloca or a variable. Zero if a variable states none.
     pub(crate) fn alignment(self) -> u64 {
-        llvm!(LLVMGetAlignment(self.0)).into()
+        llvm!(LLVMGetAlignment(self.raw_aligned())).into()
     }
 
     pub(crate) fn set_alignment(self, bytes: u64) {
-        llvm!(LLVMSetAlignment(self.0, bytes as u32));
+        assert!(bytes.is_power_of_two() || bytes == 0 && self.is_variable());
+        llvm!(LLVMSetAlignment(self.raw_aligned(), bytes as u32));
     }
 
-    /// Of a load or a store.
     pub(crate) fn is_atomic(self) -> bool {
-        llvm!(LLVMGetOrdering(self.0)) != Ordering::LLVMAtomicOrderingNotAtomic
+        llvm!(LLVMIsAtomic(self.raw_instruction())) != 0
     }
 
     /// Of a load, a store, an atomic or a memory intrinsic.
@@ -86,17 +95,17 @@ impl Value {
         if self.is_memory_intrinsic() {
             self.set_operand(3, self.operand(3).ty().constant(1));
         } else if !self.is_call() {
-            llvm!(LLVMSetVolatile(self.0, 1));
+            llvm!(LLVMSetVolatile(self.raw_access(), 1));
         }
     }
 
     /// Of a load or a store.
     pub(crate) fn is_volatile(self) -> bool {
-        llvm!(LLVMGetVolatile(self.0)) != 0
+        llvm!(LLVMGetVolatile(self.raw_access())) != 0
     }
 
     pub(crate) fn allocated_type(self) -> Type {
-        Type(llvm!(LLVMGetAllocatedType(self.0)))
+        llvm!(Type::from_raw(LLVMGetAllocatedType(self.raw_alloca())))
     }
 
     /// Whether this is an alloca of constant size in the entry block.
@@ -110,7 +119,7 @@ impl Value {
     pub(crate) fn inverse_predicate(self) -> Option<Predicate> {
         use Predicate::*;
         let is_comparison = self.is_instruction() && self.is(Opcode::LLVMICmp);
-        is_comparison.then(|| match llvm!(LLVMGetICmpPredicate(self.0)) {
+        is_comparison.then(|| match llvm!(LLVMGetICmpPredicate(self.raw())) {
             LLVMIntEQ => LLVMIntNE,
             LLVMIntNE => LLVMIntEQ,
             LLVMIntUGT => LLVMIntULE,
@@ -126,11 +135,20 @@ impl Value {
 
     /// Of a phi.
     pub(crate) fn incoming_block(self, index: usize) -> Block {
-        Block(llvm!(LLVMGetIncomingBlock(self.0, index as u32)))
+        llvm!(Block::from_raw(LLVMGetIncomingBlock(
+            self.raw_phi(),
+            self.operand_index(index)
+        )))
     }
 
-    pub(crate) fn add_incoming(self, mut value: Self, mut block: Block) {
-        llvm!(LLVMAddIncoming(self.0, &mut value.0, &mut block.0, 1));
+    pub(crate) fn add_incoming(self, value: Self, block: Block) {
+        assert_eq!(self.ty(), value.ty());
+        llvm!(LLVMAddIncoming(
+            self.raw_phi(),
+            &mut value.raw(),
+            &mut block.raw(),
+            1
+        ));
     }
 
     pub(crate) fn is_call(self) -> bool {
@@ -141,7 +159,7 @@ impl Value {
     pub(crate) fn callee(self) -> Option<Self> {
         let called = self
             .is_call()
-            .then(|| Self(llvm!(LLVMGetCalledValue(self.0))))?;
+            .then(|| llvm!(Self::from_raw(LLVMGetCalledValue(self.raw()))))?;
         let resolved = if called.is_alias() {
             called.operand(0)
         } else {
@@ -157,7 +175,7 @@ impl Value {
     }
 
     pub(crate) fn is_inline_assembly(self) -> bool {
-        self.is_call() && !llvm!(LLVMIsAInlineAsm(LLVMGetCalledValue(self.0))).is_null()
+        self.is_call() && !llvm!(LLVMIsAInlineAsm(LLVMGetCalledValue(self.raw()))).is_null()
     }
 
     pub(crate) fn is_indirect_call(self) -> bool {
@@ -165,26 +183,26 @@ impl Value {
     }
 
     pub(crate) fn called_type(self) -> Type {
-        Type(llvm!(LLVMGetCalledFunctionType(self.0)))
+        llvm!(Type::from_raw(LLVMGetCalledFunctionType(self.raw_call())))
     }
 
     /// Of a call.
     pub(crate) fn arguments(self) -> Vec<Self> {
-        (0..llvm!(LLVMGetNumArgOperands(self.0)))
+        (0..llvm!(LLVMGetNumArgOperands(self.raw_call())))
             .map(|at| self.operand(at as usize))
             .collect()
     }
 
     pub(crate) fn is_must_tail(self) -> bool {
-        llvm!(LLVMGetTailCallKind(self.0)) == LLVMTailCallKind::LLVMTailCallKindMustTail
+        llvm!(LLVMGetTailCallKind(self.raw_call())) == LLVMTailCallKind::LLVMTailCallKindMustTail
     }
 
     /// Of a call: makes it call `callee`, which takes `more` arguments, and returns the new call.
     pub(crate) fn widen_call(self, callee: Self, more: &[Self]) -> Self {
-        Self(llvm!(hipsan_widen_call(
-            self.0,
-            callee.0,
-            raw_values(more).0,
+        llvm!(Self::from_raw(hipsan_widen_call(
+            self.raw_call(),
+            callee.raw_function(),
+            raw_values(more, Self::raw).0,
             more.len()
         )))
     }
@@ -192,25 +210,33 @@ impl Value {
     /// Of a call: gives it the calling convention and parameter attributes of `function`.
     pub(crate) fn match_convention_of(self, function: Self) {
         llvm!(LLVMSetInstructionCallConv(
-            self.0,
+            self.raw_call(),
             function.calling_convention()
         ));
-        llvm!(hipsan_copy_parameter_attributes(self.0, function.0));
+        llvm!(hipsan_copy_parameter_attributes(
+            self.raw_call(),
+            function.raw_function()
+        ));
     }
 
     /// Of an indirect call: adds a direct call for when the pointer is `callee`.
     pub(crate) fn call_directly_if_equal(self, callee: Self) {
-        llvm!(hipsan_call_directly_if_equal(self.0, callee.0));
+        llvm!(hipsan_call_directly_if_equal(
+            self.raw_call(),
+            callee.raw_function()
+        ));
     }
 
     /// Of a memory intrinsic whose pointers have changed address space.
     pub(crate) fn match_overloads_to_operands(self) {
-        llvm!(hipsan_match_overloads_to_operands(self.0));
+        llvm!(hipsan_match_overloads_to_operands(
+            self.raw_memory_intrinsic()
+        ));
     }
 
     /// Of a call: promises that it changes nothing that the program can see.
     pub(crate) fn write_only_hidden_memory(self) {
-        llvm!(hipsan_write_only_hidden_memory(self.0));
+        llvm!(hipsan_write_only_hidden_memory(self.raw_call()));
     }
 
     fn metadata_kind(self, kind: &str) -> u32 {
@@ -223,18 +249,25 @@ impl Value {
 
     /// The operands of the node of this kind, if one is attached. Each is a constant, or metadata.
     pub(crate) fn metadata(self, kind: &str) -> Option<Vec<Self>> {
-        let node = Self::optional(llvm!(LLVMGetMetadata(self.0, self.metadata_kind(kind))))?;
+        let node = llvm!(Self::optional(LLVMGetMetadata(
+            self.raw_instruction(),
+            self.metadata_kind(kind)
+        )))?;
         Some(node.node_operands())
     }
 
     pub(crate) fn set_metadata(self, kind: &str, operands: &[Metadata]) {
         let node = Metadata::node(self.context(), operands);
-        llvm!(LLVMSetMetadata(self.0, self.metadata_kind(kind), node.0));
+        llvm!(LLVMSetMetadata(
+            self.raw_instruction(),
+            self.metadata_kind(kind),
+            node.raw()
+        ));
     }
 
     pub(crate) fn remove_metadata(self, kind: &str) {
         llvm!(LLVMSetMetadata(
-            self.0,
+            self.raw_instruction(),
             self.metadata_kind(kind),
             std::ptr::null_mut()
         ));

@@ -6,6 +6,7 @@ use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
 
 use super::{Block, Value};
 
+#[allow(unsafe_code, reason = "declares functions of the shim")]
 unsafe extern "C" {
     fn hipsan_loops_new(function: LLVMValueRef) -> *mut c_void;
     fn hipsan_loops_delete(loops: *mut c_void);
@@ -49,21 +50,18 @@ pub(crate) struct Recurrence {
     pub(crate) step: Value,
 }
 
-fn present(raw: LLVMBasicBlockRef) -> Option<Block> {
-    (!raw.is_null()).then_some(Block(raw))
-}
-
 impl Loops {
     /// Gives each innermost loop a preheader.
     pub(crate) fn of(function: Value) -> Self {
-        Self(llvm!(hipsan_loops_new(function.0)))
+        assert!(!function.is_declaration());
+        Self(llvm!(hipsan_loops_new(function.raw_function())))
     }
 
     pub(crate) fn innermost(&self) -> impl Iterator<Item = Loop<'_>> {
         (0..).map_while(|index| {
-            let preheader = present(llvm!(hipsan_loop_preheader(self.0, index)))?;
-            let blocks =
-                (0..).map_while(|block| present(llvm!(hipsan_loop_block(self.0, index, block))));
+            let preheader = llvm!(Block::optional(hipsan_loop_preheader(self.0, index)))?;
+            let blocks = (0..)
+                .map_while(|block| llvm!(Block::optional(hipsan_loop_block(self.0, index, block))));
             Some(Loop {
                 loops: self,
                 index,
@@ -91,7 +89,10 @@ impl Loop<'_> {
 impl Loop<'_> {
     /// The most times that the loop can go back to its header, as an unsigned integer.
     pub(crate) fn max_repeats(&self) -> Option<Value> {
-        Value::optional(llvm!(hipsan_loop_max_repeats(self.loops.0, self.index)))
+        llvm!(Value::optional(hipsan_loop_max_repeats(
+            self.loops.0,
+            self.index
+        )))
     }
 
     /// Values that differ by a constant have the same `start` and `step`.
@@ -100,15 +101,15 @@ impl Loop<'_> {
         llvm!(hipsan_loop_recurrence(
             self.loops.0,
             self.index,
-            value.0,
+            value.raw(),
             &mut start,
             &mut constant,
             &mut step
         ))
-        .then_some(Recurrence {
-            start: Value(start),
+        .then(|| Recurrence {
+            start: llvm!(Value::from_raw(start)),
             constant,
-            step: Value(step),
+            step: llvm!(Value::from_raw(step)),
         })
     }
 }
@@ -117,12 +118,20 @@ impl Loop<'_> {
 /// they are left. Replaces each of `instructions` with its copy, and returns the copy's first block.
 /// The caller must branch to it from the block that leads to the original.
 pub(crate) fn clone_region(blocks: &[Block], instructions: &mut [Value]) -> Block {
-    let mut blocks: Vec<_> = blocks.iter().map(|block| block.0).collect();
-    let (values, count) = (instructions.as_mut_ptr().cast(), instructions.len());
-    Block(llvm!(hipsan_clone_region(
+    assert!(!blocks.is_empty());
+    let mut blocks: Vec<_> = blocks.iter().map(|block| block.raw()).collect();
+    let mut copies: Vec<_> = instructions
+        .iter()
+        .map(|each| each.raw_instruction())
+        .collect();
+    let first = llvm!(hipsan_clone_region(
         blocks.as_mut_ptr(),
         blocks.len(),
-        values,
-        count
-    )))
+        copies.as_mut_ptr(),
+        copies.len()
+    ));
+    for (instruction, copy) in instructions.iter_mut().zip(copies) {
+        *instruction = llvm!(Value::from_raw(copy));
+    }
+    llvm!(Block::from_raw(first))
 }

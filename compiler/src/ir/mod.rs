@@ -1,15 +1,16 @@
-//! A thin interface to LLVM's IR, and the only place in the passes with `unsafe`.
+//! A thin, safe interface to LLVM's IR, and the only place in the passes with `unsafe`.
 //!
-//! Handles are plain pointers into the module that LLVM lent us, and are `Copy`. The contract, as
-//! in LLVM's own C++, is that a handle is not used after what it names is erased, and that a
-//! method is only called on the kind of value that it is documented for.
-#![allow(unsafe_code, reason = "calls LLVM's C interface")]
+//! `handle` has the types and checks each use of them. The other files have their methods, by
+//! subject. A method that is documented for one kind of value panics on any other.
 
 /// Calls into LLVM.
 macro_rules! llvm {
     ($call:expr) => {{
-        // SAFETY: handles are live and of the right kind, by this module's contract.
-        unsafe { $call }
+        #[allow(unsafe_code, reason = "the one place that calls LLVM's C interface")]
+        // SAFETY: each pointer comes from a `raw` method of a handle, which has checked that it is
+        // live and of the kind that the call needs, or else straight from LLVM.
+        let result = unsafe { $call };
+        result
     }};
 }
 
@@ -17,6 +18,7 @@ mod builder;
 mod debug;
 mod function;
 mod global;
+mod handle;
 mod instruction;
 mod loops;
 mod module;
@@ -29,16 +31,15 @@ mod value;
 use std::ffi::c_char;
 
 pub(crate) use builder::Builder;
-pub(crate) use debug::{DebugLocation, DebugVariable, Metadata, SourceLine};
-pub(crate) use function::Block;
+pub(crate) use debug::SourceLine;
+pub(crate) use handle::{
+    Block, DebugLocation, DebugVariable, Metadata, Module, Type, Value, release_handles,
+};
 pub(crate) use llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMIntPredicate as Predicate, LLVMLinkage as Linkage,
     LLVMOpcode as Opcode,
 };
 pub(crate) use loops::{Loop, Loops, Recurrence, clone_region};
-pub(crate) use module::Module;
-pub(crate) use types::Type;
-pub(crate) use value::Value;
 
 const UNNAMED: *const c_char = c"".as_ptr();
 
@@ -65,7 +66,11 @@ fn bytes<Length: Default + TryInto<usize>>(
 }
 
 /// Collects one of LLVM's linked lists, so that the caller may change it while iterating.
-fn list<Raw, Item>(
+///
+/// # Safety
+/// `first` is null or in a list, through which `next` steps.
+#[allow(unsafe_code, reason = "follows LLVM's pointers")]
+unsafe fn list<Raw, Item>(
     first: *mut Raw,
     next: unsafe extern "C" fn(*mut Raw) -> *mut Raw,
     wrap: impl Fn(*mut Raw) -> Item,

@@ -7,35 +7,26 @@ use llvm_sys::bit_reader::LLVMParseBitcodeInContext2;
 use llvm_sys::core::*;
 use llvm_sys::error::LLVMConsumeError;
 use llvm_sys::linker::LLVMLinkModules2;
-use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef, LLVMValueRef};
+use llvm_sys::prelude::{LLVMContextRef, LLVMValueRef};
 use llvm_sys::target::*;
 use llvm_sys::transforms::pass_builder::*;
 
+use super::handle::raw_types;
+use super::handle::raw_values;
 use super::shim::*;
-use super::types::raw_types;
-use super::value::raw_values;
-use super::{Linkage, Metadata, Type, UNNAMED, Value, list};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Module(pub(super) LLVMModuleRef);
+use super::{Linkage, Metadata, Module, Type, UNNAMED, Value, list};
 
 fn c_string(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
 impl Module {
-    /// # Safety
-    /// `raw` is a module that is not otherwise used while the handle is.
-    pub(crate) unsafe fn from_raw(raw: LLVMModuleRef) -> Self {
-        Self(raw)
-    }
-
     pub(super) fn context(self) -> LLVMContextRef {
-        llvm!(LLVMGetModuleContext(self.0))
+        llvm!(LLVMGetModuleContext(self.raw()))
     }
 
     pub(crate) fn triple(self) -> String {
-        llvm!(CStr::from_ptr(LLVMGetTarget(self.0)))
+        llvm!(CStr::from_ptr(LLVMGetTarget(self.raw())))
             .to_string_lossy()
             .into_owned()
     }
@@ -43,18 +34,18 @@ impl Module {
     /// Makes the compilation fail with this message.
     pub(crate) fn emit_error(self, message: &str) {
         llvm!(hipsan_emit_error(
-            self.0,
+            self.raw(),
             message.as_ptr().cast(),
             message.len()
         ));
     }
 
     pub(crate) fn functions(self) -> Vec<Value> {
-        list(
-            llvm!(LLVMGetFirstFunction(self.0)),
+        llvm!(list(
+            LLVMGetFirstFunction(self.raw()),
             LLVMGetNextFunction,
-            Value,
-        )
+            |raw| Value::from_raw(raw)
+        ))
     }
 
     pub(crate) fn definitions(self) -> Vec<Value> {
@@ -65,15 +56,25 @@ impl Module {
     }
 
     pub(crate) fn variables(self) -> Vec<Value> {
-        list(llvm!(LLVMGetFirstGlobal(self.0)), LLVMGetNextGlobal, Value)
+        llvm!(list(
+            LLVMGetFirstGlobal(self.raw()),
+            LLVMGetNextGlobal,
+            |raw| Value::from_raw(raw)
+        ))
     }
 
     pub(crate) fn function(self, name: &str) -> Option<Value> {
-        Value::optional(llvm!(LLVMGetNamedFunction(self.0, c_string(name).as_ptr())))
+        llvm!(Value::optional(LLVMGetNamedFunction(
+            self.raw(),
+            c_string(name).as_ptr()
+        )))
     }
 
     pub(crate) fn variable(self, name: &str) -> Option<Value> {
-        Value::optional(llvm!(LLVMGetNamedGlobal(self.0, c_string(name).as_ptr())))
+        llvm!(Value::optional(LLVMGetNamedGlobal(
+            self.raw(),
+            c_string(name).as_ptr()
+        )))
     }
 
     /// The direct calls to the function of this name, if there is one.
@@ -86,10 +87,10 @@ impl Module {
     /// The function of this name. It is declared with `signature` if there is none.
     pub(crate) fn declare(self, name: &str, signature: Type) -> Value {
         self.function(name).unwrap_or_else(|| {
-            Value(llvm!(LLVMAddFunction(
-                self.0,
+            llvm!(Value::from_raw(LLVMAddFunction(
+                self.raw(),
                 c_string(name).as_ptr(),
-                signature.0
+                signature.raw()
             )))
         })
     }
@@ -97,8 +98,8 @@ impl Module {
     pub(crate) fn intrinsic(self, name: &str, overloads: &[Type]) -> Value {
         let id = llvm!(LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()));
         assert_ne!(id, 0, "LLVM has no intrinsic {name}");
-        Value(llvm!(LLVMGetIntrinsicDeclaration(
-            self.0,
+        llvm!(Value::from_raw(LLVMGetIntrinsicDeclaration(
+            self.raw(),
             id,
             raw_types(overloads).0,
             overloads.len()
@@ -106,9 +107,9 @@ impl Module {
     }
 
     pub(crate) fn declare_variable(self, name: &str, ty: Type, space: u32) -> Value {
-        Value(llvm!(LLVMAddGlobalInAddressSpace(
-            self.0,
-            ty.0,
+        llvm!(Value::from_raw(LLVMAddGlobalInAddressSpace(
+            self.raw(),
+            ty.raw(),
             c_string(name).as_ptr(),
             space
         )))
@@ -123,23 +124,30 @@ impl Module {
 
     /// Adds the globals to `llvm.compiler.used`.
     pub(crate) fn keep(self, globals: &[Value]) {
-        llvm!(hipsan_keep(self.0, raw_values(globals).0, globals.len()));
+        llvm!(hipsan_keep(
+            self.raw(),
+            raw_values(globals, Value::raw_global).0,
+            globals.len()
+        ));
     }
 
     pub(crate) fn stop_keeping(self, global: Value) {
-        llvm!(hipsan_stop_keeping(self.0, global.0));
+        llvm!(hipsan_stop_keeping(self.raw(), global.raw_global()));
     }
 
     pub(crate) fn void(self) -> Type {
-        Type(llvm!(LLVMVoidTypeInContext(self.context())))
+        llvm!(Type::from_raw(LLVMVoidTypeInContext(self.context())))
     }
 
     pub(crate) fn int(self, bits: u32) -> Type {
-        Type(llvm!(LLVMIntTypeInContext(self.context(), bits)))
+        llvm!(Type::from_raw(LLVMIntTypeInContext(self.context(), bits)))
     }
 
     pub(crate) fn pointer(self, space: u32) -> Type {
-        Type(llvm!(LLVMPointerTypeInContext(self.context(), space)))
+        llvm!(Type::from_raw(LLVMPointerTypeInContext(
+            self.context(),
+            space
+        )))
     }
 
     pub(crate) fn i32(self, value: u32) -> Value {
@@ -151,8 +159,8 @@ impl Module {
     }
 
     pub(crate) fn constant_struct(self, fields: &[Value]) -> Value {
-        let (start, count) = raw_values(fields);
-        Value(llvm!(LLVMConstStructInContext(
+        let (start, count) = raw_values(fields, Value::raw_constant);
+        llvm!(Value::from_raw(LLVMConstStructInContext(
             self.context(),
             start,
             count,
@@ -161,7 +169,7 @@ impl Module {
     }
 
     pub(crate) fn constant_bytes(self, bytes: &[u8]) -> Value {
-        Value(llvm!(LLVMConstStringInContext2(
+        llvm!(Value::from_raw(LLVMConstStringInContext2(
             self.context(),
             bytes.as_ptr().cast(),
             bytes.len(),
@@ -170,21 +178,21 @@ impl Module {
     }
 
     fn layout(self) -> LLVMTargetDataRef {
-        llvm!(LLVMGetModuleDataLayout(self.0))
+        llvm!(LLVMGetModuleDataLayout(self.raw()))
     }
 
     /// With the padding that an array element would have.
     pub(crate) fn size_of(self, ty: Type) -> u64 {
-        llvm!(LLVMABISizeOfType(self.layout(), ty.0))
+        llvm!(LLVMABISizeOfType(self.layout(), ty.raw_sized()))
     }
 
     /// The bytes that a load or store touches.
     pub(crate) fn stored_size_of(self, ty: Type) -> u64 {
-        llvm!(LLVMStoreSizeOfType(self.layout(), ty.0))
+        llvm!(LLVMStoreSizeOfType(self.layout(), ty.raw_sized()))
     }
 
     pub(crate) fn alignment_of(self, ty: Type) -> u64 {
-        llvm!(LLVMABIAlignmentOfType(self.layout(), ty.0)).into()
+        llvm!(LLVMABIAlignmentOfType(self.layout(), ty.raw_sized())).into()
     }
 
     /// The integer type that is as wide as the pointer `value`.
@@ -195,12 +203,14 @@ impl Module {
     /// A `getelementptr`'s offset in bytes, as a constant and a sum of scaled indices.
     pub(crate) fn gep_terms(self, gep: Value) -> Option<(i64, Vec<(Value, i64)>)> {
         extern "C" fn push(terms: *mut c_void, index: LLVMValueRef, scale: i64) {
-            llvm!(&mut *terms.cast::<Vec<(Value, i64)>>()).push((Value(index), scale));
+            llvm!(&mut *terms.cast::<Vec<(Value, i64)>>())
+                .push((llvm!(Value::from_raw(index)), scale));
         }
+        assert!(gep.is(super::Opcode::LLVMGetElementPtr));
         let (mut constant, mut terms) = (0, Vec::<(Value, i64)>::new());
         llvm!(hipsan_gep_terms(
-            self.0,
-            gep.0,
+            self.raw(),
+            gep.raw(),
             &mut constant,
             (&raw mut terms).cast(),
             push
@@ -210,13 +220,20 @@ impl Module {
 
     /// How many low bits of an integer or pointer are certainly zero.
     pub(crate) fn trailing_zeros(self, value: Value) -> u32 {
-        llvm!(hipsan_trailing_zeros(self.0, value.0))
+        assert!(value.ty().is_pointer() || value.ty().scalar().bits() > 0);
+        llvm!(hipsan_trailing_zeros(self.raw(), value.raw()))
     }
 
     /// The least and the greatest value that an integer can have.
     pub(crate) fn signed_range(self, value: Value) -> (i64, i64) {
+        assert!(value.ty().scalar().bits() > 0);
         let (mut min, mut max) = (0, 0);
-        llvm!(hipsan_signed_range(self.0, value.0, &mut min, &mut max));
+        llvm!(hipsan_signed_range(
+            self.raw(),
+            value.raw(),
+            &mut min,
+            &mut max
+        ));
         (min, max)
     }
 
@@ -229,7 +246,7 @@ impl Module {
     }
 
     pub(crate) fn metadata_string(self, text: &str) -> Metadata {
-        Metadata(llvm!(LLVMMDStringInContext2(
+        llvm!(Metadata::from_raw(LLVMMDStringInContext2(
             self.context(),
             text.as_ptr().cast(),
             text.len()
@@ -239,31 +256,31 @@ impl Module {
     /// All that was noted under `name`, here or in modules that were linked into this one.
     pub(crate) fn notes(self, name: &str) -> Vec<Value> {
         let name = c_string(name);
-        let count = llvm!(LLVMGetNamedMetadataNumOperands(self.0, name.as_ptr()));
+        let count = llvm!(LLVMGetNamedMetadataNumOperands(self.raw(), name.as_ptr()));
         let mut nodes = vec![null_mut(); count as usize];
         llvm!(LLVMGetNamedMetadataOperands(
-            self.0,
+            self.raw(),
             name.as_ptr(),
             nodes.as_mut_ptr()
         ));
         nodes
             .into_iter()
-            .flat_map(|node| Value(node).node_operands())
+            .flat_map(|node| llvm!(Value::from_raw(node)).node_operands())
             .collect()
     }
 
     pub(crate) fn add_note(self, name: &str, note: Metadata) {
         let node = Metadata::node(self.context(), &[note]);
         llvm!(LLVMAddNamedMetadataOperand(
-            self.0,
+            self.raw(),
             c_string(name).as_ptr(),
-            node.0
+            node.raw()
         ));
     }
 
     pub(crate) fn erase_notes(self, name: &str) {
         llvm!(hipsan_erase_named_metadata(
-            self.0,
+            self.raw(),
             name.as_ptr().cast(),
             name.len()
         ));
@@ -273,7 +290,7 @@ impl Module {
     pub(crate) fn run_passes(self, passes: &str) {
         let options = llvm!(LLVMCreatePassBuilderOptions());
         let error = llvm!(LLVMRunPasses(
-            self.0,
+            self.raw(),
             c_string(passes).as_ptr(),
             null_mut(),
             options
@@ -286,6 +303,7 @@ impl Module {
     }
 
     /// Reads `bitcode` as a module for this one's target, lets `adapt` change it, and links it in.
+    /// That ends it, so `adapt` must not keep the handle.
     pub(crate) fn link(self, bitcode: &[u8], adapt: impl FnOnce(Self)) -> bool {
         let (start, length) = (bitcode.as_ptr().cast(), bitcode.len());
         let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
@@ -301,9 +319,9 @@ impl Module {
         if failed {
             return false;
         }
-        llvm!(LLVMSetTarget(other, LLVMGetTarget(self.0)));
+        llvm!(LLVMSetTarget(other, LLVMGetTarget(self.raw())));
         llvm!(LLVMSetModuleDataLayout(other, self.layout()));
-        adapt(Self(other));
-        llvm!(LLVMLinkModules2(self.0, other)) == 0
+        adapt(llvm!(Self::from_raw(other)));
+        llvm!(LLVMLinkModules2(self.raw(), other)) == 0
     }
 }

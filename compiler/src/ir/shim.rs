@@ -7,6 +7,7 @@ use llvm_sys::prelude::{
     LLVMTypeRef as Type, LLVMValueRef as Value,
 };
 
+#[allow(unsafe_code, reason = "declares functions of the shim")]
 unsafe extern "C" {
     pub(super) fn hipsan_emit_error(module: Module, message: *const c_char, length: usize);
     pub(super) fn hipsan_erase_named_metadata(module: Module, name: *const c_char, length: usize);

@@ -4,6 +4,7 @@ use llvm_sys::prelude::{LLVMMetadataRef, LLVMValueRef};
 
 use super::{Builder, DebugLocation, Value};
 
+#[allow(unsafe_code, reason = "declares functions of the shim")]
 unsafe extern "C" {
     fn hipsan_set_location(instruction: LLVMValueRef, at: LLVMMetadataRef, discriminator: u32);
     fn hipsan_touch_only_hidden_memory(call: LLVMValueRef);
@@ -13,12 +14,16 @@ unsafe extern "C" {
 impl Value {
     /// Of an instruction.
     pub(crate) fn set_location(self, location: DebugLocation, discriminator: u32) {
-        llvm!(hipsan_set_location(self.0, location.0, discriminator));
+        llvm!(hipsan_set_location(
+            self.raw_instruction(),
+            location.raw(),
+            discriminator
+        ));
     }
 
     /// Of a function: lets the debug information find variables that were moved into a larger alloca.
     pub(crate) fn declare_moved_variables(self) {
-        llvm!(hipsan_declare_moved_variables(self.0));
+        llvm!(hipsan_declare_moved_variables(self.raw_function()));
     }
 }
 
@@ -28,6 +33,6 @@ impl Builder {
         let constraints = vec!["i"; operands.len()].join(",");
         let call = self.call_assembly(self.module.void(), text, &constraints, operands, true);
         // If it could write any, it would hinder the optimiser. If none, equal ones would be merged.
-        llvm!(hipsan_touch_only_hidden_memory(call.0));
+        llvm!(hipsan_touch_only_hidden_memory(call.raw_call()));
     }
 }

@@ -5,6 +5,7 @@ use llvm_sys::prelude::{LLVMUseRef, LLVMValueRef};
 
 use super::Value;
 
+#[allow(unsafe_code, reason = "declares functions of the shim")]
 unsafe extern "C" {
     fn hipsan_test_uniformity(
         function: LLVMValueRef,
@@ -19,11 +20,21 @@ impl Value {
     pub(crate) fn are_uniform(self, operands: &[(Self, usize)]) -> Vec<bool> {
         let mut uses: Vec<_> = operands
             .iter()
-            .map(|&(user, index)| llvm!(LLVMGetOperandUse(user.0, index as u32)))
+            .map(|&(user, index)| {
+                llvm!(LLVMGetOperandUse(
+                    user.raw_instruction(),
+                    user.operand_index(index)
+                ))
+            })
             .collect();
         let mut uniform = vec![false; uses.len()];
         let (start, answers) = (uses.as_mut_ptr(), uniform.as_mut_ptr());
-        llvm!(hipsan_test_uniformity(self.0, start, answers, uses.len()));
+        llvm!(hipsan_test_uniformity(
+            self.raw_function(),
+            start,
+            answers,
+            uses.len()
+        ));
         uniform
     }
 }

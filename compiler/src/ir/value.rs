@@ -1,37 +1,23 @@
 //! What all values have in common, and constants.
 
 use llvm_sys::core::*;
-use llvm_sys::prelude::LLVMValueRef;
 
-use super::{Opcode, Type, bytes, list, text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub(crate) struct Value(pub(super) LLVMValueRef);
+use super::{Opcode, Type, Value, bytes, list, text};
 
 macro_rules! kind_tests {
     ($($name:ident: $test:ident,)*) => {$(
         pub(crate) fn $name(self) -> bool {
-            !llvm!($test(self.0)).is_null()
+            !llvm!($test(self.raw())).is_null()
         }
     )*};
 }
 
 impl Value {
-    /// # Safety
-    /// `raw` is a value of a module that is not otherwise used while the handle is.
-    pub(crate) unsafe fn from_raw(raw: LLVMValueRef) -> Self {
-        Self(raw)
-    }
-
-    pub(super) fn optional(raw: LLVMValueRef) -> Option<Self> {
-        (!raw.is_null()).then_some(Self(raw))
-    }
-
     kind_tests! {
         is_instruction: LLVMIsAInstruction,
         is_argument: LLVMIsAArgument,
         is_constant: LLVMIsAConstant,
+        is_user: LLVMIsAUser,
         is_function: LLVMIsAFunction,
         is_variable: LLVMIsAGlobalVariable,
         is_alias: LLVMIsAGlobalAlias,
@@ -40,7 +26,7 @@ impl Value {
     }
 
     pub(crate) fn ty(self) -> Type {
-        Type(llvm!(LLVMTypeOf(self.0)))
+        llvm!(Type::from_raw(LLVMTypeOf(self.raw())))
     }
 
     /// `None` unless this is a pointer.
@@ -49,44 +35,75 @@ impl Value {
     }
 
     pub(crate) fn name(self) -> String {
-        text(|length| llvm!(LLVMGetValueName2(self.0, length)))
+        text(|length| llvm!(LLVMGetValueName2(self.raw(), length)))
     }
 
     pub(crate) fn set_name(self, name: &str) {
-        llvm!(LLVMSetValueName2(self.0, name.as_ptr().cast(), name.len()));
+        llvm!(LLVMSetValueName2(
+            self.raw(),
+            name.as_ptr().cast(),
+            name.len()
+        ));
     }
 
     /// Of an instruction or a constant expression; `None` for anything else.
     pub(crate) fn opcode(self) -> Option<Opcode> {
         if self.is_instruction() {
-            return Some(llvm!(LLVMGetInstructionOpcode(self.0)));
+            return Some(llvm!(LLVMGetInstructionOpcode(self.raw())));
         }
-        Self::optional(llvm!(LLVMIsAConstantExpr(self.0)))
-            .map(|_| llvm!(LLVMGetConstOpcode(self.0)))
+        llvm!(Self::optional(LLVMIsAConstantExpr(self.raw())))
+            .map(|_| llvm!(LLVMGetConstOpcode(self.raw())))
     }
 
     pub(crate) fn is(self, opcode: Opcode) -> bool {
         self.opcode() == Some(opcode)
     }
 
+    fn operand_count(self) -> usize {
+        match self.is_user() {
+            true => llvm!(LLVMGetNumOperands(self.raw_user())) as usize,
+            false => 0,
+        }
+    }
+
+    /// `index` as LLVM takes it. Panics if there is no such operand.
+    #[track_caller]
+    pub(super) fn operand_index(self, index: usize) -> u32 {
+        assert!(
+            index < self.operand_count(),
+            "a value has no operand {index}"
+        );
+        index as u32
+    }
+
+    #[track_caller]
     pub(crate) fn operand(self, index: usize) -> Self {
-        Self(llvm!(LLVMGetOperand(self.0, index as u32)))
+        llvm!(Self::from_raw(LLVMGetOperand(
+            self.raw_user(),
+            self.operand_index(index)
+        )))
     }
 
     pub(crate) fn operands(self) -> Vec<Self> {
-        let count = usize::try_from(llvm!(LLVMGetNumOperands(self.0))).unwrap_or(0);
-        (0..count).map(|index| self.operand(index)).collect()
+        (0..self.operand_count())
+            .map(|index| self.operand(index))
+            .collect()
     }
 
+    /// Of an instruction.
     pub(crate) fn set_operand(self, index: usize, value: Self) {
-        llvm!(LLVMSetOperand(self.0, index as u32, value.0));
+        llvm!(LLVMSetOperand(
+            self.raw_instruction(),
+            self.operand_index(index),
+            value.raw()
+        ));
     }
 
     /// One entry for each use.
     pub(crate) fn users(self) -> Vec<Self> {
-        list(llvm!(LLVMGetFirstUse(self.0)), LLVMGetNextUse, |edge| {
-            Self(llvm!(LLVMGetUser(edge)))
-        })
+        llvm!(list(LLVMGetFirstUse(self.raw()), LLVMGetNextUse, |edge| {
+            Self::from_raw(LLVMGetUser(edge))
+        }))
     }
 
     pub(crate) fn replace_operand(self, old: Self, new: Self) {
@@ -97,30 +114,34 @@ impl Value {
     }
 
     pub(crate) fn replace_uses_with(self, other: Self) {
-        llvm!(LLVMReplaceAllUsesWith(self.0, other.0));
+        assert_eq!(self.ty(), other.ty(), "a replacement has another type");
+        llvm!(LLVMReplaceAllUsesWith(self.raw(), other.raw()));
     }
 
     /// The value, sign-extended, if this is an integer constant of at most 64 bits.
     pub(crate) fn as_integer(self) -> Option<i64> {
-        Self::optional(llvm!(LLVMIsAConstantInt(self.0)))?;
+        llvm!(Self::optional(LLVMIsAConstantInt(self.raw())))?;
         (self.ty().scalar() == self.ty() && self.ty().bits() <= 64)
-            .then(|| llvm!(LLVMConstIntGetSExtValue(self.0)))
+            .then(|| llvm!(LLVMConstIntGetSExtValue(self.raw())))
     }
 
     pub(crate) fn is_zero(self) -> bool {
-        llvm!(LLVMIsNull(self.0)) != 0
+        llvm!(LLVMIsNull(self.raw())) != 0
     }
 
     /// The contents, if this is a constant array of bytes.
     pub(crate) fn as_bytes(self) -> Option<Vec<u8>> {
-        Self::optional(llvm!(LLVMIsAConstantDataArray(self.0)))?;
-        (llvm!(LLVMIsConstantString(self.0)) != 0)
-            .then(|| bytes(|length| llvm!(LLVMGetAsString(self.0, length))))
+        llvm!(Self::optional(LLVMIsAConstantDataArray(self.raw())))?;
+        (llvm!(LLVMIsConstantString(self.raw())) != 0)
+            .then(|| bytes(|length| llvm!(LLVMGetAsString(self.raw(), length))))
     }
 
     /// Of a constant array that has an element at `index`.
     pub(crate) fn element(self, index: usize) -> Self {
-        Self(llvm!(LLVMGetAggregateElement(self.0, index as u32)))
+        llvm!(Self::from_raw(LLVMGetAggregateElement(
+            self.raw_constant(),
+            index as u32
+        )))
     }
 
     /// The text, if this points to a constant C string.
@@ -146,16 +167,19 @@ impl Value {
 
     /// Of a constant pointer.
     pub(crate) fn constant_cast(self, pointer: Type) -> Self {
-        Self(llvm!(LLVMConstPointerCast(self.0, pointer.0)))
+        assert!(self.ty().is_pointer() && pointer.is_pointer());
+        llvm!(Self::from_raw(LLVMConstPointerCast(
+            self.raw_constant(),
+            pointer.raw()
+        )))
     }
 
     /// Of a constant integer.
     pub(crate) fn constant_pointer(self, pointer: Type) -> Self {
-        Self(llvm!(LLVMConstIntToPtr(self.0, pointer.0)))
+        assert!(self.as_integer().is_some() && pointer.is_pointer());
+        llvm!(Self::from_raw(LLVMConstIntToPtr(
+            self.raw_constant(),
+            pointer.raw()
+        )))
     }
-}
-
-/// LLVM only reads through the pointer.
-pub(super) fn raw_values(values: &[Value]) -> (*mut LLVMValueRef, u32) {
-    (values.as_ptr().cast_mut().cast(), values.len() as u32)
 }

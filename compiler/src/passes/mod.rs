@@ -1,5 +1,6 @@
 //! The changes that are made to the IR. `pipeline` says when each is.
 
+pub(crate) mod amdgcn;
 mod bounds;
 pub(crate) mod constants;
 pub(crate) mod dangling;
@@ -10,6 +11,7 @@ pub(crate) mod gc_roots;
 pub(crate) mod globals;
 pub(crate) mod heap;
 pub(crate) mod lds_heap;
+mod passed_roots;
 pub(crate) mod pointer_slots;
 pub(crate) mod preserve;
 pub(crate) mod ptx_registers;

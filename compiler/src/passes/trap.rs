@@ -22,16 +22,16 @@ fn is_assertion_handler(function: Value) -> bool {
 }
 
 /// Runs before the optimiser, which would merge the traps of a function into one.
-pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
+pub(crate) fn announce(module: Module, target: Target, coverage: &Coverage) {
     let mut functions = coverage.functions(module);
     functions.retain(|&function| !is_assertion_handler(function));
     for call in functions.into_iter().flat_map(Value::instructions) {
-        // clang marks all of UBSan's own code `!nosanitize`.
+        // clang gives all of UBSan's own code `!nosanitize`.
         let is_exempt = has_no_sanitize(call) && !call.calls("llvm.ubsantrap");
         let Some(callee) = call.callee().filter(|_| !is_exempt) else {
             continue;
         };
-        let marker = if is_assertion_handler(callee) {
+        let announcement = if is_assertion_handler(callee) {
             let pointer = call
                 .arguments()
                 .into_iter()
@@ -57,7 +57,7 @@ pub(crate) fn mark(module: Module, target: Target, coverage: &Coverage) {
         } else {
             continue;
         };
-        marker.add_attribute("nomerge");
+        announcement.add_attribute("nomerge");
         call.add_attribute("nomerge");
     }
 }
@@ -89,28 +89,34 @@ pub(crate) fn end_dropped_code(context: &mut Context, ends: &[Value], frame: Val
     }
 }
 
-/// Replaces the markers with reports that carry a site and the call stack. A module that is not
+/// Replaces the announcements with reports that carry a site and the call stack. A module that is not
 /// whole keeps its program counters, for whichever runtime it will be linked with.
 pub(crate) fn give_sites(context: &mut Context, function: Value, frame: Value) {
-    for marker in function.instructions() {
-        let action = if marker.calls(ASSERTION) {
+    for announcement in function.instructions() {
+        let action = if announcement.calls(ASSERTION) {
             Action::Assert(
-                marker
+                announcement
                     .operand(0)
                     .pointed_to_string()
                     .map(|text| context.info.string(text)),
             )
-        } else if marker.calls(symbols::TRAP_INFO) && context.is_whole {
+        } else if announcement.calls(symbols::TRAP_INFO) && context.is_whole {
             let message = "undefined behaviour, caught by -fsanitize-trap";
-            let from_ubsan = marker.next().calls("llvm.ubsantrap");
+            let from_ubsan = announcement.next().calls("llvm.ubsantrap");
             Action::Trap(from_ubsan.then(|| context.info.string(message.to_owned())))
         } else {
             continue;
         };
-        let site = context.module.i32(context.info.site(marker, action).0);
-        Builder::before(marker).call_named(symbols::TRAP, context.module.void(), &[site, frame]);
-        let argument = marker.operand(0);
-        marker.erase();
+        let site = context
+            .module
+            .i32(context.info.site(announcement, action).0);
+        Builder::before(announcement).call_named(
+            symbols::TRAP,
+            context.module.void(),
+            &[site, frame],
+        );
+        let argument = announcement.operand(0);
+        announcement.erase();
         argument.erase_if_dead();
     }
 }

@@ -12,8 +12,8 @@ use hipsan_abi::access::{AccessEntry, Alignment};
 use hipsan_abi::info::{Action, Space};
 
 use crate::analysis::access::Access;
+use crate::analysis::companions::Companions;
 use crate::analysis::coverage::Coverage;
-use crate::analysis::mirror::Mirror;
 use crate::analysis::pointer::{Address, is_merge};
 use crate::analysis::provenance::Tracer;
 use crate::analysis::root::{Root, Variable};
@@ -65,7 +65,7 @@ impl Witness {
             symbol: facts.get(4)?.as_metadata_string()?,
             variable: facts
                 .get(5)
-                .map(|variable| DebugVariable(variable.as_metadata())),
+                .and_then(|variable| variable.as_debug_variable()),
         })
     }
 
@@ -131,9 +131,9 @@ fn emit_offset(address: &Address, variable: Value, at: Value, known: &mut Offset
     let (anchor, word, flag) = (address.anchor, module.int(64), module.int(1));
     let key = (anchor, variable);
     if is_merge(anchor) && !known.contains_key(&key) {
-        let mirror = Mirror::of(anchor, &[word, flag]);
-        known.extend(mirror.phis().map(|phis| (key, [phis[0], phis[1]])));
-        let values = mirror.fill(|choice| {
+        let companions = Companions::of(anchor, &[word, flag]);
+        known.extend(companions.phis().map(|phis| (key, [phis[0], phis[1]])));
+        let values = companions.fill(|choice| {
             let address = Address::of(module, choice.pointer());
             emit_offset(&address, variable, choice.end(), known).into()
         });
@@ -177,7 +177,12 @@ fn insert_one(
         .map(|number| module.i64(number).as_metadata())
         .collect();
     facts.push(module.metadata_string(&variable.storage.name()));
-    facts.extend(variable.storage.debug_variable().map(|variable| variable.0));
+    facts.extend(
+        variable
+            .storage
+            .debug_variable()
+            .map(DebugVariable::as_metadata),
+    );
     call.set_metadata(FACTS, &facts);
     access.instruction.set_metadata(WITNESSED, &[]);
     true

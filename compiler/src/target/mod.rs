@@ -1,7 +1,6 @@
 //! The GPUs that we compile for, and the facts in which they differ. `code` has the instructions in
 //! which they do.
 
-pub(crate) mod amdgcn;
 mod code;
 
 use crate::ir::{Module, Type, Value};

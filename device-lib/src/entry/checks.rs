@@ -8,13 +8,14 @@ use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 use hipsan_abi::frame::{CERTAIN_ROOT, Frame};
 use hipsan_abi::symbols::WRITES_CONSTANT;
 
-use super::{__hipsan_module, report, site_location, world};
+use super::{__hipsan_module, report, site_location, view};
 use crate::judge::{Root, Verdict, judge, look_up};
 use crate::object::{Object, State};
 use crate::report::Error;
 use crate::target;
-use crate::world::World;
+use crate::view::View;
 
+#[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
 unsafe extern "C" {
     static __hipsan_accesses: [AccessEntry; 0];
 }
@@ -31,6 +32,7 @@ struct Attempt {
 impl Attempt {
     /// # Safety
     /// `number` is that of one of the module's accesses, and `length` is defined if it has none.
+    #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
     #[inline(always)]
     unsafe fn new(start: u64, length: MaybeUninit<u64>, number: u32) -> Self {
         let table = (&raw const __hipsan_accesses).cast::<AccessEntry>();
@@ -57,7 +59,7 @@ impl Attempt {
 
     /// Reports `verdict`, or else a bad alignment, and says whether the access may go ahead.
     #[inline(always)]
-    fn conclude(self, world: World<true>, verdict: Option<Verdict>) -> bool {
+    fn conclude(self, view: View<true>, verdict: Option<Verdict>) -> bool {
         let is_possible = self.address as u32 & self.alignment.required_mask() == 0;
         let verdict = match verdict {
             Some(verdict) => verdict,
@@ -80,20 +82,20 @@ impl Attempt {
             object: verdict.object,
             distance: verdict.distance,
         };
-        report(world, error);
+        report(view, error);
         goes_ahead
     }
 
     /// Passes on whether the access goes ahead, but ends a launch that has skipped too many.
     #[inline(always)]
-    fn charge(self, world: World<true>, goes_ahead: bool) -> u32 {
+    fn charge(self, view: View<true>, goes_ahead: bool) -> u32 {
         if !goes_ahead
             && target::is_first_lane()
-            && world
+            && view
                 .budgets()
                 .spend(target::launch_number(), target::grid_threads())
         {
-            world.findings().end_run_at(site_location(self.site));
+            view.findings().end_run_at(site_location(self.site));
             core::intrinsics::abort();
         }
         goes_ahead.into()
@@ -103,9 +105,11 @@ impl Attempt {
 /// Defines an entry point that takes a frame last, and its twin that takes none.
 macro_rules! with_and_without_frame {
     (fn $name:ident | $twin:ident ($($argument:ident: $type:ty),*; $frame:ident) -> $result:ty $body:block) => {
+        #[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
         #[unsafe(no_mangle)]
         unsafe extern "unadjusted" fn $name($($argument: $type,)* $frame: *const Frame) -> $result $body
 
+        #[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
         #[unsafe(no_mangle)]
         unsafe extern "unadjusted" fn $twin($($argument: $type),*) -> $result {
             let $frame = ptr::null::<Frame>();
@@ -117,9 +121,9 @@ macro_rules! with_and_without_frame {
 with_and_without_frame! {
     fn __hipsan_lookup | __hipsan_lookup_without_frame(root: u64; frame) -> u128 {
         // SAFETY: passed on from the caller.
-        let object = match unsafe { world::<false>(frame) } {
+        let object = match unsafe { view::<false>(frame) } {
             None => Object::ANYTHING,
-            Some(world) => look_up(&world, root),
+            Some(view) => look_up(&view, root),
         };
         let (base, room) = object.reach_from(root);
         u128::from(room) << 64 | u128::from(base)
@@ -145,13 +149,13 @@ with_and_without_frame! {
             return 1;
         }
         // SAFETY: passed on from the caller.
-        let Some(world) = (unsafe { world(frame) }) else {
+        let Some(view) = (unsafe { view(frame) }) else {
             return 1;
         };
         let traced = Root { address: root, is_certain };
         let goes_ahead = !is_near_stand_in(root)
-            && attempt.conclude(world, judge(&world, traced, address, length));
-        attempt.charge(world, goes_ahead)
+            && attempt.conclude(view, judge(&view, traced, address, length));
+        attempt.charge(view, goes_ahead)
     }
 }
 
@@ -161,7 +165,7 @@ with_and_without_frame! {
     ) -> u32 {
         let start = base.wrapping_add(offset);
         // SAFETY: passed on from the caller.
-        let Some(world) = (unsafe { world(frame) }) else {
+        let Some(view) = (unsafe { view(frame) }) else {
             return 1;
         };
         // SAFETY: passed on from the caller.
@@ -178,6 +182,6 @@ with_and_without_frame! {
         let is_read_only = number & WRITES_CONSTANT != 0;
         let fault = if is_read_only { Fault::ReadOnly } else { Fault::OutOfBounds };
         let verdict = (is_outside | is_read_only).then_some(Verdict::skip(fault, object));
-        attempt.charge(world, attempt.conclude(world, verdict))
+        attempt.charge(view, attempt.conclude(view, verdict))
     }
 }

@@ -6,13 +6,13 @@ use hipsan_abi::finding::{Fault, Location, is_near_stand_in};
 use hipsan_abi::frame::Frame;
 use hipsan_abi::heap::{HOST_SERVES_FROM, Layout, Message};
 
-use super::{frameless_world, report, with_module, world};
+use super::{frameless_view, report, view, with_module};
 use crate::heap::{FreeError, Heap};
 use crate::judge::Memory;
 use crate::report::Error;
 use crate::requests::Host;
 use crate::target;
-use crate::world::World;
+use crate::view::View;
 
 /// The least that follows a checked heap block, before the header of the next.
 const HEAP_RED_ZONE: u64 = 16;
@@ -27,8 +27,8 @@ static FALLBACK_HEAP: FallbackHeap = FallbackHeap([const { AtomicU64::new(0) }; 
 
 #[inline(always)]
 fn heap() -> Option<Heap<'static>> {
-    match frameless_world() {
-        Some(world) => world.heap(),
+    match frameless_view() {
+        Some(view) => view.heap(),
         None => Heap::new(&FALLBACK_HEAP.0, FALLBACK_BYTES),
     }
 }
@@ -69,7 +69,7 @@ fn fault_of_free(heap: Heap<'_>, address: u64, location: Location) -> Option<Fau
 }
 
 #[inline(always)]
-fn free(world: Option<World<true>>, address: u64, location: Location) {
+fn free(view: Option<View<true>>, address: u64, location: Location) {
     if address == 0 || is_near_stand_in(address) {
         return;
     }
@@ -77,12 +77,12 @@ fn free(world: Option<World<true>>, address: u64, location: Location) {
         Some(heap) => fault_of_free(heap, address, location),
         None => Some(Fault::BadFree),
     };
-    let (Some(fault), Some(world)) = (fault, world) else {
+    let (Some(fault), Some(view)) = (fault, view) else {
         return;
     };
-    let object = world.owner(address);
+    let object = view.owner(address);
     report(
-        world,
+        view,
         Error {
             fault,
             location,
@@ -94,28 +94,48 @@ fn free(world: Option<World<true>>, address: u64, location: Location) {
     );
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __ockl_dm_alloc(size: u64) -> u64 {
     allocate(size, 0, Location::default())
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __ockl_dm_dealloc(address: u64) {
     free(None, address, Location::default());
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __asan_malloc_impl(size: u64, location: u64) -> u64 {
     allocate(size, HEAP_RED_ZONE, with_module(location))
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __asan_free_impl(address: u64, location: u64) {
-    free(frameless_world(), address, with_module(location));
+    free(frameless_view(), address, with_module(location));
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 unsafe extern "unadjusted" fn __hipsan_free(address: u64, location: u64, frame: *const Frame) {
     // SAFETY: passed on from the caller.
-    free(unsafe { world(frame) }, address, with_module(location));
+    free(unsafe { view(frame) }, address, with_module(location));
 }

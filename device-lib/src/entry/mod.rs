@@ -2,10 +2,6 @@
 //!
 //! Each is a leaf with everything inlined into it: a second level of calls would need a stack, and
 //! so add scratch memory to every kernel.
-#![allow(
-    unsafe_code,
-    reason = "exports symbols, and trusts the compiler's arguments"
-)]
 
 mod checks;
 mod heap;
@@ -17,8 +13,12 @@ use hipsan_abi::state::ModuleState;
 
 use crate::frames::Frames;
 use crate::report::Error;
-use crate::world::World;
+use crate::view::View;
 
+#[allow(
+    unsafe_code,
+    reason = "reads the state that the compiler and the runtime wrote"
+)]
 unsafe extern "C" {
     /// Written before any kernel of the code object runs, and never again.
     safe static __hipsan_module: ModuleState;
@@ -26,16 +26,24 @@ unsafe extern "C" {
 
 /// # Safety
 /// Here and in every entry point, `frame` is null or the calling thread's innermost frame record.
+#[allow(
+    unsafe_code,
+    reason = "reads the state that the compiler and the runtime wrote"
+)]
 #[inline(always)]
-unsafe fn world<const FRESH: bool>(frame: *const Frame) -> Option<World<FRESH>> {
+unsafe fn view<const FRESH: bool>(frame: *const Frame) -> Option<View<FRESH>> {
     // SAFETY: the caller vouches for the frame, and the binding is this module's own.
-    unsafe { World::new(&__hipsan_module.binding, Frames::new(frame)) }
+    unsafe { View::new(&__hipsan_module.binding, Frames::new(frame)) }
 }
 
+#[allow(
+    unsafe_code,
+    reason = "reads the state that the compiler and the runtime wrote"
+)]
 #[inline(always)]
-fn frameless_world() -> Option<World<true>> {
+fn frameless_view() -> Option<View<true>> {
     // SAFETY: the binding is this module's own.
-    unsafe { World::new(&__hipsan_module.binding, Frames::EMPTY) }
+    unsafe { View::new(&__hipsan_module.binding, Frames::EMPTY) }
 }
 
 fn site_location(site: u32) -> Location {
@@ -49,12 +57,11 @@ fn with_module(location: u64) -> Location {
 }
 
 #[inline(always)]
-fn report(world: World<true>, error: Error) {
-    let history = || match world.heap() {
+fn report(view: View<true>, error: Error) {
+    let history = || match view.heap() {
         Some(heap) if error.object.origin == Origin::Heap => heap.history(error.object.base),
         _ => Default::default(),
     };
-    world
-        .findings()
-        .add(error, world.binding.module, world.frames, history);
+    view.findings()
+        .add(error, view.binding.module, view.frames, history);
 }

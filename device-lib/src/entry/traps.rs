@@ -3,15 +3,15 @@
 use hipsan_abi::finding::{Fault, Location};
 use hipsan_abi::frame::Frame;
 
-use super::{frameless_world, report, site_location, with_module, world};
+use super::{frameless_view, report, site_location, view, with_module};
 use crate::object::Object;
 use crate::report::Error;
-use crate::world::World;
+use crate::view::View;
 
 #[inline(always)]
-fn report_without_access(world: World<true>, fault: Fault, location: Location, length: u64) {
+fn report_without_access(view: View<true>, fault: Fault, location: Location, length: u64) {
     report(
-        world,
+        view,
         Error {
             fault,
             location,
@@ -23,25 +23,37 @@ fn report_without_access(world: World<true>, fault: Fault, location: Location, l
     );
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __offload_san_trap_info(location: u64) {
-    if let Some(world) = frameless_world() {
-        report_without_access(world, Fault::Trap, with_module(location), 0);
+    if let Some(view) = frameless_view() {
+        report_without_access(view, Fault::Trap, with_module(location), 0);
     }
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 unsafe extern "unadjusted" fn __hipsan_trap(site: u32, frame: *const Frame) {
     // SAFETY: passed on from the caller.
-    if let Some(world) = unsafe { world(frame) } {
-        report_without_access(world, Fault::Trap, site_location(site), 0);
+    if let Some(view) = unsafe { view(frame) } {
+        report_without_access(view, Fault::Trap, site_location(site), 0);
     }
 }
 
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 extern "unadjusted" fn __hipsan_out_of_memory(size: u64, site: u32) {
-    match frameless_world() {
-        Some(world) => report_without_access(world, Fault::OutOfMemory, site_location(site), size),
+    match frameless_view() {
+        Some(view) => report_without_access(view, Fault::OutOfMemory, site_location(site), size),
         // With nobody to tell, a workgroup that did not run must not pass for one that did.
         None => core::intrinsics::abort(),
     }

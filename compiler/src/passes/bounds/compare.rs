@@ -9,7 +9,7 @@ use std::mem::offset_of;
 use hipsan_abi::state::Binding;
 
 use super::plan::{Check, Mode};
-use super::tracker::{Bounds, Derived, Object, Tracker};
+use super::tracker::{Bounds, Derived, Object, Side, Tracker};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::ir::{Builder, Predicate, Type, Value};
@@ -56,13 +56,6 @@ struct Comparison<'a, 'b> {
     bounds: Bounds,
     /// That of the access's offsets.
     ty: Type,
-}
-
-/// The two ways from a root.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Side {
-    Ahead,
-    Behind,
 }
 
 impl<'a, 'b> Comparison<'a, 'b> {

@@ -19,7 +19,7 @@ pub(super) use plan::Plan;
 
 use crate::context::Context;
 use crate::ir::Value;
-use crate::passes::frames::PassedRoots;
+use crate::passes::passed_roots::PassedRoots;
 use tracker::Tracker;
 
 /// `body` is the first instruction after the function's frame record is complete, if it has one.

@@ -5,17 +5,16 @@ use std::collections::HashMap;
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
 
-use super::compare::Side;
 use super::lookup::{Batch, Found, Lookup};
 use super::plan::Mode;
-use crate::analysis::mirror::Mirror;
+use crate::analysis::companions::Companions;
 use crate::analysis::pointer::{Address, is_merge};
 use crate::analysis::provenance::Tracer;
 use crate::analysis::root::{Variable, is_global_memory, is_kernel_argument};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
-use crate::passes::frames::PassedRoots;
+use crate::passes::passed_roots::PassedRoots;
 use crate::target::{Target, flat_pointer, space};
 
 /// Each lookup of a batch holds four scalar registers until all are done.
@@ -56,6 +55,13 @@ impl Object {
             ..self
         }
     }
+}
+
+/// The two ways from a root.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Side {
+    Ahead,
+    Behind,
 }
 
 /// A value that `compare` computes from an object, and shares between accesses.
@@ -243,8 +249,8 @@ impl<'a> Tracker<'a> {
         let (position_type, word) = (module.address_type(merge), module.int(64));
         let types = [position_type, word, word, word, module.int(32)];
         let count = if sole.is_some() { 1 } else { types.len() };
-        let mirror = Mirror::of(merge, &types[..count]);
-        let ready = mirror.ready();
+        let companions = Companions::of(merge, &types[..count]);
+        let ready = companions.ready();
         let assemble = |values: &[Value]| Bounds {
             position: values[0],
             object: sole.unwrap_or_else(|| Object {
@@ -256,9 +262,12 @@ impl<'a> Tracker<'a> {
                 ready,
             }),
         };
-        self.known
-            .extend(mirror.phis().map(|phis| ((merge, mode), assemble(phis))));
-        assemble(&mirror.fill(|choice| {
+        self.known.extend(
+            companions
+                .phis()
+                .map(|phis| ((merge, mode), assemble(phis))),
+        );
+        assemble(&companions.fill(|choice| {
             let address = Address::of(module, choice.pointer());
             let Bounds { position, object } = self.bounds(address.anchor, mode);
             let position =

@@ -2,13 +2,11 @@
 //! variables. A GPU has no thread-local storage, so each call passes the innermost record on.
 
 mod record;
-mod roots;
 mod threading;
 
 use std::collections::HashMap;
 
 pub(super) use record::FrameRecord;
-pub(super) use roots::PassedRoots;
 pub(super) use threading::Threading;
 
 use crate::analysis::call_graph::{Kernel, VariablesByFunction, functions_using};

@@ -6,10 +6,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::roots::{self, PassedRoots};
 use crate::analysis::access::Access;
 use crate::context::Context;
 use crate::ir::{Builder, Value};
+use crate::passes::passed_roots::{self, PassedRoots};
 use crate::settings::Passes;
 use crate::target::{flat_pointer, is_kernel};
 
@@ -70,11 +70,15 @@ impl Threading {
     fn split(&mut self, thunk: Value, with_roots: bool) {
         let flat = flat_pointer(thunk.module());
         let rooted = if with_roots {
-            roots::wanted_by(thunk)
+            passed_roots::wanted_by(thunk)
         } else {
             Vec::new()
         };
-        let types = [roots::parameter_types(thunk, rooted.len()), vec![flat]].concat();
+        let types = [
+            passed_roots::parameter_types(thunk, rooted.len()),
+            vec![flat],
+        ]
+        .concat();
         thunk.forget_effects();
         let function = thunk.move_body_to_wider_function(&types);
         function.set_name(&format!("{}.hipsan", thunk.name()));
@@ -83,7 +87,7 @@ impl Threading {
         let (own, all) = (thunk.parameters(), function.parameters());
         self.roots
             .receive(&body.rooted_among(&all), &all[own.len()..all.len() - 1]);
-        let roots = roots::unknown(body.rooted_among(&own), thunk);
+        let roots = passed_roots::unknown(body.rooted_among(&own), thunk);
         let builder = Builder::at_end(thunk.append_block(), None);
         let call = builder.call(function, &[own, roots, vec![flat.zero()]].concat());
         call.match_convention_of(function);

@@ -46,7 +46,7 @@ pub(in crate::passes) fn add(
     // Splitting the entry block must not make an alloca dynamic.
     function.gather_static_allocas();
     if context.target == Target::Amdgcn {
-        uniformity::mark(function, plan.checks.iter().map(|check| check.access));
+        uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
     let (mut seldom_run, mut forks) = (HashSet::new(), Vec::new());
     for version in loops::find(function, &candidates(context, &plan)) {

@@ -227,7 +227,7 @@ impl Probed {
                 let builder = Builder::before(access);
                 let bit = verdicts.ty().constant(1 << bit);
                 let mut allowed = builder.is_not_zero(builder.and(verdicts, bit));
-                if uniformity::is_marked(access) {
+                if uniformity::is_noted(access) {
                     allowed = context.target.in_every_lane(&builder, &[allowed]);
                 }
                 access.set_metadata(ALREADY_CHECKED, &[]);
@@ -242,8 +242,8 @@ impl Probed {
 fn keep_as_one_root(load: Value) {
     let region = load.block();
     let root = Builder::before(region.successors()[0].first()).freeze(load);
-    if uniformity::is_marked(load) {
-        uniformity::mark_one(root);
+    if uniformity::is_noted(load) {
+        uniformity::note_one(root);
     }
     for user in load.users() {
         if user != root && user.block() != region {

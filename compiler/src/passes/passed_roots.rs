@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use crate::analysis::access::Access;
-use crate::analysis::mirror::Mirror;
+use crate::analysis::companions::Companions;
 use crate::analysis::pointer::{Address, final_uses, is_merge};
 use crate::analysis::root::Variable;
 use crate::ir::{Builder, Type, Value};
@@ -17,7 +17,7 @@ const MAX_PER_FUNCTION: usize = 16;
 
 /// The roots that functions are passed.
 #[derive(Default)]
-pub(in crate::passes) struct PassedRoots {
+pub(super) struct PassedRoots {
     /// For each such parameter an `i32`, which is one if it is the address of a variable.
     certainties: HashMap<Value, Value>,
     /// Each root plus distance, and the parameter that it stands for.
@@ -90,7 +90,7 @@ impl PassedRoots {
     }
 
     /// An `i32`: one if `root` is the address of a variable.
-    pub(in crate::passes) fn certainty(&self, root: Value, function: Value) -> Value {
+    pub(super) fn certainty(&self, root: Value, function: Value) -> Value {
         let module = function.module();
         let passed = self.certainties.get(&root).copied();
         passed.unwrap_or_else(|| module.i32(Variable::at(module, root).is_some().into()))
@@ -118,10 +118,11 @@ impl PassedRoots {
             return [root, self.certainty(anchor, at.function())];
         }
         if !self.merges.contains_key(&anchor) {
-            let mirror = Mirror::of(anchor, &[flat, module.int(32)]);
+            let companions = Companions::of(anchor, &[flat, module.int(32)]);
             self.merges
-                .extend(mirror.phis().map(|phis| (anchor, [phis[0], phis[1]])));
-            let values = mirror.fill(|choice| self.trace(choice.pointer(), choice.end()).into());
+                .extend(companions.phis().map(|phis| (anchor, [phis[0], phis[1]])));
+            let values =
+                companions.fill(|choice| self.trace(choice.pointer(), choice.end()).into());
             self.merges.insert(anchor, [values[0], values[1]]);
         }
         self.merges[&anchor]

@@ -4,10 +4,10 @@
 use hipsan_abi::info::Action;
 use hipsan_abi::symbols;
 
-use super::space;
 use crate::analysis::access::Access;
 use crate::analysis::pointer::Address;
 use crate::ir::{Block, Builder, Module, Opcode, Value};
+use crate::target::space;
 
 /// The inputs that a report's thread and block come from.
 const POSITION_INPUTS: [&str; 7] = [

@@ -3,7 +3,7 @@
 use crate::ir::{Builder, Opcode, Type, Value};
 
 /// Values that are chosen in step with a phi or a select of pointers.
-pub(crate) struct Mirror {
+pub(crate) struct Companions {
     merge: Value,
     /// Empty for a select.
     phis: Vec<Value>,
@@ -30,7 +30,7 @@ impl Choice {
     }
 }
 
-impl Mirror {
+impl Companions {
     /// Starts one value of each of `types`.
     pub(crate) fn of(merge: Value, types: &[Type]) -> Self {
         let empty_phi = |ty: &Type| {

@@ -1,8 +1,4 @@
 //! One thread's view of the runtime's tables, the device heap and its own frames.
-#![allow(
-    unsafe_code,
-    reason = "turns the addresses that the runtime wrote into references"
-)]
 
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +7,7 @@ use hipsan_abi::finding::{BUDGETS, Buffer, Fault, TALLIES};
 use hipsan_abi::frame::{FrameObject, STACK_RED_ZONE};
 use hipsan_abi::heap::Layout;
 use hipsan_abi::state::{Binding, DeviceState};
-use hipsan_abi::table::Class;
+use hipsan_abi::table::{Class, Record};
 
 use crate::budget::Budgets;
 use crate::frames::Frames;
@@ -25,17 +21,18 @@ use crate::target::{self, Aperture};
 /// With `FRESH`, the tables are read with system-scope loads, past any cache that may be stale.
 /// A verdict needs that. A lookup does not, since a wrong answer only leads to a verdict.
 #[derive(Clone, Copy)]
-pub(crate) struct World<const FRESH: bool> {
+pub(crate) struct View<const FRESH: bool> {
     pub(crate) binding: &'static Binding,
     pub(crate) frames: Frames,
     device: u64,
 }
 
-impl<const FRESH: bool> World<FRESH> {
+impl<const FRESH: bool> View<FRESH> {
     /// `None` in a process without the runtime.
     ///
     /// # Safety
     /// `binding` is as the compiler or the runtime wrote it.
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     pub(crate) unsafe fn new(binding: &'static Binding, frames: Frames) -> Option<Self> {
         let device = target::uniform(binding.device);
         (device != 0).then_some(Self {
@@ -45,8 +42,11 @@ impl<const FRESH: bool> World<FRESH> {
         })
     }
 
-    fn load(address: u64) -> u64 {
-        // SAFETY: only called with addresses in the runtime's tables, which are never unmapped.
+    /// # Safety
+    /// `address` is that of a word in the runtime's tables.
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
+    unsafe fn load(address: u64) -> u64 {
+        // SAFETY: the tables are never unmapped.
         unsafe {
             if FRESH {
                 AtomicU64::from_ptr(address as *mut u64).load(Relaxed)
@@ -57,13 +57,17 @@ impl<const FRESH: bool> World<FRESH> {
     }
 
     /// A field of the `DeviceState`.
-    fn field(&self, offset: usize) -> u64 {
-        target::uniform(Self::load(self.device + offset as u64))
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
+    fn field<const OFFSET: usize>(&self) -> u64 {
+        const { assert!(OFFSET < size_of::<DeviceState>() && OFFSET.is_multiple_of(8)) };
+        // SAFETY: `new`'s caller vouches for the state, and the field is in it.
+        target::uniform(unsafe { Self::load(self.device + OFFSET as u64) })
     }
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     pub(crate) fn heap(&self) -> Option<Heap<'static>> {
-        let address = self.field(offset_of!(DeviceState, heap));
-        let size = self.field(offset_of!(DeviceState, heap_size));
+        let address = self.field::<{ offset_of!(DeviceState, heap) }>();
+        let size = self.field::<{ offset_of!(DeviceState, heap_size) }>();
         if address == 0 {
             return None;
         }
@@ -75,11 +79,12 @@ impl<const FRESH: bool> World<FRESH> {
         )
     }
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     pub(crate) fn findings(&self) -> Findings<'static> {
         let counter = |offset| (self.device + offset as u64) as *const AtomicU64;
-        let tallies = self.field(offset_of!(DeviceState, tallies));
-        let records = self.field(offset_of!(DeviceState, records));
+        let tallies = self.field::<{ offset_of!(DeviceState, tallies) }>();
+        let records = self.field::<{ offset_of!(DeviceState, records) }>();
         // SAFETY: the runtime allocated each of these with the size that the ABI gives it.
         unsafe {
             Findings::new(
@@ -91,21 +96,30 @@ impl<const FRESH: bool> World<FRESH> {
         }
     }
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     pub(crate) fn budgets(&self) -> Budgets<'static> {
-        let address = self.field(offset_of!(DeviceState, budgets));
+        let address = self.field::<{ offset_of!(DeviceState, budgets) }>();
         // SAFETY: the runtime allocated them with the size that the ABI gives.
         Budgets(unsafe { &*(address as *const [AtomicU64; BUDGETS as usize]) })
     }
 
     /// The address of the table's record for `address`, or zero.
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     fn record(&self, address: u64) -> u64 {
-        table::find(
-            self.field(offset_of!(DeviceState, table)),
-            address,
-            Self::load,
-        )
+        let table = self.field::<{ offset_of!(DeviceState, table) }>();
+        // SAFETY: from the table's root, `find` follows only what the runtime wrote.
+        table::find(table, address, |at| unsafe { Self::load(at) })
+    }
+
+    /// # Safety
+    /// `record` is one that [`Self::record`] has found.
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
+    #[inline(always)]
+    unsafe fn read(record: u64) -> Record {
+        // SAFETY: `read` loads only the record's words.
+        table::read(record, |at| unsafe { Self::load(at) })
     }
 }
 
@@ -122,9 +136,10 @@ impl Handle {
     const LISTED: u64 = 3;
 }
 
-impl<const FRESH: bool> Memory for World<FRESH> {
+impl<const FRESH: bool> Memory for View<FRESH> {
     type Handle = Handle;
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     fn search(&self, address: u64) -> Handle {
         let aperture = target::aperture(address);
@@ -134,7 +149,8 @@ impl<const FRESH: bool> Memory for World<FRESH> {
             if record == 0 {
                 return found;
             }
-            if table::read(record, Self::load).class() != Class::Heap {
+            // SAFETY: it was just found.
+            if unsafe { Self::read(record) }.class() != Class::Heap {
                 return Handle(record | Handle::RECORD);
             }
             // Lowered LDS lives in a heap block, and the frames list the variables in it.
@@ -153,11 +169,13 @@ impl<const FRESH: bool> Memory for World<FRESH> {
         })
     }
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     fn describe(&self, handle: Handle) -> Object {
         let address = handle.0 & !Handle::KIND;
         match handle.0 & Handle::KIND {
-            Handle::RECORD => table::read(address, Self::load).into(),
+            // SAFETY: `search` made the handle from a record that it found.
+            Handle::RECORD => unsafe { Self::read(address) }.into(),
             Handle::BLOCK => self
                 .heap()
                 .map_or(Object::NONE, |heap| heap.describe(address >> 2).into()),
@@ -170,10 +188,12 @@ impl<const FRESH: bool> Memory for World<FRESH> {
         }
     }
 
+    #[allow(unsafe_code, reason = "follows addresses that the runtime wrote")]
     #[inline(always)]
     fn coarse_end(&self, address: u64) -> Option<u64> {
         let record = Some(self.record(address)).filter(|&record| record != 0)?;
-        let record = table::read(record, Self::load);
+        // SAFETY: it was just found.
+        let record = unsafe { Self::read(record) };
         (record.class() == Class::Coarse).then(|| record.base.wrapping_add(record.size()))
     }
 
