@@ -1,8 +1,10 @@
-// LLVM's analysis of which values are the same in all lanes. src/ir/uniformity.rs declares this.
+// What only LLVM's back end knows: which values are the same in all lanes, and a GPU's features.
+// src/ir/uniformity.rs declares this.
 
 #include "llvm/Analysis/CycleAnalysis.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Analysis/UniformityAnalysis.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/PassInstrumentation.h"
@@ -21,6 +23,12 @@ static TargetMachine *machineFor(const Triple &triple) {
     machine.reset(target ? target->createTargetMachine(triple, "", "", {}, std::nullopt) : nullptr);
   }
   return machine.get();
+}
+
+extern "C" bool hipsan_has_feature(LLVMValueRef value, const char *name, size_t length) {
+  Function &function = *unwrap<Function>(value);
+  TargetMachine *machine = machineFor(function.getParent()->getTargetTriple());
+  return machine && machine->getSubtargetImpl(function)->checkFeatures("+" + std::string(name, length));
 }
 
 extern "C" void hipsan_test_uniformity(LLVMValueRef value, LLVMUseRef *uses, bool *uniform, size_t count) {

@@ -114,7 +114,11 @@ fn sibling_modules_form_no_circle() {
     for package in packages() {
         let name = name(&package);
         let circles = Vec::from_iter(trees(&package).flat_map(|it| siblings::circles(&it)));
-        faults.extend(circles.iter().map(|it| format!("a circle in {name}:\n{it}")));
+        faults.extend(
+            circles
+                .iter()
+                .map(|it| format!("a circle in {name}:\n{it}")),
+        );
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

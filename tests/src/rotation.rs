@@ -32,7 +32,7 @@ pub enum Rotation {
 
 /// One GPU of each instruction set.
 fn gpus() -> impl Iterator<Item = Arch> {
-    Arch::DISTINCT.into_iter().take(3) // The emulator runs only these so far.
+    Arch::DISTINCT.into_iter()
 }
 
 fn at_each_level(arch: Arch) -> [Target; 2] {
