@@ -1,4 +1,4 @@
-//! The number formats that Rust lacks: halves and the floats of eight bits.
+//! The number formats that Rust lacks: halves, and the floats of eight bits or fewer.
 
 use half::f16;
 use hipsan_abi::gpus::Fp8Encoding;
@@ -68,66 +68,127 @@ pub(crate) fn integer_element(word: u32, index: usize, width: usize, signed: boo
     }
 }
 
-/// A float format of eight bits.
+/// A float format of eight, six or four bits.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Fp8 {
+pub(crate) struct SmallFloat {
+    exponent_bits: i32,
     fraction_bits: i32,
-    encoding: Fp8Encoding,
+    reserved: Reserved,
 }
 
-impl Fp8 {
-    /// `fp8` has three bits of fraction, and `bf8` two.
+/// The bit patterns that are no finite number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reserved {
+    None,
+    /// It is NaN, and the exponent's bias is one more than usual.
+    NegativeZero,
+    /// It is NaN, with either sign.
+    AllOnes,
+    /// Infinities and NaNs, as in IEEE 754.
+    HighestExponent,
+}
+
+impl SmallFloat {
+    /// `fp8` (E4M3), `bf8` (E5M2), `fp6` (E2M3), `bf6` (E3M2) or `fp4` (E2M1). `encoding` matters to
+    /// the first two.
     pub(crate) fn named(name: &str, encoding: Fp8Encoding) -> Option<Self> {
-        let fraction_bits = match name {
-            "fp8" => 3,
-            "bf8" => 2,
+        let (exponent_bits, fraction_bits, reserved) = match (name, encoding) {
+            ("fp8", Fp8Encoding::Fnuz) => (4, 3, Reserved::NegativeZero),
+            ("bf8", Fp8Encoding::Fnuz) => (5, 2, Reserved::NegativeZero),
+            ("fp8", Fp8Encoding::Ocp) => (4, 3, Reserved::AllOnes),
+            ("bf8", Fp8Encoding::Ocp) => (5, 2, Reserved::HighestExponent),
+            ("fp6", _) => (2, 3, Reserved::None),
+            ("bf6", _) => (3, 2, Reserved::None),
+            ("fp4", _) => (2, 1, Reserved::None),
             _ => return None,
         };
         Some(Self {
+            exponent_bits,
             fraction_bits,
-            encoding,
+            reserved,
         })
     }
 
-    fn bias(self) -> i32 {
-        (0x40 >> self.fraction_bits) - i32::from(self.encoding == Fp8Encoding::Ocp)
+    /// In bits.
+    pub(crate) fn width(self) -> usize {
+        (1 + self.exponent_bits + self.fraction_bits) as usize
     }
 
-    /// The lowest bits that are no finite number, or 0x80 if all with a clear sign are.
-    fn limit(self) -> i32 {
-        match (self.encoding, self.fraction_bits) {
-            (Fp8Encoding::Fnuz, _) => 0x80,
-            (Fp8Encoding::Ocp, 3) => 0x7f,
-            (Fp8Encoding::Ocp, _) => 0x7c,
+    fn sign_bit(self) -> i32 {
+        1 << (self.width() - 1)
+    }
+
+    fn bias(self) -> i32 {
+        (1 << (self.exponent_bits - 1)) - i32::from(self.reserved != Reserved::NegativeZero)
+    }
+
+    /// The bits of the largest finite number.
+    fn largest(self) -> i32 {
+        match self.reserved {
+            Reserved::None | Reserved::NegativeZero => self.sign_bit() - 1,
+            Reserved::AllOnes => self.sign_bit() - 2,
+            Reserved::HighestExponent => self.sign_bit() - 1 - (1 << self.fraction_bits),
         }
     }
 
+    /// Ignores the bits above its width.
     pub(crate) fn decode(self, bits: u8) -> f32 {
-        let unsigned = i32::from(bits & 0x7f);
+        let is_negative = i32::from(bits) & self.sign_bit() != 0;
+        let unsigned = i32::from(bits) & (self.sign_bit() - 1);
         let exponent = unsigned >> self.fraction_bits;
         let fraction = unsigned & ((1 << self.fraction_bits) - 1);
         let significand = fraction + (exponent.min(1) << self.fraction_bits);
         let scale = exponent.max(1) - self.bias() - self.fraction_bits;
-        let magnitude = match self.encoding {
-            Fp8Encoding::Fnuz if bits == 0x80 => f32::NAN,
-            _ if unsigned < self.limit() => ldexp(significand.into(), scale) as f32,
+        let magnitude = match self.reserved {
+            Reserved::NegativeZero if bits == 0x80 => f32::NAN,
+            _ if unsigned <= self.largest() => significand as f32 * power_of_two(scale) as f32,
             _ if fraction == 0 => f32::INFINITY,
             _ => f32::NAN,
         };
-        if bits < 0x80 { magnitude } else { -magnitude }
+        if is_negative { -magnitude } else { magnitude }
     }
 
-    /// Rounds to nearest. What is too large becomes infinite, or NaN where there is no infinity.
+    /// Rounds to nearest. What is too large becomes infinite, or else NaN, or else the largest number.
     pub(crate) fn encode(self, value: f32) -> u8 {
         let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127 + self.bias()).max(1);
         let scale = self.fraction_bits + self.bias() - exponent;
         let significand = ldexp(value.abs().into(), scale).round_ties_even();
         let bits = ((exponent - 1) << self.fraction_bits).saturating_add(significand as i32);
-        let sign = u8::from(value.is_sign_negative()) << 7;
-        match self.encoding {
-            Fp8Encoding::Fnuz if bits == 0 => 0,
-            Fp8Encoding::Ocp if value.is_nan() => 0x7f | sign,
-            _ => bits.min(self.limit()) as u8 | sign,
+        let sign = i32::from(value.is_sign_negative()) * self.sign_bit();
+        let unsigned = match self.reserved {
+            Reserved::NegativeZero if bits == 0 => return 0,
+            Reserved::HighestExponent if value.is_nan() => self.sign_bit() - 1,
+            Reserved::None => bits.min(self.largest()),
+            _ => bits.min(self.largest() + 1),
+        };
+        (unsigned | sign) as u8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_floats_have_their_ranges_and_encode_what_they_decode() {
+        use Fp8Encoding::{Fnuz, Ocp};
+        for (name, encoding, smallest, largest) in [
+            ("fp8", Fnuz, -10, 240.0),
+            ("bf8", Fnuz, -17, 57344.0),
+            ("fp8", Ocp, -9, 448.0),
+            ("bf8", Ocp, -16, 57344.0),
+            ("fp6", Ocp, -3, 7.5),
+            ("bf6", Ocp, -4, 28.0),
+            ("fp4", Ocp, -1, 6.0),
+        ] {
+            let format = SmallFloat::named(name, encoding).unwrap();
+            let all = (0..=u8::MAX >> (8 - format.width())).map(|bits| (bits, format.decode(bits)));
+            let finite = all.clone().map(|it| it.1).filter(|it| it.is_finite());
+            assert_eq!(finite.fold(0.0, f32::max), largest, "{name}");
+            assert_eq!(format.decode(1), 2f32.powi(smallest), "{name}");
+            for (bits, value) in all.filter(|it| !it.1.is_nan()) {
+                assert_eq!(format.encode(value), bits, "{name}");
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use hipsan_abi::gpus::MatrixLayout;
 
 use super::operand::{Kind, Word};
 use super::syntax::{Assembly, Decoded, Unsupported};
-use crate::number::Fp8;
+use crate::number::SmallFloat;
 use crate::target::Vgpr;
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub(crate) enum Element {
     Xf32,
     F16,
     Bf16,
-    Fp8(Fp8),
+    Fp8(SmallFloat),
     Integer {
         width: usize,
         signed: bool,
@@ -76,7 +76,7 @@ impl Element {
                 let format = asm
                     .features
                     .fp8
-                    .and_then(|encoding| Fp8::named(name, encoding));
+                    .and_then(|encoding| SmallFloat::named(name, encoding));
                 Self::Fp8(format.ok_or(Unsupported::Mnemonic)?)
             }
         })

@@ -9,7 +9,7 @@ use crate::decode::function::Rule::{
 };
 use crate::decode::function::{ALL, Relation, Rule, Signature, functions};
 use crate::decode::operand::Kind;
-use crate::number::Fp8;
+use crate::number::SmallFloat;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Function {
@@ -20,7 +20,7 @@ pub(crate) enum Function {
     Float(Float, Precision),
     Special(Special),
     Convert(Convert),
-    Fp8(Fp8Conversion, Fp8),
+    Fp8(Fp8Conversion, SmallFloat),
     Compare(Relation, Number),
     /// Whether a float is in one of the classes of a mask.
     Class(Precision),
@@ -367,7 +367,7 @@ impl Function {
             return Convert::named(name).map(Self::Convert).or_else(|| {
                 let format = name
                     .split('_')
-                    .find_map(|word| Fp8::named(word, features.fp8?))?;
+                    .find_map(|word| SmallFloat::named(word, features.fp8?))?;
                 Some(Self::Fp8(
                     Fp8Conversion::named(&name.replace("bf8", "fp8"))?,
                     format,

@@ -3,7 +3,7 @@
 use super::operation::{Operation, binary, rare_binary, rare_ternary, rare_unary, unary};
 use crate::decode::{Convert, Fp8Conversion};
 use crate::lanes::join;
-use crate::number::{Fp8, Half};
+use crate::number::{Half, SmallFloat};
 
 pub(super) fn operation(function: Convert) -> Operation {
     let byte = |index: u32| unary(move |a: u32| (a >> (8 * index) & 0xff) as f32);
@@ -60,7 +60,7 @@ pub(super) fn operation(function: Convert) -> Operation {
     }
 }
 
-pub(super) fn eight_bit(function: Fp8Conversion, format: Fp8) -> Operation {
+pub(super) fn eight_bit(function: Fp8Conversion, format: SmallFloat) -> Operation {
     match function {
         Fp8Conversion::Widen => unary(move |a: u32| format.decode(a as u8)),
         Fp8Conversion::WidenPair => unary(move |a: u16| {

@@ -34,11 +34,11 @@ mod tests {
 
     use super::*;
     use crate::decode::{Convert, Float, Fp8Conversion, Integer, Precision, Saturating, Special};
-    use crate::number::Fp8;
+    use crate::number::SmallFloat;
 
     #[test]
     fn each_closure_has_the_signature_that_its_row_states() {
-        let format = Fp8::named("fp8", Fp8Encoding::Ocp).unwrap();
+        let format = SmallFloat::named("fp8", Fp8Encoding::Ocp).unwrap();
         let mut all = Vec::from_iter(Integer::EVERY.iter().map(|&it| Function::Integer(it)));
         all.extend(Saturating::EVERY.iter().map(|&it| Function::Saturating(it)));
         all.extend(Special::EVERY.iter().map(|&it| Function::Special(it)));
