@@ -4,7 +4,7 @@
 use hipsan_abi::gpus::MatrixLayout;
 
 use super::operand::{Kind, Word};
-use super::syntax::{Assembly, Decoded, Unsupported};
+use super::syntax::{Assembly, Decoded, Place, Unsupported};
 use crate::number::SmallFloat;
 use crate::target::Vgpr;
 
@@ -17,6 +17,19 @@ pub(crate) struct MatrixOp {
     pub(crate) shape: Shape,
     pub(crate) layout: Layout,
     pub(crate) saturates: bool,
+    /// If given, A holds only two of every four elements of a row. Each of a lane's has two bits here,
+    /// which say where among the four it belongs.
+    pub(crate) positions: Option<Selector>,
+    /// For A and B, a power of two by which 32 elements of a row or column are multiplied.
+    pub(crate) scales: Option<[Selector; 2]>,
+}
+
+/// Some bits of each lane's word in a register.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Selector {
+    pub(crate) register: Vgpr,
+    pub(crate) shift: u32,
+    pub(crate) width: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +38,9 @@ pub(crate) struct Matrix {
     /// The first register, or a constant that fills the matrix.
     pub(crate) first: Word,
     pub(crate) registers: usize,
+    pub(crate) absolute: bool,
+    /// A lane's even and odd elements.
+    pub(crate) negated: [bool; 2],
 }
 
 /// The type of a matrix's elements.
@@ -36,7 +52,7 @@ pub(crate) enum Element {
     Xf32,
     F16,
     Bf16,
-    Fp8(SmallFloat),
+    Small(SmallFloat),
     Integer {
         width: usize,
         signed: bool,
@@ -53,10 +69,18 @@ pub(crate) struct Shape {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Layout {
-    /// Each `group` of blocks takes A from the `chosen` one of them.
-    Mfma { group: usize, chosen: usize },
+    Mfma {
+        /// Each group of so many blocks takes A from the `chosen` one of them.
+        group: usize,
+        chosen: usize,
+        /// For each quarter of the wave, the quarter that it takes B from.
+        quarters: [usize; 4],
+    },
+    WmmaSplit,
     /// A 16-bit result takes a register for each element, and uses one half of it.
-    WmmaRepeated { high_half: bool },
+    WmmaRepeated {
+        high_half: bool,
+    },
 }
 
 impl Element {
@@ -77,7 +101,7 @@ impl Element {
                     .features
                     .fp8
                     .and_then(|encoding| SmallFloat::named(name, encoding));
-                Self::Fp8(format.ok_or(Unsupported::Mnemonic)?)
+                Self::Small(format.ok_or(Unsupported::Mnemonic)?)
             }
         })
     }
@@ -88,7 +112,7 @@ impl Element {
             Self::F64 => 64,
             Self::F32 | Self::Xf32 => 32,
             Self::F16 | Self::Bf16 => 16,
-            Self::Fp8(_) => 8,
+            Self::Small(format) => format.width(),
             Self::Integer { width, .. } => width,
         }
     }
@@ -105,10 +129,18 @@ impl Matrix {
         if operand.has_modifiers() {
             return Err(Unsupported::Operands);
         }
+        let first = match (operand.word(kind), operand.place, element) {
+            (Word::Constant(single), Place::Float(_), Element::Bf16) => {
+                Word::Constant(single >> 16)
+            }
+            (word, ..) => word,
+        };
         Ok(Self {
             element,
-            first: operand.word(kind),
+            first,
             registers: operand.count,
+            absolute: false,
+            negated: [false; 2],
         })
     }
 }
@@ -130,39 +162,89 @@ fn parse_name(name: &str) -> Option<([&str; 3], usize, usize)> {
     ))
 }
 
+/// The values of `blgp`.
+const QUARTERS: [[usize; 4]; 8] = [
+    [0, 1, 2, 3],
+    [0, 1, 0, 1],
+    [2, 3, 2, 3],
+    [1, 2, 3, 0],
+    [0; 4],
+    [1; 4],
+    [2; 4],
+    [3; 4],
+];
+/// What `cbsz` and `blgp` mean for A and B if the name has `f8f6f4`.
+const SMALL_FLOATS: [&str; 5] = ["fp8", "bf8", "fp6", "bf6", "fp4"];
+
 pub(super) fn decode(asm: &mut Assembly<'_>) -> Decoded<MatrixOp> {
-    let name =
-        (asm.mnemonic.strip_prefix("v_mfma_")).or_else(|| asm.mnemonic.strip_prefix("v_wmma_"));
-    let ([result, a, b], size, depth) = name.and_then(parse_name).ok_or(Unsupported::Mnemonic)?;
-    let signed = match a.starts_with("iu") {
-        true => asm.bits("neg_lo", false)?,
-        false => [true; 4],
+    let name = asm
+        .mnemonic
+        .strip_prefix("v_")
+        .and_then(|name| name.split_once('_'));
+    let Some((kind @ ("mfma" | "smfmac" | "wmma" | "swmmac"), name)) = name else {
+        return Err(Unsupported::Mnemonic);
     };
+    let (is_sparse, is_scaled) = (kind.starts_with('s'), name.starts_with("scale_"));
+    let parsed = parse_name(name.trim_start_matches("scale_"));
+    let ([result, mut a, mut b], size, depth) = parsed.ok_or(Unsupported::Mnemonic)?;
+    if a == "f8f6f4" {
+        let mut format = |modifier| {
+            let format = SMALL_FLOATS.get(number(modifier, asm)?).copied();
+            format.ok_or(Unsupported::Operands)
+        };
+        (a, b) = (format("cbsz")?, format("blgp")?);
+    }
+    let is_integer = a.starts_with('i');
+    let signed = if is_integer {
+        asm.bits("neg_lo", false)?
+    } else {
+        [true; 4]
+    };
+
     let (result, target) = (Element::named(result, true, asm)?, asm.operand()?);
-    let factors = [
+    let mut factors = [
         Matrix::take(Element::named(a, signed[0], asm)?, asm)?,
         Matrix::take(Element::named(b, signed[1], asm)?, asm)?,
     ];
-    let addend = Matrix {
+    if is_sparse {
+        asm.operands.push_front(target);
+    }
+    let mut addend = Matrix {
         registers: target.count,
         ..Matrix::take(result, asm)?
     };
-    let (blocks, layout) = match asm.features.matrices {
-        Some(MatrixLayout::Mfma) => {
-            let blocks = target.count * 32 * 64 / (result.width() * size * size);
-            let group = 1 << asm.number("cbsz")?.unwrap_or(0);
-            let chosen = asm.number("abid")?.unwrap_or(0) as usize;
-            let is_known = depth * size * blocks >= 64 && (result.width() < 64 || blocks == 1);
-            if !is_known || group > blocks || chosen >= group {
+    if !is_integer {
+        take_signs(&mut factors, &mut addend, asm)?;
+    }
+    let lanes = asm.features.wave_size as usize;
+    let positions = is_sparse
+        .then(|| positions((depth * size / lanes) as u32, asm))
+        .transpose()?;
+    let scales = is_scaled.then(|| scales(asm)).transpose()?;
+
+    let (blocks, layout) = match asm.features.matrices.ok_or(Unsupported::Mnemonic)? {
+        MatrixLayout::Mfma => {
+            let blocks = target.count * 32 * lanes / (result.width() * size * size);
+            let (group, chosen) = (1 << number("cbsz", asm)?, number("abid", asm)?);
+            let quarters = QUARTERS[number("blgp", asm)? % QUARTERS.len()];
+            // Doubles have no lanes to spare for a broadcast.
+            if group > blocks || chosen >= group || result.width() == 64 && group > 1 {
                 return Err(Unsupported::Operands);
             }
-            (blocks, Layout::Mfma { group, chosen })
+            (
+                blocks,
+                Layout::Mfma {
+                    group,
+                    chosen,
+                    quarters,
+                },
+            )
         }
-        Some(MatrixLayout::WmmaRepeated) => {
+        MatrixLayout::WmmaRepeated => {
             let high_half = asm.bits("op_sel", false)?[2];
             (1, Layout::WmmaRepeated { high_half })
         }
-        Some(MatrixLayout::WmmaSplit) | None => return Err(Unsupported::Operands),
+        MatrixLayout::WmmaSplit => (1, Layout::WmmaSplit),
     };
     Ok(MatrixOp {
         to: target.vgpr()?,
@@ -174,6 +256,54 @@ pub(super) fn decode(asm: &mut Assembly<'_>) -> Decoded<MatrixOp> {
             depth,
         },
         layout,
-        saturates: asm.flag("clamp"),
+        saturates: is_integer && asm.flag("clamp"),
+        positions,
+        scales,
     })
+}
+
+fn number(modifier: &str, asm: &mut Assembly<'_>) -> Decoded<usize> {
+    Ok(asm.number(modifier)?.unwrap_or(0) as usize)
+}
+
+fn take_signs(
+    factors: &mut [Matrix; 2],
+    addend: &mut Matrix,
+    asm: &mut Assembly<'_>,
+) -> Decoded<()> {
+    let (all, low, high) = (
+        asm.bits("neg", false)?,
+        asm.bits("neg_lo", false)?,
+        asm.bits("neg_hi", false)?,
+    );
+    for (index, factor) in factors.iter_mut().enumerate() {
+        factor.negated = [low, high].map(|half| all[index] || half[index]);
+    }
+    (addend.negated, addend.absolute) = ([all[2] || low[2]; 2], high[2]);
+    Ok(())
+}
+
+/// A register may hold several sets of `width` bits, of which a modifier chooses one.
+fn positions(width: u32, asm: &mut Assembly<'_>) -> Decoded<Selector> {
+    let (is_first, set) = (
+        number("cbsz", asm)? % 4 != 0,
+        number("abid", asm)? + number("index_key", asm)?,
+    );
+    Ok(Selector {
+        register: asm.vgpr()?,
+        shift: if is_first { 0 } else { set as u32 * width % 32 },
+        width,
+    })
+}
+
+fn scales(asm: &mut Assembly<'_>) -> Decoded<[Selector; 2]> {
+    let (low, high) = (asm.bits("op_sel", false)?, asm.bits("op_sel_hi", false)?);
+    let mut scale = |index: usize| {
+        Ok(Selector {
+            register: asm.vgpr()?,
+            shift: 8 * u32::from(low[index]) + 16 * u32::from(high[index]),
+            width: 8,
+        })
+    };
+    Ok([scale(0)?, scale(1)?])
 }

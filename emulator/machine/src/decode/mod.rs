@@ -20,7 +20,7 @@ mod vector;
 pub(crate) use control::{BarrierStep, BitField, Condition, Control, HardwareRegister, Target};
 pub(crate) use disassembler::Disassembler;
 pub(crate) use function::{Relation, Rule};
-pub(crate) use matrix::{Element, Layout, Matrix, MatrixOp, Shape};
+pub(crate) use matrix::{Element, Layout, Matrix, MatrixOp, Selector, Shape};
 pub(crate) use memory::{
     Atomic, BufferAccess, FlatAccess, LdsAccess, MemoryOp, Part, Route, ScalarLoad, Segment,
     Transfer,

@@ -4,9 +4,9 @@
 use half::bf16;
 
 use super::context::{Execute, on_wave};
-use crate::decode::{Element, Layout, Matrix, MatrixOp, Shape, Word};
+use crate::decode::{Element, Layout, Matrix, MatrixOp, Selector, Shape, Word};
 use crate::lanes::{join, low_bits, split};
-use crate::number::{Half, integer_element};
+use crate::number::{Half, integer_element, power_of_two};
 use crate::target::Vgpr;
 use crate::wave::Wave;
 
@@ -19,7 +19,9 @@ fn decode(element: Element, bits: u64) -> f64 {
         Element::Xf32 => f32::from_bits(word & !0x1fff).into(),
         Element::F16 => Half::from_bits(word).0,
         Element::Bf16 => f32::from_bits(word << 16).into(),
-        Element::Fp8(format) => format.decode(word as u8).into(),
+        Element::Small(format) => format
+            .decode((bits & low_bits(format.width() as u32)) as u8)
+            .into(),
         Element::Integer { width, signed } => integer_element(word, 0, width, signed) as f64,
     }
 }
@@ -51,10 +53,35 @@ fn read(matrix: Matrix, wave: &Wave, slots: &[Slot]) -> Vec<f64> {
         let word = matrix.first.plus(at / 32);
         join(wave.word(word, lane), wave.word(word.plus(1), lane)) >> (at % 32)
     };
-    slots
-        .iter()
-        .map(|&slot| decode(matrix.element, bits(slot)))
-        .collect()
+    let mut values = Vec::from_iter(slots.iter().map(|&slot| decode(matrix.element, bits(slot))));
+    if matrix.absolute || matrix.negated != [false; 2] {
+        for (value, slot) in values.iter_mut().zip(slots) {
+            let unsigned = if matrix.absolute { value.abs() } else { *value };
+            *value = if matrix.negated[slot.item % 2] {
+                -unsigned
+            } else {
+                unsigned
+            };
+        }
+    }
+    values
+}
+
+fn select(selector: Selector, wave: &Wave, lane: usize) -> u32 {
+    wave.vgpr(selector.register)[lane] >> selector.shift & low_bits(selector.width) as u32
+}
+
+/// `values` go by row or column. The lanes of the first group have the scales of the first 32
+/// elements of each, and so on.
+fn scale(values: &mut [f64], selector: Selector, Shape { size, depth, .. }: Shape, wave: &Wave) {
+    for (index, block) in values.chunks_mut(32).enumerate() {
+        let lane = index / (depth / 32) + size * (index % (depth / 32));
+        let factor = match select(selector, wave, lane) {
+            0xff => f64::NAN,
+            exponent => power_of_two(exponent as i32 - 127),
+        };
+        block.iter_mut().for_each(|value| *value *= factor);
+    }
 }
 
 fn write(wave: &mut Wave, first: Vgpr, width: usize, Slot { lane, item }: Slot, bits: u64) {
@@ -80,7 +107,7 @@ fn slots(shape: Shape, count: usize, slot: impl Fn(usize, usize, usize) -> Slot)
     .collect()
 }
 
-/// The slots of A, B and D, as laid out in AMD's manuals.
+/// The slots of A, B and D, as laid out in AMD's manuals. A sparse A has half as many.
 fn layout(op: &MatrixOp) -> [Vec<Slot>; 3] {
     let (
         shape @ Shape {
@@ -90,12 +117,36 @@ fn layout(op: &MatrixOp) -> [Vec<Slot>; 3] {
         },
         width,
     ) = (op.shape, op.addend.element.width());
+    let depth_of_a = if op.positions.is_some() {
+        depth / 2
+    } else {
+        depth
+    };
     match op.layout {
-        Layout::Mfma { group, chosen } => {
-            let per_lane = depth * size * blocks / 64;
-            let input = |block, line, k| Slot {
-                lane: line + size * (block + blocks * (k / per_lane)),
-                item: k % per_lane,
+        Layout::Mfma {
+            group,
+            chosen,
+            quarters,
+        } => {
+            // The groups of lanes take turns along a row, each for a run of its elements.
+            let turns = 64 / (size * blocks);
+            let input = |factor: usize, depth: usize, block, line, k: usize| {
+                let run = match op.factors[factor].element.width() {
+                    width @ 8.. => (depth / turns).min(128 / width),
+                    _ => depth / turns,
+                };
+                Slot {
+                    lane: line + size * (block + blocks * (k / run % turns)),
+                    item: k / (run * turns) * run + k % run,
+                }
+            };
+            let a = |block, row, k| input(0, depth_of_a, block - block % group + chosen, row, k);
+            let b = |block, column, k| {
+                let Slot { lane, item } = input(1, depth, block, column, k);
+                Slot {
+                    lane: quarters[lane / 16] * 16 + lane % 16,
+                    item,
+                }
             };
             let height = if width == 64 { 1 } else { 4 };
             let blocks_across = 64usize.div_ceil(size * size / height);
@@ -105,12 +156,11 @@ fn layout(op: &MatrixOp) -> [Vec<Slot>; 3] {
                 item: row % height
                     + height * (row / (height * rows_across) + groups * (block / blocks_across)),
                 lane: column
-                    + size * (row / height % rows_across + rows_across * (block % blocks_across)),
+                    + size * (block % blocks_across + blocks_across * (row / height % rows_across)),
             };
-            let shared_input = |block, row, k| input(block - block % group + chosen, row, k);
             [
-                slots(shape, depth, shared_input),
-                slots(shape, depth, input),
+                slots(shape, depth_of_a, a),
+                slots(shape, depth, b),
                 slots(shape, size, output),
             ]
         }
@@ -126,24 +176,60 @@ fn layout(op: &MatrixOp) -> [Vec<Slot>; 3] {
             };
             [inputs.clone(), inputs, slots(shape, size, output)]
         }
+        // The manual numbers 16-bit elements otherwise, but alike in A and B, so the sums are the same.
+        Layout::WmmaSplit => {
+            let halved = |count: usize, line, k| Slot {
+                lane: k / (count / 2) * 16 + line,
+                item: k % (count / 2),
+            };
+            [
+                slots(shape, depth_of_a, |_, row, k| halved(depth_of_a, row, k)),
+                slots(shape, depth, |_, column, k| halved(depth, column, k)),
+                slots(shape, size, |_, row, column| halved(size, column, row)),
+            ]
+        }
     }
 }
 
 pub(super) fn compile(op: MatrixOp) -> Execute {
     let [a_slots, b_slots, result_slots] = layout(&op);
-    let (Shape { size, depth, .. }, result) = (op.shape, op.addend.element);
+    let (
+        Shape {
+            blocks,
+            size,
+            depth,
+        },
+        result,
+    ) = (op.shape, op.addend.element);
+    let depth_of_a = a_slots.len() / (blocks * size);
     let in_single_precision = matches!(op.factors[0].element, Element::F32);
     on_wave(move |wave| {
-        let (a, b, c) = (
+        let mut factors = [
             read(op.factors[0], wave, &a_slots),
             read(op.factors[1], wave, &b_slots),
-            read(op.addend, wave, &result_slots),
-        );
+        ];
+        for (values, &selector) in factors.iter_mut().zip(op.scales.iter().flatten()) {
+            scale(values, selector, op.shape, wave);
+        }
+        let ([a, b], c) = (factors, read(op.addend, wave, &result_slots));
+        let positions = op.positions.map(|selector| {
+            let position =
+                |slot: &Slot| select(selector, wave, slot.lane) as usize >> (2 * slot.item) & 3;
+            Vec::from_iter(a_slots.iter().map(position))
+        });
+        let mut picked = Vec::new();
         for (index, (&slot, start)) in result_slots.iter().zip(c).enumerate() {
             let (row, column) = (index / size, index / (size * size) * size + index % size);
-            let pairs = a[row * depth..][..depth]
-                .iter()
-                .zip(&b[column * depth..][..depth]);
+            let mut column = &b[column * depth..][..depth];
+            if let Some(positions) = &positions {
+                let of_row = positions[row * depth_of_a..][..depth_of_a]
+                    .iter()
+                    .enumerate();
+                picked.clear();
+                picked.extend(of_row.map(|(k, position)| column[k / 2 * 4 + position]));
+                column = &picked;
+            }
+            let pairs = a[row * depth_of_a..][..depth_of_a].iter().zip(column);
             let sum = match result {
                 _ if in_single_precision => pairs
                     .fold(start as f32, |sum, (&a, &b)| {

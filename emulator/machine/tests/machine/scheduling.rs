@@ -138,3 +138,25 @@ fn a_stopped_dispatch_says_where_its_waves_are() {
     let (branch_to_itself, end) = (0xbf82_ffff, 0xbf81_0000);
     assert_eq!(next, [(branch_to_itself, 1), (end, 3)]);
 }
+
+#[test]
+fn a_wave_runs_on_between_its_signal_and_its_wait() {
+    // The second wave signals only once the first has, and has then set the flag.
+    let source = "KERNEL k(volatile u32 *words) {
+        if (THREAD >= 32) while (words[0] == 0) {}
+        u32 is_first = __builtin_amdgcn_s_barrier_signal_isfirst(-1);
+        if (THREAD == 0) words[0] = 1;
+        if (THREAD == 32) words[3] = 7;
+        __builtin_amdgcn_s_barrier_wait(-1);
+        words[1 + THREAD / 32] = 10 + is_first;
+    }";
+    let kernel = Kernel::compile(Arch::Gfx1201, "-O2", source);
+    assert_eq!(kernel.transform(1, 64, &[0; 4]), [1, 11, 10, 7]);
+}
+
+#[test]
+fn a_wait_without_a_signal_is_a_deadlock() {
+    let kernel = Kernel::assemble(Arch::Gfx1201, "s_barrier_wait -1");
+    let cause = kernel.run(&kernel.dispatch(1, 64, &[0])).unwrap_err().cause;
+    assert!(matches!(cause, Cause::Deadlock(finding) if finding.moments[0].waves == 2));
+}

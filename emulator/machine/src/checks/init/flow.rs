@@ -151,6 +151,16 @@ impl Init<'_> {
             .iter()
             .flat_map(|factor| factor.first.run(factor.registers));
         let word = words.find(|&word| registers.lanes(word) & at.exec == at.exec);
+        let selector = op
+            .positions
+            .iter()
+            .chain(op.scales.iter().flatten())
+            .find(|selector| {
+                let bits = |lane| registers.get(Word::Vector(selector.register), lane).bits;
+                lanes_of(at.exec)
+                    .all(|lane| bits(lane) >> selector.shift << (32 - selector.width) != 0)
+            });
+        let word = word.or(selector.map(|selector| Word::Vector(selector.register)));
         let product = word.map(|word| registers.get(word, at.first_lane()));
         for (index, addend) in op.addend.first.run(op.addend.registers).enumerate() {
             self.produce(at, op.to.plus(index), |registers, lane| {
