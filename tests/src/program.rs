@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hipsan_abi::gpus::Arch;
 
 use crate::Run;
 use crate::expectation::{Expectation, Markers};
+use crate::rotation::{Target, at_each_level};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -31,8 +31,8 @@ pub struct Program {
     pub source: PathBuf,
     /// For `hipsan run`.
     pub run_flags: Vec<String>,
-    /// The emulated GPUs that it does not apply to.
-    pub excluded: Vec<Arch>,
+    /// Where on the emulator it does not apply.
+    pub excluded: Vec<Target>,
     build_flags: Vec<String>,
     amd_variants: Vec<Vec<String>>,
     only_for: Option<Vendor>,
@@ -83,7 +83,7 @@ impl Program {
                 ("stdout", line) => program.stdout.push(line.to_owned()),
                 ("targets", "amd") => program.only_for = Some(Vendor::Amd),
                 ("targets", "nvidia") => program.only_for = Some(Vendor::Nvidia),
-                ("not-on", arch) => program.excluded.push(arch.parse()?),
+                ("not-on", _) => program.excluded.extend(targets_named(words()?)?),
                 ("golden", "mask-distances") => program.mask_distances = true,
                 _ => bail!("unknown header line `{key}: {value}`"),
             }
@@ -159,6 +159,17 @@ impl Program {
         }
         Ok(())
     }
+}
+
+/// The words are GPUs, and then perhaps the one level that is meant.
+fn targets_named(mut words: Vec<String>) -> Result<Vec<Target>> {
+    let level = words.pop_if(|word| word.starts_with('-'));
+    let mut targets = Vec::new();
+    for name in words {
+        targets.extend(at_each_level(name.parse()?));
+    }
+    targets.retain(|target| level.as_ref().is_none_or(|level| level == target.level));
+    Ok(targets)
 }
 
 /// The `// key: value` lines of the opening comment. An indented line continues the one before.

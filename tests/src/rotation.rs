@@ -35,7 +35,7 @@ fn gpus() -> impl Iterator<Item = Arch> {
     Arch::DISTINCT.into_iter()
 }
 
-fn at_each_level(arch: Arch) -> [Target; 2] {
+pub(crate) fn at_each_level(arch: Arch) -> [Target; 2] {
     LEVELS.map(|level| Target { arch, level })
 }
 
@@ -54,18 +54,18 @@ impl Rotation {
         })
     }
 
-    /// For the build with this name, which does not apply to the `excluded` GPUs.
-    pub fn targets(&self, name: &str, excluded: &[Arch]) -> Vec<Target> {
-        let applies = |arch: &Arch| !excluded.contains(arch);
+    /// For the build with this name, which does not apply to the `excluded` targets.
+    pub fn targets(&self, name: &str, excluded: &[Target]) -> Vec<Target> {
+        let applies = |target: &Target| !excluded.contains(target);
         let seed = match self {
             Self::Everything(all) => {
-                let applying = all.iter().copied().filter(applies);
-                return applying.flat_map(at_each_level).collect();
+                let targets = all.iter().copied().flat_map(at_each_level);
+                return targets.filter(applies).collect();
             }
             Self::Shares { seed } => *seed,
         };
-        let others = gpus().filter(applies).filter(|&arch| arch != MAIN.arch);
-        let places = Vec::from_iter(others.flat_map(at_each_level));
+        let others = gpus().filter(|&arch| arch != MAIN.arch);
+        let places = Vec::from_iter(others.flat_map(at_each_level).filter(applies));
         let start = name.bytes().fold(0, |hash, byte| mix(hash, byte.into())) >> 32;
         let place = start.wrapping_add(seed).checked_rem(places.len() as u64);
         let away = place.map(|place| places[place as usize]);
@@ -88,7 +88,7 @@ mod tests {
         others.flat_map(at_each_level).collect()
     }
 
-    fn away(name: &str, seed: u64, excluded: &[Arch]) -> Target {
+    fn away(name: &str, seed: u64, excluded: &[Target]) -> Target {
         let targets = Rotation::Shares { seed }.targets(name, excluded);
         assert_eq!([targets[0].level, targets[1].level], LEVELS);
         let (home, away): (Vec<Target>, _) = targets.iter().partition(|it| it.arch == MAIN.arch);
@@ -107,9 +107,9 @@ mod tests {
 
     #[test]
     fn the_seeds_take_a_program_everywhere_that_it_applies() {
-        let excluded = Arch::Gfx90a;
+        let excluded = at_each_level(Arch::Gfx90a)[1];
         let mut wanted = other_targets();
-        wanted.retain(|target| target.arch != excluded);
+        wanted.retain(|&target| target != excluded);
         let seeds = 0..wanted.len() as u64;
         let taken = Vec::from_iter(seeds.map(|seed| away("pass/a/b", seed, &[excluded])));
         assert!(wanted.iter().all(|target| taken.contains(target)));
