@@ -31,6 +31,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         ("graph", captured_kernels_count_when_their_graph_runs),
         ("reset", a_reset_loses_no_count_and_no_check),
         ("sudden-exit", an_exit_without_handlers_waits_for_kernels),
+        ("fork", a_child_leaves_its_parents_kernels_and_report_alone),
         ("endless", a_kernel_that_outlasts_the_process_is_no_pass),
         ("trap", a_dead_context_still_gives_its_records),
         ("illegal-address", an_unexplained_fault_is_a_finding),
@@ -102,6 +103,12 @@ fn a_reset_loses_no_count_and_no_check(run: &Run) {
 fn an_exit_without_handlers_waits_for_kernels(run: &Run) {
     assert_eq!(run.summary().unwrap().counts, [3]);
     assert_eq!(run.status, Some(1));
+}
+
+fn a_child_leaves_its_parents_kernels_and_report_alone(run: &Run) {
+    assert!(calls(run).ends_with(&["launch _Z5firstv", "child 5", "wait"]));
+    assert_eq!((run.summaries.len(), run.status), (1, Some(1)));
+    assert_eq!(run.summary().unwrap().counts, [3]);
 }
 
 fn a_kernel_that_outlasts_the_process_is_no_pass(run: &Run) {

@@ -1,7 +1,9 @@
 // Programs that use the test double. The argument names one.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <initializer_list>
 
@@ -95,6 +97,16 @@ void reset() {
   fromThere(second, kOverflowThreeTimes);
 }
 
+// The kernel is still queued in the parent when the child exits.
+void forked() {
+  fromHere(first, kOverflowThreeTimes);
+  fflush(stdout);
+  if (fork() == 0) exit(5);
+  int status;
+  wait(&status);
+  printf("child %d\n", WEXITSTATUS(status));
+}
+
 void stop(Behaviour how) {
   fromHere(first, kOverflowThreeTimes);
   fromThere(second, how);
@@ -112,6 +124,7 @@ int main(int, char** argv) {
   if (is("graph")) graph();
   if (is("reset")) reset();
   if (is("sudden-exit")) fromHere(first, kOverflowThreeTimes), _exit(0);
+  if (is("fork")) forked();
   if (is("endless")) launch(first, kNeverEnd);
   if (is("trap")) stop(kTrap);
   if (is("illegal-address")) stop(kTouchIllegalAddress);

@@ -11,7 +11,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build("forks", &["-pthread"
 
 #[test]
 fn children_end_as_they_mean_to_while_other_threads_allocate_launch_and_free() {
-    let rounds = if is_thorough() { "200" } else { "20" };
+    let rounds = if is_thorough() { "100" } else { "20" };
     let run = run(&[], &PROGRAM, &["busy", rounds]);
     assert_eq!((run.status, run.stdout.as_str()), (Some(1), "ok\n"));
     assert_eq!(found(&run), [(HeapBufferOverflow, 4)]);

@@ -15,32 +15,45 @@ interpose! {
         with_registry(|it| it.amd.has_started = true);
         targets::choose_model();
         let status = call();
-        // HIP 6 starts HSA to unregister code, even in a process that never asked for a GPU.
-        let is_wanted = purpose() != Purpose::Unregister;
-        if status == SUCCESS && with_registry(|it| { it.amd.users += 1; it.amd.users == 1 }) {
+        let has_hsa = status == SUCCESS;
+        if has_hsa {
+            if !add_user() {
+                return status;
+            }
             with_session(start);
-        } else if status == SUCCESS {
-            return status;
         }
-        if is_wanted {
-            targets::note_obstacle(status == SUCCESS);
+        // HIP 6 starts HSA to unregister code, even in a process that never asked for a GPU.
+        if purpose() != Purpose::Unregister {
+            targets::note_obstacle(has_hsa);
         }
         status
     };
 
     fn [hsa_shut_down]() |call| {
-        let was_last = with_registry(|it| {
-            let users = it.amd.users;
-            it.amd.users = users.saturating_sub(1);
-            users == 1
-        });
-        if was_last {
+        if remove_user() {
             with_session(Session::close_devices);
             // HSA takes all memory along.
             with_registry(|it| it.amd.test_words.clear());
         }
         call()
     };
+}
+
+/// Says if it is the first.
+fn add_user() -> bool {
+    with_registry(|it| {
+        it.amd.users += 1;
+        it.amd.users == 1
+    })
+}
+
+/// Says if it was the last.
+fn remove_user() -> bool {
+    with_registry(|it| {
+        let was_last = it.amd.users == 1;
+        it.amd.users = it.amd.users.saturating_sub(1);
+        was_last
+    })
 }
 
 fn start(session: &mut Session) -> anyhow::Result<()> {

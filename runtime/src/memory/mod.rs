@@ -19,7 +19,7 @@ const MARGIN: u64 = 32 << 20;
 ///
 /// # Safety
 /// What `allocate_pinned` gives is aligned to a page, has the size that was asked for, and can be
-/// read and written by the host for as long as `self` lives.
+/// read and written by the host for as long as the vendor's runtime is up.
 #[allow(
     unsafe_code,
     reason = "the host follows the addresses of pinned memory"

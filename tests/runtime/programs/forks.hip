@@ -55,7 +55,7 @@ void forkEveryKindOfChild(int* cell) {
       live(cell);
     }
     const int status = statusOf(child);
-    if (status != expected) printf("a child gave %d instead of %d\n", status, expected), _exit(9);
+    if (status != expected) printf("a child gave %d instead of %d\n", status, expected), fflush(stdout), _exit(9);
   }
 }
 
