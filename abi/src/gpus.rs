@@ -34,6 +34,9 @@ pub struct Features {
     pub keeps_other_half: bool,
     /// A release to the device takes an instruction, so it shows in code that has no side table.
     pub shows_releases: bool,
+    /// A dot product has an inline constant in both halves of a factor.
+    pub repeats_dot_constants: bool,
+    pub buffers: BufferLayout,
     pub fp8: Option<Fp8Encoding>,
     pub matrices: Option<MatrixLayout>,
 }
@@ -66,6 +69,17 @@ pub enum WorkgroupIds {
     SgprsWithWave,
     /// In `ttmp7` to `ttmp9`.
     TrapRegisters,
+}
+
+/// What the bits of a buffer resource mean, by the generation that introduced it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferLayout {
+    /// The instruction decides what is out of range.
+    Gfx9,
+    /// The resource does.
+    Gfx10,
+    /// Likewise, with a narrower format and a second bit for swizzling.
+    Gfx11,
 }
 
 /// What the bits of the two 8-bit float formats mean.
@@ -102,6 +116,8 @@ const CDNA1: Features = Features {
     cmpx_writes_mask: true,
     keeps_other_half: false,
     shows_releases: false,
+    repeats_dot_constants: false,
+    buffers: BufferLayout::Gfx9,
     fp8: None,
     matrices: Some(MatrixLayout::Mfma),
 };
@@ -133,12 +149,15 @@ const RDNA2: Features = Features {
     workgroup_ids: WorkgroupIds::SgprsWithWave,
     cmpx_writes_mask: false,
     keeps_other_half: true,
+    buffers: BufferLayout::Gfx10,
     matrices: None,
     ..CDNA1
 };
 const RDNA3: Features = Features {
     stack: Stack::Flat,
     packs_work_item_ids: true,
+    repeats_dot_constants: true,
+    buffers: BufferLayout::Gfx11,
     matrices: Some(MatrixLayout::WmmaRepeated),
     ..RDNA2
 };

@@ -83,7 +83,8 @@ impl KernelDescriptor {
 
     pub(crate) fn mode(&self) -> Mode {
         let (dx10_clamp, ieee) = (field(self.rsrc1, 21, 1), field(self.rsrc1, 23, 1));
-        Mode(field(self.rsrc1, 12, 8) | dx10_clamp << 8 | ieee << 9)
+        let saturates = field(self.rsrc1, 26, 1);
+        Mode(field(self.rsrc1, 12, 8) | dx10_clamp << 8 | ieee << 9 | saturates << 23)
     }
 
     pub(crate) fn registers(&self, features: &Features) -> RegisterCounts {

@@ -1,4 +1,4 @@
-//! The number formats that Rust lacks: halves, and the floats of eight bits or fewer.
+//! The number formats that Rust lacks: the floats of sixteen bits or fewer.
 
 use half::f16;
 use hipsan_abi::gpus::Fp8Encoding;
@@ -68,7 +68,7 @@ pub(crate) fn integer_element(word: u32, index: usize, width: usize, signed: boo
     }
 }
 
-/// A float format of eight, six or four bits.
+/// A float format of at most sixteen bits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SmallFloat {
     exponent_bits: i32,
@@ -88,7 +88,28 @@ enum Reserved {
     HighestExponent,
 }
 
+/// How a number that a format lacks becomes one that it has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rounding {
+    /// Random bits that are added below the last place, and then cut off. Without: to nearest.
+    pub(crate) noise: Option<u32>,
+    /// What is too large becomes the largest number. In eight bits, so does infinity.
+    pub(crate) saturates: bool,
+}
+
 impl SmallFloat {
+    pub(crate) const HALF: Self = Self {
+        exponent_bits: 5,
+        fraction_bits: 10,
+        reserved: Reserved::HighestExponent,
+    };
+    /// bfloat16.
+    pub(crate) const BRAIN: Self = Self {
+        exponent_bits: 8,
+        fraction_bits: 7,
+        ..Self::HALF
+    };
+
     /// `fp8` (E4M3), `bf8` (E5M2), `fp6` (E2M3), `bf6` (E3M2) or `fp4` (E2M1). `encoding` matters to
     /// the first two.
     pub(crate) fn named(name: &str, encoding: Fp8Encoding) -> Option<Self> {
@@ -132,37 +153,53 @@ impl SmallFloat {
     }
 
     /// Ignores the bits above its width.
-    pub(crate) fn decode(self, bits: u8) -> f32 {
-        let is_negative = i32::from(bits) & self.sign_bit() != 0;
-        let unsigned = i32::from(bits) & (self.sign_bit() - 1);
+    pub(crate) fn decode(self, bits: impl Into<u32>) -> f32 {
+        let bits = bits.into() as i32;
+        let (is_negative, unsigned) = (bits & self.sign_bit() != 0, bits & (self.sign_bit() - 1));
         let exponent = unsigned >> self.fraction_bits;
         let fraction = unsigned & ((1 << self.fraction_bits) - 1);
         let significand = fraction + (exponent.min(1) << self.fraction_bits);
-        let scale = exponent.max(1) - self.bias() - self.fraction_bits;
+        let unit = power_of_two(exponent.max(1) - self.bias() - self.fraction_bits);
         let magnitude = match self.reserved {
-            Reserved::NegativeZero if bits == 0x80 => f32::NAN,
-            _ if unsigned <= self.largest() => significand as f32 * power_of_two(scale) as f32,
+            Reserved::NegativeZero if is_negative && unsigned == 0 => f32::NAN,
+            _ if unsigned <= self.largest() => (f64::from(significand) * unit) as f32,
             _ if fraction == 0 => f32::INFINITY,
             _ => f32::NAN,
         };
         if is_negative { -magnitude } else { magnitude }
     }
 
-    /// Rounds to nearest. What is too large becomes infinite, or else NaN, or else the largest number.
-    pub(crate) fn encode(self, value: f32) -> u8 {
-        let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127 + self.bias()).max(1);
-        let scale = self.fraction_bits + self.bias() - exponent;
-        let significand = ldexp(value.abs().into(), scale).round_ties_even();
-        let bits = ((exponent - 1) << self.fraction_bits).saturating_add(significand as i32);
-        let sign = i32::from(value.is_sign_negative()) * self.sign_bit();
-        let unsigned = match self.reserved {
-            Reserved::NegativeZero if bits == 0 => return 0,
-            Reserved::HighestExponent if value.is_nan() => self.sign_bit() - 1,
-            Reserved::None => bits.min(self.largest()),
-            _ => bits.min(self.largest() + 1),
+    /// Unless it saturates, what is too large becomes infinite, or else NaN. A format that has
+    /// neither always saturates, and makes zero of NaN.
+    pub(crate) fn encode(self, value: f64, rounding: Rounding) -> u32 {
+        let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023 + self.bias()).max(1);
+        let exact = ldexp(value.abs(), self.fraction_bits + self.bias() - exponent);
+        let significand = match rounding.noise {
+            // As many bits count as a single has to lose.
+            Some(noise) => {
+                let lost = 23 - self.fraction_bits;
+                (exact + f64::from(noise >> (32 - lost)) * power_of_two(-lost)).floor()
+            }
+            None => exact.round_ties_even(),
         };
-        (unsigned | sign) as u8
+        let bits = ((exponent - 1) << self.fraction_bits).saturating_add(significand as i32);
+        let (sign, beyond) = (self.sign_bit(), self.largest() + 1);
+        let saturates = rounding.saturates && (value.is_finite() || self.width() == 8);
+        let unsigned = match self.reserved {
+            Reserved::None if value.is_nan() => return 0,
+            Reserved::NegativeZero if bits == 0 => return 0,
+            Reserved::HighestExponent if value.is_nan() => beyond | 1 << (self.fraction_bits - 1),
+            _ if value.is_nan() => beyond,
+            _ if saturates || self.reserved == Reserved::None => bits.min(self.largest()),
+            _ => bits.min(beyond),
+        };
+        (unsigned | if value.is_sign_negative() { sign } else { 0 }) as u32
     }
+}
+
+/// The step from one of `v_prng_b32`'s numbers to the next.
+pub(crate) fn next_random(state: u32) -> u32 {
+    state << 1 ^ if state >> 31 == 0 { 0 } else { 197 }
 }
 
 #[cfg(test)]
@@ -185,9 +222,27 @@ mod tests {
             let all = (0..=u8::MAX >> (8 - format.width())).map(|bits| (bits, format.decode(bits)));
             let finite = all.clone().map(|it| it.1).filter(|it| it.is_finite());
             assert_eq!(finite.fold(0.0, f32::max), largest, "{name}");
-            assert_eq!(format.decode(1), 2f32.powi(smallest), "{name}");
+            assert_eq!(format.decode(1u8), 2f32.powi(smallest), "{name}");
             for (bits, value) in all.filter(|it| !it.1.is_nan()) {
-                assert_eq!(format.encode(value), bits, "{name}");
+                let encoded = format.encode(value.into(), Rounding::default());
+                assert_eq!(encoded, bits.into(), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn sixteen_bits_are_rounded_as_the_half_crate_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            // Many are ties.
+            let value = f32::from_bits(random.u32(..) << random.u32(..16));
+            let encode = |format: SmallFloat| format.encode(value.into(), Rounding::default());
+            if !value.is_nan() {
+                let (half, brain) = (f16::from_f32(value), half::bf16::from_f32(value));
+                assert_eq!(encode(SmallFloat::HALF), half.to_bits().into());
+                assert_eq!(encode(SmallFloat::BRAIN), brain.to_bits().into());
+                assert_eq!(SmallFloat::HALF.decode(half.to_bits()), half.to_f32());
+                assert_eq!(SmallFloat::BRAIN.decode(brain.to_bits()), brain.to_f32());
             }
         }
     }

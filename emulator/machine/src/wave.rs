@@ -43,6 +43,12 @@ impl Mode {
         self.0 & 0x20 == 0
     }
 
+    /// `FP16_OVFL`: what is too large for a half or an 8-bit float becomes the largest one.
+    #[inline(always)]
+    pub(crate) fn saturates(self) -> bool {
+        self.0 & 1 << 23 != 0
+    }
+
     pub(crate) fn rounds_to_nearest(self) -> bool {
         self.0 & 0xf == 0
     }
@@ -123,6 +129,7 @@ impl Wave {
         (self.register_offsets != [0; 4])
             | self.mode.flushes_f32_inputs()
             | self.mode.flushes_f32_results()
+            | self.mode.saturates()
     }
 
     /// Jumps to `target`, and leaves the return address in `link`. The sink means that it is no call.

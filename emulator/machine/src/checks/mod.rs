@@ -6,6 +6,8 @@
 
 mod checker;
 mod deadlock;
+#[cfg(test)]
+mod indirect_tests;
 mod init;
 mod launch;
 mod observer;

@@ -45,9 +45,12 @@ impl Note {
                 control,
                 Control::Barrier(_) | Control::GridBarrier(_) | Control::Jump { .. }
             ),
-            Op::Scalar(_) | Op::Lanes(_) | Op::Move(_) | Op::Matrix(_) | Op::Unsupported(_) => {
-                false
-            }
+            Op::Scalar(_)
+            | Op::Lanes(_)
+            | Op::Conversion(_)
+            | Op::Move(_)
+            | Op::Matrix(_)
+            | Op::Unsupported(_) => false,
         };
         Self {
             is_quiet: !is_event && fence.is_none(),

@@ -158,6 +158,18 @@ pub(super) fn decode(asm: &mut Assembly<'_>) -> Decoded<Control> {
             (to, MSG_RTN_GET_REALTIME) => Control::ReadClock(to),
             _ => return Err(Unsupported::Operands),
         },
+        "s_sendmsg_rtn_b32" => match (asm.sgpr()?, asm.immediate() & 0xff) {
+            // The two clocks are one.
+            (to, MSG_RTN_GET_REALTIME) => Control::ReadRegister {
+                to,
+                register: HardwareRegister::Cycles { first: 0 },
+                field: BitField {
+                    first: 0,
+                    width: 32,
+                },
+            },
+            _ => return Err(Unsupported::Operands),
+        },
         "s_getreg_b32" => read_register(asm)?,
         "s_setreg_b32" | "s_setreg_imm32_b32" => set_register(asm)?,
         "s_round_mode" => set_mode(0, asm),
@@ -180,6 +192,8 @@ fn without_operands(name: &str) -> Option<Control> {
     Some(match name {
         "s_nop"
         | "v_nop"
+        | "ds_nop"
+        | "v_clrexcp"
         | "v_pipeflush"
         | "s_delay_alu"
         | "s_clause"

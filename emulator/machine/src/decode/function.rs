@@ -80,6 +80,12 @@ pub(crate) enum Rule {
     Permute,
     /// A half of each of `a` and `b`: the high one or not.
     Pack([bool; 2]),
+    /// The low half depends on all of `a`, and the high half on all of `b`.
+    Halves,
+    /// Two bytes, of which each depends on a half of `a`, or else on `c` and on one of `a` and `b`.
+    Bytes {
+        shifts: bool,
+    },
     /// Bit `b` of `a`.
     TestBit,
     /// Each bit depends on those that are not above it.

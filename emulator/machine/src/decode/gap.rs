@@ -13,14 +13,23 @@ use super::{Disassembler, Instruction};
 use crate::target::Arch;
 
 /// The bits that name an encoding, and the place and width of what may be its opcode.
-const ENCODINGS: [(u32, u32, u32); 7] = [
+const ENCODINGS: [(u32, u32, u32); 16] = [
     (0x8000_0000, 23, 7),  // SOP2, SOPK
     (0xbe80_0000, 8, 8),   // SOP1
     (0xbf00_0000, 16, 8),  // SOPC, SOPP
     (0x0000_0100, 25, 6),  // VOP2
     (0x7e00_0100, 9, 8),   // VOP1
     (0x7c00_0100, 17, 8),  // VOPC
-    (0xc000_0000, 13, 17), // All that are longer
+    (0xc000_0000, 16, 14), // Most that are longer
+    (0xcc00_4000, 16, 7),  // VOP3P with all of OP_SEL_HI
+    (0xd380_4000, 16, 7),  // The same on gfx9
+    (0xdc00_0000, 14, 11), // FLAT with its segment, before gfx11
+    (0xe800_0000, 15, 4),  // MTBUF
+    (0xf400_0000, 13, 8),  // gfx12's SMEM
+    (0xc400_0000, 14, 8),  // VBUFFER
+    (0xd000_0000, 14, 8),  // VIMAGE
+    (0xe400_0000, 14, 8),  // VSAMPLE
+    (0xec00_0000, 14, 12), // VFLAT, VSCRATCH and VGLOBAL
 ];
 
 /// Second words: none of the fields; one, two and three vector sources; the same as VOP3P has them;

@@ -19,21 +19,22 @@ mod vector;
 
 pub(crate) use control::{BarrierStep, BitField, Condition, Control, HardwareRegister, Target};
 pub(crate) use disassembler::Disassembler;
+#[cfg(test)]
+pub(crate) use function::Signature;
 pub(crate) use function::{Relation, Rule};
 pub(crate) use matrix::{Element, Layout, Matrix, MatrixOp, Selector, Shape};
 pub(crate) use memory::{
-    Atomic, BufferAccess, FlatAccess, LdsAccess, MemoryOp, Part, Route, ScalarLoad, Segment,
-    Transfer,
+    Atomic, BufferAccess, Counter, FlatAccess, Format, IN_TRANSIT, LdsAccess, MemoryOp, Part,
+    Route, ScalarLoad, Segment, StridedAccess, Transfer, Transposition,
 };
-pub(crate) use moves::{Move, Pattern};
+pub(crate) use moves::{IfDisabled, Move, Pattern};
 pub(crate) use operand::{Kind, Uniform, Word};
 pub(crate) use scalar::{Logic, Saved, Scalar, ScalarFunction, ScalarOp, Scc};
 pub(crate) use vector::{
-    Adjustment, Convert, Destination, Dot, Dpp, Field, Float, FloatPairs, Fp8Conversion, Function,
-    Integer, LaneOp, Number, Precision, Saturating, Source, Special, Surround,
+    Adjustment, Conversion, Convert, Destination, Dot, Dpp, Field, Float, FloatFormat, FloatInput,
+    FloatPairs, Function, Integer, LaneOp, Number, Precision, Saturating, Source, Special,
+    Surround,
 };
-#[cfg(test)]
-pub(crate) use {function::Signature, memory::Format};
 
 use crate::target::RegisterCounts;
 use syntax::{Assembly, Decoded, first_of};
@@ -45,6 +46,7 @@ pub(crate) enum Op {
     Scalar(ScalarOp),
     /// One or two computations on each lane, which all read before any writes.
     Lanes(Box<[LaneOp]>),
+    Conversion(Box<Conversion>),
     Move(Move),
     Matrix(Box<MatrixOp>),
     Memory(MemoryOp),
@@ -98,6 +100,7 @@ impl Instruction {
                 |assembly| memory::decode(assembly).map(Op::Memory),
                 |assembly| scalar::decode(assembly).map(Op::Scalar),
                 |assembly| matrix::decode(assembly).map(|op| Op::Matrix(op.into())),
+                |assembly| vector::conversion::decode(assembly).map(|op| Op::Conversion(op.into())),
                 |assembly| vector::decode(assembly).map(|ops| Op::Lanes(ops.into())),
             ],
             &mut assembly,
@@ -119,6 +122,16 @@ impl Instruction {
             size,
         }
     }
+}
+
+/// Of a line as LLVM's disassembler would print it, whose `op_sel` chooses nothing but halves.
+#[cfg(test)]
+pub(crate) fn op_of(arch: crate::target::Arch, text: &str) -> Op {
+    let assembly = Assembly::parse(arch.features(), text, 0);
+    let instruction = assembly.and_then(|assembly| Instruction::of(assembly, 4));
+    instruction
+        .unwrap_or_else(|problem| panic!("{problem} `{text}`"))
+        .op
 }
 
 /// Of a vector instruction's name without `v_`.

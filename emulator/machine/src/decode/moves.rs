@@ -27,6 +27,13 @@ pub(crate) enum Move {
     },
     /// Exchanges `bits` of two registers, each shifted left by its number.
     Swap { sides: [(Vgpr, u32); 2], bits: u32 },
+    /// Exchanges the second register's value in each lane that lacks the bit `distance` with the
+    /// first's in the lane that has it.
+    SwapLanes {
+        registers: [Vgpr; 2],
+        distance: usize,
+        if_disabled: IfDisabled,
+    },
     /// A move whose source, destination or both lie M0 registers further on.
     Relative {
         to: Vgpr,
@@ -55,6 +62,7 @@ pub(crate) enum Pattern {
     Pull {
         address: Vgpr,
         offset: u32,
+        reads_disabled_lanes: bool,
     },
     /// The last one whose address names it.
     Push {
@@ -68,13 +76,42 @@ pub(crate) enum Pattern {
         selectors: [Word; 2],
         /// 16 if each row reads its neighbour, and else 0.
         other_row: usize,
-        reads_disabled_lanes: bool,
-        /// Otherwise a lane that would read a disabled one keeps its value.
-        zero_if_disabled: bool,
+        if_disabled: IfDisabled,
     },
 }
 
+/// What a lane gets that reads a disabled one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IfDisabled {
+    Read,
+    Zero,
+    /// Its own old value.
+    Keep,
+}
+
+impl IfDisabled {
+    /// From the bits `fi` and `bound_ctrl`.
+    fn new(reads: bool, zeroes: bool) -> Self {
+        match (reads, zeroes) {
+            (true, _) => Self::Read,
+            (false, true) => Self::Zero,
+            (false, false) => Self::Keep,
+        }
+    }
+}
+
 impl Pattern {
+    /// Whether a lane that gets no other's value keeps its own.
+    pub(crate) fn keeps_old_values(&self) -> bool {
+        matches!(
+            self,
+            Self::Rows {
+                if_disabled: IfDisabled::Keep,
+                ..
+            }
+        )
+    }
+
     /// The register in which each lane says what it reads or who reads it.
     pub(crate) fn steered_by(&self) -> Option<Vgpr> {
         match *self {
@@ -152,21 +189,32 @@ pub(super) fn decode(asm: &mut Assembly<'_>) -> Decoded<Move> {
             } else {
                 word(asm)?
             };
-            let [reads_disabled_lanes, zero_if_disabled, ..] = asm.bits("op_sel", false)?;
+            let [reads, zeroes, ..] = asm.bits("op_sel", false)?;
             let pattern = Pattern::Rows {
                 selectors: [first, second],
                 other_row: if name.contains("x16") { 16 } else { 0 },
-                reads_disabled_lanes,
-                zero_if_disabled,
+                if_disabled: IfDisabled::new(reads, zeroes),
             };
             Move::Gather { to, from, pattern }
         }
-        "ds_bpermute_b32" | "ds_permute_b32" => {
+        "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => Move::SwapLanes {
+            registers: [asm.vgpr()?, asm.vgpr()?],
+            distance: if name.contains("16") { 16 } else { 32 },
+            if_disabled: IfDisabled::new(
+                asm.number("fi")? == Some(1),
+                asm.number("bound_ctrl")?.is_some(),
+            ),
+        },
+        "ds_bpermute_b32" | "ds_bpermute_fi_b32" | "ds_permute_b32" => {
             let (to, address, from) = (asm.vgpr()?, asm.vgpr()?, asm.vgpr()?);
             let offset = asm.number("offset")?.unwrap_or(0) as u32;
             let pattern = match name {
                 "ds_permute_b32" => Pattern::Push { address, offset },
-                _ => Pattern::Pull { address, offset },
+                _ => Pattern::Pull {
+                    address,
+                    offset,
+                    reads_disabled_lanes: name.contains("_fi_"),
+                },
             };
             Move::Gather { to, from, pattern }
         }

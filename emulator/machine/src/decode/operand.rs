@@ -10,6 +10,8 @@ pub(crate) enum Kind {
     Flag,
     B16,
     F16,
+    /// bfloat16.
+    Bf16,
     B32,
     F32,
     /// Two halves in one register.
@@ -27,11 +29,12 @@ impl Kind {
 
     #[inline(always)]
     pub(crate) fn is_narrow(self) -> bool {
-        matches!(self, Self::B16 | Self::F16)
+        matches!(self, Self::B16 | Self::F16 | Self::Bf16)
     }
 
+    /// Whether a result can be scaled and clamped.
     pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::F16Pair | Self::F32 | Self::F64)
     }
 
     /// In bits.

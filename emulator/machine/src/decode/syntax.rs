@@ -111,6 +111,7 @@ impl Operand {
             (Place::Nothing, _) => 0,
             (Place::Integer(value), _) => value as u64,
             (Place::Float(value), Kind::F16 | Kind::F16Pair) => Half(value).to_bits().into(),
+            (Place::Float(value), Kind::Bf16) => ((value as f32).to_bits() >> 16).into(),
             (Place::Float(value), _) if kind.is_wide() => value.to_bits(),
             (Place::Float(value), _) => (value as f32).to_bits().into(),
             (Place::Literal(bits), Kind::F64) if bits >> 32 == 0 => bits << 32,
@@ -328,6 +329,14 @@ impl<'a> Assembly<'a> {
         self.operands.clear();
         self.modifiers.clear();
         self.first_word as u16
+    }
+
+    /// Takes the four bits of VOP3's `OP_SEL` from the encoding, where they mean something else than
+    /// halves, and LLVM prints them in several ways.
+    pub(super) fn selection(&mut self) -> u32 {
+        self.value("op_sel");
+        self.value("byte_sel");
+        self.first_word >> 11 & 0xf
     }
 
     /// Takes a modifier that has no value, such as `clamp`.

@@ -13,6 +13,16 @@ fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
+/// A NaN loses to a number, and -0 is less than +0.
+fn lesser([old, new]: [u64; 2], value: fn(u64) -> f64) -> u64 {
+    let (a, b) = (value(old), value(new));
+    if a.is_nan() || !b.is_nan() && b.total_cmp(&a).is_lt() {
+        new
+    } else {
+        old
+    }
+}
+
 fn each_half(a: u64, b: u64, operation: fn(u16, u16) -> u16) -> u64 {
     let half = |shift: u32| u64::from(operation((a >> shift) as u16, (b >> shift) as u16)) << shift;
     half(0) | half(16)
@@ -61,15 +71,11 @@ pub(super) fn change(atomic: Atomic, size: usize) -> Change {
         (Atomic::MinUnsigned, _) => |old, a, _| old.min(a),
         (Atomic::MaxUnsigned, _) => |old, a, _| old.max(a),
         (Atomic::FloatAdd, false) => |old, a, _| (single(old) + single(a)).to_bits().into(),
-        (Atomic::FloatMin, false) => |old, a, _| single(old).min(single(a)).to_bits().into(),
-        (Atomic::FloatMax, false) => |old, a, _| single(old).max(single(a)).to_bits().into(),
+        (Atomic::FloatMin, false) => |old, a, _| lesser([old, a], |it| single(it).into()),
+        (Atomic::FloatMax, false) => |old, a, _| lesser([old, a], |it| (-single(it)).into()),
         (Atomic::FloatAdd, true) => |old, a, _| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
-        (Atomic::FloatMin, true) => {
-            |old, a, _| f64::from_bits(old).min(f64::from_bits(a)).to_bits()
-        }
-        (Atomic::FloatMax, true) => {
-            |old, a, _| f64::from_bits(old).max(f64::from_bits(a)).to_bits()
-        }
+        (Atomic::FloatMin, true) => |old, a, _| lesser([old, a], f64::from_bits),
+        (Atomic::FloatMax, true) => |old, a, _| lesser([old, a], |it| -f64::from_bits(it)),
         (Atomic::HalfPairAdd, _) => |old, a, _| {
             each_half(old, a, |a, b| {
                 Half(Half::from_bits(a.into()).0 + Half::from_bits(b.into()).0).to_bits() as u16

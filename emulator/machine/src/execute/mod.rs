@@ -6,6 +6,7 @@
 mod atomic;
 mod context;
 mod control;
+mod elements;
 mod matrix;
 mod memory;
 mod moves;
@@ -15,7 +16,7 @@ mod vector;
 mod watcher;
 
 pub(crate) use context::{Context, Execute, Staging};
-pub(crate) use moves::source_lane;
+pub(crate) use moves::{source_lane, swapped_with};
 pub(crate) use watcher::{Event, Moved, Watcher};
 
 use crate::decode::Op;
@@ -26,6 +27,7 @@ pub(crate) fn compile(op: &Op) -> Execute {
         Op::Control(op) => control::compile(op),
         Op::Scalar(op) => scalar::compile(op),
         Op::Lanes(ops) => vector::compile(ops.into()),
+        Op::Conversion(op) => vector::convert_packed(*op),
         Op::Move(op) => moves::compile(op),
         Op::Matrix(op) => matrix::compile(*op),
         Op::Memory(op) => memory::compile(op.route),

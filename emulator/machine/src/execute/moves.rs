@@ -1,7 +1,7 @@
 //! Instructions that move values between lanes or registers, or depend on the lane's number.
 
 use super::context::{Execute, on_wave};
-use crate::decode::{Move, Pattern, Uniform, Word};
+use crate::decode::{IfDisabled, Move, Pattern, Uniform, Word};
 use crate::lanes::{LANES, Row, has_lane, lanes_of, low_bits};
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
@@ -35,6 +35,19 @@ pub(super) fn compile(op: Move) -> Execute {
                 for ((register, shift), value) in sides.into_iter().zip(values.into_iter().rev()) {
                     let slot = &mut wave.vgpr_mut(register)[lane];
                     *slot = *slot & !(bits << shift) | value << shift;
+                }
+            }
+        }),
+        Move::SwapLanes {
+            registers,
+            distance,
+            if_disabled,
+        } => on_wave(move |wave| {
+            let old = registers.map(|register| *wave.vgpr(register));
+            for lane in lanes_of(wave.exec()) {
+                if let Some((side, from)) = swapped_with(distance, if_disabled, wave, lane) {
+                    wave.vgpr_mut(registers[side])[lane] =
+                        from.map_or(0, |from| old[1 - side][from]);
                 }
             }
         }),
@@ -89,8 +102,13 @@ fn addressed_lane(wave: &Wave, address: u32, offset: u32) -> usize {
 pub(crate) fn source_lane(pattern: &Pattern, wave: &Wave, lane: usize) -> Option<usize> {
     let enabled = |lane: usize| has_lane(wave.exec(), lane).then_some(lane);
     match *pattern {
-        Pattern::Pull { address, offset } => {
-            enabled(addressed_lane(wave, wave.vgpr(address)[lane], offset))
+        Pattern::Pull {
+            address,
+            offset,
+            reads_disabled_lanes,
+        } => {
+            let source = addressed_lane(wave, wave.vgpr(address)[lane], offset);
+            enabled(source).or(reads_disabled_lanes.then_some(source))
         }
         Pattern::Push { address, offset } => lanes_of(wave.exec())
             .filter(|&from| addressed_lane(wave, wave.vgpr(address)[from], offset) == lane)
@@ -99,20 +117,32 @@ pub(crate) fn source_lane(pattern: &Pattern, wave: &Wave, lane: usize) -> Option
         Pattern::Rows {
             selectors,
             other_row,
-            reads_disabled_lanes,
-            ..
+            if_disabled,
         } => {
             let selector = match selectors[lane % 16 / 8] {
                 Word::Vector(own) => wave.vgpr(own)[lane],
                 shared => wave.word(shared, lane) >> (lane % 8 * 4),
             };
             let source = (lane & !15 ^ other_row) + (selector & 15) as usize;
-            if reads_disabled_lanes {
-                Some(source)
-            } else {
-                enabled(source)
-            }
+            enabled(source).or((if_disabled == IfDisabled::Read).then_some(source))
         }
+    }
+}
+
+/// Of [`Move::SwapLanes`]: which of the two registers `lane` writes, if any, and the lane of the other
+/// from which. Without that, it writes zero.
+pub(crate) fn swapped_with(
+    distance: usize,
+    if_disabled: IfDisabled,
+    wave: &Wave,
+    lane: usize,
+) -> Option<(usize, Option<usize>)> {
+    let (side, partner) = (usize::from(lane & distance == 0), lane ^ distance);
+    match if_disabled {
+        _ if has_lane(wave.exec(), partner) => Some((side, Some(partner))),
+        IfDisabled::Read => Some((side, Some(partner))),
+        IfDisabled::Zero => Some((side, None)),
+        IfDisabled::Keep => None,
     }
 }
 
@@ -124,7 +154,11 @@ fn gather(to: Vgpr, from: Vgpr, pattern: Pattern) -> Execute {
         values
     };
     match pattern {
-        Pattern::Pull { address, offset } => produce(to, move |wave| {
+        Pattern::Pull {
+            address,
+            offset,
+            reads_disabled_lanes: false,
+        } => produce(to, move |wave| {
             let (values, addresses) = (enabled(wave), wave.vgpr(address));
             Row::from_fn(|lane| values[addressed_lane(wave, addresses[lane], offset) % LANES])
         }),
@@ -140,13 +174,11 @@ fn gather(to: Vgpr, from: Vgpr, pattern: Pattern) -> Execute {
             let values = enabled(wave);
             Row::from_fn(|lane| values[usize::from(sources[lane]) % LANES])
         }),
-        Pattern::Rows {
-            zero_if_disabled, ..
-        } => produce(to, move |wave| {
+        Pattern::Pull { .. } | Pattern::Rows { .. } => produce(to, move |wave| {
             Row::from_fn(|lane| match source_lane(&pattern, wave, lane) {
                 Some(source) => wave.vgpr(from)[source],
-                None if zero_if_disabled => 0,
-                None => wave.vgpr(to)[lane],
+                None if pattern.keeps_old_values() => wave.vgpr(to)[lane],
+                None => 0,
             })
         }),
     }

@@ -18,6 +18,24 @@ pub(super) trait Value: Copy + 'static {
 #[derive(Clone, Copy)]
 pub(super) struct HalfBits(pub(super) u16);
 
+/// The bits of a bfloat16.
+#[derive(Clone, Copy)]
+pub(super) struct Brain(pub(super) u16);
+
+impl Brain {
+    /// Rounds to nearest.
+    #[inline(always)]
+    pub(super) fn new(value: f32) -> Self {
+        let [bits, _] = value.to_words();
+        Self(((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16)
+    }
+
+    #[inline(always)]
+    pub(super) fn get(self) -> f32 {
+        f32::from_bits(u32::from(self.0) << 16)
+    }
+}
+
 /// The bits of two halves.
 #[derive(Clone, Copy)]
 pub(super) struct HalfPair(pub(super) u32);
@@ -53,6 +71,10 @@ value!(i16, B16, |low, _, _| low as i16, |value| [
     0
 ]);
 value!(HalfBits, F16, |low, _, _| Self(low as u16), |value| [
+    value.0.into(),
+    0
+]);
+value!(Brain, Bf16, |low, _, _| Self(low as u16), |value| [
     value.0.into(),
     0
 ]);

@@ -19,6 +19,11 @@ pub(crate) trait Watcher {
 
 pub(super) type Watch<'a> = Option<&'a mut (dyn Watcher + 'a)>;
 
+/// For an instruction that is made of several.
+pub(super) fn reborrow<'a>(watch: &'a mut Watch<'_>) -> Watch<'a> {
+    watch.as_mut().map(|watcher| &mut **watcher as _)
+}
+
 /// One instruction's accesses to one kind of memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Event<'a> {

@@ -160,10 +160,7 @@ fn what_is_not_emulated_is_never_skipped() {
         what("s_sendmsg 9"),
         "the operands of `s_sendmsg sendmsg(MSG_GS_ALLOC_REQ)`"
     );
-    assert!(
-        what("v_mfma_f32_4x4x1_16b_f32 a[0:3], v0, v0, 0 blgp:1")
-            .starts_with("`blgp:1` in `v_mfma")
-    );
+    assert!(what("v_mad_u32_u16 v1, v0, v0, 0 clamp").starts_with("`clamp` in `v_mad"));
     assert!(what(".long 0xffffffff").contains("0xffffffff"));
     assert!(what("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1").contains("rounding"));
 }

@@ -2,7 +2,7 @@
 
 use hipsan_machine::Arch::{self, Gfx942, Gfx1100};
 
-use crate::support::lanes_after;
+use crate::support::{check_lanes, f, lanes_after};
 
 /// Runs `instructions` with `sources` in `v2`, `v3` and so on, and checks `v1`, which starts as 0x11112222.
 #[track_caller]
@@ -20,20 +20,6 @@ fn check(arch: Arch, instructions: &str, sources: &[u32], expected: u32) {
         got == expected,
         "`{instructions}` gave {got:#x}, not {expected:#x}"
     );
-}
-
-#[track_caller]
-fn check_lanes(arch: Arch, instructions: &str, expected: impl Fn(u32) -> u32) {
-    let expected: Vec<u32> = (0..arch.wave_size() as u32).map(expected).collect();
-    assert_eq!(
-        lanes_after(arch, &format!("v_mov_b32 v1, 99; {instructions}")),
-        expected,
-        "{instructions}"
-    );
-}
-
-fn f(value: f32) -> u32 {
-    value.to_bits()
 }
 
 #[test]

@@ -121,11 +121,3 @@ fn one_flat_access_reaches_all_three_memories() {
         }
     }
 }
-
-#[test]
-fn a_buffer_resource_limits_accesses_to_its_size() {
-    let body = "s_waitcnt 0; s_mov_b64 s[4:5], s[62:63]; s_mov_b32 s6, 12; s_mov_b32 s7, 0x20000; \
-                v_add_u32 v2, 5, v0; buffer_store_dword v2, v63, s[4:7], 0 offen; \
-                buffer_load_dword v1, v63, s[4:7], 0 offen offset:4";
-    assert_eq!(lanes_after(Arch::Gfx942, body)[..4], [6, 7, 0, 0]);
-}

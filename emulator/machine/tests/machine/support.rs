@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use hipsan_abi::gpus::Accumulators;
 use hipsan_machine::{
-    AddressSpace, Arch, CodeObject, Dispatch, Fault, Fill, Gpus, Host, KernelDescriptor, Machine,
-    Statistics,
+    AddressSpace, Arch, Cause, CodeObject, Dispatch, Fault, Fill, Gpus, Host, KernelDescriptor,
+    Machine, Statistics,
 };
 
 /// What HIP gives a kernel whose stack size the compiler cannot know.
@@ -200,6 +200,61 @@ pub(crate) fn lanes_after(arch: Arch, body: &str) -> Vec<u32> {
         arch.wave_size() as u32,
         &vec![0; arch.wave_size()],
     )
+}
+
+/// Instructions, their sources, and what `v1` then is.
+pub(crate) type Case<'a> = (&'a str, &'a [u32], u32);
+
+/// Runs the cases one after another in one wave. Each finds its sources in `v2`, `v3` and so on, and
+/// 0x11112222 in `v1`.
+#[track_caller]
+pub(crate) fn check_all(arch: Arch, cases: &[Case<'_>]) {
+    assert!(cases.len() <= arch.wave_size());
+    let mut body = String::new();
+    for (index, (instructions, sources, _)) in cases.iter().enumerate() {
+        for (value, register) in [0x1111_2222].iter().chain(*sources).zip(1..) {
+            body += &format!("v_mov_b32 v{register}, {value:#x}; ");
+        }
+        body += &format!(
+            "{instructions}; v_readfirstlane_b32 s61, v1; v_writelane_b32 v62, s61, {index}; "
+        );
+    }
+    let results = cases
+        .iter()
+        .zip(lanes_after(arch, &(body + "v_mov_b32 v1, v62")));
+    let wrong =
+        results
+            .filter(|(case, got)| case.2 != *got)
+            .map(|((text, sources, expected), got)| {
+                format!("{arch}: `{text}` on {sources:x?} gave {got:#x}, not {expected:#x}\n")
+            });
+    let wrong = String::from_iter(wrong);
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+/// Checks that `body` stops with a message that has `words` in it.
+#[track_caller]
+pub(crate) fn check_refused(arch: Arch, body: &str, words: &str) {
+    let kernel = Kernel::assemble(arch, &body.replace("; ", "\n"));
+    let outcome = kernel.run(&kernel.dispatch(1, arch.wave_size() as u32, &[0]));
+    match outcome.map_err(|fault| fault.cause) {
+        Err(Cause::Unsupported { what }) => assert!(what.contains(words), "{what}"),
+        _ => panic!("`{body}` was not refused"),
+    }
+}
+
+#[track_caller]
+pub(crate) fn check_lanes(arch: Arch, instructions: &str, expected: impl Fn(u32) -> u32) {
+    let expected: Vec<u32> = (0..arch.wave_size() as u32).map(expected).collect();
+    assert_eq!(
+        lanes_after(arch, &format!("v_mov_b32 v1, 99; {instructions}")),
+        expected,
+        "{instructions}"
+    );
+}
+
+pub(crate) fn f(value: f32) -> u32 {
+    value.to_bits()
 }
 
 pub(crate) fn bytes_of(words: &[u32]) -> Vec<u8> {

@@ -8,13 +8,38 @@ use super::atomics::{Update, Value};
 use super::memory::{partial_lanes, runs};
 use super::sources::{Origin, SourceId, Taint};
 use crate::checks::checker::Position;
-use crate::decode::{Atomic, Part, Transfer, Word};
+use crate::decode::{Atomic, Format, IN_TRANSIT, Part, Route, Transfer, Transposition, Word};
 use crate::execute::{Event, Moved};
 use crate::lanes::{has_fill, lanes_of, lanes_where, split};
 use crate::memory::{Access, Data, Space};
-use crate::target::Vgpr;
+use crate::target::{Sgpr, Vgpr};
+use crate::wave::Wave;
 
 impl Init<'_> {
+    /// Before a load. What is out of a buffer's range or vetoed reads zero, with no access to tell of it.
+    pub(super) fn define_destinations(&mut self, at: &Position, wave: &Wave, route: &Route) {
+        let registers = &mut self.waves[at.wave];
+        match *route {
+            Route::Scalar(load) => (0..load.size.div_ceil(4))
+                .for_each(|word| registers.set_scalar(load.to.plus(word), Taint::default())),
+            _ => route.transfers(wave.sgpr(Sgpr::M0), &mut |transfer| match transfer {
+                Transfer::Load { to, format } => match Placing::of(format).replaced {
+                    u32::MAX => (0..format.size.div_ceil(4))
+                        .for_each(|word| registers.define(to.plus(word), at.exec)),
+                    half => lanes_of(at.exec & registers.lanes(Word::Vector(to)))
+                        .for_each(|lane| registers.set_part(to, lane, half, Taint::default())),
+                },
+                // Only one lane of a counter makes an access.
+                Transfer::Atomic {
+                    operands: [IN_TRANSIT, _],
+                    old_to: Some(to),
+                    ..
+                } => registers.define(to, at.exec),
+                Transfer::Store { .. } | Transfer::Atomic { .. } => {}
+            }),
+        }
+    }
+
     pub(super) fn follow_access(&mut self, at: &Position, event: &Event<'_>, incoming: &Data) {
         match event.moved {
             Moved::Scalar(first) => {
@@ -26,28 +51,10 @@ impl Init<'_> {
                 }
             }
             Moved::Vector(&Transfer::Load { to, format }) => {
-                let (shift, filled) = match format.part {
-                    Part::Whole => (0, u32::MAX),
-                    Part::Low => (0, 0xffff),
-                    Part::High => (16, 0xffff_0000),
-                };
-                let replaced = if format.clears_other_half {
-                    u32::MAX
-                } else {
-                    filled
-                };
-                self.load(
-                    at,
-                    event,
-                    incoming,
-                    to,
-                    Placing {
-                        signed: format.signed,
-                        shift,
-                        filled,
-                        replaced,
-                    },
-                );
+                self.load(at, event, incoming, to, Placing::of(format));
+                if let Part::Transposed(transposition) = format.part {
+                    self.transpose(at, to, format.size, transposition);
+                }
             }
             Moved::Vector(&Transfer::Store { from, format }) => {
                 self.store(
@@ -56,6 +63,9 @@ impl Init<'_> {
                     from,
                     if format.part == Part::High { 16 } else { 0 },
                 );
+                if from == IN_TRANSIT {
+                    (0..4).for_each(|word| self.waves[at.wave].define(from.plus(word), u64::MAX));
+                }
             }
             Moved::Vector(&Transfer::Atomic {
                 operands,
@@ -138,6 +148,26 @@ impl Init<'_> {
                 taint.bits = taint.bits << placing.shift & placing.filled;
                 self.waves[at.wave].set_part(register, lane, placing.replaced, taint);
             }
+        }
+    }
+
+    fn transpose(&mut self, at: &Position, first: Vgpr, size: usize, how: Transposition) {
+        if self.tainted_lanes(at, first, size) == 0 {
+            return;
+        }
+        let (registers, width) = (&mut self.waves[at.wave], how.width.into());
+        let mut moved = Vec::new();
+        for lane in lanes_of(at.exec) {
+            moved.extend(how.sources(size, lane).map(|[bit, from_lane, from_bit]| {
+                (
+                    lane,
+                    bit,
+                    registers.element(Word::Vector(first), from_lane, from_bit, width),
+                )
+            }));
+        }
+        for (lane, bit, taint) in moved {
+            registers.set_element(first, lane, bit, width, taint);
         }
     }
 
@@ -297,4 +327,24 @@ struct Placing {
     filled: u32,
     /// The bits that are filled or cleared.
     replaced: u32,
+}
+
+impl Placing {
+    fn of(format: Format) -> Self {
+        let (shift, filled) = match format.part {
+            Part::Whole | Part::Transposed(_) => (0, u32::MAX),
+            Part::Low => (0, 0xffff),
+            Part::High => (16, 0xffff_0000),
+        };
+        Self {
+            signed: format.signed,
+            shift,
+            filled,
+            replaced: if format.clears_other_half {
+                u32::MAX
+            } else {
+                filled
+            },
+        }
+    }
 }

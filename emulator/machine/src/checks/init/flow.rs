@@ -8,8 +8,10 @@ use super::Init;
 use super::registers::Registers;
 use super::sources::{Taint, first_undefined, spoilt};
 use crate::checks::checker::Position;
-use crate::decode::{BarrierStep, Condition, Control, MatrixOp, Move, Op, Target, Uniform, Word};
-use crate::execute::source_lane;
+use crate::decode::{
+    BarrierStep, Condition, Control, Conversion, MatrixOp, Move, Op, Target, Uniform, Word,
+};
+use crate::execute::{source_lane, swapped_with};
 use crate::lanes::{LANES, lanes_of};
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
@@ -21,9 +23,13 @@ impl Init<'_> {
             Op::Control(op) => self.follow_control(at, wave, op),
             Op::Scalar(op) => registers.run_scalar(op, wave, at, tracer),
             Op::Lanes(ops) => registers.run_lanes(ops, wave, at, tracer, &mut self.pending),
+            Op::Conversion(op) => self.follow_conversion(at, op),
             Op::Move(op) => self.follow_move(at, wave, op),
             Op::Matrix(op) => self.follow_matrix(at, op),
-            Op::Memory(op) => self.use_as_address(at, op.route.address_words()),
+            Op::Memory(op) => {
+                self.use_as_address(at, op.route.address_words());
+                self.define_destinations(at, wave, &op.route);
+            }
             Op::Unsupported(_) => {}
         }
     }
@@ -104,6 +110,20 @@ impl Init<'_> {
                     }
                 }
             }
+            Move::SwapLanes {
+                registers: pair,
+                distance,
+                if_disabled,
+            } => {
+                let writes = Vec::from_iter(lanes_of(at.exec).filter_map(|lane| {
+                    let (side, from) = swapped_with(distance, if_disabled, wave, lane)?;
+                    let taint = from.map(|from| registers.get(Word::Vector(pair[1 - side]), from));
+                    Some((pair[side], lane, taint.unwrap_or_default()))
+                }));
+                for (register, lane, taint) in writes {
+                    registers.set(register, lane, taint);
+                }
+            }
             Move::Relative { to, from, moves } => {
                 self.use_as_address(at, Word::Scalar(Sgpr::M0).run(1));
                 let [source, target] = wave.relative_offsets(moves);
@@ -133,11 +153,16 @@ impl Init<'_> {
                 let steering = pattern
                     .steered_by()
                     .map(|by| spoilt(registers.get(Word::Vector(by), lane)));
-                let is_tainted = registers.lanes(Word::Vector(from)) != 0;
+                let kept = pattern
+                    .keeps_old_values()
+                    .then(|| registers.get(Word::Vector(to), lane));
+                let is_tainted = registers.lanes(Word::Vector(from)) != 0 || kept.is_some();
                 let source = is_tainted
                     .then(|| source_lane(pattern, wave, lane))
                     .flatten();
-                let value = source.map(|lane| registers.get(Word::Vector(from), lane));
+                let value = source
+                    .map(|lane| registers.get(Word::Vector(from), lane))
+                    .or(kept);
                 first_undefined(steering.into_iter().chain(value))
             }),
         }
@@ -166,6 +191,29 @@ impl Init<'_> {
             self.produce(at, op.to.plus(index), |registers, lane| {
                 spoilt(product.unwrap_or_else(|| registers.get(addend, lane)))
             });
+        }
+    }
+
+    /// Each result depends on its own input, on the seed and on the scale's exponent.
+    fn follow_conversion(&mut self, at: &Position, op: &Conversion) {
+        let (registers, dpp) = (&mut self.waves[at.wave], op.dpp.as_ref());
+        let (width, mut results) = (op.to.width(), Vec::new());
+        for lane in lanes_of(dpp.map_or(at.exec, |dpp| dpp.written_lanes(at.exec))) {
+            let seed = op.seed.map(|seed| registers.get(seed, lane));
+            let scale = op.scale.map(|scale| registers.element(scale, lane, 23, 8));
+            for (index, input) in op.inputs.iter().enumerate() {
+                let from = match dpp {
+                    Some(dpp) if index == 0 => dpp.source_of(lane, at.exec),
+                    _ => Some(lane),
+                };
+                let own = from
+                    .map(|from| registers.element(input.first, from, input.bit, op.from.width()));
+                let taint = spoilt(first_undefined([own, seed, scale].into_iter().flatten()));
+                results.push((lane, op.first_bit + index * width, taint));
+            }
+        }
+        for (lane, bit, taint) in results {
+            registers.set_element(op.destination, lane, bit, width, taint);
         }
     }
 

@@ -1,9 +1,9 @@
 //! The undefined bits in one wave's registers.
 
 use super::rules::Bits;
-use super::sources::{Origin, SourceId, Taint};
-use crate::decode::{Source, Word};
-use crate::lanes::{LANES, has_lane, join, split};
+use super::sources::{Origin, SourceId, Taint, first_undefined};
+use crate::decode::{IN_TRANSIT, Source, Word};
+use crate::lanes::{LANES, has_lane, join, low_bits, split};
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
 
@@ -41,8 +41,8 @@ impl Input {
     }
 }
 
-/// Ordinary and accumulation registers.
-const VECTOR_REGISTERS: usize = 512;
+/// Ordinary and accumulation registers, and four for what is on its way to LDS.
+const VECTOR_REGISTERS: usize = IN_TRANSIT.0 as usize + 4;
 
 pub(super) struct Registers {
     /// How many registers have an undefined bit. While none has, instructions change nothing here.
@@ -68,7 +68,7 @@ impl Default for Registers {
 }
 
 fn index(register: Vgpr) -> usize {
-    usize::from(register.0) % VECTOR_REGISTERS
+    usize::from(register.0).min(VECTOR_REGISTERS - 1)
 }
 
 impl Registers {
@@ -150,6 +150,37 @@ impl Registers {
     pub(super) fn set_part(&mut self, register: Vgpr, lane: usize, mask: u32, new: Taint) {
         let old = self.get(Word::Vector(register), lane);
         self.set(register, lane, old.with_part(mask, new));
+    }
+
+    /// Of `width` bits, from `bit` on, of the registers that start with `first`.
+    pub(super) fn element(&self, first: Word, lane: usize, bit: usize, width: usize) -> Taint {
+        let masks = split(low_bits(width as u32) << (bit % 32));
+        let [low, high] = [0, 1].map(|word| {
+            Taint::default().with_part(masks[word], self.get(first.plus(bit / 32 + word), lane))
+        });
+        Taint {
+            bits: (join(low.bits, high.bits) >> (bit % 32)) as u32,
+            ..first_undefined([low, high])
+        }
+    }
+
+    pub(super) fn set_element(
+        &mut self,
+        first: Vgpr,
+        lane: usize,
+        bit: usize,
+        width: usize,
+        new: Taint,
+    ) {
+        let [masks, bits] =
+            [low_bits(width as u32), new.bits.into()].map(|it| split(it << (bit % 32)));
+        for word in (0..2).filter(|&word| masks[word] != 0) {
+            let part = Taint {
+                bits: bits[word],
+                ..new
+            };
+            self.set_part(first.plus(bit / 32 + word), lane, masks[word], part);
+        }
     }
 
     /// One bit for each lane, and the origin of the first that is undefined.

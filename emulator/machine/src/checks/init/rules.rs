@@ -114,6 +114,12 @@ fn everything_if(is_undefined: bool) -> Outcome {
     computed(if is_undefined { u64::MAX } else { 0 })
 }
 
+/// The undefined bits of two results of `width` bits, given those of what each comes from.
+fn each_of_two(undefined: [u64; 2], width: u32) -> u64 {
+    let [low, high] = undefined.map(|bits| if bits == 0 { 0 } else { low_bits(width) });
+    low | high << width
+}
+
 /// A bit is a copy if it follows one undefined input bit, and no other.
 fn by_truth_table(table: u8, inputs: [Bits; 3]) -> Outcome {
     // With the undefined bits of each input all set or all clear, as the bits of `choice` say.
@@ -235,6 +241,14 @@ pub(super) fn apply(rule: Rule, width: u32, inputs: [Bits; 3], flag: Bits) -> Ou
                 |bits: Bits, high: bool| bits.map(|bits| bits >> (16 * u32::from(high)) & 0xffff);
             copied(half(a, high[0]).or(half(b, high[1]).map(|bits| bits << 16)))
         }
+        Rule::Halves => computed(each_of_two([a.undefined, b.undefined], 16)),
+        Rule::Bytes { shifts: false } => {
+            computed(each_of_two([a.undefined & 0xffff, a.undefined >> 16], 8))
+        }
+        Rule::Bytes { shifts: true } => computed(each_of_two(
+            [a, b].map(|it| it.undefined | c.undefined & 31),
+            8,
+        )),
         Rule::TestBit => {
             everything_if(a.steered(b, distances, |bits, by| bits >> by).undefined & 1 != 0)
         }

@@ -2,7 +2,7 @@
 
 use super::dot::Dot;
 use super::dpp::Dpp;
-use super::functions::{Fp8Conversion, Function, Saturating};
+use super::functions::{Function, Saturating};
 use super::lane_op::{Adjustment, Destination, Field, LaneOp, Source, Surround};
 use crate::decode::operand::{Kind, Uniform};
 use crate::decode::syntax::{Assembly, Decoded, Operand, Unsupported};
@@ -57,6 +57,7 @@ pub(super) fn general_form(name: &str) -> (&str, bool) {
         "fmac_f32" => ("fma_f32", true),
         "fmac_f64" => ("fma_f64", true),
         "fmac_dx9_zero_f32" | "fmac_legacy_f32" => ("fma_legacy_f32", true),
+        "cvt_pkaccum_u8_f32" => ("cvt_pk_u8_f32", true),
         "mac_f16" => ("mad_f16", true),
         "mac_f32" => ("mad_f32", true),
         "dot2c_f32_f16" | "dot2acc_f32_f16" => ("dot2_f32_f16", true),
@@ -92,7 +93,7 @@ fn lane_op(assembly: &mut Assembly<'_>) -> Decoded<LaneOp> {
     let mut sources = sources
         .map(|(index, kind)| source(index, kind, high_halves[index], assembly))
         .collect::<Decoded<Vec<_>>>()?;
-    if let Function::Fp8(Fp8Conversion::Widen, _) = function
+    if let Function::Widen(_) = function
         && let Some(index) = assembly.number("byte_sel")?
     {
         sources[0].field = Some(Field::byte(index as u32));
@@ -108,8 +109,7 @@ fn lane_op(assembly: &mut Assembly<'_>) -> Decoded<LaneOp> {
         // On gfx9 only the 16-bit instructions that can choose a half leave the other one alone.
         let preserves = assembly.features.keeps_other_half
             || (sources.len() == 3 && !written.contains("legacy"))
-            || matches!(name, "add_i16" | "sub_i16")
-            || matches!(function, Function::Fp8(..));
+            || matches!(name, "add_i16" | "sub_i16");
         let mut destination = destination(target, signature.result, preserves, assembly)?;
         if signature.result.is_float() {
             destination.adjustment = Adjustment::take(clamp, assembly)?;
@@ -162,7 +162,7 @@ fn destination(
     Ok(destination)
 }
 
-fn sdwa_field(selector: &str) -> Decoded<Option<Field>> {
+pub(super) fn sdwa_field(selector: &str) -> Decoded<Option<Field>> {
     match selector.split_once('_') {
         None if selector == "DWORD" => Ok(None),
         Some(("BYTE", index)) if let Ok(index @ 0..4) = index.parse() => {

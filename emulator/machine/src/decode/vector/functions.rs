@@ -4,8 +4,8 @@ use hipsan_abi::gpus::Features;
 
 use super::dot::Dot;
 use crate::decode::function::Rule::{
-    Add, Align, AndOr, Extract, Insert, Move, Multiply, Or3, Pack, Permute, Select, ShiftAdd,
-    ShiftLeftOr, Subtract, Whole, Xor,
+    Add, Align, AndOr, Bytes, Extract, Halves, Insert, Move, Multiply, Or3, Pack, Permute, Select,
+    ShiftAdd, ShiftLeftOr, Subtract, Whole, Xor,
 };
 use crate::decode::function::{ALL, Relation, Rule, Signature, functions};
 use crate::decode::operand::Kind;
@@ -20,7 +20,8 @@ pub(crate) enum Function {
     Float(Float, Precision),
     Special(Special),
     Convert(Convert),
-    Fp8(Fp8Conversion, SmallFloat),
+    /// To a single, from the lowest byte.
+    Widen(SmallFloat),
     Compare(Relation, Number),
     /// Whether a float is in one of the classes of a mask.
     Class(Precision),
@@ -164,7 +165,15 @@ functions! {
         SadU16 "sad_u16" (B32 B32 B32 -> B32) ALL;
         SadU32 "sad_u32" (B32 B32 B32 -> B32) ALL;
         MaskedSadU8 "msad_u8" (B32 B32 B32 -> B32) ALL;
+        QuadSad "qsad_pk_u16_u8" (B64 B32 B64 -> B64) ALL;
+        MaskedQuadSad "mqsad_pk_u16_u8" (B64 B32 B64 -> B64) ALL;
+        MaskedQuadSadLow "mqsad_u32_u8, words 0 and 1" (B64 B32 B64 -> B64) ALL;
+        MaskedQuadSadHigh "mqsad_u32_u8, words 2 and 3" (B64 B32 B64 -> B64) ALL;
         AverageU8 "lerp_u8" (B32 B32 B32 -> B32) ALL;
+        SaturateToU8 "sat_pk_u8_i16" (B32 -> B16) Bytes { shifts: false };
+        ShiftToI8 "ashr_pk_i8_i32" (B32 B32 B32 -> B16) Bytes { shifts: true };
+        ShiftToU8 "ashr_pk_u8_i32" (B32 B32 B32 -> B16) Bytes { shifts: true };
+        NextRandom "prng_b32" (B32 -> B32) ALL;
     }
 }
 
@@ -286,23 +295,21 @@ functions! {
         F32Byte1 "f32_ubyte1" (B32 -> F32) Whole(0xff00);
         F32Byte2 "f32_ubyte2" (B32 -> F32) Whole(0xff_0000);
         F32Byte3 "f32_ubyte3" (B32 -> F32) Whole(0xff00_0000);
-        PackF16TowardZero "pkrtz_f16_f32" | "pk_rtz_f16_f32" (F32 F32 -> B32) ALL;
-        PackNormalI16 "pknorm_i16_f32" | "pk_norm_i16_f32" (F32 F32 -> B32) ALL;
-        PackNormalU16 "pknorm_u16_f32" | "pk_norm_u16_f32" (F32 F32 -> B32) ALL;
-        PackU16U32 "pk_u16_u32" (B32 B32 -> B32) ALL;
-        PackI16I32 "pk_i16_i32" (B32 B32 -> B32) ALL;
-        PackU16F32 "pk_u16_f32" (F32 F32 -> B32) ALL;
-        PackI16F32 "pk_i16_f32" (F32 F32 -> B32) ALL;
+        F32Bf16 "f32_bf16" (Bf16 -> F32) ALL;
+        NormalI16 "norm_i16_f16" (F16 -> B16) ALL;
+        NormalU16 "norm_u16_f16" (F16 -> B16) ALL;
+        PackF16 "pk_f16_f32" (F32 F32 -> F16Pair) Halves;
+        PackF16TowardZero "pkrtz_f16_f32" | "pk_rtz_f16_f32" (F32 F32 -> F16Pair) Halves;
+        PackBf16 "pk_bf16_f32" (F32 F32 -> B32) Halves;
+        PackNormalI16 "pknorm_i16_f32" | "pk_norm_i16_f32" (F32 F32 -> B32) Halves;
+        PackNormalU16 "pknorm_u16_f32" | "pk_norm_u16_f32" (F32 F32 -> B32) Halves;
+        PackNormalI16F16 "pknorm_i16_f16" | "pk_norm_i16_f16" (F16 F16 -> B32) Halves;
+        PackNormalU16F16 "pknorm_u16_f16" | "pk_norm_u16_f16" (F16 F16 -> B32) Halves;
+        PackU16U32 "pk_u16_u32" (B32 B32 -> B32) Halves;
+        PackI16I32 "pk_i16_i32" (B32 B32 -> B32) Halves;
+        PackU16F32 "pk_u16_f32" (F32 F32 -> B32) Halves;
+        PackI16F32 "pk_i16_f32" (F32 F32 -> B32) Halves;
         PackU8F32 "pk_u8_f32" (F32 B32 B32 -> B32) ALL;
-    }
-}
-
-functions! {
-    /// Conversions of either 8-bit float, under their names for `fp8`.
-    Fp8Conversion {
-        Widen "f32_fp8" (B32 -> F32) Whole(0xff);
-        WidenPair "pk_f32_fp8" (B16 -> B64) ALL;
-        NarrowPair "pk_fp8_f32" (F32 F32 -> B16) ALL;
     }
 }
 
@@ -364,15 +371,8 @@ impl Function {
             _ => {}
         }
         if let Some(name) = name.strip_prefix("cvt_") {
-            return Convert::named(name).map(Self::Convert).or_else(|| {
-                let format = name
-                    .split('_')
-                    .find_map(|word| SmallFloat::named(word, features.fp8?))?;
-                Some(Self::Fp8(
-                    Fp8Conversion::named(&name.replace("bf8", "fp8"))?,
-                    format,
-                ))
-            });
+            let format = || SmallFloat::named(name.strip_prefix("f32_")?, features.fp8?);
+            return (Convert::named(name).map(Self::Convert)).or_else(|| format().map(Self::Widen));
         }
         (Integer::named(name).map(Self::Integer))
             .or_else(|| Special::named(name).map(Self::Special))
@@ -390,7 +390,7 @@ impl Function {
             }
             Self::Special(function) => function.signature(),
             Self::Convert(function) => function.signature(),
-            Self::Fp8(function, _) => function.signature(),
+            Self::Widen(_) => Signature::new(&[Kind::B32], &[Kind::F32]),
             Self::Compare(_, number) => Signature::new(&[number.kind(); 2], &[Kind::Flag]),
             // A single is taken as bits, because classifying must see denormals in any mode.
             Self::Class(Precision::Single) => Signature::new(&[Kind::B32; 2], &[Kind::Flag]),
@@ -407,7 +407,7 @@ impl Function {
             Self::Float(function, _) => function.rule(),
             Self::Special(function) => function.rule(),
             Self::Convert(function) => function.rule(),
-            Self::Fp8(function, _) => function.rule(),
+            Self::Widen(_) => Whole(0xff),
             Self::Compare(_, Number::Float(_)) | Self::Class(_) => Rule::Classify,
             Self::Compare(relation, Number::I16 | Number::I32 | Number::I64) => relation.rule(true),
             Self::Compare(relation, Number::U16 | Number::U32 | Number::U64) => {

@@ -1,8 +1,9 @@
 //! Vector instructions that compute each lane on its own.
 //!
 //! `functions` says which computations there are. `encoding` and `packed` attach operands and
-//! modifiers to one, which makes a [`LaneOp`].
+//! modifiers to one, which makes a [`LaneOp`]. `conversion` has those that do not fit into one.
 
+pub(super) mod conversion;
 mod dot;
 mod dpp;
 mod encoding;
@@ -10,10 +11,11 @@ mod functions;
 mod lane_op;
 mod packed;
 
+pub(crate) use conversion::{Conversion, FloatFormat, FloatInput};
 pub(crate) use dot::{Dot, FloatPairs};
 pub(crate) use dpp::Dpp;
 pub(crate) use functions::{
-    Convert, Float, Fp8Conversion, Function, Integer, Number, Precision, Saturating, Special,
+    Convert, Float, Function, Integer, Number, Precision, Saturating, Special,
 };
 pub(crate) use lane_op::{Adjustment, Destination, Field, LaneOp, Sign, Source, Surround};
 

@@ -1,6 +1,6 @@
-//! VOP3P: packed instructions, which are two ordinary ones side by side, and mixed precision.
+//! Instructions that are two ordinary ones side by side, as most of VOP3P are, and mixed precision.
 
-use super::encoding::{function, general_form};
+use super::encoding::{function, general_form, sdwa_field};
 use super::functions::{Function, Integer};
 use super::lane_op::{Adjustment, Destination, Field, LaneOp, Source, Surround};
 use crate::decode::operand::Kind;
@@ -12,6 +12,8 @@ pub(super) fn decode(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
         "mad_mix_f32" => mixed("mad_f32", assembly),
         name if name.contains("_mixlo_") || name.contains("_mixhi_") => mixed(name, assembly),
         "pk_mov_b32" => packed_move(assembly),
+        "mqsad_u32_u8" => four_distances(assembly),
+        name @ ("cvt_pk_f32_fp8" | "cvt_pk_f32_bf8") => widen_pair(name, assembly),
         name => packed(
             name.strip_prefix("pk_").ok_or(Unsupported::Mnemonic)?,
             assembly,
@@ -82,6 +84,49 @@ fn packed_move(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
         ))
     };
     Ok(vec![side(0)?, side(1)?])
+}
+
+/// Its result has four words, and a function gives at most two.
+fn four_distances(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
+    let register = assembly.vgpr()?;
+    let mut word = |kind| Ok(assembly.operand()?.word(kind));
+    let (bytes, reference, sums) = (word(Kind::B64)?, word(Kind::B32)?, word(Kind::B64)?);
+    let sides = [
+        (Integer::MaskedQuadSadLow, 0),
+        (Integer::MaskedQuadSadHigh, 2),
+    ];
+    Ok(Vec::from(sides.map(|(function, first)| {
+        let sources = vec![
+            Source::plain(bytes, Kind::B64),
+            Source::plain(reference, Kind::B32),
+            Source::plain(sums.plus(first), Kind::B64),
+        ];
+        let destination = Destination::whole(register.plus(first));
+        LaneOp::new(Function::Integer(function), sources, destination)
+    })))
+}
+
+/// Both 8-bit floats in one half of a register.
+fn widen_pair(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
+    let (function, _) = function(&name.replace("_pk_", "_"), assembly)?;
+    let (register, operand) = (assembly.vgpr()?, assembly.operand()?);
+    let selected = assembly.value("src0_sel").map(sdwa_field).transpose()?;
+    let is_high = match selected.flatten() {
+        Some(Field { shift, width: 16 }) => shift != 0,
+        Some(_) => return Err(Unsupported::Operands),
+        None => operand.high_half | assembly.bits("op_sel", false)?[0],
+    };
+    Ok(Vec::from([0, 1].map(|index| {
+        let source = Source {
+            field: Some(Field::byte(2 * u32::from(is_high) + index as u32)),
+            ..Source::plain(operand.word(Kind::B16), Kind::B32)
+        };
+        LaneOp::new(
+            function,
+            vec![source],
+            Destination::whole(register.plus(index)),
+        )
+    })))
 }
 
 /// A single-precision multiply-add whose sources are each a single or either half of a register.

@@ -1,25 +1,60 @@
 //! Loads, stores and atomics.
 //!
-//! `transfer` moves values between registers and memory. This module and `buffer` form the addresses.
+//! `transfer` moves values between registers and memory. The other modules form the addresses.
 
 mod buffer;
+mod implicit;
 mod scalar;
 mod transfer;
 
 use super::context::{Execute, Staging, vectorised};
-use crate::decode::{FlatAccess, LdsAccess, Route, Segment};
-use crate::lanes::{LANES, for_lanes_around, join, lanes_where};
-use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::decode::{FlatAccess, LdsAccess, Part, Route, Segment, Transfer};
+use crate::execute::watcher::reborrow;
+use crate::fault::Cause;
+use crate::lanes::{LANES, for_lanes_around, join, lanes_of, lanes_where};
+use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE, Sgpr};
 use crate::wave::Wave;
 use transfer::{access, complete, prepare};
 
 pub(super) fn compile(route: Route) -> Execute {
-    match route {
+    let mut transposes = false;
+    route.transfers(0, &mut |transfer| {
+        transposes |= matches!(transfer, Transfer::Load { format, .. } if matches!(format.part, Part::Transposed(_)));
+    });
+    let execute = match route {
         Route::Scalar(load) => scalar::compile(load),
         Route::Flat(op) => flat(op),
         Route::Lds(op) => lds(op),
         Route::Buffer(op) => buffer::compile(op),
+        Route::Strided(op) => implicit::strided(op),
+        Route::IntoLds(load, store) => implicit::into_lds(compile(*load), store),
+        Route::Block(op) => block(op),
+        Route::Counter(op) => implicit::counter(op),
+    };
+    if transposes {
+        on_whole_waves(execute)
+    } else {
+        execute
     }
+}
+
+/// Hardware leaves it undefined what a transposing load gives if only some lanes take part.
+fn on_whole_waves(execute: Execute) -> Execute {
+    Box::new(move |wave, context, watch| {
+        if ![0, wave.size()].contains(&(wave.exec().count_ones() as usize)) {
+            let what = "a transposing load that some lanes take no part in".to_owned();
+            return Err(Cause::Unsupported { what }.into());
+        }
+        execute(wave, context, watch)
+    })
+}
+
+fn block(op: FlatAccess) -> Execute {
+    let words: [_; 32] = std::array::from_fn(|index| flat(op.word(index)));
+    Box::new(move |wave, context, mut watch| {
+        lanes_of(wave.sgpr(Sgpr::M0).into())
+            .try_for_each(|index| words[index](wave, context, reborrow(&mut watch)))
+    })
 }
 
 #[inline(always)]

@@ -1,7 +1,8 @@
 //! Moves values between a wave's vector registers and memory, wherever its lanes point.
 
-use crate::decode::{Part, Transfer};
+use crate::decode::{Part, Transfer, Transposition};
 use crate::execute::atomic;
+use crate::execute::elements::{element, set_element};
 use crate::execute::watcher::{Event, Moved, Watch, Watcher};
 use crate::fault::Step;
 use crate::lanes::{LANES, join, lanes_of};
@@ -100,6 +101,17 @@ fn ask(
     lanes
 }
 
+#[inline(never)]
+fn transpose(transposition: Transposition, size: usize, lanes: usize, data: &mut Data) {
+    let (loaded, width) = (*data, transposition.width.into());
+    for lane in 0..lanes {
+        for [bit, from_lane, from_bit] in transposition.sources(size, lane) {
+            let value = element(|word| loaded[word][from_lane], from_bit, width);
+            set_element(data, lane, bit, width, value);
+        }
+    }
+}
+
 /// Last step: copies what came from memory into the registers.
 #[inline(always)]
 pub(super) fn complete(transfer: &Transfer, wave: &mut Wave, incoming: &mut Data) {
@@ -109,7 +121,9 @@ pub(super) fn complete(transfer: &Transfer, wave: &mut Wave, incoming: &mut Data
                 let unused = 32 - 8 * format.size;
                 incoming[0].update(|value| ((value as i32) << unused >> unused) as u32);
             }
-            if format.part != Part::Whole {
+            if let Part::Transposed(transposition) = format.part {
+                transpose(transposition, format.size, wave.size(), incoming);
+            } else if format.part != Part::Whole {
                 let shift = if format.part == Part::High { 16 } else { 0 };
                 let kept = if format.clears_other_half {
                     0

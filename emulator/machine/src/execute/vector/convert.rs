@@ -1,8 +1,8 @@
 //! Conversions between number types. Like Rust's `as`, they saturate and turn NaN into zero.
 
 use super::operation::{Operation, binary, rare_binary, rare_ternary, rare_unary, unary};
-use crate::decode::{Convert, Fp8Conversion};
-use crate::lanes::join;
+use crate::decode::Convert;
+use crate::execute::value::{Brain, HalfPair};
 use crate::number::{Half, SmallFloat};
 
 pub(super) fn operation(function: Convert) -> Operation {
@@ -33,14 +33,27 @@ pub(super) fn operation(function: Convert) -> Operation {
         Convert::F32Byte1 => byte(1),
         Convert::F32Byte2 => byte(2),
         Convert::F32Byte3 => byte(3),
+        Convert::F32Bf16 => unary(Brain::get),
+        Convert::NormalI16 => rare_unary(|a: Half| signed_normalized(a.0)),
+        Convert::NormalU16 => rare_unary(|a: Half| unsigned_normalized(a.0)),
+        Convert::PackF16 => rare_binary(|a: f32, b: f32| {
+            HalfPair(Half(a.into()).to_bits() | Half(b.into()).to_bits() << 16)
+        }),
         Convert::PackF16TowardZero => {
-            rare_binary(|a: f32, b: f32| pack(half_toward_zero(a), half_toward_zero(b)))
+            rare_binary(|a: f32, b: f32| HalfPair(pack(half_toward_zero(a), half_toward_zero(b))))
         }
+        Convert::PackBf16 => binary(|a: f32, b: f32| pack(Brain::new(a).0, Brain::new(b).0)),
         Convert::PackNormalI16 => {
             rare_binary(|a: f32, b: f32| pack(signed_normalized(a), signed_normalized(b)))
         }
         Convert::PackNormalU16 => {
             rare_binary(|a: f32, b: f32| pack(unsigned_normalized(a), unsigned_normalized(b)))
+        }
+        Convert::PackNormalI16F16 => {
+            rare_binary(|a: Half, b: Half| pack(signed_normalized(a.0), signed_normalized(b.0)))
+        }
+        Convert::PackNormalU16F16 => {
+            rare_binary(|a: Half, b: Half| pack(unsigned_normalized(a.0), unsigned_normalized(b.0)))
         }
         Convert::PackU16U32 => {
             rare_binary(|a: u32, b: u32| pack(a.min(0xffff) as u16, b.min(0xffff) as u16))
@@ -60,19 +73,11 @@ pub(super) fn operation(function: Convert) -> Operation {
     }
 }
 
-pub(super) fn eight_bit(function: Fp8Conversion, format: SmallFloat) -> Operation {
-    match function {
-        Fp8Conversion::Widen => unary(move |a: u32| format.decode(a as u8)),
-        Fp8Conversion::WidenPair => unary(move |a: u16| {
-            let [low, high] = a.to_le_bytes().map(|bits| format.decode(bits).to_bits());
-            join(low, high)
-        }),
-        Fp8Conversion::NarrowPair => {
-            binary(move |a: f32, b: f32| u16::from_le_bytes([format.encode(a), format.encode(b)]))
-        }
-    }
+pub(super) fn widen(format: SmallFloat) -> Operation {
+    unary(move |a: u32| format.decode(a))
 }
 
+#[inline(always)]
 fn pack(low: u16, high: u16) -> u32 {
     u32::from(low) | u32::from(high) << 16
 }
@@ -83,10 +88,10 @@ fn half_toward_zero(value: f32) -> u16 {
     nearest as u16 - u16::from(too_far)
 }
 
-fn signed_normalized(value: f32) -> u16 {
-    (f64::from(value).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16 as u16
+fn signed_normalized(value: impl Into<f64>) -> u16 {
+    (value.into().clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16 as u16
 }
 
-fn unsigned_normalized(value: f32) -> u16 {
-    (f64::from(value) * 65535.0).round_ties_even() as u16
+fn unsigned_normalized(value: impl Into<f64>) -> u16 {
+    (value.into() * 65535.0).round_ties_even() as u16
 }

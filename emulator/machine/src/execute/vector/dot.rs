@@ -1,10 +1,8 @@
 //! Dot products of the elements packed into two registers, added to a third operand.
 
-use half::bf16;
-
 use super::operation::{Operation, ternary};
 use crate::decode::{Dot, FloatPairs};
-use crate::execute::value::HalfPair;
+use crate::execute::value::{Brain, HalfPair};
 use crate::number::{Half, integer_element};
 
 pub(super) fn operation(function: Dot) -> Operation {
@@ -20,8 +18,12 @@ pub(super) fn operation(function: Dot) -> Operation {
         Dot::ToHalf(pairs) => {
             ternary(move |a: HalfPair, b: HalfPair, c: Half| Half(sum(pairs, a.0, b.0) + c.0))
         }
-        Dot::ToBrain(pairs) => ternary(move |a: u32, b: u32, c: u16| {
-            bf16::from_f32((sum(pairs, a, b) + bf16::from_bits(c).to_f64()) as f32).to_bits()
+        Dot::ToBrain(pairs) => ternary(move |a: u32, b: u32, c: Brain| {
+            Brain::new((sum(pairs, a, b) + f64::from(c.get())) as f32)
+        }),
+        Dot::Quads([first, second]) => ternary(move |a: u32, b: u32, c: f32| {
+            let product = |at: u32| f64::from(first.decode(a >> at) * second.decode(b >> at));
+            (product(0) + product(8) + product(16) + product(24) + f64::from(c)) as f32
         }),
         Dot::Integer {
             width,

@@ -21,7 +21,7 @@ pub(super) fn operation(function: Function) -> Operation {
         Function::Float(function, precision) => float::operation(function, precision),
         Function::Special(function) => float::special(function),
         Function::Convert(function) => convert::operation(function),
-        Function::Fp8(function, format) => convert::eight_bit(function, format),
+        Function::Widen(format) => convert::widen(format),
         Function::Compare(relation, number) => compare::relation(relation, number),
         Function::Class(precision) => compare::class(precision),
         Function::Dot(function) => dot::operation(function),
@@ -33,7 +33,7 @@ mod tests {
     use hipsan_abi::gpus::Fp8Encoding;
 
     use super::*;
-    use crate::decode::{Convert, Float, Fp8Conversion, Integer, Precision, Saturating, Special};
+    use crate::decode::{Convert, Float, Integer, Precision, Saturating, Special};
     use crate::number::SmallFloat;
 
     #[test]
@@ -43,11 +43,7 @@ mod tests {
         all.extend(Saturating::EVERY.iter().map(|&it| Function::Saturating(it)));
         all.extend(Special::EVERY.iter().map(|&it| Function::Special(it)));
         all.extend(Convert::EVERY.iter().map(|&it| Function::Convert(it)));
-        all.extend(
-            Fp8Conversion::EVERY
-                .iter()
-                .map(|&it| Function::Fp8(it, format)),
-        );
+        all.push(Function::Widen(format));
         for precision in [Precision::Half, Precision::Single, Precision::Double] {
             all.extend(
                 Float::EVERY

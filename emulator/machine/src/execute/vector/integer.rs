@@ -5,7 +5,8 @@ use super::operation::{
 };
 use crate::decode::{Integer, Saturating};
 use crate::execute::value::HalfBits;
-use crate::lanes::join;
+use crate::lanes::{join, low_bits};
+use crate::number::next_random;
 
 pub(super) fn operation(function: Integer) -> Operation {
     match function {
@@ -168,13 +169,29 @@ pub(super) fn operation(function: Integer) -> Operation {
             ((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)).wrapping_add(c)
         }),
         Integer::SadU32 => rare_ternary(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
-        Integer::MaskedSadU8 => rare_ternary(|a: u32, b: u32, c: u32| {
-            let unmasked = byte_pairs(a, b).filter(|&(_, reference)| reference != 0);
-            unmasked
-                .map(|(a, b)| u32::from(a.abs_diff(b)))
-                .sum::<u32>()
-                .wrapping_add(c)
+        Integer::MaskedSadU8 => {
+            rare_ternary(|a: u32, b: u32, c: u32| masked_distance(a, b).wrapping_add(c))
+        }
+        Integer::QuadSad => rare_ternary(|a, b, c| sliding_distances(byte_distance, 16, a, b, c)),
+        Integer::MaskedQuadSad => {
+            rare_ternary(|a, b, c| sliding_distances(masked_distance, 16, a, b, c))
+        }
+        Integer::MaskedQuadSadLow => {
+            rare_ternary(|a, b, c| sliding_distances(masked_distance, 32, a, b, c))
+        }
+        Integer::MaskedQuadSadHigh => {
+            rare_ternary(|a: u64, b, c| sliding_distances(masked_distance, 32, a >> 16, b, c))
+        }
+        Integer::SaturateToU8 => rare_unary(|a: u32| {
+            u16::from_le_bytes([a, a >> 16].map(|half| (half as i16).clamp(0, 255) as u8))
         }),
+        Integer::ShiftToI8 => rare_ternary(|a: i32, b: i32, by: u32| {
+            u16::from_le_bytes([a, b].map(|it| it.wrapping_shr(by).clamp(-128, 127) as u8))
+        }),
+        Integer::ShiftToU8 => rare_ternary(|a: i32, b: i32, by: u32| {
+            u16::from_le_bytes([a, b].map(|it| it.wrapping_shr(by).clamp(0, 255) as u8))
+        }),
+        Integer::NextRandom => rare_unary(next_random),
         Integer::AverageU8 => rare_ternary(|a: u32, b: u32, round: u32| {
             let average =
                 |at: u32| ((a >> at & 0xff) + (b >> at & 0xff) + (round >> at & 1)) >> 1 << at;
@@ -270,6 +287,28 @@ fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
 
 fn byte_pairs(a: u32, b: u32) -> impl Iterator<Item = (u8, u8)> {
     a.to_le_bytes().into_iter().zip(b.to_le_bytes())
+}
+
+/// Leaves out the bytes that are zero in `reference`.
+fn masked_distance(a: u32, reference: u32) -> u32 {
+    let unmasked = byte_pairs(a, reference).filter(|&(_, reference)| reference != 0);
+    unmasked.map(|(a, b)| u32::from(a.abs_diff(b))).sum()
+}
+
+/// Adds to each of the `width`-bit `sums` the distance of four of `bytes`, each time one further on.
+fn sliding_distances(
+    distance: fn(u32, u32) -> u32,
+    width: u32,
+    bytes: u64,
+    reference: u32,
+    sums: u64,
+) -> u64 {
+    let sum = |index: u32| {
+        let distance = distance((bytes >> (8 * index)) as u32, reference);
+        ((sums >> (width * index)).wrapping_add(distance.into()) & low_bits(width))
+            << (width * index)
+    };
+    (0..64 / width).map(sum).sum()
 }
 
 fn byte_distance(a: u32, b: u32) -> u32 {

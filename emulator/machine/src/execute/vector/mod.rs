@@ -4,6 +4,7 @@
 //! feeds it its operands and writes its results, and `plain` does so faster where nothing modifies them.
 
 mod compare;
+mod conversion;
 mod convert;
 mod division;
 mod dot;
@@ -11,9 +12,11 @@ mod float;
 mod functions;
 mod integer;
 mod operation;
+mod overflow;
 mod pipeline;
 mod plain;
 
+pub(super) use conversion::compile as convert_packed;
 pub(super) use pipeline::Pipeline;
 
 use super::context::{Execute, vectorised};

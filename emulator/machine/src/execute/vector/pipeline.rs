@@ -5,6 +5,7 @@
 
 use super::functions::operation;
 use super::operation::{Inputs, LaneLoop};
+use super::overflow::saturate_halves;
 use crate::decode::{
     Adjustment, Destination, Dpp, Field, Function, Kind, LaneOp, Source, Surround, Uniform, Word,
 };
@@ -78,9 +79,11 @@ fn scale_and_clamp(adjustment: Adjustment, kind: Kind, [low, high]: &mut [Row; 2
             false => value,
         }
     };
+    let half = |bits: u32| Half(adjust(Half::from_bits(bits).0)).to_bits();
     for (low, high) in low.iter_mut().zip(high.iter_mut()) {
         [*low, *high] = match kind {
-            Kind::F16 => Half(adjust(Half::from_bits(*low).0)).to_words(),
+            Kind::F16 => [half(*low), 0],
+            Kind::F16Pair => [half(*low) | half(*low >> 16) << 16, 0],
             Kind::F32 => (adjust(f32::from_bits(*low).into()) as f32).to_words(),
             _ => adjust(f64::from_words(*low, *high, false)).to_words(),
         };
@@ -214,6 +217,9 @@ impl Pipeline {
             },
             output,
         );
+        if wave.mode.saturates() {
+            saturate_halves(&self.op, staged, &mut output.words[0]);
+        }
         lanes
     }
 
