@@ -118,15 +118,14 @@ struct NoteFences : MachineFunctionPass {
   }
 };
 
-// Runs last. Writes each entry as assembler directives, which take no room in the code.
-struct WriteEntries : MachineFunctionPass {
-  static inline char ID;
-  WriteEntries() : MachineFunctionPass(ID) {}
-  StringRef getPassName() const override { return "hipsan: write the side table"; }
+// The entries of one function. Each is a label in the code, and directives at the function's end: a
+// change of section in the middle would drop the next instruction's row of the line table.
+class Entries {
+  std::string directives;
+  unsigned count = 0;
 
-  static void write(MachineBasicBlock &block, MachineBasicBlock::iterator before, StringRef entry) {
+  static void emit(MachineBasicBlock &block, MachineBasicBlock::iterator before, StringRef text) {
     MachineFunction &function = *block.getParent();
-    std::string text = ("0: .pushsection " HIPSAN_SECTION "\n.quad 0b\n.asciz \"" + entry + "\"\n.popsection").str();
     // With the location of what follows, the line table stays as it was.
     BuildMI(block, before, block.findDebugLoc(before),
             function.getSubtarget().getInstrInfo()->get(TargetOpcode::INLINEASM))
@@ -134,32 +133,52 @@ struct WriteEntries : MachineFunctionPass {
         .addImm(InlineAsm::Extra_HasSideEffects);
   }
 
-  static void writeAll(MachineBasicBlock &block, MachineBasicBlock::iterator before, const MDNode &entries) {
-    for (const MDOperand &entry : entries.operands())
-      write(block, before, cast<MDString>(entry)->getString());
+public:
+  void add(MachineBasicBlock &block, MachineBasicBlock::iterator before, StringRef entry) {
+    std::string label = (".Lhipsan." + Twine(block.getParent()->getFunctionNumber()) + "." + Twine(count++)).str();
+    emit(block, before, label + ":");
+    directives += (".quad " + label + "\n.asciz \"" + entry + "\"\n").str();
   }
+
+  void add(MachineBasicBlock &block, MachineBasicBlock::iterator before, const MDNode &entries) {
+    for (const MDOperand &entry : entries.operands())
+      add(block, before, cast<MDString>(entry)->getString());
+  }
+
+  void finish(MachineFunction &function) const {
+    emit(function.back(), function.back().end(), ".pushsection " HIPSAN_SECTION "\n" + directives + ".popsection");
+  }
+};
+
+// Runs last. What it writes takes no room in the code.
+struct WriteEntries : MachineFunctionPass {
+  static inline char ID;
+  WriteEntries() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: write the side table"; }
 
   bool runOnMachineFunction(MachineFunction &function) override {
     const Function &source = function.getFunction();
     if (!isTagged(source))
       return false;
+    Entries entries;
     for (MachineBasicBlock &block : function)
       for (MachineInstr &instruction : make_early_inc_range(block)) {
         if (instruction.isDebugLabel() && isa<MDTuple>(instruction.getOperand(0).getMetadata())) {
-          writeAll(block, instruction, *instruction.getOperand(0).getMetadata());
+          entries.add(block, instruction, *instruction.getOperand(0).getMetadata());
           instruction.eraseFromParent();
         } else if (nameOf(instruction) == "WAVE_BARRIER") {
-          write(block, instruction, HIPSAN_WAVE_FENCE);
+          entries.add(block, instruction, HIPSAN_WAVE_FENCE);
         } else if (instruction.mayStore()) {
           for (const MachineMemOperand *access : instruction.memoperands()) {
             StringRef entry = releaseEntry(source.getContext(), access->getSuccessOrdering(), access->getSyncScopeID());
             if (!entry.empty())
-              write(block, instruction, entry);
+              entries.add(block, instruction, entry);
           }
         }
       }
-    if (const MDNode *entries = source.getMetadata(OpeningEntries))
-      writeAll(function.front(), function.front().begin(), *entries);
+    if (const MDNode *opening = source.getMetadata(OpeningEntries))
+      entries.add(function.front(), function.front().begin(), *opening);
+    entries.finish(function);
     return true;
   }
 };

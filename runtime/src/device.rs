@@ -93,7 +93,11 @@ impl Device {
     /// Gives the device a new heap. `limit` is the program's, if it has set one.
     pub(crate) fn create_heap(&mut self, limit: Option<u64>, host_serves: bool) -> Result<Arena> {
         if self.state.heap != 0 {
-            self.memory.release(self.state.heap);
+            #[allow(unsafe_code, reason = "the heap may be in pinned memory")]
+            // SAFETY: the host reaches the heap only by copying.
+            unsafe {
+                self.memory.release(self.state.heap)
+            };
         }
         if host_serves && self.requests.is_none() {
             self.requests = Some(Requests::new(&*self.memory)?);

@@ -42,6 +42,15 @@ __attribute__((no_sanitize("address"))) KERNEL fences(int* data, int* flag) {
   __hip_atomic_exchange(flag + THREAD, 8, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
+// These releases leave no instruction between the stores.
+__attribute__((no_sanitize("address"))) KERNEL adjacent(int* data) {
+  int* own = data + THREAD;
+  own[0] = THREAD;
+  __hip_atomic_store(own + 64, THREAD, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WAVEFRONT);
+  __builtin_amdgcn_wave_barrier();
+  own[128] = THREAD;
+}
+
 #ifdef __gfx950__
 constexpr int LARGE = 30000;
 #else

@@ -93,6 +93,7 @@ fn it_describes_the_final_code() -> Result<()> {
         each_access_of_a_clause_has_its_own_tag(&code, arch)?;
         each_release_follows_the_stores_that_it_releases(&code)?;
         each_barrier_has_a_site(&code)?;
+        an_access_just_after_a_release_has_its_own_tag(&code)?;
         lds_variables_fill_the_group_segment(&code, arch)?;
     }
     Ok(())
@@ -121,7 +122,11 @@ fn each_release_follows_the_stores_that_it_releases(code: &Code) -> Result<()> {
     let (mut stores, mut releases) = (0, Vec::new());
     for (pc, name) in code.kernel("fences")? {
         releases.extend(table.fence_at(pc).map(|scope| (stores, scope)));
-        stores += usize::from(name.starts_with("global_store"));
+        if name.starts_with("global_store") {
+            stores += 1;
+            let tag = if stores == 6 { Tag::Atomic } else { Tag::Plain };
+            assert_eq!(table.tag_at(pc), Some(tag), "store {stores}");
+        }
     }
     assert_eq!(
         releases,
@@ -133,6 +138,18 @@ fn each_release_follows_the_stores_that_it_releases(code: &Code) -> Result<()> {
             (6, Device),
             (7, Device)
         ]
+    );
+    Ok(())
+}
+
+fn an_access_just_after_a_release_has_its_own_tag(code: &Code) -> Result<()> {
+    let (table, kernel) = (code.table(), code.kernel("adjacent")?);
+    let stores = kernel
+        .iter()
+        .filter(|(_, name)| name.starts_with("global_store"));
+    assert_eq!(
+        Vec::from_iter(stores.map(|&(pc, _)| table.tag_at(pc))),
+        [Tag::Plain, Tag::Atomic, Tag::Plain].map(Some)
     );
     Ok(())
 }

@@ -116,12 +116,12 @@ impl AgentMemory {
     fn pinned_words(&self, address: u64, bytes: usize) -> Option<&[AtomicU64]> {
         let (_, &end) = self.pinned.borrow().range(..=address).next_back()?;
         let fits = address + bytes as u64 <= end && (address | bytes as u64).is_multiple_of(8);
-        // SAFETY: they are aligned and allocated, and stay so.
+        // SAFETY: they are aligned and allocated, and nothing is released during a copy.
         fits.then(|| unsafe { std::slice::from_raw_parts(address as *const _, bytes / 8) })
     }
 }
 
-// SAFETY: the host's pool gives whole pages that the host can use, and none is freed.
+// SAFETY: the host's pool gives whole pages that the host can use.
 unsafe impl DeviceMemory for AgentMemory {
     fn allocate(&self, bytes: u64) -> Result<u64> {
         self.pools.tables.allocate(bytes)
@@ -142,11 +142,10 @@ unsafe impl DeviceMemory for AgentMemory {
         self.pools.heap.allocate(bytes)
     }
 
-    fn release(&self, address: u64) {
-        if !self.pinned.borrow().contains_key(&address) {
-            // SAFETY: the host follows no pointer into the device's memory.
-            unsafe { hsa::free(address) };
-        }
+    unsafe fn release(&self, address: u64) {
+        self.pinned.borrow_mut().remove(&address);
+        // SAFETY: the caller's promise, and our own copies follow only what is in `pinned`.
+        unsafe { hsa::free(address) };
     }
 
     fn allocate_pinned(&self, bytes: u64) -> Result<u64> {

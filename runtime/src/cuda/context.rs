@@ -180,7 +180,7 @@ unsafe impl DeviceMemory for Memory {
         })
     }
 
-    fn release(&self, address: u64) {
+    unsafe fn release(&self, address: u64) {
         // SAFETY: `allocate` gave the address. If this fails, the memory is only wasted.
         let _ = self
             .context

@@ -19,7 +19,7 @@ const MARGIN: u64 = 32 << 20;
 ///
 /// # Safety
 /// What `allocate_pinned` gives is aligned to a page, has the size that was asked for, and can be
-/// read and written by the host for as long as the vendor's runtime is up.
+/// read and written by the host until it is released or the vendor's runtime goes down.
 #[allow(
     unsafe_code,
     reason = "the host follows the addresses of pinned memory"
@@ -43,10 +43,11 @@ pub(crate) unsafe trait DeviceMemory: Send {
         self.allocate(bytes)
     }
 
-    /// Frees device memory. It leaves pinned memory alone.
-    fn release(&self, address: u64);
+    /// # Safety
+    /// If it is pinned memory, the host holds no reference into it.
+    unsafe fn release(&self, address: u64);
 
-    /// Coherent host memory, at the same address for host and device. It is never released.
+    /// Coherent host memory, at the same address for host and device.
     fn allocate_pinned(&self, bytes: u64) -> Result<u64>;
 
     /// Complete when it returns, so that writes take effect in the order of the calls.

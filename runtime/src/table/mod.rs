@@ -297,7 +297,7 @@ mod tests {
             Ok(address as u64)
         }
 
-        fn release(&self, _: u64) {}
+        unsafe fn release(&self, _: u64) {}
 
         fn allocate_pinned(&self, _: u64) -> Result<u64> {
             anyhow::bail!("a table has no pinned memory")
