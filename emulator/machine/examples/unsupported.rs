@@ -18,12 +18,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     for path in arguments {
         let bytes = std::fs::read(path)?;
         let file = object::File::parse(&*bytes)?;
-        let text = file.section_by_name(".text").ok_or("no .text section")?;
         for function in file
             .symbols()
             .filter(|symbol| symbol.kind() == SymbolKind::Text)
         {
-            let code = text.data_range(function.address(), function.size())?;
+            let Some(index) = function.section_index() else {
+                continue;
+            };
+            let section = file.section_by_index(index)?;
+            let code = section.data_range(function.address(), function.size())?;
             found.extend(unsupported_instructions(arch, code.unwrap_or_default())?);
         }
     }

@@ -48,6 +48,18 @@ fn the_mode_saturates_halves_but_keeps_true_infinities() {
 }
 
 #[test]
+fn a_kernel_can_start_in_the_mode_that_saturates() {
+    let kernel = Kernel::compile(Gfx942, "-O2", "KERNEL k(float *x) { *(_Float16 *)x = *x; }");
+    let rsrc1 = kernel.object.symbol("k.kd").unwrap().address + 48;
+    let saturating = kernel.download(rsrc1, 1)[0] | 1 << 26;
+    kernel
+        .machine
+        .write(rsrc1, &saturating.to_le_bytes())
+        .unwrap();
+    assert_eq!(kernel.transform(1, 1, &[f(1e9)])[0] as u16, 0x7bff);
+}
+
+#[test]
 #[rustfmt::skip]
 fn bytes_and_halves_are_chosen_in_each_gpus_way() {
     // 1, 2, 3 and 4.
@@ -71,6 +83,7 @@ fn bytes_and_halves_are_chosen_in_each_gpus_way() {
         ("v_cvt_sr_bf8_f32 v1, v2, v3 byte_sel:1", &[f(1.0), 0], 0x1111_3c22),
         ("v_cvt_sr_bf8_f32 v1, v2, v3 byte_sel:2", &[f(1.0), 0], 0x113c_2222),
     ]);
+    check_lanes(Gfx950, "v_lshlrev_b32 v2, 11, v0; v_cvt_pk_f32_fp8_dpp v[2:3], v2 row_newbcast:7; v_mov_b32 v1, v3", |lane| f([1.0, -1.0][lane as usize / 16 % 2]));
     let neighbours = "v_and_b32 v1, 1, v0; v_cvt_f32_u32 v1, v1; v_cvt_pk_fp8_f32_e64_dpp v1, v1, v1 quad_perm:[1,0,3,2]";
     check_lanes(Gfx1201, neighbours, |lane| [0x0038, 0x3f80_3800][lane as usize % 2]);
 }

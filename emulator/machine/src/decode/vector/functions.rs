@@ -248,7 +248,6 @@ functions! {
         MadLegacy "mad_legacy_f32" (F32 F32 F32 -> F32) ALL;
         FmaLegacy "fma_legacy_f32" | "fma_dx9_zero_f32" (F32 F32 F32 -> F32) ALL;
         FmaToHalf "fma_mixlo_f16" | "fma_mixhi_f16" (F32 F32 F32 -> F16) ALL;
-        MadToHalf "mad_mixlo_f16" | "mad_mixhi_f16" (F32 F32 F32 -> F16) ALL;
         Ldexp16 "ldexp_f16" (F16 B16 -> F16) ALL;
         Ldexp32 "ldexp_f32" (F32 B32 -> F32) ALL;
         Ldexp64 "ldexp_f64" (F64 B32 -> F64) ALL;

@@ -1,5 +1,6 @@
 //! Instructions that are two ordinary ones side by side, as most of VOP3P are, and mixed precision.
 
+use super::dpp::Dpp;
 use super::encoding::{function, general_form, sdwa_field};
 use super::functions::{Function, Integer};
 use super::lane_op::{Adjustment, Destination, Field, LaneOp, Source, Surround};
@@ -9,8 +10,7 @@ use crate::decode::syntax::{Assembly, Decoded, Operand, Unsupported};
 pub(super) fn decode(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
     match assembly.mnemonic.strip_prefix("v_").unwrap_or_default() {
         "fma_mix_f32" => mixed("fma_f32", assembly),
-        "mad_mix_f32" => mixed("mad_f32", assembly),
-        name if name.contains("_mixlo_") || name.contains("_mixhi_") => mixed(name, assembly),
+        name @ ("fma_mixlo_f16" | "fma_mixhi_f16") => mixed(name, assembly),
         "pk_mov_b32" => packed_move(assembly),
         "mqsad_u32_u8" => four_distances(assembly),
         name @ ("cvt_pk_f32_fp8" | "cvt_pk_f32_bf8") => widen_pair(name, assembly),
@@ -108,7 +108,11 @@ fn four_distances(assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
 
 /// Both 8-bit floats in one half of a register.
 fn widen_pair(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
-    let (function, _) = function(&name.replace("_pk_", "_"), assembly)?;
+    let function = Function::named(&name.replace("_pk_", "_"), assembly.features);
+    let (function, dpp) = (
+        function.ok_or(Unsupported::Mnemonic)?,
+        Dpp::parse(assembly)?,
+    );
     let (register, operand) = (assembly.vgpr()?, assembly.operand()?);
     let selected = assembly.value("src0_sel").map(sdwa_field).transpose()?;
     let is_high = match selected.flatten() {
@@ -121,11 +125,14 @@ fn widen_pair(name: &str, assembly: &mut Assembly<'_>) -> Decoded<Vec<LaneOp>> {
             field: Some(Field::byte(2 * u32::from(is_high) + index as u32)),
             ..Source::plain(operand.word(Kind::B16), Kind::B32)
         };
-        LaneOp::new(
-            function,
-            vec![source],
-            Destination::whole(register.plus(index)),
-        )
+        LaneOp {
+            dpp: dpp.clone().map(Box::new),
+            ..LaneOp::new(
+                function,
+                vec![source],
+                Destination::whole(register.plus(index)),
+            )
+        }
     })))
 }
 

@@ -161,9 +161,11 @@ fn word_by_word(
     let Staging {
         addresses, data, ..
     } = &mut *context.staging;
-    for word in 0..transfer.size() / 4 {
+    let [outgoing, incoming] = data;
+    let words = outgoing.iter().zip(incoming).take(transfer.size() / 4);
+    for (word, (outgoing, incoming)) in words.enumerate() {
         let (piece, lanes) = (transfer.word(word), having(4 * word + 4));
-        let mut own = [[data[0][word]; 4], [Row::ZERO; 4]];
+        let mut own = [[*outgoing; 4], [Row::ZERO; 4]];
         access(
             &piece,
             context.global,
@@ -172,7 +174,7 @@ fn word_by_word(
             addresses,
             &mut own,
         )?;
-        data[1][word] = own[1][0];
+        *incoming = own[1][0];
         addresses.iter_mut().for_each(|address| *address += 4);
     }
     Ok(())

@@ -157,7 +157,6 @@ pub(super) fn special(function: Special) -> Operation {
             }
         }),
         Special::FmaToHalf => ternary(|a: f32, b: f32, c: f32| Half(a.mul_add(b, c).into())),
-        Special::MadToHalf => rare_ternary(|a: f32, b: f32, c: f32| Half(mad(a, b, c).into())),
         Special::Ldexp16 => rare_binary(|a: Half, by: i16| Half(ldexp(a.0, by.into()))),
         Special::Ldexp32 => {
             binary(|a: f32, by: i32| (f64::from(a) * power_of_two(by.clamp(-400, 400))) as f32)
