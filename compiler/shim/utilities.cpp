@@ -1,10 +1,12 @@
 // LLVM utilities that its C interface lacks. src/ir/shim.rs declares them, and the methods that
 // call them say what they do. Nothing here is particular to hipsan.
 
+#include "llvm/Analysis/ConstantFolding.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
@@ -50,6 +52,18 @@ void hipsan_erase_if_dead(LLVMValueRef value) {
 
 void hipsan_remove_unreachable_blocks(LLVMValueRef function) {
   EliminateUnreachableBlocks(*unwrap<Function>(function));
+}
+
+void hipsan_fold_constants(LLVMValueRef value) {
+  Function &function = *unwrap<Function>(value);
+  for (bool changed = true; changed;) {
+    changed = removeUnreachableBlocks(function);
+    for (Instruction &instruction : instructions(function))
+      if (Constant *result = ConstantFoldInstruction(&instruction, function.getDataLayout())) {
+        changed |= !instruction.use_empty();
+        instruction.replaceAllUsesWith(result);
+      }
+  }
 }
 
 bool hipsan_gep_terms(LLVMModuleRef module, LLVMValueRef value, int64_t *constant, void *context,

@@ -50,6 +50,8 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
         if passes.contains(Passes::BOUNDS) {
             ConstantWrites::find(module, &coverage).preserve();
         }
+    } else if target == Target::Amdgcn {
+        amdgcn::drop_code_for_other_gpus(module);
     }
     Ok(true)
 }

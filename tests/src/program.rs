@@ -161,14 +161,11 @@ impl Program {
     }
 }
 
-/// The words are GPUs, and then perhaps the one level that is meant.
-fn targets_named(mut words: Vec<String>) -> Result<Vec<Target>> {
-    let level = words.pop_if(|word| word.starts_with('-'));
+fn targets_named(gpus: Vec<String>) -> Result<Vec<Target>> {
     let mut targets = Vec::new();
-    for name in words {
+    for name in gpus {
         targets.extend(at_each_level(name.parse()?));
     }
-    targets.retain(|target| level.as_ref().is_none_or(|level| level == target.level));
     Ok(targets)
 }
 

@@ -137,6 +137,11 @@ impl Value {
         llvm!(hipsan_remove_unreachable_blocks(self.raw_function()));
     }
 
+    /// Works out what depends only on constants, and drops the branches that are then never taken.
+    pub(crate) fn fold_constants(self) {
+        llvm!(hipsan_fold_constants(self.raw_function()));
+    }
+
     /// Turns those of `allocas` that allow it into SSA values.
     pub(crate) fn promote_allocas(self, allocas: &[Self]) {
         llvm!(hipsan_promote_allocas(

@@ -15,6 +15,7 @@ unsafe extern "C" {
     pub(super) fn hipsan_move_before(instruction: Value, position: Value);
     pub(super) fn hipsan_erase_if_dead(value: Value);
     pub(super) fn hipsan_remove_unreachable_blocks(function: Value);
+    pub(super) fn hipsan_fold_constants(function: Value);
     pub(super) fn hipsan_gep_terms(
         module: Module,
         gep: Value,

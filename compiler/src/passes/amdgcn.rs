@@ -1,5 +1,5 @@
-//! What LLVM's amdgcn back end needs of a checked module: the inputs that functions are passed, and
-//! traps in a form that it expands correctly.
+//! What LLVM's amdgcn back end needs of a checked module: the inputs that functions are passed, no
+//! code for other GPUs, and traps in a form that it expands correctly.
 
 use hipsan_abi::info::Action;
 use hipsan_abi::symbols;
@@ -38,6 +38,18 @@ const UNNEEDED_INPUTS: [&str; 12] = [
     "amdgpu-no-cluster-id-y",
     "amdgpu-no-cluster-id-z",
 ];
+
+/// ROCm's device libraries choose their code by these constants. Without the optimiser, what is meant
+/// for other GPUs would reach the back end, which cannot compile it.
+pub(crate) fn drop_code_for_other_gpus(module: Module) {
+    let constants =
+        ["__oclc_ISA_version", "__oclc_wavefrontsize64"].map(|name| module.variable(name));
+    let users = constants.into_iter().flatten().flat_map(Value::users);
+    let loads = users.filter(|user| user.is(Opcode::LLVMLoad));
+    let mut functions = Vec::from_iter(loads.map(Value::function));
+    functions.dedup();
+    functions.into_iter().for_each(Value::fold_constants);
+}
 
 /// Takes back what LLVM has concluded about inputs that no function needs.
 pub(crate) fn restore_inputs(module: Module) {

@@ -1,6 +1,4 @@
 // Streams, events, graphs, a cooperative launch and printf work, and every launch among them is checked.
-// Without optimisation, HIP 6's grid barrier does not compile for gfx12, with or without checks.
-// not-on: gfx1201 -O0
 // targets: amd
 // stdout: thread 69 of block 1 has 2.5 apples
 #include "../../support.h"

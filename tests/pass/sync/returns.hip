@@ -1,6 +1,4 @@
 // Barriers that some threads never reach because they have returned, and waits that do end.
-// Without optimisation, HIP 6's cooperative groups do not compile for RDNA, with or without checks.
-// not-on: gfx1030 gfx1100 gfx1151 gfx1201 -O0
 // targets: amd
 // run: --check race,init,sync
 #include <hip/hip_cooperative_groups.h>
