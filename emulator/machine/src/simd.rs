@@ -132,3 +132,12 @@ vectorised! {
         found
     }
 }
+
+vectorised! {
+    /// Those of `lanes` whose address is among the `size` from `start` on, and those of them in which
+    /// it is not that of a word.
+    fn lanes_in(addresses: &[u64; LANES], lanes: u64, start: u64, size: u64) -> [u64; 2] {
+        let inside = lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) < size);
+        [inside, lanes_where(inside, |lane| addresses[lane] & 3 != 0)]
+    }
+}

@@ -191,9 +191,9 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn note_unfinished(&self, workgroups: &[Workgroup<'_>]) {
+    fn note_unfinished(&self, workgroups: &[Box<Workgroup<'_>>]) {
         let mut unfinished = lock(&self.unfinished);
-        for pc in workgroups.iter().flat_map(Workgroup::positions) {
+        for pc in workgroups.iter().flat_map(|it| it.positions()) {
             *unfinished.entry(pc).or_default() += 1;
         }
     }
@@ -214,7 +214,7 @@ impl<'a> Launch<'a> {
     /// Says whether all of `resident` only spin. It is a fault if one of them always will.
     fn are_stuck(
         &self,
-        resident: &mut [Workgroup<'a>],
+        resident: &mut [Box<Workgroup<'a>>],
         core: &mut Core<'a>,
     ) -> Result<bool, Fault> {
         let deadlock = |workgroup: &Workgroup<'_>| Err(workgroup.deadlock());
@@ -241,7 +241,7 @@ impl<'a> Launch<'a> {
         resident
             .first()
             .filter(|_| is_final)
-            .map_or(Ok(true), deadlock)
+            .map_or(Ok(true), |it| deadlock(it))
     }
 
     fn run_workgroups(
@@ -249,7 +249,8 @@ impl<'a> Launch<'a> {
         core: &mut Core<'a>,
         mut start_helpers: Option<&dyn Fn()>,
     ) -> Result<(), Fault> {
-        let (mut resident, mut spare) = (Vec::<Workgroup<'a>>::new(), Vec::new());
+        // Boxed, since each moves between the two whenever one starts or ends.
+        let (mut resident, mut spare) = (Vec::<Box<Workgroup<'a>>>::new(), Vec::new());
         let (mut last_change, mut last_supervised, mut idle_rounds) = (0, 0, 0);
         let (mut last_end, mut next_watch, mut are_stuck) = (0, FIRST_WATCH, false);
         while !self.stopped.load(Ordering::Relaxed) {
@@ -269,13 +270,13 @@ impl<'a> Launch<'a> {
                 // So that watching takes an ever smaller share of a kernel that is only slow.
                 next_watch = 2 * (executed - last_end);
             }
-            let waves: usize = resident.iter().map(Workgroup::wave_count).sum();
+            let waves: usize = resident.iter().map(|it| it.wave_count()).sum();
             let may_be_waiting = are_stuck || idle_rounds > 0 || executed - last_change > PATIENCE;
             let had = resident.len();
             if resident.is_empty() || (may_be_waiting && waves < RESIDENT_WAVES_PER_WORKER) {
                 last_change = executed;
                 if let Some(index) = self.claim() {
-                    let mut workgroup: Workgroup<'a> = spare.pop().unwrap_or_default();
+                    let mut workgroup: Box<Workgroup<'a>> = spare.pop().unwrap_or_default();
                     workgroup.start(self.grid, index);
                     core.statistics.waves += workgroup.wave_count() as u64;
                     resident.push(workgroup);

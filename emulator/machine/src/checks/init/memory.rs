@@ -8,7 +8,7 @@ use super::unwritten::{Allocation, Unwritten};
 use crate::checks::checker::Position;
 use crate::lanes::{LANES, lanes_of, lanes_where};
 use crate::memory::{Access, AddressSpace, Data, GlobalView, Space};
-use crate::simd::lanes_with_fill;
+use crate::simd::{lanes_in, lanes_with_fill};
 
 const REMEMBERED_ALLOCATIONS: usize = 8;
 
@@ -18,12 +18,15 @@ struct Words {
     undefined: Vec<u32>,
     /// Only grows when an undefined value is stored.
     origins: Vec<Origin>,
+    /// Some word has been defined only in part.
+    has_partial_words: bool,
 }
 
 impl Words {
     fn truncate(&mut self, length: usize) {
         self.undefined.truncate(length);
         self.origins.truncate(length);
+        self.has_partial_words &= length > 0;
     }
 
     fn get(&self, index: usize) -> Taint {
@@ -43,6 +46,7 @@ impl Words {
 
     fn set(&mut self, index: usize, taint: Taint) {
         *self.reach(index) = taint.bits;
+        self.has_partial_words |= taint.bits != 0 && taint.bits != u32::MAX;
         if taint.bits != 0 && taint.origin != Origin::default() && index >= self.origins.len() {
             self.origins.resize(index + 1, Origin::default());
         }
@@ -119,14 +123,19 @@ impl<'a> Shadow<'a> {
     /// For global memory: the lanes whose `values` could be taken for undefined ones.
     pub(super) fn lanes_like_fill(&mut self, access: Access<'_>, values: &Data) -> u64 {
         let [partly, mut found] = lanes_with_fill(&values[..access.size.div_ceil(4)], access.lanes);
-        for lane in lanes_of(partly & !found) {
+        let mut left = partly & !found;
+        while let Some(lane) = lanes_of(left).next() {
             let address = access.addresses[lane];
-            let is_whole = (address | access.size as u64).is_multiple_of(4);
-            let matters = !is_whole
-                || self
-                    .allocation_at(address)
-                    .is_some_and(Allocation::has_partial_words);
-            found |= u64::from(matters) << lane;
+            let allocation = self.allocation_at(address);
+            let has_partial_words = allocation.is_some_and(Allocation::has_partial_words);
+            // Floats often have such a byte, so all lanes of an allocation are settled at once.
+            let range =
+                allocation.map_or(address..address.saturating_add(1), |it| it.range.clone());
+            let [inside, misaligned] =
+                lanes_in(access.addresses, left, range.start, range.end - range.start);
+            let is_partial = has_partial_words || !access.size.is_multiple_of(4);
+            found |= if is_partial { inside } else { misaligned };
+            left &= !inside & !(1 << lane);
         }
         found
     }
@@ -160,7 +169,15 @@ impl<'a> Shadow<'a> {
     ) -> u64 {
         // Until something undefined is stored there, what is undefined in LDS holds the fill.
         if space == Space::Lds && self.lds.origins.is_empty() {
-            access.lanes = lanes_with_fill(&loaded[..access.size.div_ceil(4)], access.lanes)[0];
+            let [partly, wholly] =
+                lanes_with_fill(&loaded[..access.size.div_ceil(4)], access.lanes);
+            let only_whole = !self.lds.has_partial_words && access.size.is_multiple_of(4);
+            access.lanes = match partly & !wholly {
+                others if only_whole && others != 0 => {
+                    wholly | lanes_in(access.addresses, others, 0, u64::MAX)[1]
+                }
+                _ => partly,
+            };
         }
         let (words, stride) = self.local(space, wave);
         let mut suspects = 0;
