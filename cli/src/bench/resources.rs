@@ -1,11 +1,10 @@
 //! Reads what a program's kernels need from its code objects.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hipsan_host::fatbin;
+use hipsan_host::{MappedFile, fatbin};
 use hipsan_metadata::Argument;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
@@ -27,7 +26,7 @@ pub(super) struct Resources {
 
 impl Resources {
     pub(super) fn of(program: &Path, arch: &Arch) -> Result<Self> {
-        let file = fs::read(program)?;
+        let file = MappedFile::open(program)?;
         let mut resources = Self::default();
         for object in fatbin::code_objects(&file)? {
             let added = resources.add(&object.bytes, arch);

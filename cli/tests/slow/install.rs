@@ -14,6 +14,8 @@ const INSTALL: &str = r#"
     cd ..
 
     [ ! -e "$LASTING-hidden" ] || mv -T "$LASTING-hidden" "$LASTING"
+    # Cargo takes sources that came from git to be unchanged, so it must forget our crates.
+    rm -rf "$LASTING"/release/.fingerprint/hipsan*
     export CARGO_TARGET_DIR="$LASTING" CARGO_INCREMENTAL=0
     unset HIPSAN_EMBED_LIBRARIES
 
