@@ -25,7 +25,8 @@ Usage: ./x COMMAND [ARGS]
   ./x overhead [FILE...]          Measure the checks, and rewrite docs/performance.md; or sum up files of `bench --json`
   ./x dist                        Pack hipsan into a tarball, and print its path
   ./x fuzz SECONDS [TARGET...]    Fuzz each of fuzz/targets, or those named, for this long
-  ./x lint                        Run rustfmt, clippy and shellcheck on all code
+  ./x lint                        Run rustfmt, clippy, ruff, mypy and shellcheck on all code
+  ./x lint python                 Only ruff and mypy
 END
 }
 
@@ -129,6 +130,9 @@ pack() {
     ln -s ../lib/hipsan/hipsan "$tree/bin"
     cp "$root/include/hipsan.h" "$tree/include"
     cp -r "$root"/{README.md,CHANGELOG.md,LICENSE-*,docs,examples} "$tree"
+    mkdir -p "$tree/python/hipsan"
+    cp "$root/python/pyproject.toml" "$tree/python"
+    cp "$root"/python/hipsan/{*.py,py.typed} "$tree/python/hipsan"
     "$hipsan" completions bash >"$tree/share/bash-completion/completions/hipsan"
     "$hipsan" completions fish >"$tree/share/fish/vendor_completions.d/hipsan.fish"
     "$hipsan" completions zsh >"$tree/share/zsh/site-functions/_hipsan"
@@ -150,6 +154,19 @@ fuzz() {
         cargo fuzz run --sanitizer none --codegen-units 16 "$name" "fuzz/corpus/$name" "$target/tmp/seeds/$name" -- \
             -max_total_time="$seconds" -timeout=10
     done
+}
+
+lint_python() {
+    local tools=$target/tools/python pinned=$root/python/lint-requirements.txt
+    if ! cmp -s "$pinned" "$tools/installed.txt"; then
+        say "installing ruff and mypy"
+        python3 -m venv --clear "$tools"
+        "$tools/bin/pip" install --quiet --disable-pip-version-check --requirement "$pinned"
+        cp "$pinned" "$tools/installed.txt"
+    fi
+    "$tools/bin/ruff" check --no-cache "$root"
+    "$tools/bin/ruff" format --no-cache --check "$root"
+    (cd "$root/python" && "$tools/bin/mypy" --cache-dir "$tools/mypy-cache")
 }
 
 lint() {
@@ -197,6 +214,9 @@ dist)
     pack
     ;;
 lint)
+    install_packages python3-venv
+    lint_python
+    [[ ${2:-} != python ]] || exit 0
     prepare shellcheck
     lint
     ;;

@@ -1,4 +1,5 @@
-//! Embeds hipsan's shared libraries in the executable, unless this is a build in a checkout.
+//! Embeds the Python package in the executable, and hipsan's shared libraries too, unless this is a
+//! build in a checkout.
 //!
 //! `cargo install` copies nothing but the executable, and stable Cargo cannot depend on another
 //! package's `cdylib`, so the libraries are built here by a second Cargo.
@@ -25,6 +26,7 @@ const CUDA_RUNTIME: &str = "libhipsan_runtime_cuda.so";
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={SWITCH}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("python.rs"), python_files()?)?;
     let libraries = match env::var(SWITCH).as_deref() {
         Ok("0") => Vec::new(),
         _ => build_libraries(&target_folder(&out))?,
@@ -42,6 +44,24 @@ fn main() -> Result<(), Box<dyn Error>> {
          const EMBEDDED_HASH: &str = \"{hash:016x}\";\n"
     );
     Ok(fs::write(out.join("embedded.rs"), source)?)
+}
+
+/// A slice of each file's name on `PYTHONPATH`, and its text.
+fn python_files() -> Result<String, Box<dyn Error>> {
+    let mut entries = Vec::new();
+    for (folder, prefix) in [("../python/startup", ""), ("../python/hipsan", "hipsan/")] {
+        println!("cargo::rerun-if-changed={folder}");
+        for file in fs::read_dir(fs::canonicalize(folder)?)? {
+            let path = file?.path();
+            if let Some(name) = path.file_name().and_then(|name| name.to_str())
+                && name.ends_with(".py")
+            {
+                entries.push(format!("(\"{prefix}{name}\", include_str!({path:?})),"));
+            }
+        }
+    }
+    entries.sort();
+    Ok(format!("&[{}]", entries.concat()))
 }
 
 /// `out` differs for each commit that is installed. A lasting target folder saves most of the work.

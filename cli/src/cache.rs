@@ -106,7 +106,7 @@ impl<'a> GeneratedFile<'a> {
         }
     }
 
-    fn write_in(&self, folder: &Path) -> io::Result<()> {
+    pub(crate) fn write_in(&self, folder: &Path) -> io::Result<()> {
         let path = folder.join(self.name);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         let mut file = File::options()

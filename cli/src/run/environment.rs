@@ -1,4 +1,4 @@
-//! The environment variables that load the runtime and the emulator into a program.
+//! The environment variables that load the runtime, the emulator and the Python package into a program.
 
 use std::env;
 use std::ffi::OsString;
@@ -11,6 +11,7 @@ use hipsan_host::{Options, outcome};
 use tempfile::TempDir;
 
 use super::device::Device;
+use super::python;
 use crate::arch::Vendor;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
@@ -22,7 +23,7 @@ pub(super) fn set(
     device: &Device,
     options: &Options,
     run_dir: &Path,
-) -> Result<Option<TempDir>> {
+) -> Result<SpareFolder> {
     let runtime = match device {
         Device::Gpu(Vendor::Nvidia) => Library::CudaRuntime,
         Device::Gpu(Vendor::Amd) | Device::Emulator(_) => Library::Runtime,
@@ -45,7 +46,9 @@ pub(super) fn set(
                 .env("HIPSAN_LIBLLVM", Llvm::find()?.library()?)
         }
     };
-    let links = link_where_needed(&mut libraries)?;
+    let mut spare = SpareFolder(None);
+    link_where_needed(&mut libraries, &mut spare)?;
+    python::activate(command, || spare.path())?;
     command
         .env("LD_PRELOAD", preload_list(libraries))
         .env("ASAN_OPTIONS", asan_options())
@@ -53,7 +56,7 @@ pub(super) fn set(
         .env("HIPSAN_COMMAND", process::own_executable()?)
         .env(Options::VARIABLE, options.to_env_string())
         .env(outcome::RUN_DIR_VARIABLE, run_dir);
-    Ok(links)
+    Ok(spare)
 }
 
 /// A host ASan that is a shared library, as GCC's is, would refuse to start after our preloads.
@@ -62,22 +65,40 @@ fn asan_options() -> OsString {
     process::joined("verify_asan_link_order=0:", own)
 }
 
-/// The loader splits its list at spaces and colons, and knows no quoting. Gives the libraries other
-/// names if they have one, and returns the folder of those.
-fn link_where_needed(libraries: &mut [PathBuf]) -> Result<Option<TempDir>> {
-    let splits = |path: &Path| path.to_string_lossy().contains([' ', ':']);
-    if !libraries.iter().any(|library| splits(library)) {
-        return Ok(None);
+/// The loader splits its list at spaces and colons, and knows no quoting.
+fn splits(path: &Path) -> bool {
+    path.to_string_lossy().contains([' ', ':'])
+}
+
+/// A temporary folder whose path no list splits. It is made when it is first needed.
+pub(super) struct SpareFolder(Option<TempDir>);
+
+impl SpareFolder {
+    fn path(&mut self) -> Result<PathBuf> {
+        let folder = match self.0.take() {
+            Some(folder) => folder,
+            None => {
+                let parent = Some(env::temp_dir()).filter(|folder| !splits(folder));
+                TempDir::with_prefix_in("hipsan-", parent.unwrap_or("/tmp".into())).context(
+                    "cannot create a temporary folder; set TMPDIR to one with no space or colon",
+                )?
+            }
+        };
+        Ok(self.0.insert(folder).path().to_owned())
     }
-    let parent = Some(env::temp_dir()).filter(|folder| !splits(folder));
-    let folder = TempDir::with_prefix_in("hipsan-", parent.unwrap_or("/tmp".into()))
-        .context("cannot create a temporary folder; set TMPDIR to one with no space or colon")?;
+}
+
+/// Gives the libraries other names if the loader would split one.
+fn link_where_needed(libraries: &mut [PathBuf], spare: &mut SpareFolder) -> Result<()> {
+    if !libraries.iter().any(|library| splits(library)) {
+        return Ok(());
+    }
     for (index, library) in libraries.iter_mut().enumerate() {
-        let link = folder.path().join(format!("preload-{index}.so"));
+        let link = spare.path()?.join(format!("preload-{index}.so"));
         symlink(&library, &link).with_context(|| format!("cannot create {}", link.display()))?;
         *library = link;
     }
-    Ok(Some(folder))
+    Ok(())
 }
 
 /// Our libraries, then the user's own.

@@ -4,6 +4,7 @@ mod device;
 mod emulator;
 mod ending;
 mod environment;
+mod python;
 
 use std::env;
 use std::ffi::OsString;
@@ -88,7 +89,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         Device::Gpu(_) => args.emulator.refuse(&args.options)?,
         Device::Emulator(_) => args.emulator.pass_to(&mut command)?,
     }
-    let _links = environment::set(&mut command, &device, &args.options, run_dir.path())?;
+    let _spare_folder = environment::set(&mut command, &device, &args.options, run_dir.path())?;
     let _reports = open_reports(&args.options, run_dir.path())?;
     let status =
         child::run(&mut command).with_context(|| format!("cannot run {}", name.display()))?;
