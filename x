@@ -10,7 +10,7 @@ hipsan=$built/hipsan
 
 build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
 test_packages=(llvm-22-tools libclang-rt-22-dev make)
-slow_test_packages=(cmake git iproute2 libopenmpi-dev ninja-build openmpi-bin)
+slow_test_packages=(cmake git iproute2 libopenmpi-dev ninja-build openmpi-bin python3-dev python3-venv)
 
 usage() {
     cat <<'END'
@@ -173,7 +173,7 @@ lint() {
     local package manifest
     (cd "$root" && shellcheck x .ci/run cli/tests/command/fakes/* cli/tests/slow/unpack-hip-7)
     cargo fmt --all --check
-    cargo clippy --release --workspace --all-targets --test slow -- -D warnings
+    cargo clippy --release --workspace --all-targets --test slow --test python -- -D warnings
     for package in hipsan-machine hipsan-runtime hipsan-benches; do
         cargo clippy --release -p "$package" --features bench --benches -- -D warnings
     done
@@ -236,7 +236,7 @@ test)
         build_cuda_runtime
     fi
     cargo test --release --workspace "$@"
-    [[ -z ${HIPSAN_TEST_ALL:-} ]] || cargo test --release --workspace --test slow "$@"
+    [[ -z ${HIPSAN_TEST_ALL:-} ]] || cargo test --release --workspace --test slow --test python "$@"
     ;;
 bless)
     shift

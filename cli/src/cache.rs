@@ -1,5 +1,6 @@
 //! The user's cache folder, whose entries are either complete or treated as absent.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -139,6 +140,18 @@ pub(crate) fn link_to(folder: &Path) -> Result<PathBuf> {
         made.with_context(|| format!("cannot create {}", link.display()))
     })?;
     Ok(link)
+}
+
+/// A folder with a link to each of these files in `folder`.
+pub(crate) fn links_to_files(folder: &Path, names: &BTreeSet<String>) -> Result<PathBuf> {
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((folder, names));
+    let entry = Entry::named(&format!("links-{hash:016x}"))?;
+    entry.ensure(|own| {
+        fs::create_dir(own)?;
+        let link = |name| symlink(folder.join(name), own.join(name));
+        Ok(names.iter().try_for_each(link)?)
+    })?;
+    Ok(entry.path)
 }
 
 /// The folder that an environment variable names, unless it is unset or empty.

@@ -149,3 +149,15 @@ fn the_header_is_c_and_needs_no_library_in_a_plain_build() {
     assert_eq!(run.stdout, "ok\n");
     assert!(run.summaries.is_empty(), "the runtime was called");
 }
+
+/// It is linked with no HIP, and knows no folder of one.
+#[test]
+fn a_program_that_opens_hip_by_name_after_the_cxx_library_is_followed() {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opens-hip");
+    let mut cc = std::process::Command::new("cc");
+    cc.arg(Path::new(crate::PROGRAMS).join("opens-hip.c"));
+    hipsan_tests::succeed(cc.arg("-o").arg(&program)).unwrap();
+    let run = run(&[], &program, &[]);
+    assert_eq!(found(&run), [(HeapBufferOverflow, 10)]);
+    assert_eq!(run.stdout, "ok\n");
+}

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::device::Device;
 use super::python;
+use super::search_path;
 use crate::arch::Vendor;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
@@ -28,6 +29,9 @@ pub(super) fn set(
         Device::Gpu(Vendor::Nvidia) => Library::CudaRuntime,
         Device::Gpu(Vendor::Amd) | Device::Emulator(_) => Library::Runtime,
     };
+    if runtime == Library::Runtime {
+        search_path::extend(command);
+    }
     // The runtime hooks HSA calls, so it must come before whatever implements them.
     let mut libraries = vec![runtime.find()?];
     match device {

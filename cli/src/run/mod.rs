@@ -5,6 +5,7 @@ mod emulator;
 mod ending;
 mod environment;
 mod python;
+mod search_path;
 
 use std::env;
 use std::ffi::OsString;

@@ -80,6 +80,13 @@ impl Rocm {
         Ok(Self::installed()?.map_or_else(Self::cached, Ok)?.lib)
     }
 
+    /// The same, unless ROCm is installed or nothing has been fetched.
+    pub(crate) fn fetched_library_folder() -> Option<PathBuf> {
+        let is_installed = Self::installed().ok()?.is_some();
+        let runtime = RUNTIME.find("hipsan setup").ok()?;
+        (!is_installed).then(|| runtime.path().join("lib"))
+    }
+
     fn cached() -> Result<Self> {
         let find = |piece: Piece| piece.find("hipsan setup");
         Ok(Self {

@@ -1,7 +1,7 @@
 //! Asks the dynamic loader about functions and libraries.
 #![allow(unsafe_code, reason = "uses the dynamic loader")]
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,19 +26,61 @@ impl NextDefinition {
         if let address @ 1.. = self.address.load(Relaxed) {
             return Some(address);
         }
-        let loaded = libraries.iter().filter_map(|library| {
-            // SAFETY: the name is a C string, and nothing new is loaded.
-            let handle =
-                unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-            (!handle.is_null()).then_some(handle)
-        });
-        let scopes = [libc::RTLD_NEXT].into_iter().chain(loaded);
-        // SAFETY: each handle is valid, and the name is a C string.
-        let mut found = scopes.map(|scope| unsafe { libc::dlsym(scope, self.name.as_ptr()) });
-        let address = found.find(|address| !address.is_null())? as usize;
+        let mut scopes = [libc::RTLD_NEXT].into_iter().chain(handles(libraries));
+        let address = scopes.find_map(|scope| look_up(scope, self.name))?;
         self.address.store(address, Relaxed);
         Some(address)
     }
+}
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// The C library's, past this library's function of the same name.
+pub(crate) fn system_dlsym() -> Dlsym {
+    const FIRST_VERSION: &CStr = match cfg!(target_arch = "aarch64") {
+        true => c"GLIBC_2.17",
+        false => c"GLIBC_2.2.5",
+    };
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    // Ours has no version, so it is no match. The C library may have been loaded before it.
+    let mut found = [libc::RTLD_NEXT, libc::RTLD_DEFAULT]
+        .into_iter()
+        .map(|scope| {
+            // SAFETY: both are C strings.
+            unsafe { libc::dlvsym(scope, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize }
+        });
+    if ADDRESS.load(Relaxed) == 0 {
+        let Some(address) = found.find(|&address| address != 0) else {
+            std::process::abort()
+        };
+        ADDRESS.store(address, Relaxed);
+    }
+    // SAFETY: it is the address of `dlsym`.
+    unsafe { std::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed)) }
+}
+
+/// The program must not take a failure of ours for its own.
+fn forget_error() {
+    // SAFETY: it takes no argument.
+    unsafe { libc::dlerror() };
+}
+
+/// `scope` is a library's handle, or one of the loader's constants.
+fn look_up(scope: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: the scope is valid, and the name is a C string.
+    let address = unsafe { system_dlsym()(scope, name.as_ptr()) } as usize;
+    forget_error();
+    (address != 0).then_some(address)
+}
+
+/// Of those libraries that are loaded. They then stay so.
+fn handles<'a>(libraries: &'a [&CStr]) -> impl Iterator<Item = *mut c_void> + 'a {
+    libraries.iter().filter_map(|library| {
+        // SAFETY: the name is a C string, and nothing new is loaded.
+        let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        forget_error();
+        (!handle.is_null()).then_some(handle)
+    })
 }
 
 pub(crate) fn is_loaded(library: &CStr) -> bool {
@@ -71,10 +113,20 @@ pub(crate) fn own_path() -> Option<&'static Path> {
 /// Our function of the same name as the vendor's one at `address`, if we have one.
 pub(crate) fn own_definition(address: usize) -> Option<usize> {
     let name = locate(address)?.dli_sname;
-    // SAFETY: both names are C strings, and nothing new is loaded.
-    let own = unsafe {
-        let library = libc::dlopen(own_file()?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        (!library.is_null() && !name.is_null()).then(|| libc::dlsym(library, name))?
-    };
-    (!own.is_null()).then_some(own as usize)
+    // SAFETY: it is a C string of the vendor's library, which is in use.
+    own_function((!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?)
+}
+
+fn own_function(name: &CStr) -> Option<usize> {
+    look_up(handles(&[own_file()?]).next()?, name)
+}
+
+/// Our function of this name, if `address` is that of one of `libraries`, and ours leads there.
+///
+/// It does not where another tool stands between us and the vendor. That tool is then the likely
+/// asker, and would call us back without end.
+pub(crate) fn stand_in_for(address: usize, name: &CStr, libraries: &[&CStr]) -> Option<usize> {
+    let ours = (address != 0).then(|| own_function(name))??;
+    let is_vendors = |it| handles(libraries).any(|library| look_up(library, name) == Some(it));
+    (is_vendors(address) && look_up(libc::RTLD_NEXT, name).is_none_or(is_vendors)).then_some(ours)
 }

@@ -12,11 +12,15 @@ use super::layouts::AllocationNode;
 use crate::interpose::imports;
 use crate::vendor::{Status, Stream};
 
+/// HIP 6 has a second copy of hiprtc in itself. A program that loads both means the first. PyTorch's
+/// own copies have no number.
 pub(super) const LIBRARIES: &[&CStr] = &[
-    c"libamdhip64.so.6",
-    c"libamdhip64.so.7",
     c"libhiprtc.so.6",
     c"libhiprtc.so.7",
+    c"libamdhip64.so.6",
+    c"libamdhip64.so.7",
+    c"libhiprtc.so",
+    c"libamdhip64.so",
 ];
 
 imports! {
