@@ -10,6 +10,7 @@ use crate::{cc, console};
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   hipsan setup                               Needs no root, and installs nothing on the system
+  hipsan setup --libraries                   For programs that use rocBLAS and the like, and CuPy
   HIPSAN_CACHE=$SCRATCH/hipsan hipsan setup  Keep it out of a small home folder";
 
 #[derive(clap::Args)]
@@ -17,6 +18,9 @@ pub(crate) struct Args {
     /// Fetch what is needed to build for NVIDIA GPUs instead
     #[arg(long)]
     nvidia: bool,
+    /// Also fetch ROCm's math libraries, such as rocBLAS (1 GB). Builds then use their HIP 7
+    #[arg(long, conflicts_with_all = ["nvidia", "print_cuda_path"])]
+    libraries: bool,
     /// Fetch nothing, and print the folder of the CUDA toolkit that --nvidia fetched
     #[arg(long, conflicts_with = "nvidia")]
     print_cuda_path: bool,
@@ -33,6 +37,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     console::print(format!("clang 22 is ready: {}\n", clang.display()))?;
     console::print(if args.nvidia {
         format!("CUDA is ready: {}\n", Cuda::set_up()?.root.display())
+    } else if args.libraries {
+        let lib = Rocm::set_up_with_math()?.lib;
+        format!("HIP and the math libraries are ready: {}\n", lib.display())
     } else {
         format!("HIP is ready: {}\n", Rocm::set_up()?.runtime().display())
     })

@@ -37,15 +37,19 @@ pub(super) fn extend(command: &mut Command) {
     let users = Vec::from_iter(own.iter().flat_map(env::split_paths));
     let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
     let system = [&multiarch, "/usr/lib64", "/usr/lib"].map(PathBuf::from);
-    let links = |names: &BTreeSet<String>| {
-        let folder = cache::links_to_files(&sdk, names).ok()?;
+    let searchable = |folder: PathBuf| {
         (!folder.to_string_lossy().contains([':', ';'])).then(|| OsString::from(folder))
     };
+    let links = |names: &BTreeSet<String>| searchable(cache::links_to_files(&sdk, names).ok()?);
 
     // A process has one C++ library, the first that is asked for. `import numpy` may come before HIP.
     let is_newest = is_newer(&sdk, users.iter().chain(&system));
     let first = is_newest.then(|| links(&[CXX_LIBRARY.to_owned()].into()));
-    let last = links(&missing_libraries(&sdk, &system));
+    // The math libraries find their kernels and each other from their own place, so links will not do.
+    let last = match Rocm::math_library_folder() {
+        Some(folder) => searchable(folder),
+        None => links(&missing_libraries(&sdk, &system)),
+    };
     let list = Vec::from_iter([first.flatten(), own, last].into_iter().flatten());
     command.env(VARIABLE, list.join(":".as_ref()));
     // For Python, whose distributions may search a folder of their own before any of these.

@@ -13,7 +13,7 @@ use crate::process::{capture, joined, temporary_folder};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// One release's package list, in a private apt state.
+/// The package list of one release or several, in a private apt state.
 pub(super) struct Release {
     state: TempDir,
 }
@@ -21,18 +21,22 @@ pub(super) struct Release {
 impl Release {
     /// Reads the list from the mirror that the system's apt uses.
     pub(super) fn open(name: &str) -> Result<Self> {
+        Self::open_all(&[name])
+    }
+
+    pub(super) fn open_all(names: &[&str]) -> Result<Self> {
         let state = temporary_folder()?;
         for folder in ["lists/partial", "cache/archives/partial", "empty"] {
             fs::create_dir_all(state.path().join(folder))?;
         }
         fs::write(state.path().join("status"), "")?;
-        let source = format!(
-            "deb [signed-by={KEYRING} target=Packages] {} {name} main\n",
-            mirror()?
-        );
-        fs::write(state.path().join("sources.list"), source)?;
+        let mirror = mirror()?;
+        let source =
+            |name| format!("deb [signed-by={KEYRING} target=Packages] {mirror} {name} main\n");
+        let sources: String = names.iter().map(source).collect();
+        fs::write(state.path().join("sources.list"), sources)?;
         let release = Self { state };
-        say!("reading the package list of Debian {name}");
+        say!("reading the package list of Debian {}", names.join(", "));
         capture(release.apt("apt-get").args(["update", "--error-on=any"]))?;
         Ok(release)
     }
@@ -50,9 +54,40 @@ impl Release {
             .to_owned())
     }
 
-    pub(super) fn unpack(&self, packages: &[&str], into: &Path) -> Result<()> {
-        say!("downloading {}", packages.join(" "));
-        let downloads = tempfile::tempdir_in(self.state.path())?;
+    /// `PACKAGE=VERSION`, for the newest version that starts with `series`.
+    pub(super) fn newest(&self, package: &str, series: &str) -> Result<String> {
+        let records = capture(self.apt("apt-cache").args(["show", package]))?;
+        // apt lists the newest first.
+        let mut versions = records
+            .lines()
+            .filter_map(|line| line.strip_prefix("Version: "));
+        let version = versions
+            .find(|version| version.starts_with(series))
+            .with_context(|| format!("Debian no longer has {package} {series}*"))?;
+        Ok(format!("{package}={version}"))
+    }
+
+    /// The names of the packages that this one depends on.
+    pub(super) fn dependencies(&self, package: &str) -> Result<Vec<String>> {
+        let record = capture(self.apt("apt-cache").args(["show", package]))?;
+        let list = record
+            .lines()
+            .find_map(|line| line.strip_prefix("Depends: "));
+        let entries = list.unwrap_or_default().split(',');
+        Ok(entries
+            .filter_map(|entry| Some(entry.split_whitespace().next()?.to_owned()))
+            .collect())
+    }
+
+    pub(super) fn unpack(&self, packages: &[impl AsRef<str>], into: &Path) -> Result<()> {
+        let packages: Vec<_> = packages.iter().map(AsRef::as_ref).collect();
+        let names = packages
+            .iter()
+            .filter_map(|package| package.split('=').next());
+        say!("downloading {}", Vec::from_iter(names).join(" "));
+        // They can be too large for the temporary folder.
+        fs::create_dir_all(into)?;
+        let downloads = tempfile::tempdir_in(into)?;
         capture(
             self.apt("apt-get")
                 .arg("download")

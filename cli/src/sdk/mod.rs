@@ -5,6 +5,8 @@ mod bitcode;
 mod conda;
 mod cuda;
 mod debian;
+mod glibc;
+mod math;
 mod rocm;
 
 use std::path::Path;

@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::conda::{self, Dependencies};
-use super::{LLVM_VERSION, Piece, bitcode, debian};
+use super::{LLVM_VERSION, Piece, bitcode, debian, math};
 use crate::arch::Arch;
 use crate::console::say;
 use crate::{cache, process};
@@ -83,11 +83,25 @@ impl Rocm {
     /// The same, unless ROCm is installed or nothing has been fetched.
     pub(crate) fn fetched_library_folder() -> Option<PathBuf> {
         let is_installed = Self::installed().ok()?.is_some();
-        let runtime = RUNTIME.find("hipsan setup").ok()?;
-        (!is_installed).then(|| runtime.path().join("lib"))
+        let base = || Some(RUNTIME.find("hipsan setup").ok()?.path().join("lib"));
+        let folder = Self::math_library_folder().or_else(base)?;
+        (!is_installed).then_some(folder)
+    }
+
+    /// Holds the fetched math libraries with their HIP, and nothing that a system's programs would mind.
+    pub(crate) fn math_library_folder() -> Option<PathBuf> {
+        Some(Self::with_math()?.lib)
+    }
+
+    /// The ROCm that came with the math libraries, once those are fetched.
+    fn with_math() -> Option<Self> {
+        Self::at(&math::PIECE.find(math::REMEDY).ok()?.path().join("usr")).ok()
     }
 
     fn cached() -> Result<Self> {
+        if let Some(rocm) = Self::with_math() {
+            return Ok(rocm);
+        }
         let find = |piece: Piece| piece.find("hipsan setup");
         Ok(Self {
             lib: find(RUNTIME)?.path().join("lib"),
@@ -111,6 +125,7 @@ impl Rocm {
     /// Fetches what `find` lacks.
     pub(crate) fn set_up() -> Result<Self> {
         match Self::installed()? {
+            None if Self::with_math().is_some() => {}
             None => [RUNTIME, DEVICE_LIBRARIES, HEADERS]
                 .iter()
                 .try_for_each(Piece::install)?,
@@ -118,6 +133,21 @@ impl Rocm {
             Some(_) => {}
         }
         Self::find()
+    }
+
+    /// The same, with the math libraries. They are built for one release of HIP, so an installed
+    /// ROCm must bring its own.
+    pub(crate) fn set_up_with_math() -> Result<Self> {
+        match Self::installed()? {
+            None => math::PIECE.install()?,
+            Some(rocm) => ensure!(
+                rocm.lib.join("librocblas.so").is_file(),
+                "the ROCm in {} has no rocBLAS; install its math libraries, or set ROCM_PATH=none \
+                 to use fetched ones",
+                rocm.root.display()
+            ),
+        }
+        Self::set_up()
     }
 
     /// A ROCm that the user named must be whole. One that is merely on `PATH`, as after

@@ -6,6 +6,7 @@ mod cmake;
 mod conda;
 mod hip7;
 mod install;
+mod libraries;
 mod mpi;
 mod nvidia;
 #[expect(dead_code, reason = "the quick tests use the rest")]
