@@ -1,9 +1,10 @@
-//! How the emulator's race, init and sync checks, and its search for deadlocks, hand a finding to
-//! the runtime. This is part of [the same extension](crate::stop).
+//! How the emulator's checks, and its search for deadlocks, hand a finding to the runtime.
+//! This is part of [the same extension](crate::stop).
 
 use crate::array::Array;
+use crate::finding::Fault;
 
-/// The checks that are wanted.
+/// The checks that are wanted besides that of bounds.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
@@ -12,12 +13,6 @@ pub struct Selection {
     pub strict: bool,
     pub init: bool,
     pub sync: bool,
-}
-
-impl Selection {
-    pub fn any(self) -> bool {
-        self.race || self.init || self.sync
-    }
 }
 
 /// Is called on one of the emulator's threads, and may use the report until it returns. It need not
@@ -39,6 +34,8 @@ pub enum Problem {
     PartialBarrier,
     /// The events are the places of all waves of one workgroup.
     Deadlock,
+    /// The event is an access that no instrumented code has judged, and the subject its verdict.
+    BadAccess,
 }
 
 #[repr(u32)]
@@ -68,6 +65,9 @@ pub struct Report {
     pub subject: Subject,
     /// For [`Subject::Stack`], one [`Place`](crate::stop::Place) in the function that has the frame.
     pub frame: Array,
+    /// For a [`Problem::BadAccess`]: its assembly text, and the launch's block of arguments.
+    pub instruction: Array,
+    pub arguments: Array,
 }
 
 /// Something that a thread did. Only the form of its stack changes on the way from a checker to a
@@ -128,6 +128,14 @@ pub enum Subject {
     Shared {
         size: u32,
         offset: u32,
+    },
+    /// The fields are as in a [`Record`](crate::finding::Record) about an object of the table.
+    Verdict {
+        fault: Fault,
+        has_object: bool,
+        object_base: u64,
+        object_size: u64,
+        distance: u64,
     },
     /// `offset` counts from the base of a frame of `size` bytes.
     Stack {

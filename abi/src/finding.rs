@@ -174,6 +174,13 @@ pub struct Buffer {
     pub over_budget_at: Location,
 }
 
+/// How often the waves of a launch may skip an access. One in which all threads fail a few times
+/// ends by itself.
+#[inline(always)]
+pub const fn skips_allowed(threads: u64) -> u64 {
+    (1 << 15) + threads / 4
+}
+
 /// Stirs `value` into `hash`.
 pub const fn mix(hash: u64, value: u64) -> u64 {
     let product = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);

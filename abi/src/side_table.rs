@@ -26,6 +26,20 @@ pub const TAGGED: &str = "hipsan-tagged";
 /// In IR, starts an assembly comment that asks for an entry, to be ended with its operand's address.
 pub const REQUEST: &str = "; hipsan: ";
 
+/// In a discriminator, beside any tag but a site.
+const UNCHECKED: u32 = 1 << 8;
+const NO_TAG: u32 = Tag::FIRST + UNCHECKED - 1;
+
+/// The discriminator of an access that no check comes before, so that the emulator must judge it.
+pub fn mark_unchecked(tag: Option<Tag>) -> u32 {
+    let tag = tag.filter(|tag| !matches!(tag, Tag::Site(_)));
+    tag.map_or(NO_TAG, Tag::to_discriminator) | UNCHECKED
+}
+
+pub fn is_unchecked(discriminator: u32) -> bool {
+    (Tag::FIRST | UNCHECKED..=NO_TAG | UNCHECKED).contains(&discriminator)
+}
+
 /// What an instruction is in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
@@ -71,7 +85,7 @@ impl Tag {
         match discriminator.checked_sub(Self::FIRST_SITE) {
             Some(number) => Some(Self::Site(number)),
             None => Self::SIMPLE
-                .get(discriminator.checked_sub(Self::FIRST)? as usize)
+                .get((discriminator & !UNCHECKED).checked_sub(Self::FIRST)? as usize)
                 .copied(),
         }
     }

@@ -9,7 +9,7 @@ use crate::checks::{Listener, Selection};
 
 /// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
 pub const EXTENSION: u16 = 0x3f0;
-pub const MAJOR_VERSION: u16 = 3;
+pub const MAJOR_VERSION: u16 = 4;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -19,6 +19,11 @@ pub struct Table {
     pub current_stop: Option<extern "C" fn() -> *const Stop>,
     /// Only the first call counts, and it must come before any memory is allocated or code loaded.
     pub start_checks: Option<extern "C" fn(Selection, Listener)>,
+    /// Has the bounds of what is not instrumented checked against the [table](crate::table) with this
+    /// root node, from the next launch on. Zero ends that.
+    pub check_bounds: Option<extern "C" fn(u64)>,
+    /// Whether that covers all that is not instrumented in the kernel with this descriptor.
+    pub covers_kernel: Option<extern "C" fn(u64) -> bool>,
     /// These two surround a call in which HIP may wait for the device by spinning, which would look
     /// like a host that can still end a deadlock. The second is told whether the wait timed out.
     pub begin_wait: Option<extern "C" fn()>,
@@ -33,6 +38,8 @@ pub enum Reason {
     TimeLimit,
     /// Ctrl-C. The process should end of that signal.
     Interrupt,
+    /// The check of bounds has skipped more than [it may](crate::finding::skips_allowed).
+    OverBudget,
 }
 
 #[repr(C)]

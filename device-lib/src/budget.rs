@@ -5,13 +5,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hipsan_abi::finding::{BUDGETS, mix};
+use hipsan_abi::finding::{BUDGETS, mix, skips_allowed};
 
-/// What any launch may spend.
-const LEAST: u64 = 1 << 15;
-/// A launch may fail once more for each so many threads, so one in which all fail a few times ends
-/// by itself.
-const THREADS_PER_FAILURE: u64 = 4;
 /// A word has its launch's hash above the count.
 const COUNT_BITS: u32 = 40;
 
@@ -29,7 +24,7 @@ impl Budgets<'_> {
             word.store(unspent + 1, Relaxed);
             return false;
         }
-        spent >= LEAST + threads / THREADS_PER_FAILURE
+        spent >= skips_allowed(threads)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The checks that run on the GPU: bounds lookup, reporting and the device heap.
 //!
 //! The compiler crate builds this to bitcode for amdgcn and nvptx64 and links it into each code
-//! object. Everything but `entry` also builds for the host, for tests. Device code cannot panic:
+//! object. Everything but `entry` also builds for the host, for tests and for the emulator's verdicts.
+//! Device code cannot panic:
 //! `core`'s panic functions are not there to link against.
 //!
 //! Every atomic and fence here has system scope, the only one that Rust can ask for.
@@ -23,8 +24,8 @@ mod budget;
 mod entry;
 mod frames;
 pub mod heap;
-mod judge;
-mod object;
+pub mod judge;
+pub mod object;
 mod report;
 mod requests;
 pub mod table;

@@ -3,7 +3,7 @@
 use hipsan_abi::finding::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub enum State {
     Live,
     /// Freed, or out of scope.
     Dead,
@@ -12,22 +12,22 @@ pub(crate) enum State {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Object {
-    pub(crate) base: u64,
-    pub(crate) size: u64,
-    pub(crate) state: State,
-    pub(crate) origin: Origin,
+pub struct Object {
+    pub base: u64,
+    pub size: u64,
+    pub state: State,
+    pub origin: Origin,
     /// The object's number, if its origin is [`Origin::Declared`].
-    pub(crate) number: u32,
+    pub number: u32,
     /// A stack or LDS variable, to which a pointer that lies elsewhere may be meant to lead.
-    pub(crate) may_be_biased: bool,
+    pub may_be_biased: bool,
     /// Only of such a variable can this be ruled out.
-    pub(crate) may_have_end_pointer: bool,
+    pub may_have_end_pointer: bool,
 }
 
 impl Object {
     /// Stands in where an error has no object.
-    pub(crate) const NONE: Self = Self {
+    pub const NONE: Self = Self {
         base: 0,
         size: 0,
         state: State::Dead,
@@ -44,11 +44,11 @@ impl Object {
         ..Self::NONE
     };
 
-    pub(crate) fn exists(self) -> bool {
+    pub fn exists(self) -> bool {
         self.origin != Origin::None
     }
 
-    pub(crate) fn spans(self, address: u64, length: u64) -> bool {
+    pub fn spans(self, address: u64, length: u64) -> bool {
         let offset = address.wrapping_sub(self.base);
         offset <= self.size && length <= self.size - offset
     }
@@ -62,7 +62,7 @@ impl Object {
         }
     }
 
-    pub(crate) fn permits(self, address: u64, length: u64) -> bool {
+    pub fn permits(self, address: u64, length: u64) -> bool {
         self.state != State::Dead && self.spans(address, length)
     }
 }

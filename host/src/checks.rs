@@ -8,7 +8,7 @@ use crate::{Access, AccessKind, Finding, Frame, Kind, Related, Role};
 /// With its source lines.
 pub type Event = hipsan_abi::checks::Event<Vec<Frame>>;
 
-fn access(event: &Event) -> Option<Access> {
+pub fn access(event: &Event) -> Option<Access> {
     let kind = match event.act {
         Act::Read => AccessKind::Read,
         Act::Write => AccessKind::Write,
@@ -72,6 +72,8 @@ pub fn finding(problem: Problem, mut events: Vec<Event>) -> Option<Finding> {
         count => format!("{count} waves {verb} here"),
     };
     let (kind, message) = match problem {
+        // It has a verdict, which `decode` turns into a kind.
+        Problem::BadAccess => return None,
         Problem::Race => (Kind::DataRace, None),
         Problem::UninitializedCondition => (
             Kind::UninitializedRead,

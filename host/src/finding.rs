@@ -25,6 +25,9 @@ pub struct Finding {
     /// Innermost first, inlined frames included.
     #[serde(default)]
     pub stack: Vec<Frame>,
+    /// In assembly, where the access has no source line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction: Option<String>,
     /// The other places that take part in the bug.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Related>,
@@ -46,6 +49,7 @@ impl Finding {
             object: None,
             message: None,
             stack: Vec::new(),
+            instruction: None,
             related: Vec::new(),
             launch: None,
             launched: Vec::new(),

@@ -12,8 +12,22 @@ pub(crate) struct GroupKey {
     kernel: Option<String>,
 }
 
+/// One short buffer makes many instructions of a library's kernel fail. They are told apart by what
+/// the user can mend: the call and the allocation.
+fn host_places(finding: &Finding) -> Vec<Frame> {
+    let allocated = finding.object.iter().flat_map(|object| &object.allocated);
+    finding.launched.iter().chain(allocated).cloned().collect()
+}
+
 impl GroupKey {
     pub(crate) fn of(finding: &Finding) -> Self {
+        if finding.instruction.is_some() {
+            return Self {
+                kind: finding.kind,
+                location: host_places(finding),
+                kernel: finding.kernel.clone(),
+            };
+        }
         let user_frame = first_user_frame(&finding.stack);
         let depth = user_frame.map_or(finding.stack.len(), |index| index + 1);
         let place = |(index, frame): (usize, &Frame)| match frame.line {

@@ -114,13 +114,21 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launches {
     pub checked: u64,
+    /// Of code that hipsan did not build, and the emulator checked.
+    #[serde(default)]
+    pub binary: u64,
     pub unchecked: u64,
 }
 
 impl Launches {
     /// Whether kernels ran, and none with checks.
     pub(crate) fn are_all_unchecked(self) -> bool {
-        self.checked == 0 && self.unchecked > 0
+        !self.has_any_checked() && self.unchecked > 0
+    }
+
+    /// In either way.
+    pub(crate) fn has_any_checked(self) -> bool {
+        self.checked > 0 || self.binary > 0
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hipsan_host::LaunchShape;
+use hipsan_host::{Checking, LaunchShape};
 
 use crate::stack::Stack;
 
@@ -16,8 +16,7 @@ pub(crate) struct Kernel {
     pub(crate) symbol: Arc<str>,
     /// The number of its module, if it was built with checks.
     pub(crate) module: Option<u32>,
-    /// So was all that it can call.
-    pub(crate) is_checked: bool,
+    pub(crate) checking: Checking,
     /// Where each lies among a launch's arguments. Known only if there is a module.
     pub(crate) parameters: Arc<[Range<u32>]>,
 }

@@ -29,7 +29,11 @@ const LAYERS: &[(&str, &[&str])] = &[
         ],
     ),
     ("hipsan-metadata", &[]),
-    ("hipsan-machine", &["hipsan-abi", "hipsan-metadata"]),
+    // It takes its verdicts on bounds from device-lib.
+    (
+        "hipsan-machine",
+        &["hipsan-abi", "hipsan-device-lib", "hipsan-metadata"],
+    ),
     ("hipsan-hsa", &["hipsan-abi", "hipsan-machine"]),
     ("hipsan", &["hipsan-abi", "hipsan-host", "hipsan-metadata"]),
     ("hipsan-benches", &[]),

@@ -142,7 +142,10 @@ impl Program {
         if let Some((finding, _)) = unclaimed.first() {
             bail!("unexpected {} at {:?}", finding.kind, finding.stack.first());
         }
-        run.ensure_all_launches_checked()?;
+        match self.build_flags.iter().any(|flag| flag == "-fno-hipsan") {
+            true => run.ensure_all_launches_binary()?,
+            false => run.ensure_all_launches_checked()?,
+        }
 
         let status = self.status.unwrap_or(self.has_bugs().into());
         ensure!(
@@ -247,6 +250,7 @@ call();  // <- call
                 counts: vec![2],
                 launches: Launches {
                     checked: 1,
+                    binary: 0,
                     unchecked: 0,
                 },
                 device: "emulator".into(),

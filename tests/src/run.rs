@@ -61,10 +61,17 @@ impl Run {
     pub fn ensure_all_launches_checked(&self) -> Result<()> {
         let launches = self.summary()?.launches;
         ensure!(
-            launches.checked > 0 && launches.unchecked == 0,
-            "{} launches checked and {} unchecked",
-            launches.checked,
-            launches.unchecked
+            launches.checked > 0 && launches.binary + launches.unchecked == 0,
+            "not all launches were checked by instrumented code: {launches:?}"
+        );
+        Ok(())
+    }
+
+    pub fn ensure_all_launches_binary(&self) -> Result<()> {
+        let launches = self.summary()?.launches;
+        ensure!(
+            launches.binary > 0 && launches.checked + launches.unchecked == 0,
+            "not all launches were checked as binaries: {launches:?}"
         );
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Leaves the [side table](hipsan_abi::side_table) for the emulator's race, init and sync checks.
+//! Leaves the [side table](hipsan_abi::side_table) for the emulator's checks.
 //!
 //! The program's instructions are classified before the checks go in, and tagged after. What has no
 //! class by then is hipsan's own. Fences and the addresses of LDS variables are written down in the
@@ -8,13 +8,15 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hipsan_abi::info::{ObjectId, Space};
-use hipsan_abi::side_table::{REQUEST, SHARED_VARIABLE, TAGGED, Tag};
+use hipsan_abi::side_table::{REQUEST, SHARED_VARIABLE, TAGGED, Tag, mark_unchecked};
 
+use crate::analysis::access::Access;
 use crate::analysis::call_graph::{Kernel, by_using_function};
+use crate::analysis::coverage::Coverage;
 use crate::analysis::location::{best_location, has_line};
 use crate::context::Context;
 use crate::ir::{Builder, Module, Opcode, Value};
-use crate::settings::wants_side_table;
+use crate::settings::{Passes, wants_side_table};
 use crate::target::{Target, is_shared_variable};
 
 /// On an instruction of the program, and so on its copies: its tag, as a discriminator.
@@ -27,12 +29,14 @@ const MAX_TEST_DEPTH: u32 = 16;
 /// A module whose instructions have their classes.
 pub(crate) struct Classified {
     module: Module,
+    checks_bounds: bool,
     /// By symbol. `None` if the module gets no side table.
     shared_variables: Option<HashMap<String, ObjectId>>,
 }
 
 pub(crate) fn classify(context: &mut Context) -> Classified {
     let module = context.module;
+    let checks_bounds = context.passes.contains(Passes::BOUNDS);
     let is_emulated = context.target == Target::Amdgcn;
     let mut shared = module.variables();
     shared.retain(|&variable| is_emulated && is_shared_variable(variable));
@@ -47,6 +51,7 @@ pub(crate) fn classify(context: &mut Context) -> Classified {
     if !is_emulated || !wants_side_table() {
         return Classified {
             module,
+            checks_bounds,
             shared_variables: None,
         };
     }
@@ -62,6 +67,7 @@ pub(crate) fn classify(context: &mut Context) -> Classified {
     }
     Classified {
         module,
+        checks_bounds,
         shared_variables: Some(numbers),
     }
 }
@@ -145,14 +151,21 @@ impl Classified {
         if self.shared_variables.is_none() {
             return;
         }
+        let coverage = Coverage::of_checked_sources(self.module);
         for function in self.module.definitions() {
             function.add_attribute(TAGGED);
             function.declare_moved_variables();
             for instruction in function.instructions() {
-                if let Some(tag) = final_tag(instruction)
+                let tag = final_tag(instruction);
+                let discriminator = match self.checks_bounds && is_unchecked(instruction, &coverage)
+                {
+                    true => Some(mark_unchecked(tag)),
+                    false => tag.map(Tag::to_discriminator),
+                };
+                if let Some(discriminator) = discriminator
                     && let Some(location) = best_location(instruction)
                 {
-                    instruction.set_location(location, tag.to_discriminator());
+                    instruction.set_location(location, discriminator);
                 }
             }
             for instruction in function.instructions() {
@@ -167,6 +180,33 @@ impl Classified {
             request_addresses(self.module, numbers);
         }
     }
+}
+
+/// Whether the program may reach global memory here with no check before, and has not asked for that.
+fn is_unchecked(instruction: Value, coverage: &Coverage) -> bool {
+    let (function, accesses) = (instruction.function(), Access::all_of(instruction));
+    let is_beyond_passes = match accesses.is_empty() {
+        true => is_opaque_access(instruction),
+        false => accesses
+            .iter()
+            .any(|it| !Target::Amdgcn.can_check(it.pointer())),
+    };
+    let is_missed = coverage.has_missed(function) && (is_beyond_passes || !accesses.is_empty());
+    (is_missed || is_beyond_passes && coverage.includes(function))
+        && coverage.includes_access(instruction)
+}
+
+/// The program's own assembly, or an intrinsic that moves data.
+fn is_opaque_access(instruction: Value) -> bool {
+    let name = instruction.callee().map(Value::name).unwrap_or_default();
+    let moves_data = name.strip_prefix("llvm.amdgcn.").is_some_and(|name| {
+        let mut words = name.split('.');
+        words.any(|word| matches!(word, "load" | "store" | "atomic"))
+    });
+    moves_data
+        || instruction.is_call()
+            && instruction.is_inline_assembly()
+            && instruction.metadata(CLASS).is_some()
 }
 
 fn final_tag(instruction: Value) -> Option<Tag> {

@@ -19,7 +19,7 @@ use crate::object::{Object, State};
 const NULL_PAGES: u64 = 1 << 16;
 
 /// What is known of the memory that a thread can address.
-pub(crate) trait Memory {
+pub trait Memory {
     type Handle: Copy + Default;
 
     /// Finds the object that holds `address` or has it in its red zone.
@@ -48,21 +48,21 @@ pub(crate) trait Memory {
 
 /// The pointer that an access was derived from.
 #[derive(Clone, Copy)]
-pub(crate) struct Root {
-    pub(crate) address: u64,
+pub struct Root {
+    pub address: u64,
     /// The compiler has traced it to a variable.
-    pub(crate) is_certain: bool,
+    pub is_certain: bool,
 }
 
 /// What is wrong with an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Verdict {
-    pub(crate) fault: Fault,
+pub struct Verdict {
+    pub fault: Fault,
     /// The object to blame it on.
-    pub(crate) object: Object,
+    pub object: Object,
     /// For a jump: from the root to the start of the object that was hit.
-    pub(crate) distance: u64,
-    pub(crate) goes_ahead: bool,
+    pub distance: u64,
+    pub goes_ahead: bool,
 }
 
 impl Verdict {
@@ -87,7 +87,7 @@ pub(crate) fn look_up(memory: &impl Memory, root: u64) -> Object {
 
 /// `None` if nothing is wrong with the access.
 #[inline(always)]
-pub(crate) fn judge(
+pub fn judge(
     memory: &impl Memory,
     Root {
         address: root,

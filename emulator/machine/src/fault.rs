@@ -25,6 +25,8 @@ pub enum Cause {
     Stopped { waves: BTreeMap<u64, usize> },
     #[error("a workgroup can never go on")]
     Deadlock(Box<Finding>),
+    #[error("too many bad accesses were skipped")]
+    OverBudget,
     /// HIP 6 holds only the dynamic part to the limit.
     #[error(
         "a block has {size} bytes of shared memory, {fixed} of them static, and the device allows {limit}"

@@ -15,6 +15,9 @@ pub struct Finding {
     pub subject: Subject,
     /// For a subject on the stack: an instruction of the function that has the frame.
     pub frame: Option<u64>,
+    /// For a bad access: its assembly text, and the launch's block of arguments.
+    pub instruction: String,
+    pub arguments: Vec<u8>,
 }
 
 impl Finding {
@@ -24,6 +27,8 @@ impl Finding {
             moments,
             subject: Subject::None,
             frame: None,
+            instruction: String::new(),
+            arguments: Vec::new(),
         }
     }
 }

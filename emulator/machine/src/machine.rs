@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use hipsan_abi::checks::Selection;
 
 use crate::checks::{Checks, Listener};
+use crate::descriptor::KernelDescriptor;
 use crate::dispatch::{CodeMap, CodeObject, LoadError, launch, load};
 use crate::fault::{Cause, Fault};
 use crate::grid::{Dispatch, Host};
@@ -44,9 +45,21 @@ impl Machine {
     /// Checks the memory that is allocated and the code that is loaded from now on. Only the first
     /// call counts.
     pub fn start_checks(&self, selection: Selection, listener: Listener) {
-        if selection.any() {
-            self.checks.get_or_init(|| Checks::new(selection, listener));
+        self.checks.get_or_init(|| Checks::new(selection, listener));
+    }
+
+    /// Has the checks judge what is not instrumented by the object table with this root node, from
+    /// the next launch on. Zero ends that.
+    pub fn check_bounds(&self, table: u64) {
+        if let Some(checks) = self.checks.get() {
+            checks.use_table(table);
         }
+    }
+
+    /// Whether that reaches all that is not instrumented in the kernel with this descriptor.
+    pub fn covers_kernel(&self, kernel_object: u64) -> bool {
+        let descriptor = KernelDescriptor::read(&self.memory, kernel_object);
+        descriptor.is_ok_and(|it| self.code.tells_what_is_unchecked(it.entry()))
     }
 
     /// Maps whole pages for `size` bytes, open to every GPU, and returns their address.

@@ -141,3 +141,10 @@ vectorised! {
         [inside, lanes_where(inside, |lane| addresses[lane] & 3 != 0)]
     }
 }
+
+vectorised! {
+    /// Those of `lanes` whose addresses lie at most `last_offset` after `start`.
+    fn lanes_within(lanes: u64, addresses: &[u64; LANES], start: u64, last_offset: u64) -> u64 {
+        lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) <= last_offset)
+    }
+}

@@ -1,8 +1,20 @@
-//! Counts launches as checked, unchecked, or left out by `--kernel` and `--skip-kernel`.
+//! Counts launches by how they are checked, or as left out by `--kernel` and `--skip-kernel`.
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{Launches, Options, demangle};
+
+/// What checks a kernel's accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checking {
+    /// `hipsan cc` has built it, and all that it can call.
+    Instrumented,
+    /// The emulator.
+    Binary,
+    /// The emulator, and it is of a ROCm library, which `--require-checked` accepts.
+    BinaryOfRocm,
+    None,
+}
 
 #[derive(Default)]
 pub(super) struct LaunchCounts {
@@ -20,7 +32,8 @@ struct Kernel {
 }
 
 impl LaunchCounts {
-    pub(super) fn add(&mut self, symbol: &str, is_checked: bool, options: &Options) {
+    /// Says whether the options select the kernel.
+    pub(super) fn add(&mut self, symbol: &str, checking: Checking, options: &Options) -> bool {
         let kernel = match self.kernels.get_mut(symbol) {
             Some(kernel) => kernel,
             None => self.kernels.entry(symbol.to_owned()).or_insert(Kernel {
@@ -28,15 +41,17 @@ impl LaunchCounts {
                 has_run_unchecked: false,
             }),
         };
-        if !kernel.is_selected {
-            self.skipped += 1;
-        } else if is_checked {
-            self.selected.checked += 1;
-        } else {
-            self.selected.unchecked += 1;
-            if !std::mem::replace(&mut kernel.has_run_unchecked, true) {
-                self.unchecked_kernels.insert(demangle(symbol));
+        match checking {
+            _ if !kernel.is_selected => self.skipped += 1,
+            Checking::Instrumented => self.selected.checked += 1,
+            Checking::Binary | Checking::BinaryOfRocm => self.selected.binary += 1,
+            Checking::None => {
+                self.selected.unchecked += 1;
+                if !std::mem::replace(&mut kernel.has_run_unchecked, true) {
+                    self.unchecked_kernels.insert(demangle(symbol));
+                }
             }
         }
+        kernel.is_selected
     }
 }

@@ -8,13 +8,15 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 
+pub use self::launches::Checking;
 use self::launches::LaunchCounts;
 use self::output::{Output, Start};
 use crate::group::GroupKey;
 use crate::suppressions::ends_the_program;
 use crate::text::Renderer;
 use crate::{
-    Finding, Frame, Launches, Options, Outcome, Record, Result, Summary, Suppressions, outcome,
+    Finding, Frame, Launches, Options, Outcome, Record, Result, Summary, Suppressions, demangle,
+    outcome,
 };
 
 /// Names the count that a finding's occurrences add to.
@@ -55,6 +57,7 @@ pub struct Reporter {
     shown: Vec<usize>,
     suppressed: u64,
     launches: LaunchCounts,
+    lacks_required_check: bool,
     has_lost_errors: bool,
     obstacle: Option<String>,
     failures: Vec<String>,
@@ -88,6 +91,7 @@ impl Reporter {
             shown: Vec::new(),
             suppressed: 0,
             launches: LaunchCounts::default(),
+            lacks_required_check: false,
             has_lost_errors: false,
             obstacle: None,
             failures: Vec::new(),
@@ -145,22 +149,29 @@ impl Reporter {
     }
 
     /// Counts one launch of the kernel with this symbol. HIP's own kernels do not count.
-    pub fn count_launch(&mut self, symbol: &str, is_checked: bool) {
+    pub fn count_launch(&mut self, symbol: &str, checking: Checking) {
         let before = self.launches.selected;
-        self.launches.add(symbol, is_checked, &self.options);
+        let is_selected = self.launches.add(symbol, checking, &self.options);
         let after = self.launches.selected;
         // Neither waits for the summary, which a killed process never writes.
-        if before.checked == 0 && after.checked > 0 {
+        if !before.has_any_checked() && after.has_any_checked() {
             self.output.record(Outcome::Checked);
         }
         if before.unchecked == 0 && after.unchecked > 0 {
             self.output.record(Outcome::Unchecked);
-            if self.options.require_checked {
-                self.error(
-                    "--require-checked: kernels ran unchecked; build them with `hipsan cc`, or \
-                     name them in --skip-kernel",
-                );
-            }
+        }
+        let shortfall = match checking {
+            Checking::Instrumented | Checking::BinaryOfRocm => return,
+            Checking::Binary => "were only checked as binaries",
+            Checking::None => "ran unchecked",
+        };
+        if is_selected && self.options.require_checked && !self.lacks_required_check {
+            self.lacks_required_check = true;
+            self.error(&format!(
+                "--require-checked: kernels {shortfall}, first {}; build them with `hipsan cc`, or \
+                 name them in --skip-kernel",
+                demangle(symbol)
+            ));
         }
     }
 
@@ -225,11 +236,12 @@ impl Reporter {
         self.has_finished = true;
         self.has_lost_errors = facts.lost > 0;
         let launches = std::mem::take(&mut self.launches);
-        self.output.record(match launches.selected.checked {
-            _ if self.has_lost_errors => Outcome::Finding,
-            0 => Outcome::Clean,
-            _ => Outcome::Checked,
-        });
+        self.output
+            .record(match launches.selected.has_any_checked() {
+                _ if self.has_lost_errors => Outcome::Finding,
+                false => Outcome::Clean,
+                true => Outcome::Checked,
+            });
         // In a suite, one test may launch nothing. `hipsan run` judges the whole.
         let is_alone = self.output.run_dir().is_none();
         if self.options.require_checked && is_alone && launches.selected == Launches::default() {

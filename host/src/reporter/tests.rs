@@ -138,7 +138,7 @@ fn records_have_the_documented_form_and_read_back() {
 
     reporter.add_count(id, 20);
     reporter.add_count(id, 4);
-    reporter.count_launch("_Z1fv", true);
+    reporter.count_launch("_Z1fv", Checking::Instrumented);
     reporter.finish(RunFacts {
         device: "emulator".into(),
         arch: "gfx942".into(),
@@ -156,7 +156,7 @@ fn records_have_the_documented_form_and_read_back() {
             "object": {"space": "device-heap", "name": null, "size": 4000, "offset": -4},
             "stack": [{"function": "f(\"\n)", "file": "/a.hip", "line": 9}]}),
         json!({"record": "summary", "schema": 1, "pid": pid, "findings": 1, "counts": [24],
-            "launches": {"checked": 1, "unchecked": 0}, "device": "emulator", "arch": "gfx942"}),
+            "launches": {"checked": 1, "binary": 0, "unchecked": 0}, "device": "emulator", "arch": "gfx942"}),
     ];
     assert_eq!(records, expected);
     assert!(
@@ -211,8 +211,13 @@ fn a_full_disk_is_one_failure_and_the_text_goes_on() {
 fn kernels_that_are_left_out_count_apart_and_only_their_traps_show() {
     let dir = TempDir::new().unwrap();
     let mut reporter = reporter_with(&dir, "--kernel ^scan --skip-kernel _slow --require-checked");
-    for (symbol, is_checked) in [("_Z4scanv", true), ("scan_slow", false), ("sum", true)] {
-        reporter.count_launch(symbol, is_checked);
+    let (checked, unchecked) = (Checking::Instrumented, Checking::None);
+    for (symbol, checking) in [
+        ("_Z4scanv", checked),
+        ("scan_slow", unchecked),
+        ("sum", checked),
+    ] {
+        reporter.count_launch(symbol, checking);
         let id = reporter.report(in_kernel(Kind::WildAccess, &crate::demangle(symbol)));
         reporter.add_count(id, 5);
     }
@@ -224,7 +229,10 @@ fn kernels_that_are_left_out_count_apart_and_only_their_traps_show() {
     };
     assert_eq!([&scan["kernel"], &trap["kind"]], ["scan()", "trap"]);
     assert_eq!(summary["counts"], json!([5, 1]));
-    assert_eq!(summary["launches"], json!({"checked": 1, "unchecked": 0}));
+    assert_eq!(
+        summary["launches"],
+        json!({"checked": 1, "binary": 0, "unchecked": 0})
+    );
     assert_eq!(summary["skipped_launches"], 2);
     assert_eq!(reporter.exit_status(), Some(1));
 }
@@ -254,10 +262,10 @@ fn counting_goes_on_beyond_the_last_report() {
 #[test]
 fn the_exit_status_follows_the_options() {
     let dir = TempDir::new().unwrap();
-    let status = |flags, launches: &[bool], has_finding| {
+    let status = |flags, launches: &[Checking], has_finding| {
         let mut reporter = reporter_with(&dir, flags);
-        for &is_checked in launches {
-            reporter.count_launch("k", is_checked);
+        for &checking in launches {
+            reporter.count_launch("k", checking);
         }
         if has_finding {
             reporter.report(Finding::new(Kind::Leak));
@@ -265,15 +273,28 @@ fn the_exit_status_follows_the_options() {
         reporter.finish(RunFacts::default());
         reporter.exit_status()
     };
+    let (checked, unchecked) = (Checking::Instrumented, Checking::None);
     assert_eq!(status("", &[], false), None);
-    assert_eq!(status("", &[false], false), Some(2));
-    assert_eq!(status("", &[false], true), Some(1));
-    assert_eq!(status("", &[false, true], false), None);
-    assert_eq!(status("--skip-kernel *", &[false], false), None);
-    assert_eq!(status("--error-exitcode 9", &[true], true), Some(9));
-    assert_eq!(status("--error-exitcode 0", &[true], true), None);
-    assert_eq!(status("--require-checked", &[true], false), None);
-    assert_eq!(status("--require-checked", &[true, false], false), Some(2));
+    assert_eq!(status("", &[Checking::Binary], false), None);
+    assert_eq!(
+        status("--require-checked", &[Checking::BinaryOfRocm], false),
+        None
+    );
+    assert_eq!(
+        status("--require-checked", &[checked, Checking::Binary], false),
+        Some(2)
+    );
+    assert_eq!(status("", &[unchecked], false), Some(2));
+    assert_eq!(status("", &[unchecked], true), Some(1));
+    assert_eq!(status("", &[unchecked, checked], false), None);
+    assert_eq!(status("--skip-kernel *", &[unchecked], false), None);
+    assert_eq!(status("--error-exitcode 9", &[checked], true), Some(9));
+    assert_eq!(status("--error-exitcode 0", &[checked], true), None);
+    assert_eq!(status("--require-checked", &[checked], false), None);
+    assert_eq!(
+        status("--require-checked", &[checked, unchecked], false),
+        Some(2)
+    );
     assert_eq!(status("--require-checked", &[], false), Some(2));
 }
 
@@ -281,7 +302,7 @@ fn the_exit_status_follows_the_options() {
 fn a_required_check_fails_at_the_launch_since_the_process_may_be_killed() {
     let dir = TempDir::new().unwrap();
     let mut reporter = reporter_with(&dir, "--require-checked");
-    (0..2).for_each(|_| reporter.count_launch("k", false));
+    (0..2).for_each(|_| reporter.count_launch("k", Checking::None));
     assert!(reporter.has_failed());
     reporter.finish(RunFacts::default());
     assert_eq!(printed(&dir).matches("kernels ran unchecked").count(), 1);
@@ -305,7 +326,7 @@ fn a_refused_launch_is_a_finding_and_an_empty_one_is_only_counted() {
     let known = dir.path().join("known");
     fs::write(&known, "launch-failure:^probe").unwrap();
     let mut reporter = reporter_with(&dir, &format!("--suppressions '{}'", known.display()));
-    reporter.count_launch("fill", true);
+    reporter.count_launch("fill", Checking::Instrumented);
     (0..2).for_each(|_| reporter.count_empty_launch());
     reporter.report(in_kernel(Kind::LaunchFailure, "probe()"));
     assert_eq!(reporter.exit_status(), None);

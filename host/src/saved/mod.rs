@@ -166,6 +166,7 @@ impl Report {
         totals.unreported = totals.counts.len();
         for (total, part) in [
             (&mut totals.launches.checked, summary.launches.checked),
+            (&mut totals.launches.binary, summary.launches.binary),
             (&mut totals.launches.unchecked, summary.launches.unchecked),
             (&mut totals.skipped_launches, summary.skipped_launches),
             (&mut totals.empty_launches, summary.empty_launches),

@@ -197,7 +197,11 @@ fn the_summary_warns_of_what_was_not_checked() {
         PLAIN.summary(&Summary {
             findings: 0,
             counts: Vec::new(),
-            launches: Launches { checked, unchecked },
+            launches: Launches {
+                checked,
+                binary: 0,
+                unchecked,
+            },
             unchecked_kernels: (0..unchecked).map(|index| format!("k{index}")).collect(),
             lost,
             ..Summary::default()

@@ -105,7 +105,12 @@ pub(super) fn notes(finding: &Finding) -> Vec<String> {
     };
     let is_in_event = finding.kind == Kind::AssertionFailure && finding.access.is_none();
     let message = finding.message.clone().filter(|_| !is_in_event);
-    message.into_iter().chain(explanation).collect()
+    let instruction = finding.instruction.as_ref();
+    let instruction = instruction.map(|text| format!("The instruction is `{text}`"));
+    [instruction, message, explanation]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Where the bad address lies in relation to its object.
@@ -247,10 +252,11 @@ pub(super) fn summary(summary: &Summary) -> String {
         text += &format!(" ({occurrences} times)");
     }
     let checked = counted(summary.launches.checked, "launch", "launches");
-    text += &format!(
-        "; {checked} checked, {} unchecked",
-        summary.launches.unchecked
-    );
+    text += &format!("; {checked} checked");
+    if summary.launches.binary > 0 {
+        text += &format!(", {} checked as binaries", summary.launches.binary);
+    }
+    text += &format!(", {} unchecked", summary.launches.unchecked);
     if summary.empty_launches > 0 {
         text += &format!(", {} with an empty grid", summary.empty_launches);
     }

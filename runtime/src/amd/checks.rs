@@ -1,4 +1,4 @@
-//! Takes the findings of the emulator's race, init and sync checks, and its deadlocks.
+//! Takes the findings of the emulator's checks, and its deadlocks.
 
 use hipsan_abi::checks::{Act, Event, Problem, Report, Subject};
 use hipsan_abi::finding::Location;
@@ -6,7 +6,8 @@ use hipsan_abi::info::ObjectId;
 use hipsan_host::decode::{self, Program};
 use hipsan_host::{Finding, Object, Space, checks};
 
-use super::emulator::{Place, elements, places};
+use super::binaries::BadAccess;
+use super::emulator::{Place, elements, places, text};
 use crate::process::{end_after_device_error, with_registry, with_session};
 use crate::session::Session;
 
@@ -15,6 +16,8 @@ struct Received<'a> {
     report: &'a Report,
     events: Vec<Event<Vec<Place<'a>>>>,
     frame: Option<Place<'a>>,
+    instruction: String,
+    arguments: &'a [u8],
 }
 
 /// The [`Listener`](hipsan_abi::checks::Listener).
@@ -27,6 +30,8 @@ pub(super) extern "C" fn listen(report: &Report) {
             report,
             events: events.map(|it| it.with_stack(places(it.stack))).collect(),
             frame: places(report.frame).into_iter().next(),
+            instruction: text(report.instruction),
+            arguments: elements(report.arguments),
         }
     };
     if report.problem == Problem::Deadlock && !received.events.is_empty() {
@@ -49,7 +54,17 @@ pub(super) extern "C" fn listen(report: &Report) {
 }
 
 fn finding(session: &mut Session, received: &Received<'_>) -> Option<Finding> {
-    let events = received.events.iter().map(|it| with_lines(session, it));
+    let mut events = received.events.iter().map(|it| with_lines(session, it));
+    if received.report.problem == Problem::BadAccess {
+        let access = BadAccess {
+            event: events.next()?,
+            verdict: received.report.subject,
+            packet: received.report.packet,
+            instruction: received.instruction.clone(),
+            arguments: received.arguments,
+        };
+        return access.finding(session);
+    }
     let mut finding = checks::finding(received.report.problem, events.collect())?;
     finding.object = object(session, received);
     session.name_launch(received.report.packet, &mut finding);
@@ -69,7 +84,7 @@ fn with_lines(session: &mut Session, event: &Event<Vec<Place<'_>>>) -> checks::E
 fn object(session: &mut Session, received: &Received<'_>) -> Option<Object> {
     let unnamed = |space, size: u32, offset: u32| Object::new(space, size.into(), offset.into());
     Some(match received.report.subject {
-        Subject::None => return None,
+        Subject::None | Subject::Verdict { .. } => return None,
         Subject::Global { address } => {
             session.report_of(session.objects.owner(address)?, address)?
         }

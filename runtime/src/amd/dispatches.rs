@@ -6,6 +6,9 @@
 
 use std::time::{Duration, Instant};
 
+use hipsan_host::Checking;
+
+use super::binaries;
 use super::errors::queue_failed;
 use crate::hsa::api::{QueueCallback, QueueDescription};
 use crate::hsa::{self, Handle, QueuePointer, Ring, SUCCESS, Slot, Status};
@@ -167,7 +170,7 @@ fn ringing(signal: Handle, last: u64) {
 }
 
 fn launching(slot: &Slot<'_>, stack: Stack) {
-    let Some((kernel, stack_bytes)) = with_registry(|it| {
+    let Some((mut kernel, stack_bytes)) = with_registry(|it| {
         let loaded = it.amd.kernels.get(&slot.kernel())?;
         let (limits, is_checked) = (&it.amd.stack_limits, loaded.kernel.module.is_some());
         let stack_for = |least| limits.stack_for(slot.stack_bytes(), least, is_checked);
@@ -181,11 +184,20 @@ fn launching(slot: &Slot<'_>, stack: Stack) {
     #[allow(unsafe_code, reason = "reads the launch's arguments")]
     // SAFETY: the size is this kernel's, and its doorbell has not rung yet.
     let arguments = unsafe { slot.arguments(kernel.argument_bytes()) };
-    let launch = Launch {
-        arguments: arguments.into(),
-        shape: slot.shape(),
-        stack: kernel.module.map_or_else(Stack::default, |_| stack),
-        kernel,
-    };
-    with_session(|session| session.launch(slot.address(), launch));
+    with_session(|session| {
+        // HIP may have loaded a library's code before the library was called.
+        if session.options.require_checked
+            && kernel.checking == Checking::Binary
+            && binaries::passes_through_rocm(&stack)
+        {
+            kernel.checking = Checking::BinaryOfRocm;
+        }
+        let launch = Launch {
+            arguments: arguments.into(),
+            shape: slot.shape(),
+            stack,
+            kernel,
+        };
+        session.launch(slot.address(), launch)
+    });
 }

@@ -64,6 +64,19 @@ pub(super) fn is_present() -> bool {
     table().is_some()
 }
 
+/// See [`stop::Table::check_bounds`].
+pub(super) fn check_bounds(root: u64) {
+    if let Some(check_bounds) = table().and_then(|table| table.check_bounds) {
+        check_bounds(root);
+    }
+}
+
+/// See [`stop::Table::covers_kernel`].
+pub(super) fn covers_kernel(kernel_object: u64) -> bool {
+    let covers = table().and_then(|table| table.covers_kernel);
+    covers.is_some_and(|covers| covers(kernel_object))
+}
+
 /// Makes a call into HIP that can only take long by waiting for the device.
 pub(super) fn waiting<T>(call: impl FnOnce() -> T) -> T {
     let Some((begin, end)) = table().and_then(|table| table.begin_wait.zip(table.end_wait)) else {
@@ -112,7 +125,7 @@ pub(super) unsafe fn places<'a>(array: Array) -> Vec<Place<'a>> {
 
 /// # Safety
 /// The array is of bytes.
-unsafe fn text(array: Array) -> String {
+pub(super) unsafe fn text(array: Array) -> String {
     // SAFETY: passed on from the caller.
     String::from_utf8_lossy(unsafe { elements(array) }).into_owned()
 }

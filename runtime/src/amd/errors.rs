@@ -32,6 +32,10 @@ pub(super) extern "C" fn queue_failed(status: Status, _: QueuePointer, _: u64) {
         Some((stop, Reason::Interrupt)) => {
             end_after_interrupt(|session| stop.waves(session, "was interrupted"))
         }
+        Some((stop, Reason::OverBudget)) => end_after_device_error(|session| {
+            session.explain_spent_budget(stop.frames());
+            Ok(())
+        }),
         Some((_, Reason::Fault)) | None => {}
     }
     end_after_device_error(|session| {

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use hipsan_abi::symbols;
-use hipsan_host::demangle;
+use hipsan_host::{Checking, demangle};
 
-use super::agent_memory;
+use super::{agent_memory, binaries};
 use crate::device::DeviceId;
 use crate::heap_service;
 use crate::hsa::{self, Agent, Executable, Handle, LoadedCode, SUCCESS, Status};
@@ -14,6 +14,7 @@ use crate::os::exit::at_exit;
 use crate::process::{with_registry, with_session};
 use crate::registry::amd::{CodeObject, LoadedKernel};
 use crate::session::Session;
+use crate::stack::capture_stack;
 
 /// HIP's own kernels, which count as neither checked nor unchecked.
 const RUNTIME_KERNELS: &str = "__amd_rocclr_";
@@ -39,7 +40,8 @@ interpose! {
     fn [hsa_executable_freeze](executable: Executable, options: u64) |call| {
         let status = call();
         if status == SUCCESS {
-            with_session(|session| bind(session, executable));
+            let is_of_rocm = binaries::passes_through_rocm(&capture_stack());
+            with_session(|session| bind(session, executable, is_of_rocm));
             // The code's library has registered its destructor by now, so this runs first, and an
             // exit can be told from a `dlclose`.
             at_exit(|| with_registry(|it| it.amd.is_exiting = true));
@@ -74,7 +76,7 @@ fn load(
     session.add(image).map(drop)
 }
 
-fn bind(session: &mut Session, executable: Executable) -> Result<()> {
+fn bind(session: &mut Session, executable: Executable, is_of_rocm: bool) -> Result<()> {
     let symbols = executable.symbols()?;
     let code_objects = with_registry(|it| {
         let all = it.amd.code_objects.iter();
@@ -96,9 +98,17 @@ fn bind(session: &mut Session, executable: Executable) -> Result<()> {
                 let kernel = kernel.map_or("no kernel".into(), |it| demangle(&it.name));
                 format!("cannot check the code object that holds {kernel}")
             })?;
-        for symbol in kernels.filter(|symbol| !symbol.name.starts_with(RUNTIME_KERNELS)) {
+        let kernels = kernels.filter(|symbol| !symbol.name.starts_with(RUNTIME_KERNELS));
+        if kernels.clone().next().is_some() {
+            binaries::share_table(session, agent)?;
+        }
+        for symbol in kernels {
+            let mut kernel = session.kernel(module, &symbol.name);
+            if kernel.checking == Checking::None {
+                kernel.checking = binaries::checking(symbol.address, is_of_rocm);
+            }
             let loaded = LoadedKernel {
-                kernel: session.kernel(module, &symbol.name),
+                kernel,
                 least_stack: symbol.least_stack,
             };
             with_registry(|it| it.amd.kernels.insert(symbol.address, loaded));

@@ -7,6 +7,7 @@
 //! It trusts the pointers that HIP and HSA accept or give out, and nothing that a kernel can write.
 
 mod agent_memory;
+mod binaries;
 mod checks;
 mod dispatches;
 mod emulator;

@@ -93,6 +93,10 @@ impl Backend for Rocm {
         unsafe { hsa::free(base) };
     }
 
+    fn stop_sharing_tables(&self) {
+        emulator::check_bounds(0);
+    }
+
     fn wait_for_all_devices(&self) {
         Hip::wait_for_all_devices();
     }

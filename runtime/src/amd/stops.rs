@@ -60,10 +60,13 @@ impl Stop {
     pub(super) fn locate(&self, session: &Session, finding: &mut Finding) {
         finding.block = Some(self.block);
         finding.thread = Some(self.thread);
-        if let Some((frames, _)) = self.places.first() {
-            finding.stack.clone_from(frames);
-        }
+        finding.stack = self.frames().to_vec();
         self.name_launch(session, finding);
+    }
+
+    /// Of a fault's instruction.
+    pub(super) fn frames(&self) -> &[Frame] {
+        self.places.first().map_or(&[], |(frames, _)| frames)
     }
 
     pub(super) fn name_launch(&self, session: &Session, finding: &mut Finding) {

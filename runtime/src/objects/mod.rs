@@ -5,6 +5,7 @@
 
 mod object;
 mod overlapping;
+mod strays;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

@@ -53,6 +53,14 @@ impl LoadedFile<'_> {
         }
     }
 
+    #[cfg_attr(
+        feature = "cuda",
+        expect(dead_code, reason = "only ROCm's libraries are known")
+    )]
+    pub(crate) fn file_name(&self) -> Option<&str> {
+        self.path().file_name()?.to_str()
+    }
+
     /// Without links. `None` if the file has gone since it was loaded.
     pub(crate) fn real_path(&self) -> Option<PathBuf> {
         self.path().canonicalize().ok()

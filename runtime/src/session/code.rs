@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use hipsan_host::Checking;
 
 use super::{Session, tables};
 use crate::arena::Arena;
@@ -22,11 +23,7 @@ impl Session {
         state: u64,
         open: impl FnOnce() -> Result<Device>,
     ) -> Result<u32> {
-        if !self.devices.contains_key(&id) {
-            let mut device = open().context("cannot set up the device's tables")?;
-            tables::assign(&self.objects, &mut device, 0..u64::MAX)?;
-            self.devices.insert(id, device);
-        }
+        self.open_device(id, open)?;
         let device = &self.devices[&id];
         let number = self.modules.len() as u32;
         let binding = device.binding(number, &self.options);
@@ -37,6 +34,30 @@ impl Session {
         self.modules.push(module);
         self.place_globals(number)?;
         Ok(number)
+    }
+
+    /// The root node of some device's object table. If none has one yet, this device gets one.
+    #[cfg_attr(
+        feature = "cuda",
+        expect(dead_code, reason = "only the emulator needs it")
+    )]
+    pub(crate) fn any_table(
+        &mut self,
+        id: DeviceId,
+        open: impl FnOnce() -> Result<Device>,
+    ) -> Result<u64> {
+        let id = self.devices.keys().next().copied().unwrap_or(id);
+        self.open_device(id, open)?;
+        Ok(self.devices[&id].table.root())
+    }
+
+    fn open_device(&mut self, id: DeviceId, open: impl FnOnce() -> Result<Device>) -> Result<()> {
+        if !self.devices.contains_key(&id) {
+            let mut device = open().context("cannot set up the device's tables")?;
+            tables::assign(&self.objects, &mut device, 0..u64::MAX)?;
+            self.devices.insert(id, device);
+        }
+        Ok(())
     }
 
     /// Call it before the code objects at these addresses go. A binding lies among the program's
@@ -64,7 +85,10 @@ impl Session {
         Kernel {
             symbol: symbol.into(),
             module: info.and(module),
-            is_checked: info.is_some_and(|info| !info.is_partly_checked),
+            checking: match info.is_some_and(|info| !info.is_partly_checked) {
+                true => Checking::Instrumented,
+                false => Checking::None,
+            },
             parameters: info.map_or(&[][..], |info| &info.parameters).into(),
         }
     }
@@ -78,7 +102,7 @@ impl Session {
             self.place_globals(module)?;
         }
         self.reporter
-            .count_launch(&launch.kernel.symbol, launch.kernel.is_checked);
+            .count_launch(&launch.kernel.symbol, launch.kernel.checking);
         self.launches.insert(token, launch);
         Ok(())
     }

@@ -12,6 +12,7 @@ impl Session {
     pub(crate) fn close_devices(&mut self) -> Result<()> {
         let drained = self.drain(true).and(self.unload_modules(0..u64::MAX));
         let drained = drained.and(self.note_leaks());
+        self.backend.stop_sharing_tables();
         self.objects.clear();
         self.has_closed = true;
         for device in std::mem::take(&mut self.devices).into_values() {

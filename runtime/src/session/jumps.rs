@@ -26,14 +26,14 @@ impl Session {
         self.recent_launches.push_back((token, launch));
     }
 
-    pub(super) fn is_meant(&self, record: &Record) -> bool {
+    pub(super) fn is_meant(&self, record: &Record, arguments: Option<&[u8]>) -> bool {
         let recent = self.recent_launches.iter();
         let launches: Vec<_> = recent
             .filter_map(|(token, launch)| (*token == record.launch).then_some(launch))
             .chain(self.launches.get(&record.launch))
             .map(|launch| jump::Launch {
                 shape: launch.shape,
-                arguments: &launch.arguments,
+                arguments: arguments.unwrap_or(&launch.arguments),
             })
             .collect();
         jump::is_meant(record, &launches, self.doubt(record))

@@ -46,6 +46,9 @@ pub(crate) trait Backend: Sync {
     /// Frees an allocation of the level below the vendor's, if there is one. It waits for nothing.
     fn release_below(&self, _base: u64) {}
 
+    /// The tables are about to fall out of date.
+    fn stop_sharing_tables(&self) {}
+
     /// For a thread of our own, at the end of the process.
     fn wait_for_all_devices(&self) {}
 }
@@ -152,7 +155,7 @@ impl Session {
         self.objects.iter().next().is_some() || !self.has_closed
     }
 
-    /// Whether any device has checked code, and the vendor's runtime is still up.
+    /// Whether any device has tables, and the vendor's runtime is still up.
     pub(crate) fn has_devices(&self) -> bool {
         !self.devices.is_empty()
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hipsan_abi::finding::{Fault, Record, TALLIES};
 use hipsan_host::decode::{self, Program};
-use hipsan_host::{Finding, FindingId, Kind};
+use hipsan_host::{Finding, FindingId, Frame, Kind};
 
 use super::Session;
 
@@ -40,7 +40,7 @@ impl Session {
                 continue;
             };
             // The occurrences of what is no error must not count as lost either.
-            let id = if self.is_excused(&record, &finding) {
+            let id = if self.is_excused(&record, &finding, None) {
                 FindingId::UNCOUNTED
             } else {
                 self.backend.name_launch(self, &record, &mut finding);
@@ -52,31 +52,34 @@ impl Session {
                 .entry(device)
                 .and_modify(|device| device.reported.push((record.tally, id)));
         }
-        if thorough {
-            self.explain_spent_budget();
+        let mut devices = self.devices.values().filter(|_| thorough);
+        if let Some(location) = devices.find_map(|device| device.records.over_budget_at()) {
+            self.explain_spent_budget(&decode::frames(location, self));
         }
         Ok(())
     }
 
-    /// Whether the host knows that what the device took for an error is none.
-    fn is_excused(&mut self, record: &Record, finding: &Finding) -> bool {
+    /// Whether the host knows that what the device took for an error is none. `arguments` are those
+    /// of the launch, if the device has them.
+    pub(crate) fn is_excused(
+        &mut self,
+        record: &Record,
+        finding: &Finding,
+        arguments: Option<&[u8]>,
+    ) -> bool {
         let backend = self.backend;
-        record.fault == Fault::Jump as u32 && self.is_meant(record)
+        record.fault == Fault::Jump as u32 && self.is_meant(record, arguments)
             || finding.kind == Kind::WildAccess && backend.excuses_wild_access(self, record.address)
     }
 
     /// The rest of the program is not run, so that is a failure unless there is a finding to blame.
-    fn explain_spent_budget(&mut self) {
-        let mut devices = self.devices.values();
-        let Some(location) = devices.find_map(|device| device.records.over_budget_at()) else {
-            return;
-        };
+    pub(crate) fn explain_spent_budget(&mut self, last_access: &[Frame]) {
         if std::mem::replace(&mut self.has_reported_trap, true) {
             return;
         }
         let message = format!(
             "the run was stopped because a kernel kept making bad accesses, the last in {}",
-            self.reporter.place(&decode::frames(location, self))
+            self.reporter.place(last_access)
         );
         match self.reporter.has_findings() {
             true => self.reporter.warn(&message),

@@ -31,6 +31,12 @@ pub(super) fn stops() -> stop::Table {
             .kernels
             .start_checks(selection, listener);
     }
+    extern "C" fn check_bounds(table: u64) {
+        platform().machine.check_bounds(table);
+    }
+    extern "C" fn covers_kernel(kernel_object: u64) -> bool {
+        platform().machine.covers_kernel(kernel_object)
+    }
     extern "C" fn begin_wait() {
         platform().host_threads.begin_wait();
     }
@@ -41,6 +47,8 @@ pub(super) fn stops() -> stop::Table {
     stop::Table {
         current_stop: Some(current_stop),
         start_checks: Some(start_checks),
+        check_bounds: Some(check_bounds),
+        covers_kernel: Some(covers_kernel),
         begin_wait: Some(begin_wait),
         end_wait: Some(end_wait),
     }

@@ -34,5 +34,7 @@ pub(super) fn report(
         events: Array::of(&events),
         subject: finding.subject,
         frame: frame.array(),
+        instruction: Array::of(finding.instruction.as_bytes()),
+        arguments: Array::of(&finding.arguments),
     });
 }

@@ -80,6 +80,7 @@ impl Failures {
                 return fail_queue(Status::ERROR);
             }
             Cause::Trap { .. } => return fail_for(Reason::Fault, Status::EXCEPTION),
+            Cause::OverBudget => return fail_for(Reason::OverBudget, Status::EXCEPTION),
             Cause::TooMuchLds { .. } => {
                 let description = fault.cause.to_string();
                 if !self.client.reads_stops() {

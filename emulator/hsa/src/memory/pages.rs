@@ -26,9 +26,11 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// Zeros that are open to every GPU.
+    /// Zeros that are open to every GPU, for structures of HSA's own.
     pub(crate) fn zeroed(machine: &Arc<Machine>, size: u64) -> Outcome<Self> {
-        Self::new(machine, Gpus::ALL, None, size, Fill::Zero)
+        let block = Self::new(machine, Gpus::ALL, None, size, Fill::Zero)?;
+        machine.memory().set_unlisted(block.address());
+        Ok(block)
     }
 
     /// Only the pool's owner has access at first. So no GPU has any to the host's memory.

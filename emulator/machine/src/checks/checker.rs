@@ -5,10 +5,11 @@ use std::ops::Range;
 use hipsan_abi::checks::Act;
 use hipsan_abi::side_table::Tag;
 
-use crate::decode::Op;
+use crate::decode::{Op, Route};
 use crate::execute::Event;
 use crate::finding::{self, MAX_DEPTH, Moment};
 use crate::grid::Group;
+use crate::lanes::low_bits;
 use crate::memory::Data;
 use crate::side_table::{OwnCode, Scope};
 use crate::wave::{Call, Wave};
@@ -17,6 +18,11 @@ use crate::wave::{Call, Wave};
 pub(super) trait Checker {
     /// Forgets the last workgroup. `waves` are about to start.
     fn start(&mut self, waves: &[Position]);
+
+    /// Whether it needs to hear of nothing else. Most instructions then run as if nobody watched.
+    fn minds_only_unchecked_accesses(&self) -> bool {
+        false
+    }
 
     /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
     fn instruction(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
@@ -72,9 +78,44 @@ pub(super) struct Position {
     pub(super) own: Option<OwnCode>,
     /// The instruction has cache policy bits that an atomic or volatile access would have.
     pub(super) is_coherent: bool,
+    /// Is there if the instruction may reach global memory, and no instrumented code has judged that.
+    pub(super) unchecked: Option<Unchecked>,
     /// Outermost first, with the stack pointers in bytes of one lane. Each has a number that stands
     /// for its place in the source and those of its callers.
     pub(super) calls: Vec<(Call, u64)>,
+}
+
+/// What an [`Event`] does not say of its instruction.
+#[derive(Clone, Copy)]
+pub(super) struct Unchecked {
+    /// The address in its buffer descriptor or its scalar registers, which all lanes start from.
+    pub(super) base: Option<u64>,
+    pub(super) is_scalar_of_four_words: bool,
+}
+
+impl Unchecked {
+    #[inline(always)]
+    pub(super) fn of(route: &Route, wave: &Wave) -> Self {
+        let route = match route {
+            Route::IntoLds(load, _) => load,
+            other => other,
+        };
+        let of_descriptor = |first| wave.pair(first) & low_bits(48);
+        let base = match *route {
+            Route::Scalar(load) if load.is_buffer => Some(of_descriptor(load.base)),
+            Route::Scalar(load) => Some(wave.pair(load.base)),
+            Route::Buffer(buffer) => Some(of_descriptor(buffer.resource)),
+            Route::Flat(flat) | Route::Block(flat) => {
+                (!flat.is_vector_wide).then(|| wave.uniform_pair(flat.base))
+            }
+            Route::Strided(strided) => Some(wave.uniform_pair(strided.base)),
+            Route::Lds(_) | Route::Counter(_) | Route::IntoLds(..) => None,
+        };
+        Self {
+            base,
+            is_scalar_of_four_words: matches!(route, Route::Scalar(load) if load.size == 16),
+        }
+    }
 }
 
 impl Position {

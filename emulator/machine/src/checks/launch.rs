@@ -9,6 +9,7 @@ use hipsan_abi::checks::{Problem, Selection, Subject};
 use hipsan_abi::heap;
 use rustc_hash::FxHashMap;
 
+use crate::decode::Disassembler;
 use crate::descriptor::KernelDescriptor;
 use crate::finding::Finding;
 use crate::grid::Dispatch;
@@ -16,6 +17,10 @@ use crate::lock;
 use crate::memory::AddressSpace;
 use crate::side_table::{Hidden, SharedLayout, SideTable};
 use crate::target::Arch;
+
+/// Far more than HIP passes. A damaged descriptor may claim any size.
+const MAX_ARGUMENT_BYTES: u32 = 1 << 16;
+const MAX_INSTRUCTION_BYTES: usize = 16;
 
 /// Is given a finding and how often it has occurred since it was last given.
 pub type Listener = Box<dyn Fn(&Dispatch, &Finding, u64) + Send + Sync>;
@@ -39,6 +44,23 @@ impl Kernel<'_> {
             (self.dispatch.packet, 64),
         ];
         parts.map(|(start, size)| start..start.saturating_add(size))
+    }
+
+    /// Empty if they cannot be read.
+    pub(super) fn arguments(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.descriptor.kernarg_size.min(MAX_ARGUMENT_BYTES) as usize];
+        let outcome = self.memory.read(self.dispatch.kernarg, &mut bytes);
+        outcome.map_or(Vec::new(), |()| bytes)
+    }
+
+    /// Its assembly text.
+    pub(super) fn instruction_at(&self, pc: u64) -> String {
+        let mut bytes = [0; MAX_INSTRUCTION_BYTES];
+        // The last one's bytes may end with the pages.
+        let _ = self.memory.read(pc, &mut bytes);
+        let disassembler = Disassembler::for_arch(self.arch).ok();
+        let text = disassembler.and_then(|it| it.disassemble(&bytes));
+        text.unwrap_or_default().0.trim().to_owned()
     }
 
     /// `None` if the kernel does not take it, and its place holds whatever was there before.

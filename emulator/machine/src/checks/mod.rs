@@ -1,9 +1,11 @@
-//! The checks that need to see every access: `race`, `init` and `sync`, and the search for deadlocks.
+//! The checks that need to see every access: `bounds`, `race`, `init` and `sync`, and the search for
+//! deadlocks.
 //!
 //! Each is a [`Checker`](checker::Checker), of which every workgroup has its own. An [`Observer`]
 //! tells them what the workgroup's waves execute. A workgroup with no check to make has no observer,
 //! and runs in a loop that has no hooks.
 
+mod bounds;
 mod checker;
 mod deadlock;
 #[cfg(test)]
@@ -20,5 +22,5 @@ mod sync;
 pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;
 pub use launch::Listener;
-pub(crate) use observer::{Note, Observer};
+pub(crate) use observer::{Concern, Note, Observer};
 pub(crate) use roster::{Checks, LaunchChecks};

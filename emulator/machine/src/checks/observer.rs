@@ -4,7 +4,7 @@ use hipsan_abi::gpus::Stack;
 use hipsan_abi::side_table::Tag;
 use smallvec::SmallVec;
 
-use super::checker::{Checker, Position};
+use super::checker::{Checker, Position, Unchecked};
 use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
 use crate::decode::{BarrierStep, Control, Op};
@@ -16,10 +16,20 @@ use crate::side_table::{OwnCode, Scope, SideTable};
 use crate::target::{Arch, Vgpr};
 use crate::wave::{Call, Wave};
 
+/// Which checkers an instruction matters to. Each matters to those of the ones before it too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Concern {
+    /// It only computes or branches.
+    Values,
+    /// An access, a fence or a barrier.
+    Events,
+    /// An access that no instrumented code has judged, or a call or return, for that one's stack.
+    UncheckedAccesses,
+}
+
 /// What the checkers need to know of an instruction. It is worked out once.
 pub(crate) struct Note {
-    /// It only computes or branches, which matters only to a checker that follows values.
-    is_quiet: bool,
+    pub(crate) concern: Concern,
     is_coherent: bool,
     tag: Option<Tag>,
     own: Option<OwnCode>,
@@ -39,21 +49,27 @@ impl Note {
         );
         let guessed = (shows_fence && !table.is_exact).then_some(Scope::Device);
         let fence = table.fence_at(pc).or(guessed);
-        let is_event = match op {
-            Op::Memory(_) => true,
-            Op::Control(control) => matches!(
-                control,
-                Control::Barrier(_) | Control::GridBarrier(_) | Control::Jump { .. }
-            ),
-            Op::Scalar(_)
+        let concern = match &op {
+            Op::Memory(access)
+                if access.route.may_reach_global_memory() && table.is_unchecked_at(pc) =>
+            {
+                Concern::UncheckedAccesses
+            }
+            Op::Control(Control::Jump { .. }) => Concern::UncheckedAccesses,
+            Op::Memory(_) | Op::Control(Control::Barrier(_) | Control::GridBarrier(_)) => {
+                Concern::Events
+            }
+            _ if fence.is_some() => Concern::Events,
+            Op::Control(_)
+            | Op::Scalar(_)
             | Op::Lanes(_)
             | Op::Conversion(_)
             | Op::Move(_)
             | Op::Matrix(_)
-            | Op::Unsupported(_) => false,
+            | Op::Unsupported(_) => Concern::Values,
         };
         Self {
-            is_quiet: !is_event && fence.is_none(),
+            concern,
             is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
             tag: table.tag_at(pc),
             own: table.own_code_at(pc),
@@ -68,6 +84,9 @@ pub(crate) struct Observer<'a> {
     checkers: Vec<Box<dyn Checker + 'a>>,
     /// A bit for each checker that wants to be told of each instruction of the running wave.
     followers: u64,
+    /// The least that the checkers mind when none follows values, and the least that is minded now.
+    usual_concern: Concern,
+    concern: Concern,
     /// While the workgroup is being tested for a deadlock.
     pub(crate) spin_watch: Option<SpinWatch>,
     positions: Vec<Position>,
@@ -85,9 +104,15 @@ impl<'a> Observer<'a> {
         launch: Option<&'a CheckedLaunch<'a>>,
         checkers: Vec<Box<dyn Checker + 'a>>,
     ) -> Self {
+        let minds_little = checkers.iter().all(|it| it.minds_only_unchecked_accesses());
         Self {
             launch,
             checkers,
+            usual_concern: match minds_little {
+                true => Concern::UncheckedAccesses,
+                false => Concern::Events,
+            },
+            concern: Concern::Values,
             followers: 0,
             spin_watch: None,
             positions: Vec::new(),
@@ -128,12 +153,16 @@ impl<'a> Observer<'a> {
             .iter()
             .map(|checker| checker.follows_values(self.current));
         self.followers = follows.rfold(0, |all, follows| all << 1 | u64::from(follows));
+        self.concern = match self.followers != 0 || self.spin_watch.is_some() {
+            true => Concern::Values,
+            false => self.usual_concern,
+        };
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must be called.
     #[inline(always)]
-    pub(crate) fn minds(&self, note: &Note) -> bool {
-        !note.is_quiet | (self.followers != 0) | self.spin_watch.is_some()
+    pub(crate) fn minds(&self, concern: Concern) -> bool {
+        concern >= self.concern
     }
 
     #[inline(always)]
@@ -149,6 +178,12 @@ impl<'a> Observer<'a> {
         let at = &mut self.positions[self.current];
         (at.pc, at.exec) = (wave.pc, wave.exec());
         (at.tag, at.own, at.is_coherent) = (note.tag, note.own, note.is_coherent);
+        at.unchecked = match &note.op {
+            Op::Memory(access) if note.concern == Concern::UncheckedAccesses => {
+                Some(Unchecked::of(&access.route, wave))
+            }
+            _ => None,
+        };
         for follower in lanes_of(self.followers) {
             self.checkers[follower].instruction(at, wave, &note.op);
         }
@@ -225,7 +260,7 @@ impl Watcher for Observer<'_> {
     fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64 {
         let mut event = *event;
         self.tell(|checker, at| event.access.lanes &= !checker.veto(at, &event));
-        if event.access.lanes != 0 {
+        if event.access.lanes != 0 && self.concern < Concern::UncheckedAccesses {
             let peek = &mut |data: &mut Data| peek(event.access, data);
             self.tell(|checker, at| checker.access(at, &event, peek));
             if let Some(watch) = &mut self.spin_watch {
@@ -236,8 +271,10 @@ impl Watcher for Observer<'_> {
     }
 
     fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
-        self.tell(|checker, at| checker.accessed(at, event, incoming));
-        self.find_followers();
+        if self.concern < Concern::UncheckedAccesses {
+            self.tell(|checker, at| checker.accessed(at, event, incoming));
+            self.find_followers();
+        }
     }
 }
 

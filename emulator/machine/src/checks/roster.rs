@@ -1,19 +1,23 @@
 //! Which checkers there are, and what each keeps for a process and for a launch.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hipsan_abi::checks::Selection;
 
 use super::checker::Checker;
 use super::launch::{CheckedLaunch, HeapBlocks, Kernel, Listener};
 use super::observer::Observer;
-use super::{init, race, sync};
+use super::{bounds, init, race, sync};
+use crate::fault::Fault;
 use crate::memory::AddressSpace;
 
 /// What the checks keep from one launch to the next.
 pub(crate) struct Checks {
     selection: Selection,
     listener: Listener,
+    /// The root node of the runtime's object table, or zero.
+    table: AtomicU64,
     heap: HeapBlocks,
     /// `None` unless `init` is on.
     unwritten: Option<init::Unwritten>,
@@ -25,10 +29,15 @@ impl Checks {
         Self {
             selection,
             listener,
+            table: AtomicU64::new(0),
             heap: HeapBlocks::default(),
             unwritten: selection.init.then(init::Unwritten::default),
             sources: init::Sources::default(),
         }
+    }
+
+    pub(crate) fn use_table(&self, root: u64) {
+        self.table.store(root, Ordering::Release);
     }
 
     /// Whether fresh memory must be recognisable, and [`Self::allocated`] be told of it.
@@ -61,6 +70,14 @@ impl Checks {
         if kernel.table.is_of_runtime && !self.selection.init {
             return None;
         }
+        let table = self.table.load(Ordering::Acquire);
+        let judges_bounds = table != 0 && kernel.table.has_unchecked_code();
+        let Selection {
+            race, init, sync, ..
+        } = self.selection;
+        if !(judges_bounds || race || init || sync) {
+            return None;
+        }
         if let Some(unwritten) = &self.unwritten {
             // HIP writes arguments through a pointer, and they may be equal to the fill.
             let arguments = kernel.memory.extent_of(kernel.dispatch.kernarg);
@@ -69,6 +86,7 @@ impl Checks {
         let looks_for_races = self.selection.race && !kernel.table.is_of_runtime;
         Some(LaunchChecks {
             checks: self,
+            bounds: judges_bounds.then(|| bounds::Shared::new(&kernel, table)),
             race: looks_for_races.then(|| race::Shared::new(&kernel)),
             launch: CheckedLaunch::new(kernel, self.selection, &self.heap, &self.listener),
         })
@@ -79,6 +97,7 @@ impl Checks {
 pub(crate) struct LaunchChecks<'a> {
     checks: &'a Checks,
     launch: CheckedLaunch<'a>,
+    bounds: Option<bounds::Shared>,
     race: Option<race::Shared>,
 }
 
@@ -86,6 +105,9 @@ impl<'a> LaunchChecks<'a> {
     /// For one workgroup at a time.
     pub(crate) fn observer(&'a self) -> Observer<'a> {
         let (launch, mut checkers) = (&self.launch, Vec::<Box<dyn Checker + 'a>>::new());
+        if let Some(shared) = &self.bounds {
+            checkers.push(Box::new(bounds::Bounds::new(launch, shared)));
+        }
         if let Some(shared) = &self.race {
             checkers.push(Box::new(race::Race::new(launch, shared)));
         }
@@ -100,6 +122,12 @@ impl<'a> LaunchChecks<'a> {
             checkers.push(Box::new(sync::Barriers::new(launch)));
         }
         Observer::new(launch.kernel.arch, Some(launch), checkers)
+    }
+
+    /// Fails once the launch has skipped too many accesses.
+    pub(crate) fn may_go_on(&self) -> Result<(), Fault> {
+        let fault = self.bounds.as_ref().and_then(|it| it.over_budget.get());
+        fault.cloned().map_or(Ok(()), Err)
     }
 
     /// Returns how many bytes of shadow global memory has, for races and for undefined values.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crate::checks::Note;
+use crate::checks::{Concern, Note};
 use crate::decode::{Disassembler, Instruction, Unit};
 use crate::execute::{Execute, compile};
 use crate::side_table::SideTable;
@@ -13,6 +13,8 @@ use crate::target::RegisterCounts;
 pub(super) struct Compiled {
     pub(super) execute: Execute,
     pub(super) note: Box<Note>,
+    /// The note's, where it takes no further load.
+    pub(super) concern: Concern,
     pub(super) registers: RegisterCounts,
     pub(super) unit: Unit,
     /// In bytes.
@@ -70,13 +72,12 @@ impl Code {
                 unit,
                 size,
             } = Instruction::decode(self.disassembler, &self.words[index..]);
+            let execute = compile(&op);
+            let note = Note::new(self.start + 4 * index as u64, op, &self.side_table);
             Compiled {
-                execute: compile(&op),
-                note: Box::new(Note::new(
-                    self.start + 4 * index as u64,
-                    op,
-                    &self.side_table,
-                )),
+                execute,
+                concern: note.concern,
+                note: Box::new(note),
                 registers,
                 unit,
                 size,
@@ -110,6 +111,12 @@ impl CodeMap {
     pub(crate) fn remove(&self, range: &Range<u64>) {
         let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
         all.retain(|code| !range.contains(&code.start));
+    }
+
+    /// See [`SideTable::tells_what_is_unchecked`].
+    pub(crate) fn tells_what_is_unchecked(&self, pc: u64) -> bool {
+        self.at(pc)
+            .is_some_and(|code| code.side_table.tells_what_is_unchecked())
     }
 
     pub(super) fn at(&self, pc: u64) -> Option<Arc<Code>> {

@@ -303,6 +303,9 @@ impl<'a> Launch<'a> {
                     index += 1;
                 }
             }
+            if let Some(checks) = &self.grid.checks {
+                checks.may_go_on()?;
+            }
             idle_rounds = if all_asleep { idle_rounds + 1 } else { 0 };
             if idle_rounds > IDLE_ROUNDS {
                 thread::sleep(Duration::from_micros(20));

@@ -92,7 +92,7 @@ impl<'a> Core<'a> {
             let note = &*instruction.note;
             let mut observer = observer
                 .as_deref_mut()
-                .filter(|it| OBSERVED && it.minds(note));
+                .filter(|it| OBSERVED && it.minds(instruction.concern));
             if let Some(observer) = &mut observer {
                 observer.before(wave, note);
             }

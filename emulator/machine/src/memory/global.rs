@@ -72,6 +72,15 @@ impl<'a> GlobalView<'a> {
         Ok(range)
     }
 
+    /// The pages around `address`, if a kernel may use them without their being in any object.
+    pub(crate) fn unlisted_around(&mut self, address: u64) -> Option<Range<u64>> {
+        let pages = self.region(address).ok()?;
+        let mut regions = self.recent.iter();
+        let is_unlisted =
+            regions.any(|(range, it)| *range == pages && it.is_unlisted.load(Acquire));
+        (is_unlisted || self.space.reaches_host()).then_some(pages)
+    }
+
     /// Few spaces have read-only pages, so only those pay for this.
     #[cold]
     fn require_writable(&mut self, access: Access<'_>) -> Step {

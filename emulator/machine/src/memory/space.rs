@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::placement::{Place, Placer};
@@ -15,6 +15,8 @@ pub(super) struct Region {
     pub(super) writable: bool,
     /// [`Gpus`]. They only ever become more, so views need not hear of a change.
     gpus: AtomicU32,
+    /// See [`AddressSpace::set_unlisted`].
+    pub(super) is_unlisted: AtomicBool,
     _backing: Option<Place>,
 }
 
@@ -24,6 +26,7 @@ impl Region {
             range,
             writable: permit.writable,
             gpus: AtomicU32::new(permit.gpus.0),
+            is_unlisted: AtomicBool::new(false),
             _backing: backing,
         })
     }
@@ -152,6 +155,14 @@ impl AddressSpace {
         self.tables().allocations.get(&address).map(open).is_some()
     }
 
+    /// Says that the allocation that starts at `address` is for kernels to use, though no object
+    /// table lists it. Queues and signals are.
+    pub fn set_unlisted(&self, address: u64) {
+        if let Some(region) = self.tables().allocations.get(&address) {
+            region.is_unlisted.store(true, Ordering::Release);
+        }
+    }
+
     /// Frees an allocation, and calls `forget` before its pages can be given out again. False if
     /// there is no such thing.
     pub(crate) fn unmap(&self, address: u64, forget: impl FnOnce(&Range<u64>)) -> bool {
@@ -198,6 +209,10 @@ impl AddressSpace {
             };
             Some(Region::new(mapping.range, permit, None))
         })
+    }
+
+    pub(super) fn reaches_host(&self) -> bool {
+        self.shared.reaches_host
     }
 
     pub(super) fn has_read_only_pages(&self) -> bool {

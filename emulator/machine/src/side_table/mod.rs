@@ -37,8 +37,13 @@ pub struct SideTable {
     /// It was built by `hipsan cc`, so what the table does not list is not there.
     pub is_exact: bool,
     pub is_of_runtime: bool,
-    /// Sorted. Each holds until the next.
-    tags: Vec<(u64, Option<Tag>)>,
+    /// It has hipsan's checks, even if it has lost its table.
+    is_instrumented: bool,
+    /// Sorted. Each holds until the next, and is the discriminator of a tag.
+    tags: Vec<(u64, Option<u32>)>,
+    /// Sorted. Each lies in a function that has tags.
+    tagged: Vec<u64>,
+    has_unchecked_part: bool,
     /// Sorted.
     fences: Vec<(u64, Scope)>,
     variables: Vec<Variable>,
@@ -58,12 +63,13 @@ impl SideTable {
     pub fn read(elf: &Elf<'_>, base: u64) -> Self {
         let mut table = Self {
             is_of_runtime: exports(elf, |name| name.starts_with(RUNTIME_KERNELS)),
+            is_instrumented: is_built_by_hipsan(elf),
             ..Self::of_functions(elf, base)
         };
-        if is_built_by_hipsan(elf) {
+        if table.is_instrumented {
             table.read_entries(section(elf, side_table::SECTION), base);
         }
-        if table.is_exact {
+        if !table.tagged.is_empty() {
             let _ = table.read_tags(elf, base);
             table.is_exact = table.tags.iter().any(|(_, tag)| tag.is_some());
         }
@@ -72,6 +78,11 @@ impl SideTable {
             .tags
             .sort_by_key(|&(address, tag)| (address, tag.is_some()));
         table.fences.sort_unstable();
+        table.tagged.sort_unstable();
+        let mut tags = table.tags.iter().filter_map(|&(_, tag)| tag);
+        table.has_unchecked_part = table.is_exact
+            && (tags.any(side_table::is_unchecked)
+                || table.functions.iter().any(|it| table.is_foreign(it)));
         table
     }
 
@@ -82,7 +93,7 @@ impl SideTable {
             let address = base.wrapping_add(u64::from_le_bytes(*address));
             bytes = &rest[text.count_bytes() + 1..];
             match text.to_str().unwrap_or_default() {
-                side_table::COMPLETE => self.is_exact = true,
+                side_table::COMPLETE => self.tagged.push(address),
                 side_table::WAVE_FENCE => self.fences.push((address, Scope::Wave)),
                 side_table::WORKGROUP_FENCE => self.fences.push((address, Scope::Workgroup)),
                 side_table::DEVICE_FENCE => self.fences.push((address, Scope::Device)),
@@ -102,7 +113,10 @@ impl SideTable {
             };
             let (mut rows, first) = (program.rows(), self.tags.len());
             while let Some((_, row)) = rows.next_row()? {
-                let tag = Tag::from_discriminator(row.discriminator() as u32);
+                let tag = Some(row.discriminator() as u32);
+                let tag = tag.filter(|&it| {
+                    Tag::from_discriminator(it).is_some() || side_table::is_unchecked(it)
+                });
                 let new = (
                     base.wrapping_add(row.address()),
                     tag.filter(|_| !row.end_sequence()),
@@ -118,6 +132,42 @@ impl SideTable {
     }
 
     pub fn tag_at(&self, pc: u64) -> Option<Tag> {
+        Tag::from_discriminator(self.discriminator_at(pc)?)
+    }
+
+    /// Whether an access there is left to the emulator to judge. HIP's own kernels are not: the
+    /// runtime checks the calls that launch them.
+    pub fn is_unchecked_at(&self, pc: u64) -> bool {
+        if !self.is_instrumented {
+            return !self.is_of_runtime;
+        }
+        self.has_unchecked_part
+            && (self
+                .discriminator_at(pc)
+                .is_some_and(side_table::is_unchecked)
+                || self.function_at(pc).is_some_and(|it| self.is_foreign(it)))
+    }
+
+    pub fn has_unchecked_code(&self) -> bool {
+        self.has_unchecked_part || !(self.is_instrumented || self.is_of_runtime)
+    }
+
+    /// Instrumented code that has been stripped does not.
+    pub fn tells_what_is_unchecked(&self) -> bool {
+        self.is_exact || !self.is_instrumented
+    }
+
+    /// Whether it was linked in as machine code.
+    fn is_foreign(&self, function: &Function) -> bool {
+        let next = self.tagged.partition_point(|&it| it < function.code.start);
+        let is_tagged = self
+            .tagged
+            .get(next)
+            .is_some_and(|it| function.code.contains(it));
+        !is_tagged && function.own.is_none()
+    }
+
+    fn discriminator_at(&self, pc: u64) -> Option<u32> {
         let after = self.tags.partition_point(|&(address, _)| address <= pc);
         self.tags.get(after.checked_sub(1)?)?.1
     }

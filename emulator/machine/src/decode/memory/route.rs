@@ -121,6 +121,16 @@ impl Route {
         }
     }
 
+    pub(crate) fn may_reach_global_memory(&self) -> bool {
+        match self {
+            Self::Scalar(_) | Self::Buffer(_) => true,
+            Self::Flat(flat) | Self::Block(flat) => flat.segment != Segment::Scratch,
+            Self::Strided(strided) => !strided.is_lds,
+            Self::IntoLds(load, _) => load.may_reach_global_memory(),
+            Self::Lds(_) | Self::Counter(_) => false,
+        }
+    }
+
     /// The registers that say where the access goes.
     pub(crate) fn address_words(&self) -> impl Iterator<Item = Word> {
         let runs = self.address_runs().into_iter().flatten();

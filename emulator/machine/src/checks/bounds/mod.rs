@@ -1,0 +1,305 @@
+//! Judges the accesses to global memory that no instrumented code has judged.
+//!
+//! It uses the runtime's table and device-lib's verdict, as instrumented code does. What it lacks
+//! is the *root*, the pointer that the source derived an address from. So each address stands for
+//! itself, and is good if it lies in a live object. That is exact while objects lie apart. Among
+//! marked blocks with no gap it is not, and there the instruction's scalar base serves as the root,
+//! if it is plainly one of the kernel's arguments.
+//!
+//! It keeps no shadow, and most instructions cost one comparison with a remembered [`Stretch`](table::Stretch).
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use hipsan_abi::checks::{Act, Problem, Subject};
+use hipsan_abi::finding::{Fault, mix, skips_allowed};
+use hipsan_device_lib::judge::{Memory, Root, Verdict, judge};
+use hipsan_device_lib::object::{Object, State};
+use smallvec::SmallVec;
+
+use self::table::Table;
+use super::checker::{Checker, Position, Unchecked};
+use super::launch::{CheckedLaunch, Kernel};
+use crate::decode::{Atomic, Transfer};
+use crate::execute::{Event, Moved};
+use crate::fault::{self, Cause};
+use crate::finding::{Finding, Moment};
+use crate::lanes::{has_lane, lanes_of};
+use crate::memory::{Access, AddressSpace, Gpus, Space};
+
+const WORD: u64 = 4;
+/// Of one instruction, so many objects are remembered. Lanes in further ones are judged one by one.
+const OBJECTS_OF_INSTRUCTION: usize = 3;
+/// An address within this of zero may come from a null pointer.
+const REACH_OF_NULL: u64 = 1 << 32;
+
+/// What the workgroups of a launch share.
+pub(super) struct Shared {
+    /// The root node of the object table.
+    table: u64,
+    /// As the host sees it: the table may lie on another GPU.
+    memory: AddressSpace,
+    /// The objects with exact bounds whose starts are among the kernel's arguments.
+    passed: OnceLock<Vec<Object>>,
+    /// How many instructions have had lanes skipped.
+    skips: AtomicU64,
+    /// Is set at the skip that is one too many, and ends the launch.
+    pub(super) over_budget: OnceLock<fault::Fault>,
+}
+
+impl Shared {
+    pub(super) fn new(kernel: &Kernel<'_>, table: u64) -> Self {
+        Self {
+            table,
+            memory: kernel.memory.seen_by(Gpus::NONE),
+            passed: OnceLock::new(),
+            skips: AtomicU64::new(0),
+            over_budget: OnceLock::new(),
+        }
+    }
+}
+
+pub(super) struct Bounds<'a> {
+    launch: &'a CheckedLaunch<'a>,
+    shared: &'a Shared,
+    table: Table<'a>,
+    /// For each wave, the lanes that a skipped load may have given a null pointer.
+    given_null: Vec<u64>,
+}
+
+impl<'a> Bounds<'a> {
+    pub(super) fn new(launch: &'a CheckedLaunch<'a>, shared: &'a Shared) -> Self {
+        Self {
+            launch,
+            shared,
+            table: Table::new(&shared.memory, shared.table),
+            given_null: Vec::new(),
+        }
+    }
+
+    /// The object with exact bounds that starts at `pointer`, if that is one of the arguments.
+    #[inline(always)]
+    fn start_at(&self, pointer: u64) -> Option<Object> {
+        let passed = self.shared.passed.get_or_init(|| {
+            let started_by = |word| {
+                let owner = self.table.owner(word);
+                (owner.exists() && owner.state != State::Coarse && owner.base == word)
+                    .then_some(owner)
+            };
+            let arguments = self.launch.kernel.arguments();
+            let words = arguments.as_chunks().0.iter().copied();
+            words
+                .map(u64::from_le_bytes)
+                .filter_map(started_by)
+                .collect()
+        });
+        passed.iter().find(|object| object.base == pointer).copied()
+    }
+
+    /// The object that the instruction's base shows all its accesses to be meant for.
+    ///
+    /// A compiler moves any part of an offset into the base, which may so come to lie in a
+    /// neighbour. One that is inside an object only counts if a lane's access is there too.
+    fn intended(&self, base: u64, access: Access<'_>) -> Option<Object> {
+        let owner = self.table.owner(base);
+        let is_inside = |lane: usize| owner.spans(access.addresses[lane], 1);
+        let is_plain = base == owner.base || lanes_of(access.lanes).any(is_inside);
+        self.start_at(owner.base)
+            .filter(|_| is_plain && owner.spans(base, 1))
+    }
+
+    /// The lanes that are not known to be good from a few stretches.
+    fn doubtful(&mut self, mut access: Access<'_>, intended: Option<Object>) -> u64 {
+        let mut untried = access.lanes;
+        for _ in 0..OBJECTS_OF_INSTRUCTION {
+            let Some(lane) = lanes_of(untried).next() else {
+                break;
+            };
+            let stretch = self.table.stretch_at(access.addresses[lane]);
+            let inside = stretch.lanes_inside(access);
+            untried &= !(inside | 1 << lane);
+            if intended.is_none_or(|object| stretch.is_of(object)) {
+                access.lanes &= !inside;
+            }
+        }
+        access.lanes
+    }
+
+    #[inline(never)]
+    fn judge_lanes(&mut self, at: &Position, unchecked: Unchecked, event: &Event<'_>) -> u64 {
+        let access = event.access;
+        let intended = unchecked.base.and_then(|base| self.intended(base, access));
+        // Lanes that make the same mistake are one finding.
+        let mut mistakes = SmallVec::<[(u64, usize, Verdict, u64); 2]>::new();
+        let mut skipped = 0;
+        for lane in lanes_of(self.doubtful(access, intended)) {
+            let address = access.addresses[lane];
+            let Some(verdict) = self.verdict(address, intended, unchecked, event) else {
+                continue;
+            };
+            skipped |= u64::from(!verdict.goes_ahead) << lane;
+            let is_near_null = (address as i64).unsigned_abs() < REACH_OF_NULL;
+            if is_near_null && has_lane(self.given_null[at.wave], lane) {
+                continue;
+            }
+            // An index that runs on passes from the red zone to no object at all.
+            let class = match verdict.fault {
+                Fault::Dead | Fault::Jump => mix(verdict.fault as u64, verdict.distance),
+                _ => 0,
+            };
+            match mistakes.iter_mut().find(|known| known.0 == class) {
+                Some((.., count)) => *count += 1,
+                None => mistakes.push((class, lane, verdict, 1)),
+            }
+        }
+        for (class, lane, verdict, count) in mistakes {
+            let key = (Problem::BadAccess, [mix(at.context(), at.pc), class]);
+            let describe = || self.describe(at, event, lane, verdict);
+            self.launch.findings.add(key, count, describe);
+        }
+        if skipped != 0 {
+            self.note_skip(at, event, skipped);
+        }
+        skipped
+    }
+
+    /// `None` if nothing is wrong with this lane's access.
+    fn verdict(
+        &self,
+        address: u64,
+        intended: Option<Object>,
+        unchecked: Unchecked,
+        event: &Event<'_>,
+    ) -> Option<Verdict> {
+        let (owner, size) = (self.table.owner(address), event.access.size as u64);
+        let root = match (intended, unchecked.base) {
+            (Some(object), Some(base)) if address >= base => object.base,
+            // It decides nothing here, but may name the object.
+            (_, Some(base)) if !owner.exists() => base,
+            _ => address,
+        };
+        let root = Root {
+            address: root,
+            is_certain: false,
+        };
+        let verdict = judge(&self.table, root, address, size)?;
+        if verdict.fault == Fault::OutOfBounds
+            && self.may_be_widened(verdict.object, address, unchecked, event)
+        {
+            return None;
+        }
+        // One instruction may stand for several loads, and the good ones must get their values.
+        let is_partly_good = event.act() == Act::Read
+            && owner.permits(address, 1)
+            && (self
+                .launch
+                .kernel
+                .memory
+                .first_fault(address..address + size))
+            .is_none();
+        Some(Verdict {
+            goes_ahead: verdict.goes_ahead | is_partly_good,
+            ..verdict
+        })
+    }
+
+    /// Whether a back end may have made this access of a smaller one that fits `object`.
+    fn may_be_widened(
+        &self,
+        object: Object,
+        address: u64,
+        unchecked: Unchecked,
+        event: &Event<'_>,
+    ) -> bool {
+        let size = event.access.size as u64;
+        let works_on_words = match event.moved {
+            // These are what atomics of one or two bytes become.
+            Moved::Vector(Transfer::Atomic { atomic, size, .. }) => {
+                use Atomic::{And, CompareAndSwap, Or, Xor};
+                *size == WORD as usize && matches!(atomic, CompareAndSwap | And | Or | Xor)
+            }
+            _ => event.act() == Act::Read,
+        };
+        if !works_on_words || size < WORD || !address.is_multiple_of(WORD) {
+            return false;
+        }
+        let has_good_byte = |word: u64| (word..word + WORD).any(|byte| object.permits(byte, 1));
+        // Few GPUs have a scalar load of three words, so LLVM takes four if they are so aligned.
+        let may_be_three = unchecked.is_scalar_of_four_words && address.is_multiple_of(8);
+        let mut words = (0..size / WORD - u64::from(may_be_three)).map(|it| address + it * WORD);
+        address.checked_add(size).is_some() && words.all(has_good_byte)
+    }
+
+    /// A skipped load yields zero. What follows from that is not reported, and must not be endless.
+    fn note_skip(&mut self, at: &Position, event: &Event<'_>, lanes: u64) {
+        if event.act() != Act::Write && event.access.size >= size_of::<u64>() {
+            self.given_null[at.wave] |= match event.moved {
+                Moved::Vector(_) => lanes,
+                Moved::Scalar(_) => u64::MAX,
+            };
+        }
+        let grid = self.launch.kernel.dispatch.grid_size;
+        let threads = grid
+            .iter()
+            .fold(1u64, |all, &n| all.saturating_mul(n.into()));
+        if self.shared.skips.fetch_add(1, Relaxed) >= skips_allowed(threads) {
+            self.shared.over_budget.get_or_init(|| fault::Fault {
+                cause: Cause::OverBudget,
+                pc: at.pc,
+                workgroup: at.group.id,
+                thread: at.group.thread(at.wave, lanes.trailing_zeros() as usize),
+            });
+        }
+    }
+
+    fn describe(&self, at: &Position, event: &Event<'_>, lane: usize, verdict: Verdict) -> Finding {
+        let moment = Moment {
+            size: event.access.size as u32,
+            address: event.access.addresses[lane],
+            ..at.moment(event.act(), lane)
+        };
+        Finding {
+            subject: Subject::Verdict {
+                fault: verdict.fault,
+                has_object: verdict.object.exists(),
+                object_base: verdict.object.base,
+                object_size: verdict.object.size,
+                distance: verdict.distance,
+            },
+            instruction: self.launch.kernel.instruction_at(at.pc),
+            arguments: self.launch.kernel.arguments(),
+            ..Finding::new(Problem::BadAccess, vec![moment])
+        }
+    }
+}
+
+impl Checker for Bounds<'_> {
+    fn start(&mut self, waves: &[Position]) {
+        self.given_null.clear();
+        self.given_null.resize(waves.len(), 0);
+    }
+
+    fn minds_only_unchecked_accesses(&self) -> bool {
+        true
+    }
+
+    fn veto(&mut self, at: &Position, event: &Event<'_>) -> u64 {
+        // A scalar load runs even if no lane has taken its branch.
+        let is_made = event.space == Space::Global && at.exec != 0;
+        let Some(unchecked) = at.unchecked.filter(|_| is_made) else {
+            return 0;
+        };
+        let access = event.access;
+        let first = access.addresses[access.lanes.trailing_zeros() as usize % 64];
+        let stretch = self.table.stretch_at(first);
+        let has_jumped = |base| self.start_at(base).is_some_and(|it| !stretch.is_of(it));
+        if stretch.lanes_inside(access) == access.lanes && !unchecked.base.is_some_and(has_jumped) {
+            return 0;
+        }
+        self.judge_lanes(at, unchecked, event)
+    }
+}

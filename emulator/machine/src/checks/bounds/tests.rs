@@ -1,0 +1,1 @@
+//! Compares the checker with a model that keeps an owner for every byte.

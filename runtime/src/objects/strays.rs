@@ -1,0 +1,75 @@
+//! Names the object that an address in no object has strayed from, where no root is known.
+
+use super::{Layer, Object, Objects, PAGE};
+
+/// How far an index is taken to stray from an object that the kernel was given: half the distance
+/// at which the emulator keeps allocations.
+const REACH_OF_ARGUMENT: u64 = 2 << 30;
+/// And from any other.
+const REACH: u64 = 256 << 20;
+
+impl Objects {
+    /// `arguments` is the launch's block of them. `None` if the pointer itself looks wild.
+    pub(crate) fn strayed_from(&self, address: u64, arguments: &[u8]) -> Option<&Object> {
+        let words = || {
+            arguments
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u64::from_le_bytes)
+        };
+        let distance = |object: &&Object| {
+            let end = object.base.saturating_add(object.size);
+            (object.base.saturating_sub(address)).max(address.saturating_sub(end))
+        };
+        // What HIP has allocated for itself has no stack.
+        let passed = words().filter_map(|word| self.get(self.owner(word)?));
+        let passed =
+            passed.filter(|it| !it.allocated.is_empty() && distance(it) < REACH_OF_ARGUMENT);
+        let around = address.saturating_sub(REACH)..address.saturating_add(REACH);
+        let others = self.within(Layer::Exact, around).into_iter();
+        let nearest = others.filter_map(|id| self.get(id)).min_by_key(distance);
+        let blamed = (nearest.filter(|it| distance(it) < PAGE))
+            .or(passed.min_by_key(distance))
+            .or(nearest)?;
+        let is_nearer = |word: u64| address.wrapping_sub(word) < distance(&blamed);
+        let has_wild_argument = words().any(|word| is_nearer(word) && self.owner(word).is_none());
+        (distance(&blamed) < PAGE || !has_wild_argument).then_some(blamed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hipsan_host::Space;
+
+    use super::*;
+    use crate::objects::{Block, Kind, Source};
+
+    #[test]
+    fn an_address_is_blamed_on_a_near_object_unless_its_pointer_was_wild() {
+        const FIRST: u64 = 1 << 40;
+        const SECOND: u64 = FIRST + (1 << 20);
+        let mut objects = Objects::default();
+        for base in [FIRST, SECOND] {
+            let kind = Kind::Block(Block::new(Source::Direct, Space::Device, 0));
+            objects.insert(Object {
+                allocated: crate::stack::capture_stack(),
+                ..Object::new(base, 100, kind)
+            });
+        }
+        let blamed = |address, argument: u64| {
+            let object = objects.strayed_from(address, &argument.to_le_bytes());
+            object.map(|object| object.base)
+        };
+        assert_eq!(blamed(FIRST - 50_000, 0), Some(FIRST));
+        assert_eq!(blamed(SECOND - 50_000, 0), Some(SECOND));
+        assert_eq!(blamed(SECOND - 50_000, FIRST + 8), Some(FIRST));
+        assert_eq!(blamed(SECOND - 4, FIRST), Some(SECOND));
+        assert_eq!(blamed(SECOND + (1 << 30), SECOND), Some(SECOND));
+        assert_eq!(blamed(SECOND + (1 << 30), 0), None);
+        // A pointer to the host's memory, and one that is biased by an element.
+        assert_eq!(blamed(FIRST - 50_000, FIRST - 50_016), None);
+        assert_eq!(blamed(FIRST - 4, FIRST - 4), Some(FIRST));
+    }
+}
