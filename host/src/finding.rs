@@ -36,6 +36,9 @@ pub struct Finding {
     /// The host stack of the launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launched: Vec<Frame>,
+    /// What the program had said that it was doing, such as the name of a test.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 impl Finding {
@@ -53,6 +56,7 @@ impl Finding {
             related: Vec::new(),
             launch: None,
             launched: Vec::new(),
+            label: None,
         }
     }
 }

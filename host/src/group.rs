@@ -1,4 +1,4 @@
-//! What makes two findings the same bug: their kind and source location.
+//! What makes two findings the same bug: their kind, source location and label.
 
 use crate::origin::{first_user_frame, without_dots};
 use crate::{Finding, Frame, Kind};
@@ -10,6 +10,7 @@ pub(crate) struct GroupKey {
     location: Vec<Frame>,
     /// Only where the stack does not reach the user's source.
     kernel: Option<String>,
+    label: Option<String>,
 }
 
 /// One short buffer makes many instructions of a library's kernel fail. They are told apart by what
@@ -23,6 +24,7 @@ impl GroupKey {
     pub(crate) fn of(finding: &Finding) -> Self {
         if finding.instruction.is_some() {
             return Self {
+                label: finding.label.clone(),
                 kind: finding.kind,
                 location: host_places(finding),
                 kernel: finding.kernel.clone(),
@@ -59,6 +61,7 @@ impl GroupKey {
                 .map(place)
                 .collect(),
             kernel: finding.kernel.clone().filter(|_| user_frame.is_none()),
+            label: finding.label.clone(),
         }
     }
 }

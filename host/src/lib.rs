@@ -41,7 +41,7 @@ pub use options::{Check, Options};
 pub use outcome::Outcome;
 pub use path_template::PathTemplate;
 pub use pattern::Pattern;
-pub use reporter::{Checking, FindingId, Reporter, RunFacts};
+pub use reporter::{Checking, FindingId, Reporter, RunFacts, TestContext};
 pub use saved::Report;
 pub use sink::Sink;
 pub use suppressions::Suppressions;

@@ -17,6 +17,7 @@ const LIBRARY_HEADERS: &[&str] = &[
     "/lib/clang/",
     "/include/c++/",
     "/include/cub/",
+    "/cupy/_core/include/",
     "/include/hipcub/",
     "/include/rocprim/",
     "/include/thrust/",

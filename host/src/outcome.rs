@@ -3,6 +3,7 @@
 //! An exit status is lost when a process aborts or is the child of a test driver, so each process
 //! leaves a marker in a folder that `hipsan run` names in the environment.
 
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -58,6 +59,16 @@ pub(crate) fn record_in(dir: &Path, outcome: Outcome) {
     // A link needs neither a free descriptor nor a free block. It may be there already, and the
     // folder is gone if this process has outlived `hipsan run`, but then nobody is listening.
     let _ = symlink(".", outcome.marker(dir));
+}
+
+/// The [transcripts](crate::TestContext::transcript) that their test framework has not lived to show.
+pub fn unshown_transcripts(dir: &Path) -> String {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut paths = Vec::from_iter(files.map(|file| file.path()));
+    paths.retain(|path| path.extension().is_some_and(|it| it == "transcript"));
+    paths.sort();
+    let texts = paths.iter().filter_map(|path| fs::read(path).ok());
+    String::from_utf8_lossy(&Vec::from_iter(texts.flatten())).into_owned()
 }
 
 /// The worst outcome that any process recorded, or `None` if none recorded any.

@@ -29,14 +29,25 @@ pub(crate) struct Device {
     next_record: u64,
     /// Records before `next_record` that were claimed but not finished when last seen.
     unfinished: Vec<u64>,
-    /// The tally behind each reported record.
-    pub(crate) reported: Vec<(u32, FindingId)>,
+    reported: Vec<Reported>,
 }
 
-/// How often each reported error happened, and how many others did.
+/// The tally behind a reported record.
+struct Reported {
+    tally: u32,
+    id: FindingId,
+    /// How much of its count has been passed on.
+    taken: u64,
+    /// Whether the device was done with it, when it was last read.
+    is_published: bool,
+}
+
+/// How often each reported error has happened since the last look, and how many others did in all.
 pub(crate) struct Counts {
     pub(crate) reported: Vec<(FindingId, u64)>,
     pub(crate) lost: u64,
+    /// The same without those whose records may yet come from a running kernel.
+    pub(crate) surely_lost: u64,
 }
 
 impl Device {
@@ -155,13 +166,37 @@ impl Device {
         let taken = tallies.iter().filter(|tally| tally.key != 0).count() as u64;
         // A kernel that still runs may be between taking a tally and claiming its record.
         Ok(fixed(state) == fixed(self.state)
-            && state.claimed <= TALLIES
+            && state.claimed <= TALLIES + CAPACITY
             && taken <= state.claimed + TALLIES / 8
             && self.table.is_intact(&*self.memory)?)
     }
 
+    pub(crate) fn note_report(&mut self, tally: u32, id: FindingId) {
+        self.reported.push(Reported {
+            tally,
+            id,
+            taken: 0,
+            is_published: false,
+        });
+    }
+
+    /// Frees the tallies of findings, so that their next occurrences write new records. Call it
+    /// after [`Self::take_counts`]. A kernel that makes such an error meanwhile may be miscounted.
+    pub(crate) fn forget_findings(&mut self) -> Result<()> {
+        let is_done = |it: &mut Reported| it.id.is_finding() && it.is_published;
+        for Reported { tally, .. } in self.reported.extract_if(.., is_done) {
+            let address = self.state.tallies + u64::from(tally) * size_of::<Tally>() as u64;
+            // The key goes last, since that gives the tally to the next error.
+            for field in [offset_of!(Tally, count), offset_of!(Tally, key)] {
+                self.memory
+                    .zero(address + field as u64, size_of::<u64>() as u64)?;
+            }
+        }
+        Ok(())
+    }
+
     /// On a stopped device the tallies are out of reach, so each reported error counts once.
-    pub(crate) fn counts(&self) -> Result<Counts> {
+    pub(crate) fn take_counts(&mut self) -> Result<Counts> {
         let state: DeviceState =
             unless_stopped(self.memory.read_one(self.state_address))?.unwrap_or_default();
         let tallied = if state.claimed == 0 {
@@ -177,13 +212,28 @@ impl Device {
         };
         let reported = self
             .reported
-            .iter()
-            .map(|&(tally, id)| (id, (take(tally) & !PUBLISHED).max(1)))
+            .iter_mut()
+            .map(|it| {
+                let count = take(it.tally);
+                let new = (count & !PUBLISHED).max(1).saturating_sub(it.taken);
+                it.taken += new;
+                it.is_published = count & PUBLISHED != 0;
+                (it.id, new)
+            })
             .collect();
         let lost = tallies
             .iter()
             .map(|tally| tally.count & !PUBLISHED)
             .fold(state.lost, u64::saturating_add);
-        Ok(Counts { reported, lost })
+        let surely_lost = if state.claimed > CAPACITY {
+            lost
+        } else {
+            state.lost
+        };
+        Ok(Counts {
+            reported,
+            lost,
+            surely_lost,
+        })
     }
 }

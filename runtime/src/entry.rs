@@ -2,7 +2,9 @@
 //! and the functions of `hipsan.h`.
 #![allow(unsafe_code, reason = "is called from C")]
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int, c_uint};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use crate::allocator::marks;
 #[cfg(not(feature = "cuda"))]
@@ -11,7 +13,9 @@ use crate::interpose::Text;
 #[cfg(feature = "cuda")]
 use crate::nvidia::Cuda as Gpu;
 use crate::os::exit::Exit;
+use crate::os::python_path;
 use crate::process::{self, before_sudden_exit};
+use crate::testing;
 use crate::vendor::Stream;
 
 #[used]
@@ -20,6 +24,7 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn start() {
         Exit::look_up_all();
         process::install_handlers();
+        python_path::restore();
     }
     start
 };
@@ -54,4 +59,31 @@ extern "C" fn hipsan_mark_allocated(base: u64, size: u64, capacity: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn hipsan_mark_freed(address: u64, stream: Stream) {
     marks::freed::<Gpu>(address, stream);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_finding_count() -> u64 {
+    testing::finding_count()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_set_label(label: Text) {
+    testing::set_label(label.read());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_settle(milliseconds: c_uint) -> c_int {
+    testing::settle(Duration::from_millis(milliseconds.into())).into()
+}
+
+/// For the Python package alone.
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_unmark(start: u64, size: u64) {
+    marks::remove(start..start.saturating_add(size));
+}
+
+/// For the Python package alone; see [`hipsan_host::TestContext::transcript`].
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_set_transcript(path: Text) {
+    testing::set_transcript(path.bytes().map(|path| OsStr::from_bytes(path).into()));
 }

@@ -10,7 +10,7 @@
 //! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
 //! | The state, as plain data | `queues`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
-//! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `heap_service` |
+//! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `testing`, `heap_service` |
 //! | The functions that the program calls | `amd`, `nvidia`, `entry` |
 //!
 //! `unsafe` is allowed only on the items and small modules that call C or are called from it.
@@ -49,4 +49,5 @@ mod registry;
 mod session;
 mod stack;
 mod table;
+mod testing;
 mod vendor;

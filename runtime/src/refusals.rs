@@ -62,10 +62,19 @@ fn is_expected(key: Key, status: Status) -> bool {
     with_session(|session| Ok(session.unread_status(key) == Some(status)))
 }
 
+/// For the end of a test, after which the calling thread is not expected to ask any more.
+pub(crate) fn report_unread() {
+    report("");
+}
+
 fn report_replaced() {
+    report("; a later call replaced the error");
+}
+
+fn report(remark: &str) {
     if let Some(key) = KEY.take() {
         with_session(|session| {
-            session.report_replaced_refusals(key);
+            session.report_refusals_of(key, remark);
             Ok(())
         });
     }

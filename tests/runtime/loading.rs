@@ -147,7 +147,7 @@ fn the_header_is_c_and_needs_no_library_in_a_plain_build() {
     );
     let run = run(&[], &program, &[]);
     assert_eq!(run.stdout, "ok\n");
-    assert!(run.summaries.is_empty(), "the runtime was called");
+    assert!(run.summaries.is_empty(), "checking has started");
 }
 
 /// It is linked with no HIP, and knows no folder of one.

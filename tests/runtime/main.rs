@@ -6,6 +6,7 @@
 
 mod forks;
 mod hardware;
+mod labels;
 mod loading;
 mod memory;
 mod processes;

@@ -18,6 +18,8 @@ pub(super) struct Ending<'a> {
     pub(super) status: ExitStatus,
     /// The worst of all processes, or `None` if none used a GPU.
     pub(super) outcome: Option<Outcome>,
+    /// The reports that a test framework had captured when its process ended.
+    pub(super) unshown: String,
 }
 
 impl Ending<'_> {
@@ -26,7 +28,12 @@ impl Ending<'_> {
         // A shell is silent about these two as well.
         let is_news = |signal| ![libc::SIGINT, libc::SIGPIPE].contains(&signal);
         let was_killed = self.status.signal().is_some_and(is_news);
+        if !self.unshown.is_empty() {
+            let reports = self.unshown.trim_end();
+            say!("the tests ended before they could show these reports:\n{reports}");
+        }
         match self.outcome {
+            Some(Outcome::Finding | Outcome::Failure) if !self.unshown.is_empty() => {}
             Some(Outcome::Finding) => self.point_to_reports("there were findings"),
             Some(Outcome::Failure) => self.point_to_reports("a process could not be checked"),
             Some(Outcome::Unchecked) => say!("error: {}", outcome::NOTHING_CHECKED),

@@ -101,6 +101,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         options: &args.options,
         status,
         outcome,
+        unshown: outcome::unshown_transcripts(run_dir.path()),
     };
     // This run may itself be one test of an outer `hipsan run`.
     ending.verdict().into_iter().for_each(outcome::record);

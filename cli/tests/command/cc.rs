@@ -138,7 +138,7 @@ fn the_header_is_always_there_and_the_macro_only_with_checks() {
         scratch.shell(&script).succeeds().stdout
     };
     assert!(symbols("").contains("hipsan_set_name"));
-    assert_eq!(symbols("-fno-hipsan"), "");
+    assert!(!symbols("-fno-hipsan").contains("hipsan"));
     assert!(Job::find(&Job::all("-c a.hip"), DEVICE).has("-D __HIPSAN__=1"));
 }
 

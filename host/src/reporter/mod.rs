@@ -3,6 +3,7 @@
 
 mod launches;
 mod output;
+mod test_context;
 
 use std::collections::HashMap;
 use std::io;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 pub use self::launches::Checking;
 use self::launches::LaunchCounts;
 use self::output::{Output, Start};
+pub use self::test_context::TestContext;
 use crate::group::GroupKey;
 use crate::suppressions::ends_the_program;
 use crate::text::Renderer;
@@ -26,6 +28,11 @@ pub struct FindingId(Fate);
 impl FindingId {
     /// For occurrences that add to no count.
     pub const UNCOUNTED: Self = Self(Fate::Skipped);
+
+    /// Whether its occurrences fail the run.
+    pub fn is_finding(self) -> bool {
+        matches!(self.0, Fate::Group(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +58,8 @@ pub struct Reporter {
     suppressions: Suppressions,
     renderer: Renderer,
     output: Output,
+    label: Option<String>,
+    /// Those since the label was set.
     groups: HashMap<GroupKey, usize>,
     counts: Vec<u64>,
     /// The groups that were written out, in ascending order.
@@ -86,6 +95,7 @@ impl Reporter {
                 pid: Some(std::process::id()),
             },
             output,
+            label: None,
             groups: HashMap::new(),
             counts: Vec::new(),
             shown: Vec::new(),
@@ -112,7 +122,7 @@ impl Reporter {
             }
         }
         let limit = self.options.max_reports;
-        self.add_to_group(finding, limit == 0 || self.counts.len() < limit)
+        self.add_to_group(finding, limit == 0 || self.groups.len() < limit)
     }
 
     /// For a finding that ends the process, which no option hides.
@@ -120,7 +130,25 @@ impl Reporter {
         self.add_to_group(finding, true)
     }
 
-    fn add_to_group(&mut self, finding: Finding, has_room: bool) -> FindingId {
+    /// Labels the findings that follow, and begins afresh: known bugs are reported again, and
+    /// `--max-reports` counts from zero.
+    pub fn set_label(&mut self, label: Option<String>) {
+        self.label = label;
+        self.groups.clear();
+    }
+
+    /// See [`TestContext::transcript`].
+    pub fn set_transcript(&mut self, path: Option<PathBuf>) {
+        self.output.transcript = path;
+    }
+
+    /// The occurrences of all findings.
+    pub fn error_count(&self) -> u64 {
+        self.counts.iter().copied().fold(0, u64::saturating_add)
+    }
+
+    fn add_to_group(&mut self, mut finding: Finding, has_room: bool) -> FindingId {
+        finding.label.clone_from(&self.label);
         let next = self.counts.len();
         let group = *self.groups.entry(GroupKey::of(&finding)).or_insert(next);
         if group == next {
@@ -273,6 +301,7 @@ impl Reporter {
         };
         let text = self.renderer.summary(&summary);
         self.save(&Record::summary(summary));
+        self.set_transcript(None);
         self.print(&text);
     }
 

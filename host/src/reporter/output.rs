@@ -1,5 +1,6 @@
 //! Where a process's text, records and outcome go.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,7 @@ pub(super) struct Output {
     log: Option<Sink>,
     json: Option<Sink>,
     run_dir: Option<PathBuf>,
+    pub(super) transcript: Option<PathBuf>,
 }
 
 impl Output {
@@ -29,6 +31,7 @@ impl Output {
             log: options.log_file.as_ref().map(open).transpose()?,
             json: options.json.as_ref().map(open).transpose()?,
             run_dir,
+            transcript: None,
         })
     }
 
@@ -42,11 +45,22 @@ impl Output {
 
     /// If the log file fails, this text and all later text go to stderr.
     pub(super) fn print(&mut self, text: &str) -> Result<()> {
+        self.transcribe(text);
         let logged = append(&mut self.log, self.run_dir.as_deref(), text.as_bytes());
         if self.log.is_none() {
             self.print_to_stderr(text);
         }
         logged
+    }
+
+    /// The file is opened each time, since its reader takes it away. It is only a copy, so a failure
+    /// is not told.
+    fn transcribe(&self, text: &str) {
+        if let Some(path) = &self.transcript
+            && let Ok(file) = File::options().append(true).create(true).open(path)
+        {
+            let _ = write_all(&file, text.as_bytes());
+        }
     }
 
     pub(super) fn print_to_stderr(&self, text: &str) {

@@ -106,6 +106,23 @@ fn findings_are_grouped_by_kind_and_the_users_line() {
 }
 
 #[test]
+fn each_label_has_its_own_reports_and_its_own_limit() {
+    let dir = TempDir::new().unwrap();
+    let mut reporter = reporter_with(&dir, "--max-reports 1");
+    for label in [Some("first"), Some("second"), Some("second"), None] {
+        reporter.set_label(label.map(Into::into));
+        for kernel in ["shown", "shown", "beyond the limit"] {
+            let id = reporter.report(in_kernel(Kind::WildAccess, kernel));
+            reporter.add_count(id, 2);
+        }
+    }
+    assert_eq!(reporter.error_count(), 24);
+    let labels = Vec::from_iter(saved(&dir).iter().map(|record| record["label"].clone()));
+    assert_eq!(json!(labels), json!(["first", "second", "second", null]));
+    assert_eq!(printed(&dir).matches("Found during second\n").count(), 2);
+}
+
+#[test]
 fn findings_without_a_stack_are_grouped_by_kernel() {
     let dir = TempDir::new().unwrap();
     let mut reporter = reporter(&dir, Path::new("/dev/null"), None);

@@ -54,6 +54,9 @@ impl Renderer {
             page.line(Style::CONTEXT, &launch);
             page.stack(&finding.launched);
         }
+        if let Some(label) = &finding.label {
+            page.line(Style::CONTEXT, &format!("Found during {label}"));
+        }
         page.text
     }
 

@@ -1,5 +1,6 @@
 //! The blocks that the program's own allocators describe through `hipsan.h`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,24 +9,36 @@ use hipsan_host::{Finding, Space};
 use super::stream_ordered::{queue_free, wait_until};
 use crate::copies::{self, Span};
 use crate::objects::{Block, Kind, Layer, Object, Source};
-use crate::process::with_session;
+use crate::process::{with_session, with_started_session};
 use crate::session::Session;
 use crate::stack::{Stack, capture_stack};
 use crate::vendor::{Stream, Vendor};
 
 pub(crate) fn allocated(base: u64, size: u64, capacity: u64) {
     let extent = base..base.saturating_add(size.max(capacity));
-    if extent.is_empty() {
+    if extent.is_empty() || with_started_session(|_| Ok(())).is_none() {
         return;
     }
-    // Queued kernels still count on the bounds of the blocks that were here.
+    wait_for_frees(&extent);
+    let stack = capture_stack();
+    with_session(|session| mark(session, base, size, extent.end - base, stack));
+}
+
+/// Gives the blocks that reach into `extent` back to the memory below.
+pub(crate) fn remove(extent: Range<u64>) {
+    if with_started_session(|_| Ok(())).is_some() {
+        wait_for_frees(&extent);
+        with_session(|session| session.remove_within(Layer::Marked, extent));
+    }
+}
+
+/// Queued kernels still count on the bounds of the blocks that were here.
+fn wait_for_frees(extent: &Range<u64>) {
     wait_until(|session| {
         let old = session.objects.within(Layer::Marked, extent.clone());
         let mut old = old.iter().filter_map(|&id| session.objects.get(id));
         !old.any(Object::is_freeing)
     });
-    let stack = capture_stack();
-    with_session(|session| mark(session, base, size, extent.end - base, stack));
 }
 
 fn mark(session: &mut Session, base: u64, size: u64, capacity: u64, stack: Stack) -> Result<()> {
@@ -59,11 +72,11 @@ fn mark(session: &mut Session, base: u64, size: u64, capacity: u64, stack: Stack
 }
 
 pub(crate) fn freed<V: Vendor>(address: u64, stream: Stream) {
-    let marked = with_session(|session| {
+    let marked = with_started_session(|session| {
         let marked = session.objects.at(Layer::Marked, address);
         Ok(marked.map(|(id, _)| id))
     });
-    match marked {
+    match marked.flatten() {
         // A graph uses the block again in each replay, so it goes back to the memory below.
         Some(id) if V::is_capturing(stream) => with_session(|session| session.remove(id)),
         Some(id) => drop(queue_free::<V>(stream, id, address)),
@@ -72,7 +85,7 @@ pub(crate) fn freed<V: Vendor>(address: u64, stream: Stream) {
 }
 
 pub(crate) fn set_name(address: u64, name: Option<Arc<str>>) {
-    with_session(|session| {
+    with_started_session(|session| {
         // Errors so far are told with the name that the object had then.
         session.drain(false)?;
         if let Some(id) = session.objects.owner(address) {

@@ -100,4 +100,8 @@ impl Backend for Rocm {
     fn wait_for_all_devices(&self) {
         Hip::wait_for_all_devices();
     }
+
+    fn wait_beside_program(&self) {
+        Hip::wait_beside_program();
+    }
 }

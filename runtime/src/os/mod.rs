@@ -8,4 +8,5 @@ pub(crate) mod faults;
 pub(crate) mod loaded;
 pub(crate) mod loader;
 pub(crate) mod pages;
+pub(crate) mod python_path;
 pub(crate) mod signals;

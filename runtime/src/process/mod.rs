@@ -28,9 +28,7 @@ use hipsan_host::outcome::{self, Outcome};
 
 use self::running::Running;
 use self::state::{PROCESS, Run};
-#[cfg(not(feature = "cuda"))]
-pub(crate) use self::watcher::spawn;
-pub(crate) use self::watcher::{before_sudden_exit, limit_last_wait};
+pub(crate) use self::watcher::{before_sudden_exit, limit_last_wait, spawn};
 use crate::os::exit::{self, exit_now, fail_now};
 use crate::os::signals;
 use crate::registry::Registry;
@@ -58,6 +56,11 @@ pub(crate) fn with_session<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> T
         .run(run.failure.get(), work)
 }
 
+/// The same, if this process has begun to check a device.
+pub(crate) fn with_started_session<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> Option<T> {
+    PROCESS.run().is_ours().then(|| with_session(work))
+}
+
 pub(crate) fn with_registry<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
     work(PROCESS.registry.lock().get_or_insert_default())
 }
@@ -83,7 +86,11 @@ fn start(run: &Run) -> Result<Running> {
     if run.is_bystander {
         return Running::new(Session::of_bystander()?);
     }
-    let running = Running::new(Session::new(PROCESS.is_forked.load(SeqCst))?)?;
+    let mut session = Session::new(PROCESS.is_forked.load(SeqCst))?;
+    let test = with_registry(|it| it.test().clone());
+    session.reporter.set_label(test.label);
+    session.reporter.set_transcript(test.transcript);
+    let running = Running::new(session)?;
     // A process that is killed writes no summary, and has used a device even so.
     outcome::record(Outcome::Clean);
     watcher::start()?;

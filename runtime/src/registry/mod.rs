@@ -10,10 +10,14 @@ pub(crate) mod nvidia;
 
 use std::collections::BTreeMap;
 
+use hipsan_host::TestContext;
+
 #[derive(Default)]
 pub(crate) struct Registry {
     /// The end of each freed block on which the host's code faults, by its start.
     pub(crate) closed_to_host: BTreeMap<u64, u64>,
+    /// `None` until it is first asked for.
+    test: Option<TestContext>,
     #[cfg(not(feature = "cuda"))]
     pub(crate) amd: amd::Amd,
     #[cfg(feature = "cuda")]
@@ -21,6 +25,11 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
+    /// What a session is to start with, here or in the child of a fork.
+    pub(crate) fn test(&mut self) -> &mut TestContext {
+        self.test.get_or_insert_with(TestContext::inherited)
+    }
+
     /// In the child of a process that was using the devices.
     pub(crate) fn pass_to_bystander(&mut self) {
         #[cfg(not(feature = "cuda"))]

@@ -15,12 +15,12 @@ impl Session {
         self.backend.stop_sharing_tables();
         self.objects.clear();
         self.has_closed = true;
-        for device in std::mem::take(&mut self.devices).into_values() {
+        for mut device in std::mem::take(&mut self.devices).into_values() {
             if unless_stopped(device.is_intact())? == Some(false) {
                 self.report_damage("hipsan's tables");
                 continue;
             }
-            let counts = device.counts()?;
+            let counts = device.take_counts()?;
             counts
                 .reported
                 .into_iter()

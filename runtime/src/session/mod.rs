@@ -1,9 +1,10 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 //!
 //! It takes no lock and starts no thread. Its methods lie in files that each call only those before:
-//! `describing`, `jumps`, `reporting`, `tables`, `code`, `leaks`, `refusals`, `ending`.
+//! `describing`, `jumps`, `reporting`, `counting`, `tables`, `code`, `leaks`, `refusals`, `ending`.
 
 mod code;
+mod counting;
 mod describing;
 mod ending;
 pub(crate) mod held;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
 use anyhow::Result;
+use crossbeam::channel::Receiver;
 use hipsan_abi::finding::Record;
 use hipsan_host::symbolize::{Process, Symbolizer};
 use hipsan_host::{Finding, Frame, Options, Reporter};
@@ -31,7 +33,7 @@ use crate::objects::Objects;
 use crate::stack::Stack;
 use crate::vendor::HAS_LOWER_LEVEL;
 
-/// What the session needs of the vendor's side. All but the wait are called with the session locked.
+/// What the session needs of the vendor's side. All but the waits are called with the session locked.
 pub(crate) trait Backend: Sync {
     /// Adds the kernel and the launch that a record came from.
     fn name_launch(&self, session: &Session, record: &Record, finding: &mut Finding) {
@@ -51,6 +53,11 @@ pub(crate) trait Backend: Sync {
 
     /// For a thread of our own, at the end of the process.
     fn wait_for_all_devices(&self) {}
+
+    /// The same while the program goes on, and may be capturing a stream.
+    fn wait_beside_program(&self) {
+        self.wait_for_all_devices();
+    }
 }
 
 /// Before the vendor's runtime has started, when there is no device and no block.
@@ -74,6 +81,8 @@ pub(crate) struct Session {
     pub(crate) is_serving_heap: bool,
     /// How many blocks the program has asked for.
     pub(crate) allocations: u64,
+    /// A wait for the devices that has been given up. It is disconnected when that ends.
+    pub(crate) overdue_wait: Option<Receiver<()>>,
     devices: BTreeMap<DeviceId, Device>,
     /// Addresses whose owners have changed since the tables were written.
     unpublished: Vec<Range<u64>>,
@@ -132,6 +141,7 @@ impl Session {
             backend: &NotStarted,
             is_serving_heap: false,
             allocations: 0,
+            overdue_wait: None,
             devices: BTreeMap::new(),
             unpublished: Vec::new(),
             modules: Vec::new(),

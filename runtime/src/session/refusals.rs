@@ -55,9 +55,10 @@ impl Session {
         self.refusals.unread.remove(&key);
     }
 
-    pub(crate) fn report_replaced_refusals(&mut self, key: Key) {
+    /// `remark` ends each message.
+    pub(crate) fn report_refusals_of(&mut self, key: Key, remark: &str) {
         if let Some(unread) = self.refusals.unread.remove(&key) {
-            self.report_unread(unread, "; a later call replaced the error");
+            self.report_unread(unread, remark);
         }
     }
 

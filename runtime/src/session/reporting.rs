@@ -50,7 +50,7 @@ impl Session {
             };
             self.devices
                 .entry(device)
-                .and_modify(|device| device.reported.push((record.tally, id)));
+                .and_modify(|device| device.note_report(record.tally, id));
         }
         let mut devices = self.devices.values().filter(|_| thorough);
         if let Some(location) = devices.find_map(|device| device.records.over_budget_at()) {

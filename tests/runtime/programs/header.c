@@ -6,6 +6,7 @@ int main(void) {
   hipsan_mark_allocated(block, 8, sizeof block);
   hipsan_set_name(block, "block");
   hipsan_mark_freed(block, NULL);
-  puts("ok");
+  hipsan_set_label("label");
+  if (hipsan_settle(1000) && hipsan_finding_count() == 0) puts("ok");
   return 0;
 }

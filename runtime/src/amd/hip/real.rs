@@ -48,6 +48,7 @@ imports! {
     fn hipGetSymbolAddress(address: *mut u64, symbol: u64) -> Status;
     fn hipMemPtrGetInfo(address: u64, size: *mut u64) -> Status;
     fn hipStreamIsCapturing(stream: Stream, capture: *mut u32) -> Status;
+    fn hipThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
     fn hipLaunchHostFunc(stream: Stream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status;
     fn hipGraphGetNodes(graph: u64, nodes: *mut u64, count: *mut usize) -> Status;
     fn hipGraphNodeGetType(node: u64, kind: *mut u32) -> Status;

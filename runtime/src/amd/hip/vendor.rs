@@ -9,19 +9,38 @@ use super::real;
 use crate::amd::emulator::waiting;
 use crate::amd::mappings::{Purpose, with_purpose};
 use crate::objects::Block;
+use crate::os::loader::is_loaded;
 use crate::vendor::{OUT_OF_MEMORY, SUCCESS, Status, Stream, Vendor};
+
+/// `hipStreamCaptureModeRelaxed`: the thread may allocate and free while another captures.
+const RELAXED_CAPTURE_MODE: u32 = 2;
 
 pub(crate) struct Hip;
 
 impl Hip {
     pub(in crate::amd) fn wait_for_all_devices() {
+        // SAFETY: it takes no arguments.
+        Self::on_each_device(|| unsafe { real::hipDeviceSynchronize() });
+    }
+
+    /// For a thread of our own. A program may use HSA alone, and has no HIP to wait with then.
+    pub(in crate::amd) fn wait_beside_program() {
+        if !real::LIBRARIES.iter().any(|library| is_loaded(library)) {
+            return;
+        }
+        let mut mode = RELAXED_CAPTURE_MODE;
+        // SAFETY: the mode has a place.
+        unsafe { real::hipThreadExchangeStreamCaptureMode(&mut mode) };
+        Self::on_each_device(Self::wait_before_free);
+    }
+
+    fn on_each_device(call: impl Fn() -> Status) {
         let mut count = 0;
         // SAFETY: the result has a place.
         unsafe { real::hipGetDeviceCount(&mut count) };
         for device in 0..count {
             Self::set_device(device);
-            // SAFETY: it takes no arguments.
-            unsafe { real::hipDeviceSynchronize() };
+            call();
         }
     }
 }
