@@ -1,4 +1,7 @@
 //! hipsan with real Python packages, which pip installs. See `./x test --all`.
 
+mod cupy;
 mod loading;
+mod package;
+mod pytest;
 mod support;

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -44,6 +45,7 @@ pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<V
     let built = Command::new(&hipsan)
         .args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
         .arg(include)
+        .args(reproducible(folder.path(), &hipsan))
         .args(options)
         .args([
             "-w".as_ref(),
@@ -70,6 +72,17 @@ pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<V
         ensure!(defines, "`hipsan cc` gives {symbol} another name");
     }
     Ok(code)
+}
+
+/// Flags with which the same source gives the same code for as long as hipsan stays the same, and
+/// no longer. CuPy, for one, keys its cache by the code of an empty kernel.
+fn reproducible(folder: &Path, hipsan: &Path) -> [String; 2] {
+    let stamps = [Some(hipsan), own_path()].map(|file| fs::metadata(file?).ok()?.modified().ok());
+    let edition = BuildHasherDefault::<DefaultHasher>::new().hash_one(stamps);
+    [
+        format!("-ffile-prefix-map={}=/hiprtc", folder.display()),
+        format!("-cuid={edition:x}"),
+    ]
 }
 
 fn write_headers(source: &Source, folder: &Path) -> Result<()> {
