@@ -11,12 +11,14 @@
 //!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
 //! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
 //! - Volatile accesses carry releases as atomics do, and never race with them.
+//! - Without a side table, so do some plain ones. `plain_flags` says which.
 //!
 //! It misses races between launches, and what is hidden by a flag that happened to be read.
 
 mod clock;
 mod order;
 mod piece;
+mod plain_flags;
 mod shadow;
 mod shared;
 #[cfg(test)]
@@ -39,6 +41,7 @@ use crate::memory::{Access, Data, Space};
 use crate::side_table::Scope;
 use order::Order;
 use piece::{Piece, Run, Runs};
+use plain_flags::{PlainFlags, Role};
 use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};
 pub(super) use shared::Shared;
 use shared::{Flags, PAGE, STRIPES, Site, SiteNumbers, Stripe, stripe_of};
@@ -50,6 +53,8 @@ pub(super) struct Race<'a> {
     policy: Policy,
     /// The code shows no release fences, so each atomic write is taken to have one.
     assumes_fences: bool,
+    /// `None` where a side table says what is a flag, and under `--strict`.
+    plain_flags: Option<PlainFlags>,
     lds: Vec<Line>,
     lds_flags: Flags,
     /// Changes at each barrier, which empties the shadow of LDS.
@@ -82,6 +87,7 @@ impl<'a> Race<'a> {
                 observes: false,
             },
             assumes_fences: !table.is_exact && !arch.features().shows_releases,
+            plain_flags: (!table.is_exact && !launch.selection.strict).then(PlainFlags::default),
             lds: vec![Line::default(); lines as usize],
             lds_flags: Flags::default(),
             interval: 0,
@@ -110,8 +116,8 @@ impl<'a> Race<'a> {
         }
     }
 
-    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64) -> u16 {
-        let key = [at.pc, at.context(), stride];
+    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64, role: Option<Role>) -> u16 {
+        let key = [at.pc, at.context(), stride, role.map_or(0, |it| it as u64)];
         *self.sites.entry(key).or_insert_with(|| {
             let (sites, numbers) = &mut *lock(&self.shared.sites);
             *numbers.entry(key).or_insert_with(|| {
@@ -123,6 +129,7 @@ impl<'a> Race<'a> {
                     size: event.access.size as u64,
                     stride,
                     act: Some(event.act()),
+                    role,
                 });
                 sites.len() as u16 - 1
             })
@@ -186,7 +193,7 @@ impl<'a> Race<'a> {
         &mut self,
         at: &Position,
         event: &Event<'_>,
-        kind: Kind,
+        (kind, role): (Kind, Option<Role>),
         runs: Runs,
         peek: &mut dyn FnMut(&mut Data),
     ) {
@@ -195,7 +202,7 @@ impl<'a> Race<'a> {
         if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
             return;
         }
-        let stamp = Stamp::new(kind, self.site(at, event, runs.stride), at.wave, time);
+        let stamp = Stamp::new(kind, self.site(at, event, runs.stride, role), at.wave, time);
         let policy = Policy {
             is_local: event.space == Space::Lds,
             observes: kind == Kind::AtomicRead
@@ -265,6 +272,9 @@ impl Checker for Race<'_> {
         self.order.start(waves[0].group.index, waves.len());
         self.interval = self.interval.wrapping_add(1);
         self.lds_flags.clear();
+        if let Some(flags) = &mut self.plain_flags {
+            *flags = PlainFlags::default();
+        }
     }
 
     fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
@@ -291,7 +301,12 @@ impl Checker for Race<'_> {
             return;
         }
         self.order.before_access(at.wave);
-        let kind = self.kind(at, event);
+        let flags = self.plain_flags.as_mut();
+        let role = flags.and_then(|flags| flags.role(at.wave, event, !at.is_coherent));
+        let kind = match role {
+            Some(Role::Raises) => Kind::AtomicWrite,
+            _ => self.kind(at, event),
+        };
         let runs = Runs::new(event.access, kind.is_store(), !self.policy.is_lenient);
         if event.space == Space::Global {
             let stripes = runs.fold(0, |stripes, (lane, count)| {
@@ -304,10 +319,10 @@ impl Checker for Race<'_> {
         if kind == Kind::AtomicWrite && self.assumes_fences {
             self.order.fence(at.wave, Scope::Device);
         }
-        if !matches!(kind, Kind::Read | Kind::Write) {
+        if !matches!(kind, Kind::Read | Kind::Write) || role.is_some() {
             self.synchronize(at, event);
         }
-        self.record(at, event, kind, runs, peek);
+        self.record(at, event, (kind, role), runs, peek);
     }
 
     fn accessed(&mut self, _: &Position, _: &Event<'_>, _: Option<&Data>) {
@@ -316,6 +331,9 @@ impl Checker for Race<'_> {
 
     fn fence(&mut self, at: &Position, scope: Scope) {
         self.order.fence(at.wave, scope);
+        if let Some(flags) = self.plain_flags.as_mut().filter(|_| scope == Scope::Device) {
+            flags.fence(at.wave);
+        }
     }
 
     fn signalled(&mut self, at: &Position) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use hipsan_abi::checks::{Act, Problem};
 
 use super::order::Order;
+use super::plain_flags;
 use super::shadow::{Entry, Judge, LINE, Relation, Stamp};
 use super::shared::Shared;
 use crate::checks::checker::Position;
@@ -257,6 +258,10 @@ impl Judge for Piece<'_, '_> {
     #[cold]
     fn race(&mut self, earlier: Entry) {
         let sites = [self.stamp.site() as u64, earlier.stamp.site() as u64];
+        let role = |site| lock(&self.shared.sites).0[site as usize].role;
+        if plain_flags::agree(sites.map(role)) {
+            return;
+        }
         let pair = [sites[0].min(sites[1]), sites[0].max(sites[1])];
         // How often two accesses meet in the shadow does depend on the order, so it is not counted.
         self.launch

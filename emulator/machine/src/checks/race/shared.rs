@@ -7,6 +7,7 @@ use hipsan_abi::checks::Act;
 use rustc_hash::FxHashMap;
 
 use super::order::Released;
+use super::plain_flags::Role;
 use super::shadow::{LINE, Line, Stamp};
 use crate::checks::launch::Kernel;
 use crate::lock;
@@ -18,8 +19,8 @@ pub(super) const STRIPES: usize = 16;
 pub(super) const STRIPE_WIDTH: u64 = 4096;
 
 pub(super) type Page = [Line; (PAGE / LINE) as usize];
-/// By an instruction, its context and its stride.
-pub(super) type SiteNumbers = FxHashMap<[u64; 3], u16>;
+/// By an instruction, its context, its stride and its role.
+pub(super) type SiteNumbers = FxHashMap<[u64; 4], u16>;
 /// By the address of a word, or of a smaller flag.
 pub(super) type Flags = FxHashMap<u64, Released>;
 
@@ -43,6 +44,7 @@ pub(super) struct Site {
     /// Between the addresses of neighbouring lanes.
     pub(super) stride: u64,
     pub(super) act: Option<Act>,
+    pub(super) role: Option<Role>,
 }
 
 /// What the workgroups of a launch share.
