@@ -1,6 +1,6 @@
 //! What makes two findings the same bug: their kind, source location and label.
 
-use crate::origin::{first_user_frame, without_dots};
+use crate::origin::{first_user_frame, library_call, without_dots};
 use crate::{Finding, Frame, Kind};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -22,7 +22,9 @@ fn host_places(finding: &Finding) -> Vec<Frame> {
 
 impl GroupKey {
     pub(crate) fn of(finding: &Finding) -> Self {
-        if finding.instruction.is_some() {
+        // A library's lines are not the user's. But a race is its own, whoever calls it.
+        let is_callers = library_call(finding).is_some() && finding.kind != Kind::DataRace;
+        if finding.instruction.is_some() || is_callers {
             return Self {
                 label: finding.label.clone(),
                 kind: finding.kind,

@@ -4,7 +4,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::Frame;
+use crate::{Finding, Frame};
 
 const GPU_RUNTIME_HEADERS: &[&str] = &[
     "/include/hip/",
@@ -21,6 +21,12 @@ const LIBRARY_HEADERS: &[&str] = &[
     "/include/hipcub/",
     "/include/rocprim/",
     "/include/thrust/",
+];
+/// The file names of ROCm's prebuilt libraries, after `lib`.
+#[rustfmt::skip]
+const PREBUILT_LIBRARIES: &[&str] = &[
+    "MIOpen", "hipblas", "hipblaslt", "hipfft", "hiprand", "hipsolver", "hipsparse", "hipsparselt",
+    "hiptensor", "rccl", "rocalution", "rocblas", "rocfft", "rocrand", "rocsolver", "rocsparse",
 ];
 
 fn is_under(frame: &Frame, folders: &[&str]) -> bool {
@@ -39,6 +45,19 @@ pub(crate) fn first_user_frame(stack: &[Frame]) -> Option<usize> {
             && !is_in_gpu_runtime_header(frame)
             && !is_under(frame, LIBRARY_HEADERS)
     })
+}
+
+/// The file name of the library of ROCm's that the frame is in.
+pub(crate) fn prebuilt_library(frame: &Frame) -> Option<&str> {
+    let file = frame.module.as_deref()?.rsplit('/').next()?;
+    let (name, _) = file.strip_prefix("lib")?.split_once(".so")?;
+    PREBUILT_LIBRARIES.contains(&name).then_some(file)
+}
+
+/// The user's line, if the kernel was launched by a library of ROCm's that it called.
+pub(crate) fn library_call(finding: &Finding) -> Option<&Frame> {
+    prebuilt_library(finding.launched.first()?)?;
+    finding.launched.get(first_user_frame(&finding.launched)?)
 }
 
 /// Removes `.`, and `..` where the file system can say what it means.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::render::renderer;
 use super::{Bug, Report};
 use crate::escape;
-use crate::origin::{first_user_frame, without_dots};
+use crate::origin::{first_user_frame, library_call, without_dots};
 use crate::{Finding, Frame, Role};
 
 const SCHEMA: &str =
@@ -76,7 +76,8 @@ fn result(bug: &Bug, root: &Path) -> Value {
         "occurrenceCount": bug.count.clamp(1, i32::MAX as u64),
         "properties": {"ranks": bug.ranks, "processes": bug.processes},
     });
-    if let Some(frame) = users_frame(&finding.stack).or(users_frame(&finding.launched)) {
+    let place = library_call(finding).or(users_frame(&finding.stack));
+    if let Some(frame) = place.or(users_frame(&finding.launched)) {
         result["locations"] = json!([location(frame, root)]);
     }
     let (mut stacks, mut related) = (Vec::new(), Vec::new());

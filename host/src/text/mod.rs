@@ -8,7 +8,7 @@ mod wording;
 use std::path::{Path, PathBuf};
 
 use self::excerpt::Excerpt;
-use crate::origin::first_user_frame;
+use crate::origin::{first_user_frame, library_call, prebuilt_library};
 use crate::{Finding, Frame, Object, Summary, escape};
 
 pub(crate) struct Renderer {
@@ -52,7 +52,10 @@ impl Renderer {
         }
         if let Some(launch) = wording::launch(finding) {
             page.line(Style::CONTEXT, &launch);
-            page.stack(&finding.launched);
+            match library_call(finding) {
+                Some(_) => page.stack_with_source(&finding.launched),
+                None => page.stack(&finding.launched),
+            }
         }
         if let Some(label) = &finding.label {
             page.line(Style::CONTEXT, &format!("Found during {label}"));
@@ -153,23 +156,39 @@ impl Page<'_> {
     }
 
     fn stack(&mut self, stack: &[Frame]) {
-        for (depth, frame) in stack.iter().enumerate() {
-            self.frame(depth, frame);
-        }
+        self.frames(stack, None);
     }
 
     fn stack_with_source(&mut self, stack: &[Frame]) {
-        let user_frame = first_user_frame(stack);
-        for (depth, frame) in stack.iter().enumerate() {
-            self.frame(depth, frame);
-            if user_frame == Some(depth)
-                && let Some(excerpt) = Excerpt::of(frame)
+        self.frames(stack, first_user_frame(stack));
+    }
+
+    /// Quotes the source of the frame `quoted`. What happens inside ROCm's libraries takes one line.
+    fn frames(&mut self, stack: &[Frame], quoted: Option<usize>) {
+        let is_inside = |frame: &Frame| prebuilt_library(frame).is_some();
+        let mut depth = 0;
+        for run in stack.chunk_by(|inner, outer| is_inside(inner) && is_inside(outer)) {
+            let (entry, last) = (&run[run.len() - 1], depth + run.len() - 1);
+            if let Some(library) = prebuilt_library(entry) {
+                let more = (last > depth).then(|| format!("-{last}"));
+                let function = entry.function.as_deref().unwrap_or("??");
+                let line = format!(
+                    "    #{depth}{} {function} (in {library})",
+                    more.unwrap_or_default()
+                );
+                self.line(Style::PLAIN, &line);
+            } else {
+                self.frame(depth, entry);
+            }
+            if quoted == Some(depth)
+                && let Some(excerpt) = Excerpt::of(entry)
             {
                 self.line(Style::PLAIN, &excerpt.source);
                 if let Some(caret) = &excerpt.caret {
                     self.line(Style::ERROR, caret);
                 }
             }
+            depth = last + 1;
         }
     }
 

@@ -220,3 +220,42 @@ fn the_summary_warns_of_what_was_not_checked() {
             && idle.ends_with("no findings; 0 launches checked, 0 unchecked\n")
     );
 }
+
+#[test]
+fn a_librarys_frames_take_one_line_and_its_call_is_quoted() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = dir.path().join("app.hip");
+    std::fs::write(&source, "hipblasSaxpy(y);\n").unwrap();
+    let inside = |function: Option<&str>, library: &str| Frame {
+        function: function.map(Into::into),
+        module: Some(format!("/opt/rocm/lib/{library}")),
+        offset: Some(0x10),
+        ..Frame::default()
+    };
+    let finding = Finding {
+        launched: vec![
+            inside(None, "librocblas.so.5"),
+            inside(Some("rocblas_saxpy"), "librocblas.so.5"),
+            inside(Some("hipblasSaxpy"), "libhipblas.so.3"),
+            frame("update()", &source, 1, 1),
+            inside(Some("flush"), "librocksdb.so.9"),
+        ],
+        ..Finding::new(Kind::WildAccess)
+    };
+    let renderer = Renderer {
+        working_dir: Some(dir.path().into()),
+        ..PLAIN
+    };
+    let text = renderer.finding(&finding);
+    let (_, stack) = text.split_once("The kernel was launched at\n").unwrap();
+    assert_eq!(
+        Vec::from_iter(stack.lines().map(str::trim)),
+        [
+            "#0-2 hipblasSaxpy (in libhipblas.so.3)",
+            "#3 update() app.hip:1:1",
+            "1 | hipblasSaxpy(y);",
+            "| ^",
+            "#4 flush (/opt/rocm/lib/librocksdb.so.9+0x10)"
+        ]
+    );
+}
