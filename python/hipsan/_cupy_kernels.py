@@ -51,15 +51,18 @@ def provide_hipcc(_cupy: ModuleType) -> None:
 def add_lines(compiler: ModuleType) -> None:
     """Call it with `cupy.cuda.compiler`. If that changes, reports only lose their source lines."""
     compile_module = getattr(compiler, "_compile_module_with_cache", None)
-    if compile_module is None:
+    if compile_module is None or not compiler.runtime.is_hip:
         return
 
     @functools.wraps(compile_module)
-    def compile_with_lines(source: str, *arguments: Any, **keywords: Any) -> Any:
+    def compile_with_lines(source: str, options: tuple[str, ...] = (), **keywords: Any) -> Any:
+        # An installed hipcc builds these, and the emulator checks them as binaries.
+        if keywords.get("backend") == "nvcc":
+            options = ("-gline-tables-only", *options)
         # A script that has directives of its own knows better.
         if "#line" not in source:
             source = with_lines(source, _keep(source), _literals_of_program())
-        return compile_module(source, *arguments, **keywords)
+        return compile_module(source, options, **keywords)
 
     vars(compiler)["_compile_module_with_cache"] = compile_with_lines
 
@@ -73,11 +76,15 @@ def with_lines(source: str, copy: str, literals: Iterable[Literal]) -> str:
     for literal in sorted(found, key=lambda it: len(it.text)):
         if sum(other.text == literal.text for other in found) > 1:
             continue
-        before = source[: source.index(literal.text)].split("\n")
-        first = len(before) - 1
-        for index, place in enumerate(literal.places):
-            if place is not None and (index > 0 or not before[-1].strip()):
-                places[first + index] = (literal.file, *place)
+        first = source.count("\n", 0, source.index(literal.text))
+        for number, (text, place) in enumerate(
+            zip(literal.text.split("\n"), literal.places), first
+        ):
+            # CuPy adds a semicolon. If a line has more, the likeness may be chance.
+            if place is not None and lines[number].strip().rstrip("; ") == text.strip().rstrip(
+                "; "
+            ):
+                places[number] = (literal.file, *place)
 
     result, expected, can_break = [], None, _places_for_directives(lines)
     for text, (file, line, indent), is_free in zip(lines, places, can_break):

@@ -24,10 +24,16 @@ def after_import(name: str, action: Action) -> None:
         _finder.watch(name).after.append(action)
 
 
+def after_failed_import(name: str, action: Callable[[ImportError], None]) -> None:
+    """Calls `action` if the code of the module `name` raises an `ImportError`."""
+    _finder.watch(name).failed.append(action)
+
+
 class _Actions:
     def __init__(self) -> None:
         self.before: list[Action] = []
         self.after: list[Action] = []
+        self.failed: list[Callable[[ImportError], None]] = []
 
 
 class _Loader:
@@ -45,7 +51,12 @@ class _Loader:
         self._spec.loader = module.__loader__ = self._loader
         for action in self._actions.before:
             action(module)
-        self._loader.exec_module(module)
+        try:
+            self._loader.exec_module(module)
+        except ImportError as error:
+            for explain in self._actions.failed:
+                explain(error)
+            raise
         for action in self._actions.after:
             action(module)
 

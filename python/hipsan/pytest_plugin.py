@@ -158,15 +158,19 @@ class _Plugin:
             if messages.errors:
                 _fail(outcome.get_result(), messages.errors)
 
+    # pytest-forked names no phase if a test's process has ended early.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "???":
+            _fail_with_rest(report, self._transcript)
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_TRANSCRIPT_KEY] = str(_Transcript.new().path)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: Any) -> None:
-        text = _Transcript(Path(report.node.workerinput[_TRANSCRIPT_KEY])).take()
-        if text:
-            _fail(report, _COLOR.sub("", text))
+        _fail_with_rest(report, _Transcript(Path(report.node.workerinput[_TRANSCRIPT_KEY])))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -205,6 +209,12 @@ def _fail(report: Any, errors: str) -> None:
     vars(report).pop("wasxfail", None)
     sections = [(name, _without(errors, content)) for name, content in report.sections]
     report.sections = [(name, content) for name, content in sections if content]
+
+
+def _fail_with_rest(report: Any, transcript: _Transcript) -> None:
+    """For a test whose process has ended."""
+    if text := transcript.take():
+        _fail(report, _COLOR.sub("", text))
 
 
 def _without(errors: str, captured: str) -> str:

@@ -37,7 +37,8 @@ fn a_correct_program_is_right_and_silent_and_its_kernels_are_built_once() {
     let entries = [&[][..], &["--check", "race,init,sync"]].map(|options| {
         let run = cupy(options, &["correct.py"], cache.path());
         assert_eq!((run.status, run.stdout.as_str()), (Some(0), "ok\n"));
-        assert!(run.summary().unwrap().launches.checked >= 9);
+        assert!(run.summary().unwrap().launches.checked >= 10);
+        assert!(!run.stderr.contains("WARNING"));
         fs::read_dir(cache.path()).unwrap().count()
     });
     assert_eq!(entries[0], entries[1]);
@@ -94,19 +95,34 @@ fn each_mistake_with_one_array_is_reported_at_its_line() {
 
 /// A build that cannot be checked stands for one without hipsan, which would have no GPU here.
 #[test]
-fn plain_and_checked_kernels_share_no_entry_of_the_cache() {
+fn plain_and_checked_kernels_both_have_lines_and_share_no_entry_of_the_cache() {
     const SCRIPT: &str = r#"
 import os, sys, cupy
-kernel = cupy.RawKernel('extern "C" __global__ void nothing() {}', "nothing")
+kernel = cupy.RawKernel('extern "C" __global__ void bad(char* p) { p[1] = 1; }', "bad")
 cupy._environment._get_hipcc_include_dirs()
 if sys.argv[1] == "plain":
     os.environ["HIPSAN_COMMAND"] = "false"
-kernel((1,), (1,), ())
+kernel((1,), (1,), (cupy.empty(1, "b"),))
 "#;
     let cache = tempfile::tempdir().unwrap();
     let checked = ["plain", "checked", "plain"].map(|build| {
         let run = cupy(&[], &["-c", SCRIPT, build], cache.path());
+        let frame = &run.findings[0].stack[0];
+        let source = fs::read_to_string(frame.file.as_ref().unwrap()).unwrap();
+        let line = source.lines().nth(frame.line.unwrap() as usize - 1);
+        assert!(line.unwrap().contains("p[1] = 1"));
         run.summary().unwrap().launches.checked
     });
     assert_eq!(checked, [0, 1, 0]);
+}
+
+#[test]
+fn without_the_libraries_cupy_is_told_where_to_get_them() {
+    let empty = tempfile::tempdir().unwrap();
+    let run = python_with(&[], &["-c", "import cupy"], |command| {
+        command
+            .env("HIPSAN_CACHE", empty.path())
+            .env("ROCM_PATH", "none");
+    });
+    assert!(run.stderr.contains("`hipsan setup --libraries` fetches"));
 }

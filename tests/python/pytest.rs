@@ -120,3 +120,13 @@ fn no_test_is_blamed_for_an_import_or_held_up_by_a_waiting_kernel() {
         assert_eq!(run.status, Some(1));
     }
 }
+
+#[test]
+fn a_trap_in_a_forked_test_is_shown_with_that_test() {
+    // pytest-forked uses what pytest has deprecated.
+    let run = pytest(
+        &[],
+        &["-Wignore", "--forked", "test_trap.py::test_bad_trap"],
+    );
+    assert!(run.stdout.contains("trap in stop()") && run.stdout.contains("1 failed"));
+}

@@ -26,6 +26,14 @@ impl<'call, T: Copy> In<'call, T> {
     #[cfg(any(feature = "cuda", test))]
     pub(crate) const NULL: Self = Self(std::ptr::null(), PhantomData);
 
+    /// Null if there is no element.
+    pub(crate) fn array(elements: &'call [T]) -> Self {
+        let start = elements
+            .first()
+            .map_or(std::ptr::null(), |_| elements.as_ptr());
+        Self(start, PhantomData)
+    }
+
     /// `None` for null.
     pub(crate) fn read(self) -> Option<T> {
         // SAFETY: it points to a `T`.
@@ -93,6 +101,12 @@ impl<'call> Text<'call> {
     /// `None` for null.
     pub(crate) fn read(self) -> Option<String> {
         Some(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+}
+
+impl<'call> From<&'call CStr> for Text<'call> {
+    fn from(text: &'call CStr) -> Self {
+        Self(text.as_ptr(), PhantomData)
     }
 }
 

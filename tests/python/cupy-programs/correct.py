@@ -12,6 +12,8 @@ def same(compute):
 
 
 same(lambda xp, a: a[1::2, ::-3] * 2)
+# Only a header of CuPy's names the type `half`.
+same(lambda xp, a: a.astype("e"))
 same(lambda xp, a: a.sum(axis=0))
 same(lambda xp, a: xp.sort(a.ravel()))
 same(lambda xp, a: a @ a.T)

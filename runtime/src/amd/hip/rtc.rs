@@ -2,7 +2,8 @@
 //!
 //! hiprtc's compiler cannot load the plugin. So it compiles each program as usual, and answers for
 //! errors, logs and names. When the program asks for the code, it gets that of a second, checked
-//! build by `hipsan cc`. If that build fails, it gets hiprtc's, whose kernels count as unchecked.
+//! build by `hipsan cc`. If that build fails, it gets hiprtc's, which has line tables
+//! for the emulator's reports.
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -42,9 +43,16 @@ interpose! {
     });
 
     #[allow(unsafe_code, reason = "reads the program's array")]
-    fn [hiprtcCompileProgram](program: Handle, count: i32, options: In<Text>) |call| {
-        let status = call();
-        // SAFETY: hiprtc has just read this many.
+    fn [hiprtcCompileProgram](program: Handle, count: i32, options: In<Text>) |call, real| {
+        let Ok(length) = usize::try_from(count) else {
+            return call();
+        };
+        // SAFETY: the program says that there are this many. Its own `-g` comes later, and wins.
+        let status = unsafe {
+            let all = [vec![Text::from(c"-gline-tables-only")], options.read_all(length)].concat();
+            real(program, all.len() as i32, In::array(&all))
+        };
+        // SAFETY: as above.
         let options = (status == SUCCESS).then(|| unsafe { strings(options, count) });
         with_program(program, |it| (Arc::make_mut(&mut it.source).options, it.code) = (options, None));
         status

@@ -40,30 +40,38 @@ pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<V
     let [include, main, output] =
         ["include", "main.hip", "main.co"].map(|it| folder.path().join(it));
     write_headers(source, &include)?;
-    fs::write(&main, main_file(source))?;
     let hipsan = command();
-    let built = Command::new(&hipsan)
-        .args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
-        .arg(include)
-        .args(reproducible(folder.path(), &hipsan))
-        .args(options)
-        .args([
-            "-w".as_ref(),
-            main.as_os_str(),
-            "-o".as_ref(),
-            output.as_os_str(),
-        ])
-        .env_remove("LD_PRELOAD")
-        .stdin(Stdio::null())
-        .output()
-        .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
-    let log = String::from_utf8_lossy(&built.stderr);
-    let first_error = log.lines().find(|line| line.contains("error"));
-    ensure!(
-        built.status.success(),
-        "{}",
-        first_error.unwrap_or("`hipsan cc` failed")
-    );
+    let compile = |text: String| {
+        fs::write(&main, text)?;
+        let mut cc = Command::new(&hipsan);
+        cc.args(["cc", "--genco", "--no-gpu-bundle-output", "-O3", "-I"])
+            .arg(&include);
+        cc.args(reproducible(folder.path(), &hipsan)).args(&options);
+        cc.arg("-w").arg(&main).arg("-o").arg(&output);
+        let built = cc.env_remove("LD_PRELOAD").stdin(Stdio::null()).output();
+        let built = built
+            .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
+        let log = String::from_utf8_lossy(&built.stderr);
+        let first_error = log.lines().find(|line| line.contains("error"));
+        ensure!(
+            built.status.success(),
+            "{}",
+            first_error.unwrap_or("`hipsan cc` failed")
+        );
+        Ok(())
+    };
+    // Each header costs time. But a file that the program includes may use one that it does not.
+    let texts = || {
+        source
+            .headers
+            .iter()
+            .map(|(_, text)| text)
+            .chain([&source.text])
+    };
+    compile(main_file(source, |word| {
+        texts().any(|text| text.contains(word))
+    }))
+    .or_else(|_: anyhow::Error| compile(main_file(source, |_| true)))?;
 
     let code = fs::read(output)?;
     // Two versions of clang may mangle a name differently.
@@ -99,17 +107,10 @@ fn write_headers(source: &Source, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn main_file(source: &Source) -> String {
-    let texts = || {
-        source
-            .headers
-            .iter()
-            .map(|(_, text)| text)
-            .chain([&source.text])
-    };
+fn main_file(source: &Source, is_used: impl Fn(&str) -> bool) -> String {
     let mut file = String::new();
     for (header, word) in BUILT_IN_HEADERS {
-        if texts().any(|text| text.contains(word)) {
+        if is_used(word) {
             let _ = writeln!(file, "#include <hip/{header}>");
         }
     }
