@@ -43,6 +43,15 @@ pub(super) struct Rig<'a> {
 
 /// Calls `test` with two workgroups of one launch.
 pub(super) fn with_launch<T>(selection: Selection, test: impl FnOnce([Rig<'_>; 2]) -> T) -> T {
+    launch_of(SideTable::default(), selection, test).0
+}
+
+/// The same for any code object. Also gives all that was found when the launch had ended.
+pub(super) fn launch_of<T>(
+    table: SideTable,
+    selection: Selection,
+    test: impl FnOnce([Rig<'_>; 2]) -> T,
+) -> (T, Vec<Problem>) {
     let (memory, found) = (AddressSpace::default(), Arc::new(Mutex::new(Vec::new())));
     let listed = Arc::clone(&found);
     let checks = Checks::new(
@@ -64,10 +73,7 @@ pub(super) fn with_launch<T>(selection: Selection, test: impl FnOnce([Rig<'_>; 2
         queue: 0,
         id: 0,
     };
-    let (descriptor, table) = (
-        KernelDescriptor::read(&memory, zeros.start).unwrap(),
-        SideTable::default(),
-    );
+    let descriptor = KernelDescriptor::read(&memory, zeros.start).unwrap();
     let launch = checks.of_launch(Kernel {
         arch: ARCH,
         dispatch: &dispatch,
@@ -76,7 +82,7 @@ pub(super) fn with_launch<T>(selection: Selection, test: impl FnOnce([Rig<'_>; 2
         table: &table,
     });
     let launch = launch.unwrap();
-    test([0, 1].map(|index| {
+    let result = test([0, 1].map(|index| {
         let registers = RegisterCounts {
             ordinary: 16,
             accumulation: 0,
@@ -97,7 +103,9 @@ pub(super) fn with_launch<T>(selection: Selection, test: impl FnOnce([Rig<'_>; 2
         rig.lds.reset(dispatch.group_segment_size, 1);
         rig.observer.start(dispatch.group(index, 64), &rig.waves);
         rig
-    }))
+    }));
+    launch.finish();
+    (result, lock(&found).clone())
 }
 
 impl<'a> Rig<'a> {

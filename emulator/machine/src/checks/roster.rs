@@ -132,6 +132,9 @@ impl<'a> LaunchChecks<'a> {
 
     /// Returns how many bytes of shadow global memory has, for races and for undefined values.
     pub(crate) fn finish(&self) -> [u64; 2] {
+        if let Some(race) = &self.race {
+            race.report_held(&self.launch);
+        }
         self.launch.findings.report_recurrences();
         let race = self.race.as_ref().map(race::Shared::shadow_size);
         let init = self

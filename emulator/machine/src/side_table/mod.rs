@@ -37,6 +37,7 @@ pub struct SideTable {
     /// It was built by `hipsan cc`, so what the table does not list is not there.
     pub is_exact: bool,
     pub is_of_runtime: bool,
+    pub is_of_triton: bool,
     /// It has hipsan's checks, even if it has lost its table.
     is_instrumented: bool,
     /// Sorted. Each holds until the next, and is the discriminator of a tag.
@@ -64,6 +65,7 @@ impl SideTable {
         let mut table = Self {
             is_of_runtime: exports(elf, |name| name.starts_with(RUNTIME_KERNELS)),
             is_instrumented: is_built_by_hipsan(elf),
+            is_of_triton: has_debug_string(elf, b"triton"),
             ..Self::of_functions(elf, base)
         };
         if table.is_instrumented {
@@ -217,6 +219,12 @@ impl SideTable {
 fn exports(elf: &Elf<'_>, test: fn(&str) -> bool) -> bool {
     let mut symbols = elf.dynamic_symbols();
     symbols.any(|symbol| symbol.name().is_ok_and(test))
+}
+
+/// The compiler's name is one of them.
+fn has_debug_string(elf: &Elf<'_>, wanted: &[u8]) -> bool {
+    let mut strings = section(elf, ".debug_str").split(|&byte| byte == 0);
+    strings.any(|string| string == wanted)
 }
 
 fn is_built_by_hipsan(elf: &Elf<'_>) -> bool {

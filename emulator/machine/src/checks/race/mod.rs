@@ -12,10 +12,12 @@
 //! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
 //! - Volatile accesses carry releases as atomics do, and never race with them.
 //! - Without a side table, so do some plain ones. `plain_flags` says which.
+//! - Reads that a compiler has added are forgiven, as far as `excuses` can tell them.
 //!
 //! It misses races between launches, and what is hidden by a flag that happened to be read.
 
 mod clock;
+mod excuses;
 mod order;
 mod piece;
 mod plain_flags;
@@ -33,12 +35,13 @@ use rustc_hash::FxHashMap;
 
 use super::checker::{Checker, Position};
 use super::launch::{CheckedLaunch, Kernel};
-use crate::decode::Transfer;
+use crate::decode::{Atomic, Transfer};
 use crate::execute::{Event, Moved};
 use crate::lanes::{LANES, Row, lanes_of, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
 use crate::side_table::Scope;
+use excuses::Excuse;
 use order::Order;
 use piece::{Piece, Run, Runs};
 use plain_flags::{PlainFlags, Role};
@@ -85,6 +88,7 @@ impl<'a> Race<'a> {
                 two_suffice: !table.may_release(),
                 is_local: false,
                 observes: false,
+                minds_reads: false,
             },
             assumes_fences: !table.is_exact && !arch.features().shows_releases,
             plain_flags: (!table.is_exact && !launch.selection.strict).then(PlainFlags::default),
@@ -114,6 +118,24 @@ impl<'a> Race<'a> {
             Act::Write => write,
             _ => Kind::AtomicWrite,
         }
+    }
+
+    /// The excuse that this access could show an earlier read to have.
+    fn may_show(&self, event: &Event<'_>, kind: Kind) -> Option<Excuse> {
+        self.shared.excuses.as_ref()?;
+        match event.moved {
+            Moved::Vector(Transfer::Atomic {
+                atomic: Atomic::CompareAndSwap,
+                ..
+            }) => Some(Excuse::Guess),
+            _ => (kind == Kind::Read && self.has_copies(event)).then_some(Excuse::Copy),
+        }
+    }
+
+    fn has_copies(&self, event: &Event<'_>) -> bool {
+        self.launch.kernel.table.is_of_triton
+            && self.policy.is_lenient
+            && event.space == Space::Global
     }
 
     fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64, role: Option<Role>) -> u16 {
@@ -203,6 +225,7 @@ impl<'a> Race<'a> {
             return;
         }
         let stamp = Stamp::new(kind, self.site(at, event, runs.stride, role), at.wave, time);
+        let may_show = self.may_show(event, kind);
         let policy = Policy {
             is_local: event.space == Space::Lds,
             observes: kind == Kind::AtomicRead
@@ -213,6 +236,7 @@ impl<'a> Race<'a> {
                         ..
                     })
                 ),
+            minds_reads: may_show.is_some(),
             ..self.policy
         };
         let mut piece = Piece {
@@ -220,6 +244,8 @@ impl<'a> Race<'a> {
             shared: self.shared,
             order: &self.order,
             is_strict: !policy.is_lenient,
+            may_show,
+            has_copies: self.has_copies(event),
             at,
             event,
             stamp,

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
+use super::excuses::{Excuse, Pair};
 use super::order::Order;
 use super::plain_flags;
-use super::shadow::{Entry, Judge, LINE, Relation, Stamp};
-use super::shared::Shared;
+use super::shadow::{Entry, Judge, Kind, LINE, Relation, Stamp};
+use super::shared::{Shared, report};
 use crate::checks::checker::Position;
 use crate::checks::launch::CheckedLaunch;
 use crate::execute::Event;
@@ -88,6 +89,9 @@ pub(super) struct Piece<'a, 'peek> {
     pub(super) shared: &'a Shared,
     pub(super) order: &'a Order,
     pub(super) is_strict: bool,
+    pub(super) may_show: Option<Excuse>,
+    /// Whether [`Excuse::Copy`] applies to this memory and code.
+    pub(super) has_copies: bool,
     pub(super) at: &'a Position,
     pub(super) event: &'a Event<'a>,
     pub(super) stamp: Stamp,
@@ -170,6 +174,22 @@ impl Piece<'_, '_> {
     fn group_and_epoch(&self, stamp: Stamp) -> (u64, u32) {
         let bits = self.shared.epoch_bits;
         (stamp.time() >> bits, (stamp.time() & low_bits(bits)) as u32)
+    }
+
+    /// The excuse that a race with this access could turn out to have.
+    fn possible_excuse(&self, earlier: Stamp) -> Option<(Pair, Excuse)> {
+        let (read, write) = match (earlier.kind(), self.stamp.kind()) {
+            (Kind::Read, _) => (earlier, self.stamp),
+            (_, Kind::Read) => (self.stamp, earlier),
+            _ => return None,
+        };
+        let is_near = self.relation(earlier) == Relation::SameWorkgroup;
+        let excuse = match write.kind().is_store() {
+            true => (self.has_copies && is_near).then_some(Excuse::Copy)?,
+            false => Excuse::Guess,
+        };
+        let (read, write) = (read.site(), write.site());
+        Some((Pair { read, write }, excuse))
     }
 
     fn describe(&self, earlier: Entry) -> Finding {
@@ -257,15 +277,28 @@ impl Judge for Piece<'_, '_> {
 
     #[cold]
     fn race(&mut self, earlier: Entry) {
-        let sites = [self.stamp.site() as u64, earlier.stamp.site() as u64];
-        let role = |site| lock(&self.shared.sites).0[site as usize].role;
+        let sites = [self.stamp.site(), earlier.stamp.site()];
+        let role = |site: usize| lock(&self.shared.sites).0[site].role;
         if plain_flags::agree(sites.map(role)) {
             return;
         }
-        let pair = [sites[0].min(sites[1]), sites[0].max(sites[1])];
-        // How often two accesses meet in the shadow does depend on the order, so it is not counted.
-        self.launch
-            .findings
-            .add((Problem::Race, pair), 0, || self.describe(earlier));
+        let describe = || self.describe(earlier);
+        match (&self.shared.excuses, self.possible_excuse(earlier.stamp)) {
+            (Some(excuses), Some((pair, excuse))) => excuses.hold(pair, excuse, describe),
+            _ => report(self.launch, sites, describe),
+        }
+    }
+
+    fn met(&self, read: Stamp) {
+        let (Some(excuses), Some(excuse)) = (&self.shared.excuses, self.may_show) else {
+            return;
+        };
+        let is_shown = match excuse {
+            Excuse::Guess => read.wave() == self.at.wave,
+            Excuse::Copy => read.wave() != self.at.wave && read.site() == self.stamp.site(),
+        };
+        if is_shown && self.group_and_epoch(read).0 == self.at.group.index {
+            excuses.show(read.site(), excuse);
+        }
     }
 }

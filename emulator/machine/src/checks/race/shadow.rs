@@ -140,6 +140,9 @@ pub(super) trait Judge {
     fn changed(&mut self) -> u64;
 
     fn race(&mut self, earlier: Entry);
+
+    /// The access has bytes in common with this plain read. Only if the policy asks for it.
+    fn met(&self, read: Stamp);
 }
 
 #[derive(Clone, Copy)]
@@ -152,6 +155,7 @@ pub(super) struct Policy {
     pub(super) is_local: bool,
     /// The access is an atomic one that returns what it has read.
     pub(super) observes: bool,
+    pub(super) minds_reads: bool,
 }
 
 #[derive(Clone, Default)]
@@ -244,6 +248,9 @@ impl Line {
             let (bytes, earlier) = (entry.bytes & new.bytes, entry.stamp.kind());
             if bytes == 0 {
                 continue;
+            }
+            if policy.minds_reads && earlier == Kind::Read {
+                judge.met(entry.stamp);
             }
             let relation = judge.relation(entry.stamp);
             let compares_values = policy.is_lenient && kind.is_store() && earlier.is_store();

@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use hipsan_abi::checks::Act;
+use hipsan_abi::checks::{Act, Problem};
 use rustc_hash::FxHashMap;
 
+use super::excuses::Excuses;
 use super::order::Released;
 use super::plain_flags::Role;
 use super::shadow::{LINE, Line, Stamp};
-use crate::checks::launch::Kernel;
+use crate::checks::launch::{CheckedLaunch, Kernel};
+use crate::finding::Finding;
 use crate::lock;
 use crate::side_table::Hidden;
 
@@ -58,6 +60,19 @@ pub(in crate::checks) struct Shared {
     /// Memory in which the program cannot have a race: what the launch is described in, and the
     /// buffer of `printf` and `malloc`, whose protocol involves the host.
     pub(super) ignored: [Range<u64>; 3],
+    /// `None` where the side table says what each access is.
+    pub(super) excuses: Option<Excuses>,
+}
+
+/// How often two accesses meet in the shadow does depend on the order, so it is not counted.
+pub(super) fn report(
+    launch: &CheckedLaunch<'_>,
+    sites: [usize; 2],
+    describe: impl FnOnce() -> Finding,
+) {
+    let pair = [sites[0].min(sites[1]), sites[0].max(sites[1])];
+    let key = (Problem::Race, pair.map(|site| site as u64));
+    launch.findings.add(key, 0, describe);
 }
 
 impl Shared {
@@ -77,6 +92,22 @@ impl Shared {
             grid_barrier: Mutex::default(),
             epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
             ignored: [buffer.unwrap_or_default(), arguments, packet],
+            excuses: (!kernel.table.is_exact).then(Excuses::new),
+        }
+    }
+
+    pub(in crate::checks) fn report_held(&self, launch: &CheckedLaunch<'_>) {
+        let Some(excuses) = &self.excuses else {
+            return;
+        };
+        let pcs = Vec::from_iter(
+            lock(&self.sites)
+                .0
+                .iter()
+                .map(|it| it.stack.first().copied()),
+        );
+        for (pair, finding) in excuses.unexcused(&pcs) {
+            report(launch, [pair.read, pair.write], || finding);
         }
     }
 

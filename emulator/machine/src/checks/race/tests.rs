@@ -5,8 +5,9 @@ use std::ops::Range;
 use fastrand::Rng;
 use hipsan_abi::checks::Selection;
 
-use crate::checks::rig::{NO_CHECKS, Rig, WAVES, access, load, store, with_launch};
-use crate::decode::{BarrierStep, Control, Op};
+use crate::checks::rig::{NO_CHECKS, Rig, WAVES, access, launch_of, load, store, with_launch};
+use crate::decode::{Atomic, BarrierStep, Control, Op, Transfer};
+use crate::side_table::SideTable;
 use crate::target::{SHARED_APERTURE, Vgpr};
 
 /// For each wave of both workgroups, how many of its steps are known.
@@ -149,4 +150,78 @@ fn the_first_race_is_reported_at_the_step_where_the_model_has_it() {
         });
     }
     assert!(steps_without_race > 100_000, "{steps_without_race}");
+}
+
+/// Whether a race stands, once each of these waves has made its accesses to one word. They take turns
+/// at random. An access is its instruction's address and what it does.
+fn races(seed: u64, is_of_triton: bool, programs: &[(usize, &[(u64, Transfer)])]) -> bool {
+    let mut table = SideTable::default();
+    table.is_of_triton = is_of_triton;
+    let selection = Selection {
+        race: true,
+        ..NO_CHECKS
+    };
+    let (mut random, mut pending) = (Rng::with_seed(seed), programs.to_vec());
+    let ((), found) = launch_of(table, selection, |mut rigs| {
+        while !pending.is_empty() {
+            let turn = random.usize(..pending.len());
+            let (wave, steps) = &mut pending[turn];
+            let (rig, &(pc, transfer)) =
+                (&mut rigs[*wave / WAVES], steps.split_off_first().unwrap());
+            rig.step(
+                *wave % WAVES,
+                pc,
+                1,
+                access(transfer, rig.buffer, None, false),
+            );
+            pending.retain(|(_, steps)| !steps.is_empty());
+        }
+    });
+    !found.is_empty()
+}
+
+fn atomic(atomic: Atomic) -> Transfer {
+    Transfer::Atomic {
+        size: 4,
+        atomic,
+        operands: [Vgpr(2), Vgpr(3)],
+        old_to: Some(Vgpr(4)),
+    }
+}
+
+#[test]
+fn the_load_that_starts_a_loop_of_compare_and_swap_races_with_no_atomic() {
+    let (read, add) = ((0, load(4, Vgpr(1))), (4, atomic(Atomic::Add)));
+    let the_loop = [read, (8, atomic(Atomic::CompareAndSwap))];
+    for seed in 0..200 {
+        let beside = |other: &[_]| {
+            let loops = [0, 1, 2, 3, 4].map(|wave| (wave, &the_loop[..]));
+            races(seed, false, &[&loops[..], &[(5, other)]].concat())
+        };
+        assert!(!beside(&the_loop) && !beside(&[add]), "seed {seed}");
+        assert!(beside(&[(12, store(4, Vgpr(1)))]), "seed {seed}");
+        assert!(races(seed, false, &[(0, &the_loop), (1, &[(12, read.1)])]));
+        assert!(races(seed, false, &[(0, &[read, add]), (1, &[read, add])]));
+    }
+}
+
+#[test]
+fn tritons_copies_of_a_load_race_with_no_later_store_of_their_workgroup() {
+    let (read, write) = ((4, load(4, Vgpr(1))), (8, store(4, Vgpr(2))));
+    for seed in 0..200 {
+        let in_place = [(0, &[read, write][..]), (1, &[read]), (2, &[read])];
+        assert!(!races(seed, true, &in_place), "seed {seed}");
+        assert!(races(seed, false, &in_place));
+        assert!(races(
+            seed,
+            true,
+            &[in_place[0], in_place[1], (WAVES, &[read])]
+        ));
+        assert!(races(seed, true, &[(0, &[write]), (1, &[read])]));
+        assert!(races(
+            seed,
+            true,
+            &[(0, &[(0, write.1), read]), (1, &[read])]
+        ));
+    }
 }
