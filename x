@@ -171,7 +171,7 @@ lint_python() {
 
 lint() {
     local package manifest
-    (cd "$root" && shellcheck x .ci/run cli/tests/command/fakes/* cli/tests/slow/unpack-hip-7)
+    (cd "$root" && shellcheck x .ci/run cli/tests/command/fakes/* cli/tests/slow/unpack-hip-7 examples/triton/run)
     cargo fmt --all --check
     cargo clippy --release --workspace --all-targets --test slow --test python -- -D warnings
     for package in hipsan-machine hipsan-runtime hipsan-benches; do

@@ -23,6 +23,7 @@ mod pattern;
 mod reporter;
 mod saved;
 mod sink;
+mod source;
 mod suppressions;
 pub mod symbolize;
 mod target;

@@ -38,12 +38,35 @@ pub(crate) fn is_in_gpu_runtime_header(frame: &Frame) -> bool {
     is_under(frame, GPU_RUNTIME_HEADERS)
 }
 
+/// The installed package, or `python` for the interpreter's own files, that holds a frame's source.
+pub(crate) fn python_package(frame: &Frame) -> Option<&str> {
+    let file = frame.file.as_deref()?;
+    for folder in ["/site-packages/", "/dist-packages/"] {
+        if let Some((_, inside)) = file.rsplit_once(folder) {
+            return inside.split('/').next();
+        }
+    }
+    let mut parts = file.rsplit('/');
+    let (name, folder, above) = (parts.next()?, parts.next(), parts.next());
+    // That is where `hipsan run` puts our package.
+    if folder == Some("hipsan") && name.ends_with(".py") && above?.starts_with("python") {
+        return folder;
+    }
+    let is_standard = ["/lib/python3.", "/lib64/python3."]
+        .iter()
+        .any(|it| file.contains(it));
+    // pip writes such a script for each command of a package.
+    let is_launcher = folder == Some("bin") && !name.contains('.');
+    (is_standard || is_launcher || file.starts_with("<frozen ")).then_some("python")
+}
+
 /// The index of the innermost frame that is known to lie in the user's own source.
 pub(crate) fn first_user_frame(stack: &[Frame]) -> Option<usize> {
     stack.iter().position(|frame| {
         frame.file.is_some()
             && !is_in_gpu_runtime_header(frame)
             && !is_under(frame, LIBRARY_HEADERS)
+            && python_package(frame).is_none()
     })
 }
 

@@ -1,19 +1,24 @@
 """What happens as an interpreter starts under `hipsan run`."""
 
+import atexit
 import importlib
 import sys
 from types import ModuleType
 
+from hipsan import _interpreter
 from hipsan._imports import Action, after_failed_import, after_import, before_import
 
 
 def activate() -> None:
     """Runs in every Python process, so it imports little, and leaves the rest to `_imports`."""
+    _interpreter.prefer_newer_cxx_library()
+    atexit.register(_interpreter.announce_end)
     before_import("cupy", _lazily("_cupy_kernels", "provide_hipcc"))
     after_failed_import("cupy", _explain_missing_rocm)
     after_import("cupy.cuda.compiler", _lazily("_cupy_kernels", "add_lines"))
     after_import("cupy.cuda.memory", _lazily("_cupy_pools", "follow"))
     after_import("torch", _lazily("_torch", "follow"))
+    after_import("triton", _lazily("_triton", "adapt"))
 
 
 def _explain_missing_rocm(error: ImportError) -> None:

@@ -12,9 +12,12 @@ use crate::amd::Hip as Gpu;
 use crate::interpose::Text;
 #[cfg(feature = "cuda")]
 use crate::nvidia::Cuda as Gpu;
+use crate::objects::Layer;
 use crate::os::exit::Exit;
+use crate::os::loader;
 use crate::os::python_path;
 use crate::process::{self, before_sudden_exit};
+use crate::stack::python;
 use crate::testing;
 use crate::vendor::Stream;
 
@@ -23,6 +26,8 @@ use crate::vendor::Stream;
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn start() {
         Exit::look_up_all();
+        // SAFETY: the loader gives the process's own symbols.
+        unsafe { python::look_for_interpreter(loader::global_symbol) };
         process::install_handlers();
         python_path::restore();
     }
@@ -43,6 +48,21 @@ extern "C" fn _Exit(status: c_int) -> ! {
 #[unsafe(no_mangle)]
 extern "C" fn quick_exit(status: c_int) -> ! {
     Exit::Quick.with(before_sudden_exit(status))
+}
+
+/// For the Python package, which calls it last thing before the interpreter ends.
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_python_is_ending() {
+    python::stop_reading();
+}
+
+/// For the Python package too.
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_python_is_freed(address: u64) -> c_int {
+    process::with_session(|session| {
+        let block = session.objects.at(Layer::Exact, address);
+        Ok(block.is_some_and(|(_, block)| block.is_freed()).into())
+    })
 }
 
 // The addresses that these are given are only compared, and never followed.

@@ -17,7 +17,7 @@ fn with_libraries(command: &mut Command) -> &mut Command {
     command.env("HIPSAN_CACHE", CACHE).env("ROCM_PATH", "none")
 }
 
-fn cupy(options: &[&str], arguments: &[&str], kernel_cache: &Path) -> Run {
+pub(crate) fn cupy(options: &[&str], arguments: &[&str], kernel_cache: &Path) -> Run {
     static FETCH: Once = Once::new();
     FETCH.call_once(|| {
         // With no time limit, since the download is large.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use hipsan_host::Frame;
 use hipsan_tests::{Run, finish, hipsan, succeed};
 
 pub(crate) const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python");
@@ -41,13 +42,22 @@ pub(crate) fn python_with(
     arguments: &[&str],
     prepare: impl FnOnce(&mut Command),
 ) -> Run {
+    run_interpreter(&PYTHON, options, arguments, prepare)
+}
+
+pub(crate) fn run_interpreter(
+    interpreter: &Path,
+    options: &[&str],
+    arguments: &[&str],
+    prepare: impl FnOnce(&mut Command),
+) -> Run {
     let scratch = tempfile::tempdir().unwrap();
     let json = scratch.path().join("report.jsonl");
     let caches = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-caches");
     let mut command = hipsan().unwrap();
     command.args(["run", "--device", "emulator", "--json"]);
     command.arg(&json).args(options).arg("--");
-    command.arg(&*PYTHON).args(arguments).current_dir(FOLDER);
+    command.arg(interpreter).args(arguments).current_dir(FOLDER);
     command.env("PYTHONPYCACHEPREFIX", caches.join("bytecode"));
     command.env("TRITON_CACHE_DIR", caches.join("triton"));
     prepare(&mut command);
@@ -55,4 +65,18 @@ pub(crate) fn python_with(
     // Shown if the test fails.
     println!("{}--- stderr\n{}", run.stdout, run.stderr);
     run
+}
+
+/// For a frame in `script`, what follows `# <- ` on its line. For any other, its file's name.
+pub(crate) fn labels(stack: &[Frame], script: &Path) -> Vec<String> {
+    let source = fs::read_to_string(script).unwrap();
+    let label = |frame: &Frame| {
+        let file = Path::new(frame.file.as_ref().or(frame.module.as_ref())?);
+        if file != script {
+            return Some(file.file_name()?.to_str()?.to_owned());
+        }
+        let line = source.lines().nth((frame.line? as usize).checked_sub(1)?)?;
+        Some(line.rsplit("# <- ").next()?.to_owned())
+    };
+    Vec::from_iter(stack.iter().map(|frame| label(frame).unwrap_or_default()))
 }

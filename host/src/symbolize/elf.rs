@@ -9,7 +9,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 use super::Reader;
 use crate::limits::{MAX_INLINED_FRAMES, MAX_SYMBOL_NAME_BYTES};
 use crate::origin::tidy_path;
-use crate::{Error, Frame, Result, demangle};
+use crate::{Error, Frame, Result, demangle, source};
 
 type Dwarf = addr2line::Context<Reader>;
 
@@ -82,6 +82,14 @@ impl Symbolizer {
         }
         if outermost.line.is_none() {
             outermost.offset = Some(address);
+        }
+        // Triton gives every function that it inlines the kernel's name.
+        for frame in &mut frames {
+            if let (Some(file), Some(line)) = (&frame.file, frame.line)
+                && file.ends_with(".py")
+            {
+                frame.function = source::python_function(file, line);
+            }
         }
         frames.push(outermost);
         frames

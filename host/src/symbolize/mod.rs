@@ -3,8 +3,10 @@
 mod elf;
 mod locals;
 mod process;
+mod python;
 
 pub use elf::Symbolizer;
 pub use process::Process;
+pub use python::PythonStack;
 
 type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::Symbolizer;
+use super::python::{self, PythonStack};
 use crate::origin::is_in_gpu_runtime_header;
 use crate::{Frame, MappedFile};
 
@@ -35,26 +36,40 @@ impl Process {
         trim(self.all_frames(return_addresses))
     }
 
+    /// The same for a thread of a Python interpreter, whose own C frames give way to Python's.
+    pub fn frames_with_python(&self, return_addresses: &[u64], python: &PythonStack) -> Vec<Frame> {
+        let maps = read_maps();
+        let mappings: Vec<_> = maps.lines().filter_map(Mapping::parse).collect();
+        let library = |address: u64| Some(Mapping::find(&mappings, address)?.path);
+        let interpreter = library(python.interpreter);
+        let inner = return_addresses
+            .iter()
+            .take_while(|&&address| interpreter.is_none() || library(address) != interpreter)
+            .filter(|&&address| !library(address).is_some_and(python::is_bridge));
+        let mut frames = trim(self.frames_among(&mappings, &Vec::from_iter(inner.copied())));
+        frames.extend(python.telling_frames());
+        frames
+    }
+
     /// The function that called the GPU runtime's library, even one in that runtime's headers.
     pub fn caller(&self, return_addresses: &[u64]) -> Option<Frame> {
         self.all_frames(return_addresses).into_iter().next()
     }
 
     fn all_frames(&self, return_addresses: &[u64]) -> Vec<Frame> {
-        // Read anew each time, since libraries come and go.
-        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-        let maps = String::from_utf8_lossy(&maps);
+        let maps = read_maps();
         let mappings: Vec<_> = maps.lines().filter_map(Mapping::parse).collect();
+        self.frames_among(&mappings, return_addresses)
+    }
+
+    fn frames_among(&self, mappings: &[Mapping<'_>], return_addresses: &[u64]) -> Vec<Frame> {
         let mut frames = Vec::new();
         // A return address may already belong to the line after the call.
         for call in return_addresses
             .iter()
             .filter_map(|address| address.checked_sub(1))
         {
-            match mappings
-                .iter()
-                .find(|mapping| mapping.addresses.contains(&call))
-            {
+            match Mapping::find(mappings, call) {
                 Some(mapping) if is_library(mapping.path, RUNTIME_LIBRARIES) => {}
                 Some(mapping) => frames.extend(self.frames_in(mapping, call)),
                 None => frames.push(Frame {
@@ -88,6 +103,12 @@ impl Process {
         }
         frames
     }
+}
+
+/// Read anew each time, since libraries come and go.
+fn read_maps() -> String {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    String::from_utf8_lossy(&maps).into_owned()
 }
 
 /// Drops launch stubs, the wrappers in HIP's headers, and the code that starts a process or thread.
@@ -133,6 +154,10 @@ struct Mapping<'a> {
 }
 
 impl<'a> Mapping<'a> {
+    fn find(all: &[Self], address: u64) -> Option<&Self> {
+        all.iter().find(|it| it.addresses.contains(&address))
+    }
+
     /// Reads `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
     fn parse(line: &'a str) -> Option<Self> {
         let hexadecimal = |digits| u64::from_str_radix(digits, 16).ok();

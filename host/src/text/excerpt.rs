@@ -1,12 +1,7 @@
 //! The source line and the caret that stand under a frame.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use crate::{Frame, escape, source};
 
-use crate::{Frame, escape};
-
-/// Lines further into a file than this are not shown.
-const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Longer lines are generated code, and would bury the report.
 const MAX_LINE_BYTES: usize = 500;
 
@@ -38,13 +33,7 @@ impl Excerpt {
 }
 
 fn read_line(path: &str, number: u32) -> Option<Vec<u8>> {
-    // A program compiled from /dev/stdin or a pipe must not make the report wait for input.
-    if !std::fs::metadata(path).ok()?.is_file() {
-        return None;
-    }
-    let file = BufReader::new(File::open(path).ok()?.take(MAX_FILE_BYTES));
-    let mut lines = file.split(b'\n').map_while(Result::ok);
-    lines
+    source::lines(path)?
         .nth(number.checked_sub(1)? as usize)
         .filter(|line| line.len() <= MAX_LINE_BYTES)
 }

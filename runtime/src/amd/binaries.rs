@@ -64,7 +64,10 @@ pub(super) fn passes_through_rocm(stack: &Stack) -> bool {
             .and_then(|name| name.split(['.', '-']).next());
         let stem = stem.and_then(|stem| stem.strip_prefix("lib"));
         found |= stem.is_some_and(|stem| ROCM_LIBRARIES.contains(&stem))
-            && stack.iter().any(|&address| file.holds(&(address..address)));
+            && stack
+                .addresses
+                .iter()
+                .any(|&address| file.holds(&(address..address)));
     });
     found
 }

@@ -25,8 +25,11 @@ impl Objects {
         };
         // What HIP has allocated for itself has no stack.
         let passed = words().filter_map(|word| self.get(self.owner(word)?));
-        let passed =
-            passed.filter(|it| !it.allocated.is_empty() && distance(it) < REACH_OF_ARGUMENT);
+        let passed = passed.filter(|it| !it.allocated.addresses.is_empty());
+        if let Some(large) = passed.clone().find(|it| has_wrapped(it, address)) {
+            return Some(large);
+        }
+        let passed = passed.filter(|it| distance(it) < REACH_OF_ARGUMENT);
         let around = address.saturating_sub(REACH)..address.saturating_add(REACH);
         let others = self.within(Layer::Exact, around).into_iter();
         let nearest = others.filter_map(|id| self.get(id)).min_by_key(distance);
@@ -37,6 +40,16 @@ impl Objects {
         let has_wild_argument = words().any(|word| is_nearer(word) && self.owner(word).is_none());
         (distance(&blamed) < PAGE || !has_wild_argument).then_some(blamed)
     }
+}
+
+/// Whether an element of the object lies at `address` if its index is cut to 32 bits with a sign.
+fn has_wrapped(object: &Object, address: u64) -> bool {
+    [1, 2, 4, 8, 16].into_iter().any(|element: u64| {
+        let meant = address
+            .wrapping_sub(object.base)
+            .wrapping_add(element << 32);
+        address < object.base && (element << 31..object.size).contains(&meant)
+    })
 }
 
 #[cfg(test)]
@@ -71,5 +84,15 @@ mod tests {
         // A pointer to the host's memory, and one that is biased by an element.
         assert_eq!(blamed(FIRST - 50_000, FIRST - 50_016), None);
         assert_eq!(blamed(FIRST - 4, FIRST - 4), Some(FIRST));
+    }
+
+    #[test]
+    fn an_index_that_has_wrapped_is_blamed_on_the_array_that_is_large_enough() {
+        const BASE: u64 = 1 << 40;
+        let array = |size| Object::new(BASE, size, Kind::Coarse);
+        let first_wrapped_float = BASE - (4 << 31);
+        assert!(has_wrapped(&array((4 << 31) + 4), first_wrapped_float));
+        assert!(!has_wrapped(&array(4 << 31), first_wrapped_float));
+        assert!(!has_wrapped(&array((4 << 31) + 4), first_wrapped_float - 4));
     }
 }

@@ -78,12 +78,13 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
 fn describe(address: u64, context: &libc::ucontext_t) -> HostFault {
     let (pc, kind) = faulting_instruction(context);
     let all = capture_stack();
-    let callers = all.iter().skip_while(|&&frame| frame != pc).skip(1);
+    let callers = all.addresses.iter().skip_while(|&&it| it != pc).skip(1);
+    // A stack holds the addresses after its instructions.
+    let addresses = [pc + 1].into_iter().chain(callers.copied()).collect();
     HostFault {
         address,
         kind,
-        // A stack holds the addresses after its instructions.
-        stack: [pc + 1].into_iter().chain(callers.copied()).collect(),
+        stack: Stack { addresses, ..all },
     }
 }
 

@@ -73,6 +73,10 @@ fn look_up(scope: *mut c_void, name: &CStr) -> Option<usize> {
     (address != 0).then_some(address)
 }
 
+pub(crate) fn global_symbol(name: &CStr) -> Option<usize> {
+    look_up(libc::RTLD_DEFAULT, name)
+}
+
 /// Of those libraries that are loaded. They then stay so.
 fn handles<'a>(libraries: &'a [&CStr]) -> impl Iterator<Item = *mut c_void> + 'a {
     libraries.iter().filter_map(|library| {

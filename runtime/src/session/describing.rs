@@ -33,12 +33,19 @@ impl Session {
     pub(crate) fn frames(&self, stack: &Stack) -> Vec<Frame> {
         let mut known = self.symbolized.borrow_mut();
         let frames = known.entry(stack.clone());
-        frames.or_insert_with(|| self.symbols.frames(stack)).clone()
+        let symbolize = || match &stack.python {
+            Some(python) => self.symbols.frames_with_python(&stack.addresses, python),
+            None => self.symbols.frames(&stack.addresses),
+        };
+        frames.or_insert_with(symbolize).clone()
     }
 
     /// Whether the function that called the vendor has `name` in its own.
     pub(crate) fn is_called_by(&self, stack: &Stack, name: &str) -> bool {
-        let function = self.symbols.caller(stack).and_then(|frame| frame.function);
+        let function = self
+            .symbols
+            .caller(&stack.addresses)
+            .and_then(|frame| frame.function);
         function.is_some_and(|function| function.contains(name))
     }
 

@@ -1,4 +1,4 @@
-//! Captures the calling thread's stack, quickly enough to do so at every launch.
+//! Finds the return addresses on the calling thread's stack.
 //!
 //! Unwinding costs about a microsecond a frame, so each thread remembers where on its stack the
 //! return addresses of its recent captures lay. A return address determines the caller's frame, and
@@ -15,14 +15,14 @@ const MAX_DEPTH: usize = 64;
 const REMEMBERED: usize = 256;
 
 /// Return addresses, innermost first.
-pub(crate) type Stack = Arc<[u64]>;
+type Addresses = Arc<[u64]>;
 
 struct Unwound {
-    /// An address in the frame of [`capture_stack`].
+    /// An address in the frame of [`capture`].
     anchor: usize,
     /// Where each return address lay.
     slots: Vec<usize>,
-    stack: Stack,
+    stack: Addresses,
 }
 
 thread_local! {
@@ -31,7 +31,7 @@ thread_local! {
 }
 
 #[inline(never)]
-pub(crate) fn capture_stack() -> Stack {
+pub(super) fn capture() -> Addresses {
     let local = 0u8;
     let anchor = std::hint::black_box(&raw const local) as usize;
     // A thread that is ending has no cache any more.
@@ -120,8 +120,8 @@ mod tests {
     use super::*;
 
     #[inline(never)]
-    fn helper() -> Stack {
-        black_box(capture_stack())
+    fn helper() -> Addresses {
+        black_box(capture())
     }
 
     #[test]
