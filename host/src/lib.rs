@@ -39,6 +39,7 @@ pub use finding::{
 pub use json::{Launches, Record, Summary};
 pub use mapped_file::MappedFile;
 pub use options::{Check, Options};
+pub use origin::is_rocm_library;
 pub use outcome::Outcome;
 pub use path_template::PathTemplate;
 pub use pattern::Pattern;

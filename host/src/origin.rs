@@ -22,11 +22,12 @@ const LIBRARY_HEADERS: &[&str] = &[
     "/include/rocprim/",
     "/include/thrust/",
 ];
-/// The file names of ROCm's prebuilt libraries, after `lib`.
+/// The names of ROCm's libraries that have kernels, between `lib` and `.so`.
 #[rustfmt::skip]
-const PREBUILT_LIBRARIES: &[&str] = &[
+const ROCM_LIBRARIES: &[&str] = &[
     "MIOpen", "hipblas", "hipblaslt", "hipfft", "hiprand", "hipsolver", "hipsparse", "hipsparselt",
-    "hiptensor", "rccl", "rocalution", "rocblas", "rocfft", "rocrand", "rocsolver", "rocsparse",
+    "hiptensor", "migraphx_device", "migraphx_gpu", "rccl", "rocalution_hip", "rocblas", "rocfft",
+    "rocrand", "rocsolver", "rocsparse", "rpp",
 ];
 
 fn is_under(frame: &Frame, folders: &[&str]) -> bool {
@@ -70,11 +71,17 @@ pub(crate) fn first_user_frame(stack: &[Frame]) -> Option<usize> {
     })
 }
 
+/// Whether a file of this name is one of ROCm's libraries that have kernels. A wheel may have added a hash.
+pub fn is_rocm_library(file_name: &str) -> bool {
+    let stem = file_name.split(['.', '-']).next();
+    let stem = stem.and_then(|stem| stem.strip_prefix("lib"));
+    stem.is_some_and(|stem| ROCM_LIBRARIES.contains(&stem))
+}
+
 /// The file name of the library of ROCm's that the frame is in.
 pub(crate) fn prebuilt_library(frame: &Frame) -> Option<&str> {
     let file = frame.module.as_deref()?.rsplit('/').next()?;
-    let (name, _) = file.strip_prefix("lib")?.split_once(".so")?;
-    PREBUILT_LIBRARIES.contains(&name).then_some(file)
+    is_rocm_library(file).then_some(file)
 }
 
 /// The user's line, if the kernel was launched by a library of ROCm's that it called.

@@ -241,6 +241,22 @@ fn this_process_is_symbolized_from_another_thread() {
 }
 
 #[test]
+fn the_targets_of_a_large_bundle_are_read_from_its_start_alone() {
+    let (name, size) = (b"hipv4-amdgcn-amd-amdhsa--gfx90a", 1 << 19);
+    let table = [1, 4096, size - 4096, name.len() as u64].map(u64::to_le_bytes);
+    let mut plain = [b"__CLANG_OFFLOAD_BUNDLE__", table.as_flattened(), name].concat();
+    plain.resize(size as usize, 7);
+    let level = ruzstd::encoding::CompressionLevel::Fastest;
+    let mut stream = ruzstd::encoding::compress_to_vec(&plain[..], level);
+    stream.truncate(stream.len() - 9);
+    let sizes = [32 + stream.len() as u64, size, 0].map(u64::to_le_bytes);
+    let cut = [b"CCOB\x03\0\x01\0", sizes.as_flattened(), &stream].concat();
+    assert!(fatbin::code_objects(&cut).is_err());
+    let targets = fatbin::targets_of_bundles(&cut).flatten();
+    assert_eq!(Vec::from_iter(targets.map(|it| it.to_string())), ["gfx90a"]);
+}
+
+#[test]
 fn a_compressed_bundle_holds_the_same_code_in_each_format() {
     let dir = TempDir::new().unwrap();
     let flags = [DEVICE_ONLY, &["--offload-arch=gfx1100", "-fuse-cuid=none"]].concat();
@@ -260,7 +276,10 @@ fn a_compressed_bundle_holds_the_same_code_in_each_format() {
         let twice = [bundle, &[0; 5][..], bundle].concat();
         let objects = fatbin::code_objects(&twice).unwrap();
         assert!(objects == [&expected[..], &expected].concat());
+        let counts = fatbin::targets_of_bundles(&twice).map(|targets| targets.len());
+        assert_eq!(Vec::from_iter(counts), [2, 2]);
         for length in (4..bundle.len()).step_by(97) {
+            assert_eq!(fatbin::targets_of_bundles(&bundle[..length]).count(), 0);
             let cut = fatbin::code_objects(&bundle[..length]);
             assert!(matches!(cut, Err(Error::DamagedBundle)), "{length}");
         }

@@ -145,3 +145,13 @@ fn a_bad_buffer_is_reported_at_the_call_of_rocblas() {
         assert_eq!(place["region"]["startLine"], line_of("axpy"));
     }
 }
+
+#[test]
+fn a_gpu_that_rocblas_has_no_kernels_for_is_named() {
+    let script = r#"hipsan cc --offload-arch=gfx1103 "$MATH/blas.hip" -lrocblas -o app
+        hipsan run --device emulator ./app"#;
+    scratch()
+        .shell(script)
+        .refuses("librocblas.so.5 has no code for gfx1103, only for")
+        .says("build the program for one of those");
+}

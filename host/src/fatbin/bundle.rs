@@ -31,6 +31,30 @@ pub fn bundles(mut rest: &[u8]) -> impl Iterator<Item = Result<Bundle<'_>>> {
     })
 }
 
+/// The targets of each of those bundles. Unlike `bundles`, it expands little: one of rocBLAS's has 50 MB.
+pub fn targets_of_bundles(mut rest: &[u8]) -> impl Iterator<Item = Vec<Target>> {
+    let from_start = |from| {
+        let (bytes, after) = compressed::expand_start(from)?;
+        Some((
+            Index::read_table(|length| bytes.get(..length))
+                .ok()?
+                .entries,
+            after,
+        ))
+    };
+    let from_whole = |from| {
+        let (bundle, after) = Bundle::read(from).ok()?;
+        Some((bundle.entries, after))
+    };
+    std::iter::from_fn(move || {
+        let start = rest.iter().position(|&byte| byte != 0)?;
+        let from = &std::mem::take(&mut rest)[start..];
+        let (entries, after) = from_start(from).or_else(|| from_whole(from))?;
+        rest = after;
+        Some(entries.into_iter().map(|(target, _)| target).collect())
+    })
+}
+
 impl<'a> Bundle<'a> {
     /// Also returns what follows the bundle.
     fn read(from: &'a [u8]) -> Result<(Self, &'a [u8])> {
@@ -44,10 +68,6 @@ impl<'a> Bundle<'a> {
         let (bytes, rest) = from.split_at(length);
         let bytes = bytes.into();
         Ok((Self { bytes, entries }, rest))
-    }
-
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
-        self.entries.iter().map(|(target, _)| target)
     }
 
     /// The bundle as it is without compression.
@@ -84,6 +104,13 @@ struct Index {
 impl Index {
     /// `first` gives that many bytes from the bundle's start, if there are so many.
     fn read<'a>(first: impl Fn(usize) -> Option<&'a [u8]>) -> Result<Self> {
+        let index = Self::read_table(&first)?;
+        first(index.length).ok_or(Error::DamagedBundle)?;
+        Ok(index)
+    }
+
+    /// Does not look at the entries' contents, which need not be there.
+    fn read_table<'a>(first: impl Fn(usize) -> Option<&'a [u8]>) -> Result<Self> {
         let mut at = 0usize;
         let mut take = |length| {
             let start = at;
@@ -106,10 +133,10 @@ impl Index {
             entries.extend(Target::named_in(take(name)?).map(|target| (target, offset..end)));
         }
         let length = length.max(at);
-        match first(length) {
-            // Entries that share their bytes would multiply when they are copied out.
-            Some(_) if sizes <= length => Ok(Self { entries, length }),
-            _ => Err(Error::DamagedBundle),
+        // Entries that share their bytes would multiply when they are copied out.
+        match sizes <= length {
+            true => Ok(Self { entries, length }),
+            false => Err(Error::DamagedBundle),
         }
     }
 }

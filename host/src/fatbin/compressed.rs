@@ -72,3 +72,31 @@ pub(super) fn expand(bytes: &[u8]) -> Result<(Vec<u8>, &[u8])> {
         _ => Err(Error::DamagedBundle),
     }
 }
+
+/// Up to 128 KiB from the plain bundle's start, and what follows the compressed one. `None` if that
+/// takes `expand`.
+pub(super) fn expand_start(bytes: &[u8]) -> Option<(Vec<u8>, &[u8])> {
+    let header = Header::read(bytes).filter(|header| header.method == ZSTD)?;
+    let (whole, rest) = bytes.split_at_checked(header.total?)?;
+    let frame = frame_of_first_block(whole.get(header.length..)?)?;
+    let mut plain = Vec::new();
+    let decoder = StreamingDecoder::new(frame.as_slice()).ok()?;
+    decoder.take(1 << 17).read_to_end(&mut plain).ok()?;
+    Some((plain, rest))
+}
+
+/// The decoder gives nothing out until it has filled its window, which for clang's frames is all of
+/// the bundle. So it gets a frame that ends after one block. RFC 8878, section 3.1.1, has the format.
+fn frame_of_first_block(frame: &[u8]) -> Option<Vec<u8>> {
+    const NO_FLAGS_AND_128_KIB: [u8; 2] = [0, 7 << 3];
+    let (magic, flags) = (frame.get(..4)?, usize::from(*frame.get(4)?));
+    let is_single_segment = flags >> 5 & 1;
+    let size_of_size = [is_single_segment, 2, 4, 8][flags >> 6];
+    let start = 5 + (1 - is_single_segment) + [0, 1, 2, 4][flags & 3] + size_of_size;
+    let (&[low, middle, high], blocks) = frame.get(start..)?.split_first_chunk()?;
+    let is_one_repeated_byte = low >> 1 & 3 == 1;
+    let size = u32::from_le_bytes([low, middle, high, 0]) as usize >> 3;
+    let block = blocks.get(..if is_one_repeated_byte { 1 } else { size })?;
+    let as_the_last = [low | 1, middle, high];
+    Some([magic, &NO_FLAGS_AND_128_KIB, &as_the_last, block].concat())
+}

@@ -11,7 +11,7 @@ use std::path::Path;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ReadCache, elf};
 
-pub use self::bundle::{Bundle, bundles};
+pub use self::bundle::{Bundle, bundles, targets_of_bundles};
 use crate::target::SPIRV;
 use crate::{Error, Result, Target};
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hipsan_abi::checks::Subject;
 use hipsan_abi::finding::{Fault, Origin, Record};
-use hipsan_host::{Checking, Finding, checks, decode};
+use hipsan_host::{Checking, Finding, checks, decode, is_rocm_library};
 
 use super::{agent_memory, emulator};
 use crate::device::DeviceId;
@@ -11,29 +11,6 @@ use crate::hsa::Agent;
 use crate::os::loaded::LoadedFile;
 use crate::session::Session;
 use crate::stack::Stack;
-
-/// The names of ROCm's libraries that have kernels, between `lib` and `.so`.
-const ROCM_LIBRARIES: &[&str] = &[
-    "MIOpen",
-    "hipblas",
-    "hipblaslt",
-    "hipfft",
-    "hiprand",
-    "hipsolver",
-    "hipsparse",
-    "hipsparselt",
-    "hiptensor",
-    "migraphx_device",
-    "migraphx_gpu",
-    "rccl",
-    "rocalution_hip",
-    "rocblas",
-    "rocfft",
-    "rocrand",
-    "rocsolver",
-    "rocsparse",
-    "rpp",
-];
 
 /// Call it for each code object that has kernels of the program's, even a checked one: it may have
 /// assembly. All devices' tables say the same, so the emulator is given one.
@@ -57,17 +34,18 @@ pub(super) fn checking(kernel_object: u64, is_of_rocm: bool) -> Checking {
 
 /// Whether one of ROCm's libraries has a part in these calls.
 pub(super) fn passes_through_rocm(stack: &Stack) -> bool {
-    let mut found = false;
+    let calls = || stack.addresses.iter();
+    rocm_library_with(|file| calls().any(|&address| file.holds(&(address..address)))).is_some()
+}
+
+/// The file name of a library of ROCm's that passes the test.
+pub(super) fn rocm_library_with(test: impl Fn(&LoadedFile<'_>) -> bool) -> Option<String> {
+    let mut found = None;
     LoadedFile::visit_all(|file| {
-        let stem = file
-            .file_name()
-            .and_then(|name| name.split(['.', '-']).next());
-        let stem = stem.and_then(|stem| stem.strip_prefix("lib"));
-        found |= stem.is_some_and(|stem| ROCM_LIBRARIES.contains(&stem))
-            && stack
-                .addresses
-                .iter()
-                .any(|&address| file.holds(&(address..address)));
+        let name = file.file_name().unwrap_or_default();
+        if is_rocm_library(name) && test(file) {
+            found = Some(name.to_owned());
+        }
     });
     found
 }

@@ -15,7 +15,7 @@ use crate::process::{with_registry, with_session};
 pub(super) const NO_GPU: &str = "there is no usable AMD GPU, so nothing was checked; start the program \
                                  with `hipsan run`, which has an emulator, or see `hipsan doctor`";
 
-/// A library of ROCm's has hundreds, all for the same targets, and each takes time to expand.
+/// A library of ROCm's has hundreds, all for the same targets.
 const BUNDLES_READ_OF_A_FILE: usize = 8;
 
 /// The targets of one bundle.
@@ -33,16 +33,11 @@ impl Unit {
     fn all_loaded() -> Vec<Self> {
         let mut units = Vec::new();
         LoadedFile::visit_all(|file| {
-            let bundles = fatbin::bundles(file.bundles().unwrap_or_default());
-            units.extend(
-                bundles
-                    .take(BUNDLES_READ_OF_A_FILE)
-                    .flatten()
-                    .map(|bundle| Self {
-                        targets: bundle.targets().cloned().collect(),
-                        is_in_program: file.is_program(),
-                    }),
-            );
+            let bundles = fatbin::targets_of_bundles(file.bundles().unwrap_or_default());
+            units.extend(bundles.take(BUNDLES_READ_OF_A_FILE).map(|targets| Self {
+                targets,
+                is_in_program: file.is_program(),
+            }));
         });
         units
     }
@@ -108,10 +103,6 @@ pub(super) fn note_obstacle(has_hsa: bool) {
 
 /// Says that `what`, which was built for `targets`, has no code for the devices.
 pub(super) fn lack_of_code(what: &str, targets: &[Target]) -> String {
-    let list = |targets: &[Target]| {
-        let names = BTreeSet::from_iter(targets.iter().map(Target::to_string));
-        Vec::from_iter(names).join(", ")
-    };
     let (devices, has_choice) =
         with_registry(|it| (it.amd.devices.clone(), it.amd.offer.is_some()));
     let processor = devices.first().map_or("", Target::processor);
@@ -124,6 +115,23 @@ pub(super) fn lack_of_code(what: &str, targets: &[Target]) -> String {
         list(&devices),
         list(targets),
     )
+}
+
+/// The same of a library of ROCm's, which its user does not build.
+pub(super) fn lack_of_code_in_library(library: &str, targets: &[Target]) -> String {
+    let (devices, has_choice) =
+        with_registry(|it| (it.amd.devices.clone(), it.amd.offer.is_some()));
+    let remedy = match has_choice {
+        true => "build the program for one of those, and run it on that",
+        false => "use a ROCm that supports this GPU",
+    };
+    let (devices, targets) = (list(&devices), list(targets));
+    format!("{library} has no code for {devices}, only for {targets}; {remedy}")
+}
+
+fn list(targets: &[Target]) -> String {
+    let names = BTreeSet::from_iter(targets.iter().map(Target::to_string));
+    Vec::from_iter(names).join(", ")
 }
 
 #[cfg(test)]

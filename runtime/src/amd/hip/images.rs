@@ -12,7 +12,7 @@ use hipsan_host::{MappedFile, Target, demangle, fatbin};
 
 use super::real::{self, LIBRARIES};
 use super::vendor::Hip;
-use crate::amd::targets;
+use crate::amd::{binaries, emulator, targets};
 use crate::interpose::{In, Text, interpose};
 use crate::os::loaded::LoadedFile;
 use crate::os::loader::is_loaded;
@@ -128,14 +128,38 @@ pub(super) fn report_lack_of_code(stub: u64, status: Status) -> bool {
     })
 }
 
-/// `None` if `stub` is no kernel of the program's.
-fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
-    let (name, image) = with_registry(|it| {
+/// The status for a launch that must not reach HIP 7, which crashes over a kernel that has no code for
+/// the device. Only of an emulated device do we know for certain what runs on it.
+pub(super) fn refusal_ahead(stub: u64) -> Option<Status> {
+    if with_registry(|it| it.amd.launchable.contains(&stub)) {
+        return None;
+    }
+    if !is_hip_6() && emulator::is_present() && targets::has_devices() {
+        #[allow(unsafe_code, reason = "reads the program's image")]
+        // SAFETY: it lies in the file of the kernel that is being launched.
+        let image = unsafe { image_at(name_and_image(stub)?.1) };
+        let built_for = targets_of(image.unwrap_or_default());
+        if !built_for.is_empty() && !targets::any_runs(&built_for) {
+            return Some(Error::hipErrorNoBinaryForGpu as Status);
+        }
+    }
+    with_registry(|it| it.amd.launchable.insert(stub));
+    None
+}
+
+/// Their addresses, if `stub` is a kernel of the program's.
+fn name_and_image(stub: u64) -> Option<(usize, usize)> {
+    with_registry(|it| {
         it.amd.fat_binaries.values().find_map(|binary| {
             let &(_, name) = binary.kernels.iter().find(|(own, _)| *own == stub)?;
             Some((name, binary.image))
         })
-    })?;
+    })
+}
+
+/// `None` if `stub` is no kernel of the program's.
+fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
+    let (name, image) = name_and_image(stub)?;
     #[allow(unsafe_code, reason = "reads the program's image")]
     // SAFETY: both lie in the file of the kernel that is being launched.
     let (name, image) = unsafe { (Text::new(name as *const c_char), image_at(image)) };
@@ -143,7 +167,10 @@ fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
     let built_for = targets_of(image.unwrap_or_default());
     let is_generic = |target: &Target| target.processor().ends_with("-generic");
     Some(if !built_for.is_empty() && !targets::any_runs(&built_for) {
-        targets::lack_of_code(&kernel, &built_for)
+        match binaries::rocm_library_with(|file| file.holds(&(stub..stub))) {
+            Some(library) => targets::lack_of_code_in_library(&library, &built_for),
+            None => targets::lack_of_code(&kernel, &built_for),
+        }
     } else if built_for.iter().any(is_generic) && is_hip_6() {
         format!(
             "this HIP cannot load the generic code of {kernel}; build it for one processor, or use ROCm 7"
@@ -188,9 +215,9 @@ fn plain_copy(image: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn targets_of(image: &[u8]) -> Vec<Target> {
-    match fatbin::bundles(image).next() {
-        Some(Ok(bundle)) => bundle.targets().cloned().collect(),
-        _ => {
+    match fatbin::targets_of_bundles(image).next() {
+        Some(targets) => targets,
+        None => {
             let objects = fatbin::code_objects(image).unwrap_or_default();
             objects
                 .into_iter()

@@ -86,7 +86,7 @@ struct Request {
 impl Request {
     fn make(&self, caller: Caller, call: impl Fn() -> Status) -> Status {
         limits::raise_stack_once();
-        let status = call();
+        let status = images::refusal_ahead(self.stub).unwrap_or_else(&call);
         if status == SUCCESS || images::report_lack_of_code(self.stub, status) {
             return status;
         }

@@ -4,7 +4,7 @@ pub(crate) mod pools;
 pub(crate) mod programs;
 pub(crate) mod stack_limits;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use hipsan_abi::stop;
@@ -42,6 +42,8 @@ pub(crate) struct Amd {
 
     /// By HIP's handle.
     pub(crate) fat_binaries: BTreeMap<u64, FatBinary>,
+    /// The stubs of the kernels that HIP may be asked to launch.
+    pub(crate) launchable: BTreeSet<u64>,
     /// By hiprtc's handle.
     pub(crate) programs: BTreeMap<u64, Program>,
     pub(crate) code_objects: Vec<CodeObject>,
