@@ -35,6 +35,7 @@ pub(crate) fn run() -> Result<ExitCode> {
         }
         Err(error) => report.required("HIP SDK", Err(error)),
     }
+    report.optional("math libraries", Rocm::find().and_then(|it| it.rocblas()));
     report.required("compiler plugin", Library::Plugin.find());
     report.required("hipsan runtime", Library::Runtime.find());
     report.required("emulator", Library::Emulator.find());

@@ -140,12 +140,7 @@ impl Rocm {
     pub(crate) fn set_up_with_math() -> Result<Self> {
         match Self::installed()? {
             None => math::PIECE.install()?,
-            Some(rocm) => ensure!(
-                rocm.lib.join("librocblas.so").is_file(),
-                "the ROCm in {} has no rocBLAS; install its math libraries, or set ROCM_PATH=none \
-                 to use fetched ones",
-                rocm.root.display()
-            ),
+            Some(rocm) => drop(rocm.rocblas()?),
         }
         Self::set_up()
     }
@@ -226,6 +221,22 @@ impl Rocm {
 
     pub(crate) fn runtime(&self) -> PathBuf {
         self.lib.join(RUNTIME_LIBRARY)
+    }
+
+    /// It stands for all the math libraries.
+    pub(crate) fn rocblas(&self) -> Result<PathBuf> {
+        let library = self.lib.join("librocblas.so");
+        if library.is_file() {
+            return Ok(library);
+        }
+        match Self::installed()? {
+            None => bail!("they have not been fetched; run `{}`", math::REMEDY),
+            Some(_) => bail!(
+                "the ROCm in {} has no rocBLAS; install it, or set ROCM_PATH=none and run `{}`",
+                self.root.display(),
+                math::REMEDY
+            ),
+        }
     }
 
     /// Fails unless the device libraries serve `arch`.

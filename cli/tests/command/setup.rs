@@ -144,6 +144,10 @@ fn an_installed_rocm_is_used_and_must_be_whole() {
     hipsan("doctor").prints(&shown("amdgcn/bitcode"));
     let preprocessed = hipsan("cc --offload-arch=gfx942 -E a.c").succeeds();
     preprocessed.prints(&shown("include/hip/hip_runtime.h"));
+    hipsan("setup --libraries").refuses("has no rocBLAS; install it, or set ROCM_PATH=none");
+    scratch.write("rocm/lib/librocblas.so", "");
+    hipsan("setup --libraries").succeeds().prints(&shown("lib"));
+    hipsan("doctor").prints(&shown("lib/librocblas.so"));
     assert!(!scratch.path("cache/fetched").exists());
 
     // The flag, and a ROCm that `module load` has put on PATH.

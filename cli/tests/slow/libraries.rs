@@ -147,11 +147,20 @@ fn a_bad_buffer_is_reported_at_the_call_of_rocblas() {
 }
 
 #[test]
-fn a_gpu_that_rocblas_has_no_kernels_for_is_named() {
-    let script = r#"hipsan cc --offload-arch=gfx1103 "$MATH/blas.hip" -lrocblas -o app
-        hipsan run --device emulator ./app"#;
-    scratch()
-        .shell(script)
-        .refuses("librocblas.so.5 has no code for gfx1103, only for")
-        .says("build the program for one of those");
+fn cmake_finds_rocblas_and_a_gpu_that_it_has_no_kernels_for_is_named() {
+    let scratch = scratch();
+    let project = r#"cmake_minimum_required(VERSION 3.21)
+        project(app HIP CXX)
+        find_package(rocblas REQUIRED)
+        add_executable(app "$ENV{MATH}/blas.hip")
+        target_link_libraries(app roc::rocblas)"#;
+    scratch.write("CMakeLists.txt", project);
+    let build = r#"cmake -B . --toolchain "$(hipsan cmake-toolchain)"
+        cmake --build ."#;
+    scratch.shell(build).succeeds();
+    scratch
+        .shell("hipsan run --device emulator --arch gfx1103 ./app")
+        .says("librocblas.so.5 has no code for gfx1103, only for")
+        .says("build the program for one of those")
+        .exits(2);
 }
