@@ -56,7 +56,7 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
     let run = build_and_run(source, target, &build.flags, run_flags, &[])?;
     run.explain(program.verify(&run))?;
     // Unoptimised code has other frames.
-    if !program.has_bugs() || target.level != MAIN.level {
+    if !program.has_bugs() || target.level != MAIN.level || program.excluded.contains(&MAIN) {
         return Ok(());
     }
     let report = masked_report(program, &run.stderr).replace(target.arch.name(), MAIN.arch.name());

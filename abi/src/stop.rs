@@ -24,6 +24,8 @@ pub struct Table {
     pub check_bounds: Option<extern "C" fn(u64)>,
     /// Whether that covers all that is not instrumented in the kernel with this descriptor.
     pub covers_kernel: Option<extern "C" fn(u64) -> bool>,
+    /// Leaves that kernel's bounds unchecked, until its code object is unloaded.
+    pub leave_out_kernel: Option<extern "C" fn(u64)>,
     /// These two surround a call in which HIP may wait for the device by spinning, which would look
     /// like a host that can still end a deadlock. The second is told whether the wait timed out.
     pub begin_wait: Option<extern "C" fn()>,

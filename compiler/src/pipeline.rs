@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
-    amdgcn, dangling, dynamic_stack, functions, gc_roots, globals, heap, lds_heap, pointer_slots,
-    preserve, ptx_registers, side_table, trap, witness,
+    amdgcn, dangling, dynamic_stack, functions, gc_roots, globals, heap, intrinsics, lds_heap,
+    pointer_slots, preserve, ptx_registers, side_table, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -179,6 +179,9 @@ fn finish(mut context: Context) {
             .covered_functions()
             .into_iter()
             .for_each(pointer_slots::promote_in);
+    }
+    if target == Target::Amdgcn && passes.contains(Passes::BOUNDS) {
+        intrinsics::add_proxies(&context);
     }
     functions::instrument(&mut context);
     if passes.contains(Passes::STACK) {

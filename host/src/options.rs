@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long)]
     pub halt_on_error: bool,
 
-    /// Exit with status 2 if a kernel ran unchecked, or if no checked kernel ran
+    /// Exit with status 2 if a kernel of yours was not built by `hipsan cc`, or if no checked kernel ran
     #[arg(long)]
     pub require_checked: bool,
 

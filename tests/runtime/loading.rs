@@ -83,17 +83,14 @@ fn hiprtc_kernels_are_checked_with_their_headers_options_and_templates() {
 }
 
 #[test]
-fn a_hiprtc_kernel_that_only_hiprtc_can_build_runs_and_is_named_as_unchecked() {
+fn a_hiprtc_kernel_that_only_hiprtc_can_build_is_checked_as_a_binary() {
     let run = run(&[], &LOADER, &["hiprtc-only"]);
     assert!(
         run.stderr
             .contains("\"fill.cu\" stays unchecked: fill.cu:2:2: error: not for hipsan")
     );
-    assert_eq!(
-        run.summary().unwrap().unchecked_kernels,
-        ["void fill<int>(int*)"]
-    );
-    assert_eq!((launches(&run), run.stdout.as_str()), ((0, 1), "ok\n"));
+    assert_eq!(run.summary().unwrap().launches.binary, 1);
+    assert_eq!((launches(&run), run.stdout.as_str()), ((0, 0), "ok\n"));
 }
 
 #[test]

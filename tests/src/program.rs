@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use hipsan_abi::gpus::Arch;
 
 use crate::Run;
 use crate::expectation::{Expectation, Markers};
@@ -36,6 +37,7 @@ pub struct Program {
     build_flags: Vec<String>,
     amd_variants: Vec<Vec<String>>,
     only_for: Option<Vendor>,
+    only_emulated: bool,
     status: Option<i32>,
     stdout: Vec<String>,
     pub(crate) expectations: Vec<Expectation>,
@@ -83,6 +85,16 @@ impl Program {
                 ("stdout", line) => program.stdout.push(line.to_owned()),
                 ("targets", "amd") => program.only_for = Some(Vendor::Amd),
                 ("targets", "nvidia") => program.only_for = Some(Vendor::Nvidia),
+                ("targets", "emulator") => {
+                    (program.only_for, program.only_emulated) = (Some(Vendor::Amd), true);
+                }
+                ("only-on", _) => {
+                    let named = targets_named(words()?)?;
+                    let all = Arch::ALL.into_iter().flat_map(at_each_level);
+                    program
+                        .excluded
+                        .extend(all.filter(|it| !named.contains(it)));
+                }
                 ("not-on", _) => program.excluded.extend(targets_named(words()?)?),
                 ("golden", "mask-distances") => program.mask_distances = true,
                 _ => bail!("unknown header line `{key}: {value}`"),
@@ -98,6 +110,14 @@ impl Program {
 
     pub fn has_bugs(&self) -> bool {
         !self.expectations.is_empty()
+    }
+
+    /// Whether it can hold on a real GPU of this name.
+    pub fn applies_to_hardware(&self, gpu: &str) -> bool {
+        let mut checks = self.run_flags.iter().flat_map(|flag| flag.split(','));
+        !self.only_emulated
+            && !checks.any(|check| matches!(check, "race" | "init" | "sync"))
+            && !self.excluded.iter().any(|it| it.arch.name() == gpu)
     }
 
     /// None if the program does not apply to this vendor; else the main build comes first.

@@ -66,6 +66,9 @@ impl Rotation {
         };
         let others = gpus().filter(|&arch| arch != MAIN.arch);
         let places = Vec::from_iter(others.flat_map(at_each_level).filter(applies));
+        if !applies(&MAIN) {
+            return places;
+        }
         let start = name.bytes().fold(0, |hash, byte| mix(hash, byte.into())) >> 32;
         let place = start.wrapping_add(seed).checked_rem(places.len() as u64);
         let away = place.map(|place| places[place as usize]);

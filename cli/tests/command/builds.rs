@@ -80,7 +80,12 @@ fn relocatable_code_links_from_static_libraries() {
     whole.succeeds().prints("last 3");
     // Its kernel was built with checks, and the function that makes the store without.
     let mixed = scratch.hipsan("run --require-checked ./mixed 3");
-    mixed.exits(2).prints("last 3").says("ran unchecked: call(");
+    mixed
+        .exits(2)
+        .prints("last 3")
+        .says("only checked as binaries, first call(");
+    let overflow = scratch.hipsan("run ./mixed 4");
+    overflow.exits(1).says("heap-buffer-overflow in call(");
     let incomplete = scratch.hipsan("cc -fgpu-rdc --offload-arch=gfx942 main.o calls.o");
     incomplete.exits(1).says("undefined hidden symbol: store(");
 }
@@ -109,8 +114,7 @@ fn checked_and_plain_code_share_a_process_however_it_is_loaded() {
         ));
         ran.exits(1)
             .prints("last 62\nlast 63\nlast 61\n")
-            .says("ran unchecked: library_fill(int*)")
-            .says("1 finding (3 times); 2 launches checked, 1 unchecked");
+            .says("1 finding (3 times); 2 launches checked, 1 checked as binaries, 0 unchecked");
     }
 
     let run = |options| {
@@ -118,12 +122,13 @@ fn checked_and_plain_code_share_a_process_however_it_is_loaded() {
             "run {options} ./loads ./plain.so 64 ./checked.so 64"
         ))
     };
-    run("--require-checked").refuses("kernels ran unchecked");
+    run("--require-checked").refuses("only checked as binaries, first library_fill(int*)");
     run("--require-checked --skip-kernel ^library_").succeeds();
-    let nothing = scratch.hipsan("run ./loads ./plain.so 64");
-    nothing
-        .refuses("kernels ran, and none was checked")
-        .never_says("no findings");
+    scratch.hipsan("run ./loads ./plain.so 64").succeeds();
+    let short = scratch.hipsan("run ./loads ./plain.so 63");
+    short
+        .exits(1)
+        .says("heap-buffer-overflow in library_fill(int*)");
     scratch
         .hipsan("run --json r sh -c './loads ./plain.so 64; true'")
         .exits(2);

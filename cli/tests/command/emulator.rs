@@ -75,7 +75,7 @@ fn an_endless_kernel_is_stopped_with_its_line_and_the_findings_so_far() {
 }
 
 #[test]
-fn a_fault_in_unchecked_code_has_its_kernel_thread_and_line() {
+fn a_fault_in_a_binary_has_its_kernel_thread_and_line() {
     let scratch = built("faults.hip", "-fno-hipsan -gline-tables-only");
     scratch
         .hipsan("run --device emulator ./app")
@@ -83,8 +83,14 @@ fn a_fault_in_unchecked_code_has_its_kernel_thread_and_line() {
         .says("wild-access in poke(int*, bool)")
         .says("by thread (70,0,0) of block (1,0,0)")
         .says("faults.hip:7:")
-        .says("page fault: 0x123450")
-        .says("0 launches checked, 1 unchecked");
+        .says("0x123450 is in no memory")
+        .says("0 launches checked, 1 checked as binaries, 0 unchecked");
+    // Left out, its access is not skipped.
+    scratch
+        .hipsan("run --device emulator --skip-kernel poke ./app")
+        .exits(1)
+        .says("faults.hip:7:")
+        .says("page fault: 0x123450");
     scratch
         .hipsan("run --device emulator ./app trap")
         .exits(1)
@@ -143,7 +149,7 @@ fn with_xnack_kernels_reach_what_the_host_can() {
     };
     run("writable").prints("value 1");
     run("read-only").says("page fault: 0x");
-    run("unmapped").says("page fault: 0x7000 ");
+    run("unmapped").says("0x7000 is an offset from a null pointer");
 }
 
 #[test]

@@ -41,7 +41,7 @@ impl Access {
                 .chain([bytes(0, Action::Write)])
                 .collect();
         }
-        if Probe::of(instruction).is_some() {
+        if let Some(probe) = Probe::of(instruction) {
             let (length, alignment) = (
                 instruction.operand(1),
                 instruction.operand(2).as_integer().unwrap_or(1) as u64,
@@ -51,7 +51,7 @@ impl Access {
                 operand: 0,
                 length,
                 alignment,
-                action: Action::Read,
+                action: probe.action(instruction),
             }];
         }
         Self::typed(instruction).into_iter().collect()

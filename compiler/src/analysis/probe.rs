@@ -3,9 +3,12 @@
 //! They exist only while the checks are being put in. The arguments of each are a pointer, a length
 //! and an alignment.
 
+use hipsan_abi::info::Action;
+
 use crate::ir::{Builder, Module, Value};
 
 const PREFIX: &str = "__hipsan_probe.";
+const ACTIONS: [Action; 3] = [Action::Read, Action::Write, Action::Atomic];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Probe {
@@ -16,6 +19,9 @@ pub(crate) enum Probe {
     /// Also takes the number of an access, and how many follow on from it. Has them judged if need
     /// be, and gives an `i32` with a bit for each that may go ahead; that of the last is lowest.
     Group,
+    /// Stands for an intrinsic's access, and also takes what that does. Has it judged if need be, and
+    /// gives an `i1`: it may go ahead.
+    Proxy,
 }
 
 impl Probe {
@@ -24,13 +30,14 @@ impl Probe {
             Self::Range => "range",
             Self::Sweep => "sweep",
             Self::Group => "group",
+            Self::Proxy => "proxy",
         }
     }
 
     pub(crate) fn of(instruction: Value) -> Option<Self> {
         let name = instruction.callee()?.name();
         let rest = name.strip_prefix(PREFIX)?;
-        [Self::Range, Self::Sweep, Self::Group]
+        [Self::Range, Self::Sweep, Self::Group, Self::Proxy]
             .into_iter()
             .find(|probe| rest.starts_with(probe.name()))
     }
@@ -40,6 +47,20 @@ impl Probe {
         let bits = if self == Self::Group { 32 } else { 1 };
         let name = format!("{PREFIX}{}.p{space}", self.name());
         builder.call_named(&name, builder.module.int(bits), arguments)
+    }
+
+    pub(crate) fn proxy(builder: &Builder, pointer: Value, length: Value, action: Action) -> Value {
+        let number = ACTIONS.iter().take_while(|&&other| other != action).count();
+        let (alignment, number) = (builder.module.i64(1), builder.module.i32(number as u32));
+        Self::Proxy.emit(builder, &[pointer, length, alignment, number])
+    }
+
+    /// What the access that `call` stands for does, as far as reports need that.
+    pub(crate) fn action(self, call: Value) -> Action {
+        match self {
+            Self::Proxy => ACTIONS[call.operand(3).as_integer().unwrap_or(0) as usize],
+            _ => Action::Read,
+        }
     }
 
     /// Lets the probes that needed no check succeed.

@@ -10,6 +10,7 @@ pub(crate) mod functions;
 pub(crate) mod gc_roots;
 pub(crate) mod globals;
 pub(crate) mod heap;
+pub(crate) mod intrinsics;
 pub(crate) mod lds_heap;
 mod passed_roots;
 pub(crate) mod pointer_slots;

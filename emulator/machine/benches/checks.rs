@@ -1,8 +1,8 @@
-//! What the race, init and sync checks cost: in time against plain emulation and against Oclgrind's
-//! checks, and in shadow memory.
+//! What the emulator's checks cost: in time against plain emulation and against Oclgrind's checks,
+//! and in shadow memory.
 //!
-//! Each kernel is one body of C, which is also OpenCL. The plugin gives it a side table and no
-//! bounds checks, whose instructions would only make the checks look cheaper.
+//! Each kernel is one body of C, which is also OpenCL. For race, init and sync the plugin gives it a
+//! side table and no bounds checks, whose instructions would only make the checks look cheaper.
 
 mod common;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -17,12 +17,14 @@ use std::{env, fs};
 use common::{measure, processor_time};
 use criterion::Criterion;
 use hipsan_abi::checks::Selection;
-use hipsan_machine::{AddressSpace, Arch, Fill, Machine, Statistics};
+use hipsan_abi::table::{Class, Record};
+use hipsan_machine::{AddressSpace, Arch, Dispatch, Fill, Machine, Statistics, TableWriter};
 use support::{Kernel, bytes_of, compile_to_file};
 
 const THREADS: u32 = 256;
 /// Oclgrind runs this fraction of each grid, and its time is scaled up.
 const OCLGRIND_SHARE: u32 = 4;
+const BINARY_ROUNDS: u32 = 30;
 
 struct Benchmark {
     name: &'static str,
@@ -127,12 +129,43 @@ impl Benchmark {
         let plugin =
             Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/libhipsan_plugin.so");
         assert!(plugin.exists(), "run `./x build` first");
-        let source = format!(
+        let plugin = format!("-fpass-plugin={}", plugin.display());
+        compile_to_file(arch, &["-O2", "-g", &plugin], &self.source())
+    }
+
+    fn source(&self) -> String {
+        format!(
             "KERNEL k(const float *in, float *out, int n) {{ int id = BLOCK * {THREADS} + THREAD; {} }}",
             self.body
-        );
-        let plugin = format!("-fpass-plugin={}", plugin.display());
-        compile_to_file(arch, &["-O2", "-g", &plugin], &source)
+        )
+    }
+
+    /// The shortest times of a build without the plugin, run in turns as it is and with its bounds
+    /// checked.
+    fn as_binary(&self, arch: Arch) -> [Duration; 2] {
+        let file = compile_to_file(arch, &["-O2"], &self.source());
+        let (kernel, dispatch, buffers) = self.prepare(arch, &file, OFF);
+        let table = TableWriter::new(kernel.machine.memory());
+        let sizes = self.words.map(|words| 4 * u64::from(words));
+        let of_launch = [dispatch.kernarg, dispatch.packet, kernel.object.range.start];
+        let all = buffers
+            .into_iter()
+            .zip(sizes)
+            .chain(of_launch.map(|it| (it, 4096)));
+        for (base, size) in all {
+            table.add(
+                Record::new(base, size, Class::Live),
+                base..base + size + 256,
+            );
+        }
+        let mut best = [Duration::MAX; 2];
+        for _ in 0..BINARY_ROUNDS {
+            for (best, root) in best.iter_mut().zip([0, table.root]) {
+                kernel.machine.check_bounds(root);
+                *best = processor_time(|| kernel.run(&dispatch).unwrap()).min(*best);
+            }
+        }
+        best
     }
 
     /// Returns the shortest time of a launch, and the statistics of the last.
@@ -144,6 +177,20 @@ impl Benchmark {
         name: &str,
         selection: Selection,
     ) -> Option<(f64, Statistics)> {
+        let (kernel, dispatch, _) = self.prepare(arch, file, selection);
+        let mut statistics = Statistics::default();
+        let run = || processor_time(|| statistics = kernel.run(&dispatch).unwrap());
+        let time = measure(criterion, self.name, &format!("{arch} {name}"), run)?;
+        Some((time, statistics))
+    }
+
+    /// With the addresses of `in` and `out`.
+    fn prepare(
+        &self,
+        arch: Arch,
+        file: &[u8],
+        selection: Selection,
+    ) -> (Kernel, Dispatch, [u64; 2]) {
         let machine = Machine::new(arch, AddressSpace::default());
         machine.start_checks(selection, Box::new(|_, finding, _| panic!("{finding:?}")));
         let kernel = Kernel::load_into(machine, file);
@@ -160,10 +207,7 @@ impl Benchmark {
             .write(from, &bytes_of(&input.collect::<Vec<_>>()))
             .unwrap();
         let dispatch = kernel.dispatch(self.blocks, THREADS, &[from, to, 256]);
-        let mut statistics = Statistics::default();
-        let run = || processor_time(|| statistics = kernel.run(&dispatch).unwrap());
-        let time = measure(criterion, self.name, &format!("{arch} {name}"), run)?;
-        Some((time, statistics))
+        (kernel, dispatch, [from, to])
     }
 
     /// In milliseconds. A run of one workgroup is subtracted, for start-up and compilation.
@@ -237,6 +281,21 @@ impl Benchmark {
     }
 }
 
+fn binaries() -> String {
+    let mut table = "| Kernel | gfx942, plain ms | Times plain | gfx1100, plain ms | Times plain |\n|---|---|---|---|---|\n".to_owned();
+    let mut means = [1.0; 2];
+    for benchmark in &BENCHMARKS {
+        table += &format!("| {} |", benchmark.name);
+        for (arch, mean) in [Arch::Gfx942, Arch::Gfx1100].into_iter().zip(&mut means) {
+            let [plain, checked] = benchmark.as_binary(arch).map(|it| it.as_secs_f64() * 1e3);
+            *mean *= (checked / plain).powf(1.0 / BENCHMARKS.len() as f64);
+            table += &format!(" {plain:.1} | {:.2} |", checked / plain);
+        }
+        table += "\n";
+    }
+    table + &format!("| Geometric mean | | {:.2} | | {:.2} |", means[0], means[1])
+}
+
 #[allow(
     unsafe_code,
     reason = "the plugin takes its passes from the environment"
@@ -244,6 +303,7 @@ impl Benchmark {
 fn main() {
     // SAFETY: there is no other thread yet.
     unsafe { env::set_var("HIPSAN_PASSES", "trap") };
+    println!("{}\n", binaries());
     let mut criterion = common::criterion();
     let rows: String = BENCHMARKS
         .iter()

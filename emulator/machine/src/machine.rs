@@ -62,6 +62,13 @@ impl Machine {
         descriptor.is_ok_and(|it| self.code.tells_what_is_unchecked(it.entry()))
     }
 
+    /// Leaves that kernel's bounds unchecked, until its code object is unmapped.
+    pub fn leave_out_kernel(&self, kernel_object: u64) {
+        if let Some(checks) = self.checks.get() {
+            checks.leave_out(kernel_object);
+        }
+    }
+
     /// Maps whole pages for `size` bytes, open to every GPU, and returns their address.
     pub fn allocate(&self, size: u64, fill: Fill) -> io::Result<u64> {
         self.allocate_for(Gpus::ALL, None, size, fill)

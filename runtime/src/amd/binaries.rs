@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hipsan_abi::checks::Subject;
 use hipsan_abi::finding::{Fault, Origin, Record};
-use hipsan_host::{Checking, Finding, checks, decode, is_rocm_library};
+use hipsan_host::{Checking, Finding, Options, checks, decode, demangle, is_rocm_library};
 
 use super::{agent_memory, emulator};
 use crate::device::DeviceId;
@@ -22,9 +22,18 @@ pub(super) fn share_table(session: &mut Session, agent: Agent) -> Result<()> {
     Ok(())
 }
 
-/// For a kernel that is not wholly instrumented, whose code object is being loaded. `is_of_rocm`
-/// says whether a ROCm library loads it.
-pub(super) fn checking(kernel_object: u64, is_of_rocm: bool) -> Checking {
+/// Settles how a kernel is checked that is not wholly instrumented, when its code object is loaded.
+/// `is_of_rocm` says whether a ROCm library loads it.
+pub(super) fn checking(
+    options: &Options,
+    symbol: &str,
+    kernel_object: u64,
+    is_of_rocm: bool,
+) -> Checking {
+    let has_filter = !(options.kernel.is_empty() && options.skip_kernel.is_empty());
+    if has_filter && !options.selects(&demangle(symbol)) {
+        emulator::leave_out_kernel(kernel_object);
+    }
     match emulator::covers_kernel(kernel_object) {
         true if is_of_rocm => Checking::BinaryOfRocm,
         true => Checking::Binary,

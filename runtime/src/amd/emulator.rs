@@ -77,6 +77,13 @@ pub(super) fn covers_kernel(kernel_object: u64) -> bool {
     covers.is_some_and(|covers| covers(kernel_object))
 }
 
+/// See [`stop::Table::leave_out_kernel`].
+pub(super) fn leave_out_kernel(kernel_object: u64) {
+    if let Some(leave_out) = table().and_then(|table| table.leave_out_kernel) {
+        leave_out(kernel_object);
+    }
+}
+
 /// Makes a call into HIP that can only take long by waiting for the device.
 pub(super) fn waiting<T>(call: impl FnOnce() -> T) -> T {
     let Some((begin, end)) = table().and_then(|table| table.begin_wait.zip(table.end_wait)) else {

@@ -105,7 +105,8 @@ fn bind(session: &mut Session, executable: Executable, is_of_rocm: bool) -> Resu
         for symbol in kernels {
             let mut kernel = session.kernel(module, &symbol.name);
             if kernel.checking == Checking::None {
-                kernel.checking = binaries::checking(symbol.address, is_of_rocm);
+                kernel.checking =
+                    binaries::checking(&session.options, &symbol.name, symbol.address, is_of_rocm);
             }
             let loaded = LoadedKernel {
                 kernel,

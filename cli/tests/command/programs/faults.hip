@@ -1,4 +1,4 @@
-// Makes a page fault, or with an argument traps. It is meant to be built without checks.
+// Makes a wild access, or with an argument traps. It is meant to be built without checks.
 #include <hip/hip_runtime.h>
 
 __global__ void poke(int* nowhere, bool traps) {

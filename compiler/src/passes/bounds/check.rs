@@ -44,7 +44,7 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let verdict = match Probe::of(instruction) {
         Some(Probe::Range | Probe::Sweep) => passed,
         Some(Probe::Group) => judge(tracker, &checks[0], bounds[0], instruction.operand(3)),
-        None => all(zip(checks, bounds)
+        Some(Probe::Proxy) | None => all(zip(checks, bounds)
             .map(|(check, bounds)| {
                 let number = number(tracker.context, check);
                 let verdict = judge(tracker, check, bounds, number);

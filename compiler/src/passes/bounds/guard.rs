@@ -26,21 +26,26 @@ impl Guard {
             verdict,
         } = self;
         let move_cold = |at| cold.iter().for_each(|value| value.move_before(at));
+        // Replaces a probe with all ones, or with what `judge` gives if the comparison has failed.
+        let judge_unless_passed = |judge: &dyn Fn() -> Value| {
+            if passed.is_zero() {
+                return instruction.replace_with(judge());
+            }
+            let head = instruction.block();
+            let back = instruction.add_cold_block_unless(passed);
+            move_cold(back);
+            let verdicts = judge();
+            let all = verdicts.ty().constant(u64::MAX);
+            let incoming = [(all, head), (verdicts, back.block())];
+            instruction.replace_with(Builder::before(instruction).phi(all.ty(), &incoming));
+        };
         match Probe::of(instruction) {
             Some(Probe::Range | Probe::Sweep) => instruction.replace_with(passed),
             Some(Probe::Group) => {
                 let count = instruction.operand(4).as_integer().unwrap_or(1) as u32;
-                if passed.is_zero() {
-                    return instruction.replace_with(verdict::repeat(verdict, count));
-                }
-                let head = instruction.block();
-                let back = instruction.add_cold_block_unless(passed);
-                move_cold(back);
-                let verdicts = verdict::repeat(verdict, count);
-                let all = verdicts.ty().constant(u64::MAX);
-                let incoming = [(all, head), (verdicts, back.block())];
-                instruction.replace_with(Builder::before(instruction).phi(all.ty(), &incoming));
+                judge_unless_passed(&|| verdict::repeat(verdict, count));
             }
+            Some(Probe::Proxy) => judge_unless_passed(&|| verdict),
             None => {
                 let (head, access, tail) = isolate(instruction);
                 let judge = head.function().append_block();

@@ -37,6 +37,9 @@ pub(super) fn stops() -> stop::Table {
     extern "C" fn covers_kernel(kernel_object: u64) -> bool {
         platform().machine.covers_kernel(kernel_object)
     }
+    extern "C" fn leave_out_kernel(kernel_object: u64) {
+        platform().machine.leave_out_kernel(kernel_object);
+    }
     extern "C" fn begin_wait() {
         platform().host_threads.begin_wait();
     }
@@ -49,6 +52,7 @@ pub(super) fn stops() -> stop::Table {
         start_checks: Some(start_checks),
         check_bounds: Some(check_bounds),
         covers_kernel: Some(covers_kernel),
+        leave_out_kernel: Some(leave_out_kernel),
         begin_wait: Some(begin_wait),
         end_wait: Some(end_wait),
     }

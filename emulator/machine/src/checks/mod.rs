@@ -18,6 +18,12 @@ mod race;
 mod rig;
 mod roster;
 mod sync;
+#[cfg(any(test, feature = "bench"))]
+#[cfg_attr(
+    not(feature = "bench"),
+    expect(unreachable_pub, reason = "benchmarks use it")
+)]
+pub(crate) mod table_writer;
 
 pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;

@@ -1,20 +1,24 @@
 //! For tests: runs single instructions under the checks, in whatever order the test chooses.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use hipsan_abi::checks::{Problem, Selection};
+use hipsan_abi::table::{Class, Record};
 
+use super::table_writer::TableWriter;
 use super::{Checks, Kernel, Note, Observer};
 use crate::barrier::Barrier;
 use crate::decode::{FlatAccess, Format, MemoryOp, Op, Part, Route, Segment, Transfer, Uniform};
 use crate::descriptor::KernelDescriptor;
 use crate::execute::{Context, Staging, compile};
 use crate::fault::Stop;
+use crate::finding::Finding;
 use crate::grid::Dispatch;
 use crate::lanes::low_bits;
 use crate::lock;
-use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds};
+use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds, PAGE_SIZE};
 use crate::side_table::SideTable;
 use crate::target::{Arch, RegisterCounts, Sgpr, Vgpr};
 use crate::wave::{Mode, Wave};
@@ -38,7 +42,8 @@ pub(super) struct Rig<'a> {
     lds: Lds,
     barrier: Barrier,
     waiting: u64,
-    found: &'a Mutex<Vec<Problem>>,
+    /// Each with its occurrences when it was first reported.
+    found: &'a Mutex<Vec<(Finding, u64)>>,
 }
 
 /// Calls `test` with two workgroups of one launch.
@@ -52,15 +57,37 @@ pub(super) fn launch_of<T>(
     selection: Selection,
     test: impl FnOnce([Rig<'_>; 2]) -> T,
 ) -> (T, Vec<Problem>) {
+    launch_among(
+        &[(0..PAGE_SIZE, PAGE_SIZE, Class::Live)],
+        table,
+        selection,
+        test,
+    )
+}
+
+/// The same, with these objects in the buffer. Each has the offsets that it owns, its size and its
+/// class, and hides those before it.
+pub(super) fn launch_among<T>(
+    objects: &[(Range<u64>, u64, Class)],
+    table: SideTable,
+    selection: Selection,
+    test: impl FnOnce([Rig<'_>; 2]) -> T,
+) -> (T, Vec<Problem>) {
     let (memory, found) = (AddressSpace::default(), Arc::new(Mutex::new(Vec::new())));
     let listed = Arc::clone(&found);
     let checks = Checks::new(
         selection,
-        Box::new(move |_, it, _| lock(&listed).push(it.problem)),
+        Box::new(move |_, it, count| lock(&listed).push((it.clone(), count))),
     );
     let [zeros, buffer] =
         [Fill::Zero, Fill::Tracked].map(|fill| memory.allocate(Gpus::ALL, None, 1, fill).unwrap());
     checks.allocated(buffer.clone());
+    let writer = TableWriter::new(&memory);
+    for (extent, size, class) in objects.iter().cloned() {
+        let extent = buffer.start + extent.start..buffer.start + extent.end;
+        writer.add(Record::new(extent.start, size, class), extent);
+    }
+    checks.use_table(writer.root);
     let threads = (WAVES * ARCH.wave_size()) as u32;
     let dispatch = Dispatch {
         kernel_object: zeros.start,
@@ -105,7 +132,7 @@ pub(super) fn launch_of<T>(
         rig
     }));
     launch.finish();
-    (result, lock(&found).clone())
+    (result, lock(&found).iter().map(|it| it.0.problem).collect())
 }
 
 impl<'a> Rig<'a> {
@@ -119,7 +146,18 @@ impl<'a> Rig<'a> {
     }
 
     pub(super) fn found(&self) -> Vec<Problem> {
-        lock(self.found).clone()
+        lock(self.found).iter().map(|it| it.0.problem).collect()
+    }
+
+    pub(super) fn take_findings(&self) -> Vec<(Finding, u64)> {
+        std::mem::take(&mut lock(self.found))
+    }
+
+    /// What the buffer holds.
+    pub(super) fn page(&self) -> Vec<u8> {
+        let mut bytes = vec![0; PAGE_SIZE as usize];
+        self.memory.read(self.buffer, &mut bytes).unwrap();
+        bytes
     }
 
     pub(super) fn is_waiting(&self, wave: usize) -> bool {
@@ -176,6 +214,22 @@ fn format(size: usize) -> Format {
         part: Part::Whole,
         clears_other_half: false,
     }
+}
+
+/// A global access to the address in two vector registers.
+pub(super) fn access_at(transfer: Transfer, address: Vgpr) -> Op {
+    let route = Route::Flat(FlatAccess {
+        transfer,
+        segment: Segment::Global,
+        base: Uniform::ZERO,
+        immediate: 0,
+        vector: Some(address),
+        is_vector_wide: true,
+    });
+    Op::Memory(MemoryOp {
+        route,
+        is_coherent: false,
+    })
 }
 
 /// A flat access to `address` plus each lane's `offset`, if that is given.

@@ -1,6 +1,8 @@
 //! Which checkers there are, and what each keeps for a process and for a launch.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hipsan_abi::checks::Selection;
@@ -10,6 +12,7 @@ use super::launch::{CheckedLaunch, HeapBlocks, Kernel, Listener};
 use super::observer::Observer;
 use super::{bounds, init, race, sync};
 use crate::fault::Fault;
+use crate::lock;
 use crate::memory::AddressSpace;
 
 /// What the checks keep from one launch to the next.
@@ -18,6 +21,8 @@ pub(crate) struct Checks {
     listener: Listener,
     /// The root node of the runtime's object table, or zero.
     table: AtomicU64,
+    /// The descriptors of the kernels whose bounds are not checked.
+    left_out: Mutex<BTreeSet<u64>>,
     heap: HeapBlocks,
     /// `None` unless `init` is on.
     unwritten: Option<init::Unwritten>,
@@ -30,6 +35,7 @@ impl Checks {
             selection,
             listener,
             table: AtomicU64::new(0),
+            left_out: Mutex::default(),
             heap: HeapBlocks::default(),
             unwritten: selection.init.then(init::Unwritten::default),
             sources: init::Sources::default(),
@@ -38,6 +44,10 @@ impl Checks {
 
     pub(crate) fn use_table(&self, root: u64) {
         self.table.store(root, Ordering::Release);
+    }
+
+    pub(crate) fn leave_out(&self, kernel_object: u64) {
+        lock(&self.left_out).insert(kernel_object);
     }
 
     /// Whether fresh memory must be recognisable, and [`Self::allocated`] be told of it.
@@ -59,6 +69,9 @@ impl Checks {
 
     pub(crate) fn unmapped(&self, pages: &Range<u64>) {
         self.heap.forget(pages);
+        lock(&self.left_out)
+            .extract_if(pages.clone(), |_| true)
+            .for_each(drop);
         if let Some(unwritten) = &self.unwritten {
             unwritten.forget(pages.start);
         }
@@ -71,7 +84,9 @@ impl Checks {
             return None;
         }
         let table = self.table.load(Ordering::Acquire);
-        let judges_bounds = table != 0 && kernel.table.has_unchecked_code();
+        let judges_bounds = table != 0
+            && kernel.table.has_unchecked_code()
+            && !lock(&self.left_out).contains(&kernel.dispatch.kernel_object);
         let Selection {
             race, init, sync, ..
         } = self.selection;

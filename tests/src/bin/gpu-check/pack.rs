@@ -12,7 +12,7 @@ use hipsan_tests::{Benchmark, Program, Vendor, succeed};
 use crate::{Selection, in_parallel, programs, vendor};
 
 const TESTS_DIR: &str = env!("CARGO_MANIFEST_DIR");
-const SHARED_HEADERS: [&str; 2] = ["support.h", "on_device.h"];
+const SHARED_HEADERS: [&str; 3] = ["support.h", "buffers.h", "on_device.h"];
 const MAX_PACK_BYTES: u64 = 60 << 20;
 /// Tells a pack from a folder of the user's, which must not be emptied.
 const MARKER: &str = "bin/gpu-check";
@@ -119,7 +119,10 @@ fn select(args: &Args) -> Result<(Vec<Target>, Vec<PathBuf>)> {
     let (mut targets, mut sources) = (Vec::new(), Vec::new());
     for program in Program::find_all(Path::new(TESTS_DIR))? {
         let builds = program.builds(vendor(&args.arch));
-        if builds.is_empty() || !args.selection.has_test(&program.name) {
+        if builds.is_empty()
+            || !program.applies_to_hardware(&args.arch)
+            || !args.selection.has_test(&program.name)
+        {
             continue;
         }
         targets.extend(builds.into_iter().enumerate().map(|(index, build)| Target {
