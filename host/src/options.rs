@@ -198,7 +198,7 @@ impl Options {
     }
 
     /// Whether `--kernel` and `--skip-kernel` let a kernel's findings through.
-    pub(crate) fn selects(&self, kernel: &str) -> bool {
+    pub fn selects(&self, kernel: &str) -> bool {
         let named = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(kernel));
         (self.kernel.is_empty() || named(&self.kernel)) && !named(&self.skip_kernel)
     }

@@ -3,6 +3,7 @@
 
 use hipsan_host::Kind::HeapBufferOverflow;
 
+use crate::loading::LOADER;
 use crate::{build, found, function, hipsan, run};
 
 #[test]
@@ -68,4 +69,37 @@ fn without_lines_a_finding_has_its_instruction_and_is_one_for_each_call() {
             .contains("The instruction is `global_store_dword ")
     );
     assert_eq!(run.summary().unwrap().counts, [7, 7]);
+}
+
+#[test]
+fn code_that_hip_cannot_load_is_refused_and_crashes_nothing() {
+    let strip = ["-fno-hipsan", "-Xoffload-linker", "--strip-all"];
+    let program = build("symbolless", &[&strip[..], &["unrolled.hip"]].concat());
+    let refused = run(&[], &program, &[]);
+    assert_eq!(refused.status, Some(2));
+    assert!(
+        refused.stderr.contains("stripped of its symbol table")
+            && !refused.stderr.contains("signal")
+    );
+
+    let genco = [
+        "-fno-hipsan",
+        "--offload-device-only",
+        "--no-gpu-bundle-output",
+        "module.hip",
+    ];
+    let whole = std::fs::read(build("bare.co", &genco)).unwrap();
+    let mut misplaced = whole.clone();
+    // The upper half of the offset of the sections' table.
+    misplaced[44] = 1;
+    let folder = tempfile::tempdir().unwrap();
+    for damaged in [&whole[..whole.len() / 2], &misplaced] {
+        let path = folder.path().join("damaged.co");
+        std::fs::write(&path, damaged).unwrap();
+        let refused = run(&[], &LOADER, &["module", path.to_str().unwrap()]);
+        assert_eq!(refused.status, Some(2));
+        assert!(
+            refused.stderr.contains("code object is damaged") && !refused.stderr.contains("signal")
+        );
+    }
 }

@@ -9,7 +9,7 @@ use hipsan_tests::Run;
 use crate::{build, found, function, launches, run};
 
 /// Built without checks, as an interpreter that loads extensions would be.
-static LOADER: LazyLock<PathBuf> =
+pub(crate) static LOADER: LazyLock<PathBuf> =
     LazyLock::new(|| build("loader", &["-fno-hipsan", "-g", "loader.hip"]));
 
 fn load(scenario: &str, file: &Path) -> Run {

@@ -41,7 +41,7 @@ pub(super) extern "C" fn queue_failed(status: Status, _: QueuePointer, _: u64) {
     end_after_device_error(|session| {
         let (kind, message) = match status {
             api::EXCEPTION if session.has_reported_trap => return Ok(()),
-            api::EXCEPTION => (Kind::Trap, "code that is not checked trapped"),
+            api::EXCEPTION => (Kind::Trap, "code that has none of hipsan's checks trapped"),
             api::MEMORY_APERTURE_VIOLATION => (
                 Kind::WildAccess,
                 "code that is not checked used an address beyond all memory",

@@ -1,12 +1,16 @@
-//! Catches the host's faults on chosen pages.
+//! Catches the host's faults on chosen pages, and in chosen calls.
 #![allow(unsafe_code, reason = "handles a signal")]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
+use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
 
 use hipsan_host::AccessKind;
 
+use super::exit::fail_now;
+use super::signals;
 use crate::stack::{Stack, capture_stack};
 
 pub(crate) struct HostFault {
@@ -15,17 +19,67 @@ pub(crate) struct HostFault {
     pub(crate) stack: Stack,
 }
 
-struct Handlers {
+struct Pages {
     is_ours: fn(u64) -> bool,
     ours: fn(HostFault) -> !,
-    previous: libc::sigaction,
 }
 
-static HANDLERS: OnceLock<Handlers> = OnceLock::new();
+static PAGES: OnceLock<Pages> = OnceLock::new();
+/// Who gets all other faults.
+static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
-/// Gives faults at some addresses to `ours`, and all others to whoever had them before. Only the first
-/// call counts.
+thread_local! {
+    /// What to say if this thread faults now.
+    static CAUSE: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
+
+/// Gives faults at some addresses to `ours`. Only the first call counts.
 pub(crate) fn catch_faults(is_ours: fn(u64) -> bool, ours: fn(HostFault) -> !) {
+    PAGES.get_or_init(|| Pages { is_ours, ours });
+    install_handler();
+}
+
+/// Makes a call that bad input can crash. The process then ends as a failure, with `cause`.
+#[cfg_attr(
+    feature = "cuda",
+    expect(dead_code, reason = "only HIP is known to crash so")
+)]
+pub(crate) fn blaming<T>(cause: &'static str, call: impl FnOnce() -> T) -> T {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        extern "C" fn on_bus_error(signal: c_int) {
+            fail_if_blaming();
+            signals::die_of(signal);
+        }
+        install_handler();
+        // A mapped file that is shorter than its headers say.
+        signals::catch(libc::SIGBUS, on_bus_error);
+        // An exception of C++ becomes this panic when it reaches our frames.
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if info
+                .payload_as_str()
+                .is_some_and(|it| it.contains("cannot unwind"))
+            {
+                fail_if_blaming();
+            }
+            usual(info);
+        }));
+    });
+    let outer = CAUSE.replace(Some(cause));
+    let result = call();
+    CAUSE.set(outer);
+    result
+}
+
+/// For the handler of a signal that this thread has brought upon itself.
+pub(crate) fn fail_if_blaming() {
+    if let Some(cause) = CAUSE.get() {
+        fail_now(cause);
+    }
+}
+
+fn install_handler() {
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
     if IS_INSTALLED.swap(true, Relaxed) {
         return;
@@ -34,12 +88,7 @@ pub(crate) fn catch_faults(is_ours: fn(u64) -> bool, ours: fn(HostFault) -> !) {
     unsafe {
         let mut previous: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGSEGV, std::ptr::null(), &raw mut previous);
-        HANDLERS.get_or_init(|| Handlers {
-            is_ours,
-            ours,
-            previous,
-        });
-        let mut action = previous;
+        let mut action = *PREVIOUS.get_or_init(|| previous);
         action.sa_sigaction = on_fault as *const () as usize;
         action.sa_flags |= libc::SA_SIGINFO;
         libc::sigaction(libc::SIGSEGV, &raw const action, std::ptr::null_mut());
@@ -49,16 +98,19 @@ pub(crate) fn catch_faults(is_ours: fn(u64) -> bool, ours: fn(HostFault) -> !) {
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     type WithInfo = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
     type Plain = unsafe extern "C" fn(c_int);
-    let Some(handlers) = HANDLERS.get() else {
+    let Some(previous) = PREVIOUS.get() else {
         return;
     };
     // SAFETY: the system passes both structures, and a handler has the type that its flags imply.
     unsafe {
         let (was_sent, address) = ((*info).si_code <= 0, (*info).si_addr() as u64);
-        if !was_sent && (handlers.is_ours)(address) {
-            (handlers.ours)(describe(address, &*context.cast()));
+        if let Some(pages) = PAGES.get().filter(|it| !was_sent && (it.is_ours)(address)) {
+            (pages.ours)(describe(address, &*context.cast()));
         }
-        match handlers.previous.sa_sigaction {
+        if !was_sent {
+            fail_if_blaming();
+        }
+        match previous.sa_sigaction {
             libc::SIG_IGN if was_sent => {}
             libc::SIG_DFL | libc::SIG_IGN => {
                 libc::signal(signal, libc::SIG_DFL);
@@ -67,7 +119,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
                     libc::raise(signal);
                 }
             }
-            handler if handlers.previous.sa_flags & libc::SA_SIGINFO != 0 => {
+            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
                 std::mem::transmute::<usize, WithInfo>(handler)(signal, info, context)
             }
             handler => std::mem::transmute::<usize, Plain>(handler)(signal),

@@ -114,6 +114,7 @@ pub(crate) fn before_sudden_exit(status: c_int) -> c_int {
 
 /// ROCm aborts over a trap on a queue whose errors we are not told of, such as the cooperative one.
 extern "C" fn aborting(signal: c_int) {
+    crate::os::faults::fail_if_blaming();
     if PROCESS.run().is_ours() {
         await_summary(WAIT_FOR_SUMMARY);
     }

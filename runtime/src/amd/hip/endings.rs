@@ -40,8 +40,10 @@ interpose! {
         if is_exiting && is_inherited {
             return;
         }
-        let _limit = is_exiting.then(limit_last_wait);
-        with_purpose(Purpose::Unregister, || waiting(call));
+        if !with_registry(|it| it.amd.fat_binaries.get(&binary).is_some_and(|it| it.is_unloadable)) {
+            let _limit = is_exiting.then(limit_last_wait);
+            with_purpose(Purpose::Unregister, || waiting(call));
+        }
         with_registry(|it| it.amd.fat_binaries.remove(&binary));
     };
 }

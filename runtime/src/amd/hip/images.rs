@@ -14,6 +14,7 @@ use super::real::{self, LIBRARIES};
 use super::vendor::Hip;
 use crate::amd::{binaries, emulator, targets};
 use crate::interpose::{In, Text, interpose};
+use crate::os::faults::blaming;
 use crate::os::loaded::LoadedFile;
 use crate::os::loader::is_loaded;
 use crate::process::{with_registry, with_session};
@@ -24,6 +25,10 @@ use crate::vendor::{SUCCESS, Status, Vendor};
 const WRAPPER_MAGIC: u32 = 0x4849_5046;
 /// HIP reads this much of an image, however short it is.
 const LEAST_READ: usize = 4096;
+
+/// HIP trusts a code object's headers, and HIP 6 crashes over any that it fails to load.
+const DAMAGED: &str = "HIP crashed while it loaded a module. Its code object is damaged, or has lost \
+                       its symbol table; strip it with --strip-debug only";
 
 /// What the compiler registers for each translation unit.
 #[repr(C)]
@@ -48,7 +53,7 @@ interpose! {
         let copy = copy.map(|bytes| Box::new((Wrapper { image: bytes.as_ptr() as usize, ..own }, bytes)));
         // SAFETY: the copy is kept until the binary is unregistered.
         let handle = unsafe { real(copy.as_ref().map_or(wrapper, |copy| (&copy.0).into())) };
-        let binary = FatBinary { image: own.image, _copy: copy.map(|copy| copy as _), kernels: Vec::new() };
+        let binary = FatBinary { image: own.image, _copy: copy.map(|copy| copy as _), kernels: Vec::new(), is_unloadable: false };
         with_registry(|it| _ = it.amd.fat_binaries.entry(handle).or_insert(binary));
         handle
     };
@@ -76,11 +81,11 @@ interpose! {
         let file = mapped.as_deref().unwrap_or_default();
         // HIP 6 aborts over a file whose bundle it cannot take its code out of.
         let copy = (is_hip_6() && !file.starts_with(b"\x7fELF")).then(|| plain_copy(file)).flatten();
-        let status = match copy {
+        let status = blaming(DAMAGED, || match copy {
             // SAFETY: the copy is an image, and the result has the program's place.
             Some(copy) => unsafe { real::hipModuleLoadData(module, copy.as_ptr() as usize) },
             None => call(),
-        };
+        });
         if status != SUCCESS {
             note_lack_of_code(file);
         }
@@ -88,14 +93,14 @@ interpose! {
     };
 
     #[allow(unsafe_code, reason = "reads the program's image")]
-    fn [hipModuleLoadData](module: u64, image: usize) |call, real| match call() {
+    fn [hipModuleLoadData](module: u64, image: usize) |call, real| match blaming(DAMAGED, call) {
         SUCCESS => SUCCESS,
         // SAFETY: the image is the program's, and only a copy of it takes its place.
         status => unsafe { load_again(status, image_at(image), |copy| real(module, copy)) },
     };
 
     #[allow(unsafe_code, reason = "reads the program's image")]
-    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |call, real| match call() {
+    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |call, real| match blaming(DAMAGED, call) {
         SUCCESS => SUCCESS,
         // SAFETY: the image is the program's, and only a copy of it takes its place.
         status => unsafe { load_again(status, image_at(image), |copy| real(module, copy, count, options, values)) },
@@ -176,7 +181,15 @@ fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
             "this HIP cannot load the generic code of {kernel}; build it for one processor, or use ROCm 7"
         )
     } else {
-        format!("HIP cannot load the code of {kernel} (error {status}); AMD_LOG_LEVEL=1 shows why")
+        with_registry(|it| {
+            for binary in it.amd.fat_binaries.values_mut() {
+                binary.is_unloadable |= binary.kernels.iter().any(|(own, _)| *own == stub);
+            }
+        });
+        format!(
+            "HIP cannot load the code of {kernel} (error {status}). Is it damaged, or stripped of its \
+             symbol table? AMD_LOG_LEVEL=1 shows more"
+        )
     })
 }
 
@@ -230,7 +243,9 @@ fn targets_of(image: &[u8]) -> Vec<Target> {
 /// After HIP has refused a module's image with `status`.
 fn load_again(status: Status, image: Option<&[u8]>, load: impl FnOnce(usize) -> Status) -> Status {
     let image = image.unwrap_or_default();
-    let status = plain_copy(image).map_or(status, |copy| load(copy.as_ptr() as usize));
+    let status = plain_copy(image).map_or(status, |copy| {
+        blaming(DAMAGED, || load(copy.as_ptr() as usize))
+    });
     match status {
         SUCCESS => Hip::clear_error(),
         _ => note_lack_of_code(image),

@@ -67,6 +67,8 @@ pub(crate) struct FatBinary {
     pub(crate) _copy: Option<Box<dyn Send>>,
     /// The address of each kernel's stub on the host, and of its name.
     pub(crate) kernels: Vec<(u64, usize)>,
+    /// HIP has failed to load it. HIP 6 would then crash when it unregisters it.
+    pub(crate) is_unloadable: bool,
 }
 
 #[derive(Clone)]
