@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -33,7 +34,10 @@ def _stop_caching(torch: ModuleType) -> None:
         _warn(f"this PyTorch needs {'=1 '.join(_USERS_SWITCHES)}=1 to turn its cache off")
         return
     set_caching(False)
+    _resume_when_needed(torch, set_caching)
 
+
+def _resume_when_needed(torch: ModuleType, set_caching: Callable[[bool], None]) -> None:
     @functools.cache
     def resume_caching() -> None:
         set_caching(True)
@@ -50,6 +54,17 @@ def _stop_caching(torch: ModuleType) -> None:
         return capture_begin(graph, *arguments, **keywords)
 
     torch.cuda.CUDAGraph.capture_begin = begin_with_cache
+
+    if hasattr(getattr(torch, "accelerator", None), "Graph"):
+        begin_on_any_device = torch.accelerator.Graph.capture_begin
+
+        @functools.wraps(begin_on_any_device)
+        def begin_on_any_device_with_cache(graph: Any) -> Any:
+            resume_caching()
+            graph.capture_error_mode = "relaxed"
+            return begin_on_any_device(graph)
+
+        torch.accelerator.Graph.capture_begin = begin_on_any_device_with_cache
 
     if hasattr(torch.cuda, "MemPool"):
         create_pool = torch.cuda.MemPool.__init__

@@ -82,7 +82,7 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
             &["hsa", "cuda"],
             &["queues", "session", "registry"],
             &["process"],
-            &["allocator", "copies", "refusals", "heap_service"],
+            &["allocator", "copies", "refusals", "testing", "heap_service"],
             &["amd", "nvidia", "entry"],
         ],
     ),

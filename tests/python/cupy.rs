@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
 
+use hipsan_host::Frame;
 use hipsan_host::Kind::{HeapBufferOverflow as Overflow, HeapUseAfterFree as UseAfterFree};
 use hipsan_tests::{Run, hipsan_path};
 
@@ -82,6 +83,15 @@ fn each_mistake_with_one_array_is_reported_at_its_line() {
             (finding.kind, finding.object.as_ref().unwrap().size),
             (kind, size)
         );
+        let allocated = &finding.object.as_ref().unwrap().allocated;
+        for stack in [allocated, &finding.launched] {
+            let is_in_script = |it: &Frame| {
+                it.file
+                    .as_ref()
+                    .is_some_and(|it| it.ends_with("test_bugs.py"))
+            };
+            assert!(stack.iter().take(2).any(is_in_script), "{test}: {stack:?}");
+        }
         let frame = &finding.stack[0];
         let source = fs::read_to_string(frame.file.as_ref().unwrap()).unwrap();
         let line = source

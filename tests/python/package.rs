@@ -91,6 +91,10 @@ fn a_stand_in_for_pytorch_has_its_cache_off_until_it_needs_it() {
         calls("torch.cuda.init(); torch.cuda.MemPool()"),
         "caching False\ncaching True\npool\n"
     );
+    assert_eq!(
+        calls("torch.cuda.init(); torch.accelerator.Graph().capture_begin()"),
+        "caching False\ncaching True\ncapture relaxed\n"
+    );
     for own in [
         "os.environ['PYTORCH_NO_CUDA_MEMORY_CACHING'] = '0'",
         "os.environ['PYTORCH_NO_HIP_MEMORY_CACHING'] = '1'",

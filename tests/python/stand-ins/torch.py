@@ -30,4 +30,12 @@ class _Cuda:
             print("pool")
 
 
+class _Graph:
+    capture_error_mode = "default"
+
+    def capture_begin(self):
+        print("capture", self.capture_error_mode)
+
+
 cuda = _Cuda()
+accelerator = SimpleNamespace(Graph=_Graph)
