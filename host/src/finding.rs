@@ -193,7 +193,7 @@ pub enum Space {
 }
 
 /// One entry of a call stack, or the place of a declaration.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,

@@ -18,7 +18,7 @@ const BRIDGES: &[&str] = &[
 const PLUMBING: [&str; 3] = ["hipsan", "python", "triton"];
 
 /// What a thread of a Python interpreter was running.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PythonStack {
     /// Some address in the interpreter's code.
     pub interpreter: u64,

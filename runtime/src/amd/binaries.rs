@@ -99,6 +99,9 @@ impl BadAccess<'_> {
         let address = self.event.address;
         let strayed_from = match fault {
             Fault::Wild => session.objects.strayed_from(address, self.arguments),
+            Fault::OutOfBounds => session
+                .objects
+                .underflowed(object_base, address, self.arguments),
             _ => None,
         };
         let (fault, object) = match strayed_from {

@@ -1,4 +1,4 @@
-//! Names the object that an address in no object has strayed from, where no root is known.
+//! Names the object that an address outside all objects has strayed from, where no root is known.
 
 use super::{Layer, Object, Objects, PAGE};
 
@@ -9,22 +9,28 @@ const REACH_OF_ARGUMENT: u64 = 2 << 30;
 const REACH: u64 = 256 << 20;
 
 impl Objects {
+    /// The object that follows the red zone that `address` is in, if that is the likelier one to have
+    /// been meant than the zone's own, which starts at `base`.
+    pub(crate) fn underflowed(&self, base: u64, address: u64, arguments: &[u8]) -> Option<&Object> {
+        let before = self
+            .get(self.owner(address)?)
+            .filter(|it| it.base == base)?;
+        let after = self.get(self.owner(before.extent().end)?)?;
+        let is_passed = |object: &Object| words(arguments).any(|it| object.extent().contains(&it));
+        let overflow = address.checked_sub(before.base + before.size)?;
+        let is_likelier =
+            after.base.wrapping_sub(address) < overflow && (is_passed(after) || !is_passed(before));
+        (after.base == before.extent().end && is_likelier).then_some(after)
+    }
+
     /// `arguments` is the launch's block of them. `None` if the pointer itself looks wild.
     pub(crate) fn strayed_from(&self, address: u64, arguments: &[u8]) -> Option<&Object> {
-        let words = || {
-            arguments
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(u64::from_le_bytes)
-        };
         let distance = |object: &&Object| {
             let end = object.base.saturating_add(object.size);
             (object.base.saturating_sub(address)).max(address.saturating_sub(end))
         };
         // What HIP has allocated for itself has no stack.
-        let passed = words().filter_map(|word| self.get(self.owner(word)?));
+        let passed = words(arguments).filter_map(|word| self.get(self.owner(word)?));
         let passed = passed.filter(|it| !it.allocated.addresses.is_empty());
         if let Some(large) = passed.clone().find(|it| has_wrapped(it, address)) {
             return Some(large);
@@ -37,7 +43,8 @@ impl Objects {
             .or(passed.min_by_key(distance))
             .or(nearest)?;
         let is_nearer = |word: u64| address.wrapping_sub(word) < distance(&blamed);
-        let has_wild_argument = words().any(|word| is_nearer(word) && self.owner(word).is_none());
+        let has_wild_argument =
+            words(arguments).any(|word| is_nearer(word) && self.owner(word).is_none());
         (distance(&blamed) < PAGE || !has_wild_argument).then_some(blamed)
     }
 }
@@ -50,6 +57,15 @@ fn has_wrapped(object: &Object, address: u64) -> bool {
             .wrapping_add(element << 32);
         address < object.base && (element << 31..object.size).contains(&meant)
     })
+}
+
+fn words(arguments: &[u8]) -> impl Iterator<Item = u64> + Clone {
+    arguments
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u64::from_le_bytes)
 }
 
 #[cfg(test)]

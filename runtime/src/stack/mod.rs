@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hipsan_host::symbolize::PythonStack;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Stack {
     /// Return addresses, innermost first.
     pub(crate) addresses: Arc<[u64]>,

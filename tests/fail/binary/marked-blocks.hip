@@ -1,9 +1,11 @@
-// Blocks of a pool are objects to code without checks too: by their red zones, or by a descriptor's base.
+// Blocks of a pool are objects to code without checks too: by their red zones, by a descriptor's base, or as arguments.
 // targets: emulator
 // build: -fno-hipsan -g
 // expect: heap-buffer-overflow at=padded access=write name=padded object-size=100 offset=100
 // expect: heap-buffer-overflow at=tight access=read name=first object-size=256 offset=256 thread=64,0,0
 // expect: heap-use-after-free at=stale access=write name=second object-size=256 offset=0
+// expect: heap-buffer-overflow at=last access=write name=second object-size=256 offset=256
+// expect: heap-buffer-overflow at=under access=read name=first object-size=256 offset=-4
 #include "../../../include/hipsan.h"
 #include "../../buffers.h"
 #include "../../support.h"
@@ -22,6 +24,15 @@ __global__ void join(int* first, int* second, int* out) {
   out[threadIdx.x] = threadIdx.x < 64 ? first[threadIdx.x] : second[threadIdx.x - 64];
 }
 
+__global__ void append(int* values) {
+  values[threadIdx.x] = 1;  // <- last
+}
+
+// It lands in the red zone of the block before.
+__global__ void previous(int* values, int* out) {
+  *out = values[int(threadIdx.x) - 1];  // <- under
+}
+
 __global__ void clear(int* values) {
   *values = 0;  // <- stale
 }
@@ -38,6 +49,9 @@ int main() {
   fill<<<1, 26>>>(pool + 512, padded);
   sum<<<1, 65>>>(first, out);
   join<<<1, 100>>>(first, second, out);
+  append<<<1, 65>>>(second);
+  previous<<<1, 1>>>(first, out);
+  waitForKernels();
   hipsan_mark_freed(second, nullptr);
   waitForKernels();
   clear<<<1, 1>>>(second);

@@ -4,10 +4,12 @@
 //! is the *root*, the pointer that the source derived an address from. So each address stands for
 //! itself, and is good if it lies in a live object. That is exact while objects lie apart. Among
 //! marked blocks with no gap it is not, and there the instruction's scalar base serves as the root,
-//! if it is plainly one of the kernel's arguments.
+//! if it is plainly one of the kernel's arguments. So does a block that is an argument, for an access
+//! that steps from it into the rest of its pool.
 //!
 //! It keeps no shadow, and most instructions cost one comparison with a remembered [`Stretch`](table::Stretch).
 
+mod arguments;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,9 +20,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use hipsan_abi::checks::{Act, Problem, Subject};
 use hipsan_abi::finding::{Fault, mix, skips_allowed};
 use hipsan_device_lib::judge::{Memory, Root, Verdict, judge};
-use hipsan_device_lib::object::{Object, State};
+use hipsan_device_lib::object::Object;
 use smallvec::SmallVec;
 
+use self::arguments::{Arguments, Fringe};
 use self::table::Table;
 use super::checker::{Checker, Position, Unchecked};
 use super::launch::{CheckedLaunch, Kernel};
@@ -43,8 +46,7 @@ pub(super) struct Shared {
     table: u64,
     /// As the host sees it: the table may lie on another GPU.
     memory: AddressSpace,
-    /// The objects with exact bounds whose starts are among the kernel's arguments.
-    passed: OnceLock<Vec<Object>>,
+    arguments: OnceLock<Arguments>,
     /// How many instructions have had lanes skipped.
     skips: AtomicU64,
     /// Is set at the skip that is one too many, and ends the launch.
@@ -56,7 +58,7 @@ impl Shared {
         Self {
             table,
             memory: kernel.memory.seen_by(Gpus::NONE),
-            passed: OnceLock::new(),
+            arguments: OnceLock::new(),
             skips: AtomicU64::new(0),
             over_budget: OnceLock::new(),
         }
@@ -81,23 +83,10 @@ impl<'a> Bounds<'a> {
         }
     }
 
-    /// The object with exact bounds that starts at `pointer`, if that is one of the arguments.
     #[inline(always)]
-    fn start_at(&self, pointer: u64) -> Option<Object> {
-        let passed = self.shared.passed.get_or_init(|| {
-            let started_by = |word| {
-                let owner = self.table.owner(word);
-                (owner.exists() && owner.state != State::Coarse && owner.base == word)
-                    .then_some(owner)
-            };
-            let arguments = self.launch.kernel.arguments();
-            let words = arguments.as_chunks().0.iter().copied();
-            words
-                .map(u64::from_le_bytes)
-                .filter_map(started_by)
-                .collect()
-        });
-        passed.iter().find(|object| object.base == pointer).copied()
+    fn arguments(&self) -> &'a Arguments {
+        let read = || Arguments::new(&self.launch.kernel.arguments(), &self.table);
+        self.shared.arguments.get_or_init(read)
     }
 
     /// The object that the instruction's base shows all its accesses to be meant for.
@@ -108,7 +97,8 @@ impl<'a> Bounds<'a> {
         let owner = self.table.owner(base);
         let is_inside = |lane: usize| owner.spans(access.addresses[lane], 1);
         let is_plain = base == owner.base || lanes_of(access.lanes).any(is_inside);
-        self.start_at(owner.base)
+        self.arguments()
+            .object_starting_at(owner.base)
             .filter(|_| is_plain && owner.spans(base, 1))
     }
 
@@ -136,9 +126,11 @@ impl<'a> Bounds<'a> {
         // Lanes that make the same mistake are one finding.
         let mut mistakes = SmallVec::<[(u64, usize, Verdict, u64); 2]>::new();
         let mut skipped = 0;
-        for lane in lanes_of(self.doubtful(access, intended)) {
+        let fringe = self.arguments().fringe_touched_by(access);
+        let doubtful = fringe.map_or_else(|| self.doubtful(access, intended), |_| access.lanes);
+        for lane in lanes_of(doubtful) {
             let address = access.addresses[lane];
-            let Some(verdict) = self.verdict(address, intended, unchecked, event) else {
+            let Some(verdict) = self.verdict(address, (intended, fringe), unchecked, event) else {
                 continue;
             };
             skipped |= u64::from(!verdict.goes_ahead) << lane;
@@ -171,12 +163,13 @@ impl<'a> Bounds<'a> {
     fn verdict(
         &self,
         address: u64,
-        intended: Option<Object>,
+        (intended, fringe): (Option<Object>, Option<Fringe>),
         unchecked: Unchecked,
         event: &Event<'_>,
     ) -> Option<Verdict> {
         let (owner, size) = (self.table.owner(address), event.access.size as u64);
         let root = match (intended, unchecked.base) {
+            _ if let Some(fringe) = fringe.filter(|it| it.pool == owner) => fringe.block.base,
             (Some(object), Some(base)) if address >= base => object.base,
             // It decides nothing here, but may name the object.
             (_, Some(base)) if !owner.exists() => base,
@@ -296,8 +289,14 @@ impl Checker for Bounds<'_> {
         let access = event.access;
         let first = access.addresses[access.lanes.trailing_zeros() as usize % 64];
         let stretch = self.table.stretch_at(first);
-        let has_jumped = |base| self.start_at(base).is_some_and(|it| !stretch.is_of(it));
-        if stretch.lanes_inside(access) == access.lanes && !unchecked.base.is_some_and(has_jumped) {
+        let arguments = self.arguments();
+        let started = unchecked
+            .base
+            .and_then(|base| arguments.object_starting_at(base));
+        if stretch.lanes_inside(access) == access.lanes
+            && started.is_none_or(|object| stretch.is_of(object))
+            && arguments.fringe_touched_by(access).is_none()
+        {
             return 0;
         }
         self.judge_lanes(at, unchecked, event)
