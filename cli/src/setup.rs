@@ -33,12 +33,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     // These write to the cache on first use, and it may be read-only by then.
     cc::include_folder()?;
     Library::Plugin.find()?;
-    let clang = Llvm::set_up()?.clang()?;
+    let llvm = Llvm::set_up()?;
+    let clang = llvm.clang()?;
     console::print(format!("clang 22 is ready: {}\n", clang.display()))?;
     console::print(if args.nvidia {
         format!("CUDA is ready: {}\n", Cuda::set_up()?.root.display())
     } else if args.libraries {
-        let lib = Rocm::set_up_with_math()?.lib;
+        let lib = Rocm::set_up_with_math(&clang, &llvm.library()?)?.lib;
         format!("HIP and the math libraries are ready: {}\n", lib.display())
     } else {
         format!("HIP is ready: {}\n", Rocm::set_up()?.runtime().display())

@@ -12,7 +12,6 @@ use anyhow::{Context, Result, ensure};
 
 use super::conda::{self, Dependencies};
 use super::{Piece, debian, glibc};
-use crate::llvm::Llvm;
 use crate::process::{capture, temporary_folder};
 
 pub(super) const REMEDY: &str = "hipsan setup --libraries";
@@ -55,6 +54,17 @@ const SUPPORT: &[&str] = &[
 ];
 const SEARCH_PATH: &str = "$ORIGIN:$ORIGIN/../../../support/lib:$ORIGIN/../../../llvm";
 
+/// `clang` and `llvm_library` are those in use.
+pub(super) fn install(clang: &Path, llvm_library: &Path) -> Result<()> {
+    PIECE.install_and(|folder| {
+        let lib = folder.join(LIB);
+        // comgr, which is hiprtc's compiler, links it.
+        symlink(llvm_library.with_file_name(""), folder.join("llvm"))?;
+        write_tracer(clang, &lib)?;
+        shared_libraries(&lib)?.iter().try_for_each(|it| verify(it))
+    })
+}
+
 fn fetch(into: &Path) -> Result<()> {
     let debian = debian::Release::open_all(&RELEASES)?;
     let mut packages = PACKAGES
@@ -70,8 +80,7 @@ fn fetch(into: &Path) -> Result<()> {
     conda::create(&support, SUPPORT, Dependencies::Install)?;
     // A program that rocFFT would start to compile kernels. Without it, rocFFT compiles them itself.
     fs::remove_dir_all(lib.join("rocfft")).ok();
-    let libraries = shared_libraries(&lib)?;
-    for library in &libraries {
+    for library in &shared_libraries(&lib)? {
         glibc::ask_for_older(library)
             .with_context(|| format!("cannot adapt {}", library.display()))?;
         let mut patchelf = Command::new(support.join("bin/patchelf"));
@@ -85,17 +94,12 @@ fn fetch(into: &Path) -> Result<()> {
     ] {
         symlink(format!("../../../support/lib/{target}"), lib.join(link))?;
     }
-    let llvm = Llvm::find()?;
-    // comgr, which is hiprtc's compiler, links it.
-    let llvm_lib = llvm.library()?.with_file_name("");
-    symlink(llvm_lib, into.join("llvm"))?;
-    write_tracer(&llvm, &lib)?;
-    libraries.iter().try_for_each(|library| verify(library))
+    Ok(())
 }
 
 /// CuPy links ROCTracer for two calls that switch a profiler on and off, and Debian does not have it.
 /// With no profiler attached, there is nothing for them to do.
-fn write_tracer(llvm: &Llvm, lib: &Path) -> Result<()> {
+fn write_tracer(clang: &Path, lib: &Path) -> Result<()> {
     const NAME: &str = "libroctracer64.so.4";
     let folder = temporary_folder()?;
     let source = r#"extern "C" { void roctracer_start() {} void roctracer_stop() {} }"#;
@@ -105,7 +109,7 @@ fn write_tracer(llvm: &Llvm, lib: &Path) -> Result<()> {
         "ROCTRACER_4.0 { roctracer_*; };",
     )?;
     capture(
-        Command::new(llvm.clang()?)
+        Command::new(clang)
             .args(["-shared", "-nostdlib", "-fuse-ld=lld", "tracer.cpp"])
             .arg(format!("-Wl,-soname,{NAME},--version-script=versions"))
             .arg("-o")

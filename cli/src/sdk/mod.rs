@@ -63,6 +63,11 @@ impl Piece {
     }
 
     pub(crate) fn install(&self) -> Result<()> {
+        self.install_and(|_| Ok(()))
+    }
+
+    /// `finish` works on what has been fetched, before that counts as complete.
+    fn install_and(&self, finish: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let entry = cache::Entry::named(self.folder)?;
         if entry.is_complete() && !entry.path().join(self.witness).exists() {
             entry.invalidate()?;
@@ -77,6 +82,7 @@ impl Piece {
                 self.what,
                 self.witness
             );
+            finish(folder)?;
             say!("done in {} s", start.elapsed().as_secs());
             Ok(())
         })

@@ -137,9 +137,9 @@ impl Rocm {
 
     /// The same, with the math libraries. They are built for one release of HIP, so an installed
     /// ROCm must bring its own.
-    pub(crate) fn set_up_with_math() -> Result<Self> {
+    pub(crate) fn set_up_with_math(clang: &Path, llvm_library: &Path) -> Result<Self> {
         match Self::installed()? {
-            None => math::PIECE.install()?,
+            None => math::install(clang, llvm_library)?,
             Some(rocm) => drop(rocm.rocblas()?),
         }
         Self::set_up()
