@@ -87,7 +87,7 @@ fn a_hiprtc_kernel_that_only_hiprtc_can_build_is_checked_as_a_binary() {
     let run = run(&[], &LOADER, &["hiprtc-only"]);
     assert!(
         run.stderr
-            .contains("\"fill.cu\" stays unchecked: fill.cu:2:2: error: not for hipsan")
+            .contains("\"fill.cu\" is not built with checks: fill.cu:2:2: error: not for hipsan")
     );
     assert_eq!(run.summary().unwrap().launches.binary, 1);
     assert_eq!((launches(&run), run.stdout.as_str()), ((0, 0), "ok\n"));

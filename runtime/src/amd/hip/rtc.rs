@@ -99,7 +99,7 @@ fn checked_code(handle: Handle) -> Option<Arc<[u8]>> {
     with_session(|session| {
         if let Err(error) = &built {
             let name = &source.name;
-            let message = format!("hiprtc's program {name:?} stays unchecked: {error:#}");
+            let message = format!("hiprtc's program {name:?} is not built with checks: {error:#}");
             session.reporter.warn(&message);
         }
         Ok(())
