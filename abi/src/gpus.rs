@@ -32,6 +32,8 @@ pub struct Features {
     pub cmpx_writes_mask: bool,
     /// Every 16-bit result leaves the other half of its register alone.
     pub keeps_other_half: bool,
+    /// Any 16-bit operand can be either half of a register, as in `v1.h`.
+    pub names_halves: bool,
     /// A release to the device takes an instruction, so it shows in code that has no side table.
     pub shows_releases: bool,
     /// A dot product has an inline constant in both halves of a factor.
@@ -115,6 +117,7 @@ const CDNA1: Features = Features {
     workgroup_ids: WorkgroupIds::Sgprs,
     cmpx_writes_mask: true,
     keeps_other_half: false,
+    names_halves: false,
     shows_releases: false,
     repeats_dot_constants: false,
     buffers: BufferLayout::Gfx9,
@@ -156,6 +159,7 @@ const RDNA2: Features = Features {
 const RDNA3: Features = Features {
     stack: Stack::Flat,
     packs_work_item_ids: true,
+    names_halves: true,
     repeats_dot_constants: true,
     buffers: BufferLayout::Gfx11,
     matrices: Some(MatrixLayout::WmmaRepeated),

@@ -12,8 +12,15 @@ use crate::target::Arch;
 const LIBRARY_VARIABLE: &str = "HIPSAN_LIBLLVM";
 const LIBRARY_NAME: &str = "libLLVM.so.22.1";
 
-type Create =
-    unsafe extern "C" fn(*const c_char, *const c_char, usize, c_int, usize, usize) -> *mut c_void;
+type Create = unsafe extern "C" fn(
+    *const c_char,
+    *const c_char,
+    *const c_char,
+    usize,
+    c_int,
+    usize,
+    usize,
+) -> *mut c_void;
 type Disassemble =
     unsafe extern "C" fn(*mut c_void, *const u8, u64, u64, *mut c_char, usize) -> usize;
 
@@ -37,7 +44,7 @@ fn open() -> Result<Llvm, libloading::Error> {
             library.get::<unsafe extern "C" fn()>(name.as_bytes())?();
         }
         Ok(Llvm {
-            create: *library.get(b"LLVMCreateDisasmCPU")?,
+            create: *library.get(b"LLVMCreateDisasmCPUFeatures")?,
             disassemble: *library.get(b"LLVMDisasmInstruction")?,
             _library: library,
         })
@@ -68,9 +75,15 @@ impl Disassembler {
     fn new(arch: Arch) -> Result<Self, String> {
         let llvm = LLVM.as_ref().map_err(Clone::clone)?;
         let cpu = CString::new(arch.name()).map_err(|error| error.to_string())?;
-        // SAFETY: both names are C strings, and the callbacks may be null.
+        // Without this, LLVM 22 prints the low half for gfx12's high one, which newer compilers use.
+        let features = match arch.features().names_halves {
+            true => c"+real-true16",
+            false => c"",
+        };
+        let triple = c"amdgcn-amd-amdhsa";
+        // SAFETY: the names are C strings, and the callbacks may be null.
         let context =
-            unsafe { (llvm.create)(c"amdgcn-amd-amdhsa".as_ptr(), cpu.as_ptr(), 0, 0, 0, 0) };
+            unsafe { (llvm.create)(triple.as_ptr(), cpu.as_ptr(), features.as_ptr(), 0, 0, 0, 0) };
         if context.is_null() {
             return Err(format!("it does not know {arch}"));
         }

@@ -9,6 +9,22 @@ use crate::support::{check_all, check_lanes, check_refused, f, lanes_after};
 
 const NAN: u32 = 0x7fc0_0000;
 
+/// As words, since clang 22 does not assemble these for gfx12.
+#[test]
+fn the_high_halves_of_registers_are_operands() {
+    // `v_add_f16_e64 v1.h, v2.h, v3.h` and `v_cvt_f16_f32_e32 v1.h, v2`
+    let (add, narrow) = (".long 0xd5325801, 0x00020702", ".long 0x7f021502");
+    for arch in [Gfx1100, Gfx1201] {
+        check_all(
+            arch,
+            &[
+                (add, &[0x3c00_0000, 0x4000_0000], 0x4200_2222),
+                (narrow, &[f(2.0)], 0x4000_2222),
+            ],
+        );
+    }
+}
+
 #[test]
 fn cube_maps() {
     let names = ["id", "sc", "tc", "ma"].map(|name| format!("v_cube{name}_f32 v1, v2, v3, v4"));
