@@ -24,6 +24,7 @@ def adapt(triton: Any) -> None:
     driver = _triton_driver.needing_no_torch(amd.driver, others)
     backends["amd"] = dataclasses.replace(amd, driver=driver)
     _provide_linker(amd.compiler)
+    _judge_sizes_without_torch(amd.compiler)
 
     jit = sys.modules["triton.runtime.jit"]
     _key_by_file(getattr(jit, "JITCallable", jit.JITFunction))
@@ -49,6 +50,20 @@ def _provide_linker(compiler: Any) -> None:
             return found
 
     compiler.path_to_rocm_lld = staticmethod(find)
+
+
+def _judge_sizes_without_torch(compiler: Any) -> None:
+    """Triton 3.6, for one, imports PyTorch to ask whether buffer instructions reach a tensor."""
+    if not hasattr(compiler, "is_within_2gb"):
+        return
+    original = compiler.is_within_2gb
+
+    def is_within_2gb(tensor: Any) -> bool:
+        if "torch" in sys.modules:
+            return bool(original(tensor))
+        return hasattr(tensor, "ptr_range") and bool(tensor.ptr_range() < 2**31)
+
+    compiler.is_within_2gb = staticmethod(is_within_2gb)
 
 
 def _key_by_file(function_type: Any) -> None:

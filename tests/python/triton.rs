@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use hipsan_host::Kind::{self, HeapBufferOverflow, HeapUseAfterFree};
 use hipsan_host::{AccessKind, Finding};
-use hipsan_tests::Run;
+use hipsan_tests::{Run, succeed};
 use tempfile::TempDir;
 
-use crate::support::{FOLDER, PYTHON, labels, python};
+use crate::support::{FOLDER, PYTHON, labels, python, python_with};
 
 const GPUS: [&str; 3] = ["gfx942", "gfx1100", "gfx90a"];
 
@@ -186,6 +187,43 @@ fn an_array_of_cupys_is_an_argument_with_its_own_bounds() {
     let allocated = &finding.object.as_ref().unwrap().allocated;
     assert_eq!(labels(allocated, &script.path).last().unwrap(), "first");
     assert_eq!(run.stdout, "ok\n");
+}
+
+#[test]
+fn the_newest_gpus_run_what_tritons_newer_llvm_makes() {
+    for gpu in ["gfx950", "gfx1201"] {
+        assert_right_and_silent("attention.py", gpu);
+    }
+}
+
+/// 3.4 needs a linker from outside, and 3.6 imports PyTorch at each launch.
+#[test]
+fn older_releases_run_too() {
+    for release in ["3.4.0", "3.6.0"] {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("triton-{release}"));
+        if !folder.join("triton").exists() {
+            let mut pip = Command::new(&*PYTHON);
+            pip.args([
+                "-m",
+                "pip",
+                "install",
+                "--no-compile",
+                "--no-deps",
+                "--target",
+            ]);
+            succeed(pip.arg(&folder).arg(format!("triton=={release}"))).unwrap();
+        }
+        let edits = [
+            ("total, mask=at < n)", "total)"),
+            ("\"ok\"", "triton.__version__"),
+        ];
+        let script = Script::with("vector_add.py", &edits);
+        let run = python_with(&[], &[script.path.to_str().unwrap()], |command| {
+            command.env("PYTHONPATH", &folder);
+        });
+        assert_eq!(run.stdout.trim(), release);
+        assert_eq!(labels(&run.findings[0].stack, &script.path), ["store"]);
+    }
 }
 
 #[test]
