@@ -17,6 +17,9 @@ pub const DEVICE_FENCE: &str = "device";
 /// `shared OBJECT SIZE ADDRESS`: an LDS variable of the kernel that starts here. A size of 0 means
 /// dynamic LDS, whose address depends on the launch.
 pub const SHARED_VARIABLE: &str = "shared";
+/// `unchecked 0`: the function that starts here was built without checks, so the emulator judges all
+/// its accesses. It may have no line table to say so in.
+pub const UNCHECKED_FUNCTION: &str = "unchecked";
 /// Starts each function that has tags. Without it, the back end ran without hipsan's plugin: fences
 /// are then missing, and the tags in a memory clause are wrong.
 pub const COMPLETE: &str = "complete";

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::{Finding, Frame};
 
 const GPU_RUNTIME_HEADERS: &[&str] = &[
+    "/hipsan.h",
     "/include/hip/",
     "/include/cuda_",
     "/include/crt/",

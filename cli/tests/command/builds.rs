@@ -66,7 +66,8 @@ fn relocatable_code_links_from_static_libraries() {
         $cc main.o libcalls.a -L'my libs' -lstore -o archives
         $cc --emit-static-lib calls.o store.o -o liblinked.a; hipsan cc main.o liblinked.a -o prelinked
         $cc -shared calls.o store.o -o libshared.so; hipsan cc main.o ./libshared.so -o shared
-        $cc main.o calls.o plain.o -o mixed"#;
+        $cc main.o calls.o plain.o -o mixed
+        HIPSAN_NO_SIDE_TABLE=1 $cc main.o calls.o plain.o -o opaque"#;
     scratch.shell(compile).succeeds();
     for program in ["archives", "prelinked", "shared"] {
         scratch
@@ -86,6 +87,16 @@ fn relocatable_code_links_from_static_libraries() {
         .says("only checked as binaries, first call(");
     let overflow = scratch.hipsan("run ./mixed 4");
     overflow.exits(1).says("heap-buffer-overflow in call(");
+    // With no side table, the emulator cannot tell which part lacks checks.
+    let nothing = scratch.hipsan("run --json r sh -c './opaque 3; true'");
+    nothing
+        .exits(2)
+        .says("ran unchecked: call(")
+        .never_says("no findings");
+    scratch
+        .hipsan("report r")
+        .exits(2)
+        .prints("none was checked");
     let incomplete = scratch.hipsan("cc -fgpu-rdc --offload-arch=gfx942 main.o calls.o");
     incomplete.exits(1).says("undefined hidden symbol: store(");
 }
@@ -130,14 +141,7 @@ fn checked_and_plain_code_share_a_process_however_it_is_loaded() {
         .exits(1)
         .says("heap-buffer-overflow in library_fill(int*)");
     scratch
-        .hipsan("run --json r sh -c './loads ./plain.so 64; true'")
-        .exits(2);
-    scratch
-        .hipsan("report r")
-        .exits(2)
-        .prints("none was checked");
-    scratch
-        .hipsan("run --skip-kernel * ./loads ./plain.so 64")
+        .hipsan("run --skip-kernel * ./loads ./plain.so 63")
         .succeeds();
 }
 

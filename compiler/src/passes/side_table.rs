@@ -8,7 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hipsan_abi::info::{ObjectId, Space};
-use hipsan_abi::side_table::{REQUEST, SHARED_VARIABLE, TAGGED, Tag, mark_unchecked};
+use hipsan_abi::side_table::{
+    REQUEST, SHARED_VARIABLE, TAGGED, Tag, UNCHECKED_FUNCTION, mark_unchecked,
+};
 
 use crate::analysis::access::Access;
 use crate::analysis::call_graph::{Kernel, by_using_function};
@@ -171,6 +173,10 @@ impl Classified {
             for instruction in function.instructions() {
                 instruction.remove_metadata(CLASS);
             }
+            if self.checks_bounds && coverage.has_missed(function) {
+                let request = format!("{REQUEST}{UNCHECKED_FUNCTION}");
+                Builder::before(function.entry().terminator()).comment(&request, &[]);
+            }
         }
     }
 
@@ -182,17 +188,17 @@ impl Classified {
     }
 }
 
-/// Whether the program may reach global memory here with no check before, and has not asked for that.
+/// Whether checked code may reach global memory here with no check before, and has not asked for that.
 fn is_unchecked(instruction: Value, coverage: &Coverage) -> bool {
-    let (function, accesses) = (instruction.function(), Access::all_of(instruction));
+    let accesses = Access::all_of(instruction);
     let is_beyond_passes = match accesses.is_empty() {
         true => is_opaque_access(instruction),
         false => accesses
             .iter()
             .any(|it| !Target::Amdgcn.can_check(it.pointer())),
     };
-    let is_missed = coverage.has_missed(function) && (is_beyond_passes || !accesses.is_empty());
-    (is_missed || is_beyond_passes && coverage.includes(function))
+    is_beyond_passes
+        && coverage.includes(instruction.function())
         && coverage.includes_access(instruction)
 }
 

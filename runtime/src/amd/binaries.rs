@@ -81,6 +81,10 @@ impl BadAccess<'_> {
         finding.access = checks::access(&self.event);
         finding.stack = self.event.stack;
         session.name_launch(self.packet, &mut finding);
+        // The symbols of kernels in assembly often have no size.
+        if let Some(outermost) = finding.stack.last_mut() {
+            outermost.function = outermost.function.take().or(finding.kernel.clone());
+        }
         Some(finding)
     }
 

@@ -5,6 +5,7 @@
 mod functions;
 mod shared;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian};
@@ -42,8 +43,8 @@ pub struct SideTable {
     is_instrumented: bool,
     /// Sorted. Each holds until the next, and is the discriminator of a tag.
     tags: Vec<(u64, Option<u32>)>,
-    /// Sorted. Each lies in a function that has tags.
-    tagged: Vec<u64>,
+    /// The start of each function that has tags, and whether it has checks too.
+    tagged: BTreeMap<u64, bool>,
     has_unchecked_part: bool,
     /// Sorted.
     fences: Vec<(u64, Scope)>,
@@ -80,7 +81,6 @@ impl SideTable {
             .tags
             .sort_by_key(|&(address, tag)| (address, tag.is_some()));
         table.fences.sort_unstable();
-        table.tagged.sort_unstable();
         let mut tags = table.tags.iter().filter_map(|&(_, tag)| tag);
         table.has_unchecked_part = table.is_exact
             && (tags.any(side_table::is_unchecked)
@@ -95,7 +95,10 @@ impl SideTable {
             let address = base.wrapping_add(u64::from_le_bytes(*address));
             bytes = &rest[text.count_bytes() + 1..];
             match text.to_str().unwrap_or_default() {
-                side_table::COMPLETE => self.tagged.push(address),
+                side_table::COMPLETE => drop(self.tagged.entry(address).or_insert(true)),
+                other if other.starts_with(side_table::UNCHECKED_FUNCTION) => {
+                    self.tagged.insert(address, false);
+                }
                 side_table::WAVE_FENCE => self.fences.push((address, Scope::Wave)),
                 side_table::WORKGROUP_FENCE => self.fences.push((address, Scope::Workgroup)),
                 side_table::DEVICE_FENCE => self.fences.push((address, Scope::Device)),
@@ -159,14 +162,10 @@ impl SideTable {
         self.is_exact || !self.is_instrumented
     }
 
-    /// Whether it was linked in as machine code.
+    /// Whether it came from a plain object, as bitcode or as machine code.
     fn is_foreign(&self, function: &Function) -> bool {
-        let next = self.tagged.partition_point(|&it| it < function.code.start);
-        let is_tagged = self
-            .tagged
-            .get(next)
-            .is_some_and(|it| function.code.contains(it));
-        !is_tagged && function.own.is_none()
+        let entry = self.tagged.range(function.code.clone()).next();
+        function.own.is_none() && !entry.is_some_and(|(_, &has_checks)| has_checks)
     }
 
     fn discriminator_at(&self, pc: u64) -> Option<u32> {
