@@ -342,7 +342,9 @@ impl Checker for Race<'_> {
             });
             self.lock_stripes(stripes);
         }
-        if kind == Kind::AtomicWrite && self.assumes_fences {
+        // A flag is raised by one lane. To follow all stores so would take a clock for each word.
+        let may_be_flag = kind == Kind::VolatileWrite && event.access.lanes.is_power_of_two();
+        if self.assumes_fences && (kind == Kind::AtomicWrite || may_be_flag) {
             self.order.fence(at.wave, Scope::Device);
         }
         if !matches!(kind, Kind::Read | Kind::Write) || role.is_some() {
