@@ -101,6 +101,13 @@ fn vector_add_and_a_dropped_mask() {
 }
 
 #[test]
+fn an_index_below_zero_is_found_though_the_buffers_range_drops_it() {
+    let script = Script::with("vector_add.py", &[("(x + at,", "(x + at - 2,")]);
+    let finding = script.bad_access(GPUS[0], HeapBufferOverflow, &["load"], "x");
+    assert_eq!(finding.object.unwrap().offset, -8);
+}
+
+#[test]
 fn softmax_and_a_wrong_stride() {
     assert_right_and_silent("softmax.py", GPUS[1]);
     let script = Script::with("softmax.py", &[("(x + row * stride", "(x + row * BLOCK")]);

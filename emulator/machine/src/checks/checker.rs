@@ -37,6 +37,9 @@ pub(super) trait Checker {
         0
     }
 
+    /// See [`Watcher::wrapped`](crate::execute::Watcher::wrapped). No such access is made.
+    fn wrapped(&mut self, _at: &Position, _event: &Event<'_>) {}
+
     /// Before an access. `peek` loads what the memory holds.
     fn access(&mut self, _at: &Position, _event: &Event<'_>, _peek: &mut dyn FnMut(&mut Data)) {}
 

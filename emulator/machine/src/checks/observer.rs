@@ -270,6 +270,10 @@ impl Watcher for Observer<'_> {
         event.access.lanes
     }
 
+    fn wrapped(&mut self, event: &Event<'_>) {
+        self.tell(|checker, at| checker.wrapped(at, event));
+    }
+
     fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
         if self.concern < Concern::UncheckedAccesses {
             self.tell(|checker, at| checker.accessed(at, event, incoming));

@@ -13,6 +13,10 @@ pub(crate) trait Watcher {
     /// others touch nothing, and read zero.
     fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64;
 
+    /// A buffer's range has turned these lanes off, because their offsets are a little below zero. The
+    /// addresses are those that signed offsets would give.
+    fn wrapped(&mut self, event: &Event<'_>);
+
     /// After the lanes that went ahead, if there were any, with what they read. `None` if one faulted.
     fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>);
 }

@@ -280,6 +280,14 @@ impl Checker for Bounds<'_> {
         true
     }
 
+    /// Triton's descriptors are the compiler's choice, and no limit that the source has asked for. It
+    /// masks a lane with 2^31, so a negative offset is the source's own.
+    fn wrapped(&mut self, at: &Position, event: &Event<'_>) {
+        if self.launch.kernel.table.is_of_triton {
+            self.veto(at, event);
+        }
+    }
+
     fn veto(&mut self, at: &Position, event: &Event<'_>) -> u64 {
         // A scalar load runs even if no lane has taken its branch.
         let is_made = event.space == Space::Global && at.exec != 0;

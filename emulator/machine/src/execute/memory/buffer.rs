@@ -7,9 +7,10 @@ use hipsan_abi::gpus::BufferLayout;
 use super::transfer::{access, complete, prepare};
 use crate::decode::{BufferAccess, Transfer};
 use crate::execute::context::{Context, Execute, Staging, vectorised};
-use crate::execute::watcher::Watch;
+use crate::execute::watcher::{Event, Moved, Watch, Watcher};
 use crate::fault::{Cause, Step};
 use crate::lanes::{LANES, Row, lanes_where, low_bits};
+use crate::memory::{Access, Data, Space};
 use crate::target::{PRIVATE_APERTURE, Sgpr};
 use crate::wave::Wave;
 
@@ -127,6 +128,14 @@ pub(super) fn compile(op: BufferAccess) -> Execute {
                     })
                 };
                 let inside = having(transfer.size());
+                if let Some(watcher) = watch.as_mut().filter(|_| inside != exec) {
+                    let access = Access {
+                        lanes: exec & !inside,
+                        addresses,
+                        size: transfer.size(),
+                    };
+                    tell_of_negative_offsets(*watcher, transfer, access, &offsets, &data[0]);
+                }
                 let is_divisible =
                     transfer.size() > 4 && !matches!(transfer, Transfer::Atomic { .. });
                 data[1] = [Row::ZERO; 4];
@@ -147,6 +156,37 @@ pub(super) fn compile(op: BufferAccess) -> Execute {
             Ok(())
         },
     )
+}
+
+/// `dropped` has the lanes that are out of range.
+#[inline(never)]
+fn tell_of_negative_offsets(
+    watcher: &mut dyn Watcher,
+    transfer: &Transfer,
+    dropped: Access<'_>,
+    offsets: &Row,
+    outgoing: &Data,
+) {
+    /// Programs turn lanes off with offsets from 2^31 on, which is twice as far below zero.
+    const LEAST: i32 = -(1 << 30);
+    let lanes = lanes_where(dropped.lanes, |lane| {
+        (LEAST..0).contains(&(offsets[lane] as i32))
+    });
+    if lanes != 0 {
+        let addresses = &dropped
+            .addresses
+            .map(|address| address.wrapping_sub(1 << 32));
+        watcher.wrapped(&Event {
+            space: Space::Global,
+            access: Access {
+                lanes,
+                addresses,
+                ..dropped
+            },
+            moved: Moved::Vector(transfer),
+            outgoing,
+        });
+    }
 }
 
 /// Each word of a load or store is in range or not. `having` gives the lanes that have so many bytes in it.
