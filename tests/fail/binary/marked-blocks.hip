@@ -12,6 +12,7 @@
 
 __global__ void fill(int* rest, int* values) {
   rest[threadIdx.x] = 1;
+  __threadfence();
   values[threadIdx.x] = 1;  // <- padded
 }
 

@@ -1,5 +1,7 @@
 // rocThrust and hipCUB agree with the C++ standard library, and their kernels report nothing.
+// On gfx1201 at -O0, `copy_if` shows a race of rocPRIM's own, which docs/builds.md lists.
 // targets: amd
+// not-on: gfx1201
 // run: --check race,init,sync
 #include <thrust/copy.h>
 #include <thrust/device_vector.h>

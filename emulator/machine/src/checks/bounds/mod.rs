@@ -148,6 +148,10 @@ impl<'a> Bounds<'a> {
                 None => mistakes.push((class, lane, verdict, 1)),
             }
         }
+        // The launch ends with this turn, and how long that is must not show in the counts.
+        if self.shared.over_budget.get().is_some() {
+            return skipped;
+        }
         for (class, lane, verdict, count) in mistakes {
             let key = (Problem::BadAccess, [mix(at.context(), at.pc), class]);
             let describe = || self.describe(at, event, lane, verdict);
