@@ -33,6 +33,7 @@ impl AccessEntry {
 /// The alignment that an access needs, packed into one word.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "info", derive(serde::Serialize, serde::Deserialize))]
 pub struct Alignment(u32);
 
 impl Alignment {

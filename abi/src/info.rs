@@ -9,6 +9,8 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::answers::Questions;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModuleInfo {
     pub strings: Vec<String>,
@@ -58,6 +60,7 @@ pub struct Kernel {
     pub is_partly_checked: bool,
     /// Where each lies in a launch's block of arguments, in bytes.
     pub parameters: Vec<Range<u32>>,
+    pub questions: Questions,
 }
 
 /// A source position, and the call that it was inlined into.

@@ -8,6 +8,8 @@
 extern crate alloc;
 
 pub mod access;
+#[cfg(feature = "info")]
+pub mod answers;
 mod array;
 pub mod checks;
 pub mod finding;

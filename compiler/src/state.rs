@@ -117,6 +117,7 @@ fn list_kernels(module: Module, coverage: &Coverage) -> Vec<info::Kernel> {
         symbol: function.name(),
         is_partly_checked: reached.into_iter().any(|each| coverage.has_missed(each)),
         parameters: lay_out_parameters(function),
+        questions: Default::default(),
     };
     kernels.into_iter().map(describe).collect()
 }

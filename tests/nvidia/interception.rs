@@ -226,6 +226,7 @@ fn module() -> ModuleInfo {
         kernels: Vec::from_iter(kernels.into_iter().map(|symbol| Kernel {
             symbol,
             is_partly_checked: false,
+            questions: Default::default(),
             parameters: Vec::new(),
         })),
         ..ModuleInfo::default()

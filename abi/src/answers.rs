@@ -1,0 +1,191 @@
+//! The bounds of a kernel's pointer arguments, which the host works out once for each launch.
+//!
+//! For `y[i] = v` the compiler leaves a [`Question`]: for which `i` do the four bytes at `y + 4 * i`
+//! lie in `y`'s object? The host answers with the first such index and their number, and the kernel
+//! tests `i - first < count`. The answers follow the launch's hidden arguments, so the loads that
+//! fetch `y` fetch them too.
+//!
+//! HIP leaves that memory as it finds it. So the answers count only behind the [`SEAL`], and without
+//! it device-lib judges every access. Breaking the seal takes them back.
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::{Range, RangeInclusive};
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::Alignment;
+
+/// The first word of the answers.
+pub const SEAL: u32 = 0x5ea1_b0d5;
+/// The bytes of hidden arguments that lie between a kernel's own and the answers.
+pub const HIDDEN_BYTES: u32 = 256;
+
+/// All that one kernel asks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Questions(Vec<Question>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Question {
+    /// Where the pointer lies in the launch's block of arguments.
+    pub pointer: u32,
+    /// Nothing can be reached from a pointer that lacks it.
+    pub alignment: Alignment,
+    pub topic: Topic,
+}
+
+/// Each is answered with two numbers of [`Topic::bits`] bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Topic {
+    /// The object's start, and the bytes from the pointer to its end.
+    Reach,
+    /// The first address at which `length` bytes fit, and how many there are.
+    Addresses { length: u32 },
+    /// The first index for which `length` bytes fit at `pointer + constant + index * scale`, and how
+    /// many there are.
+    Indices {
+        index: Index,
+        scale: i64,
+        constant: i64,
+        length: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Index {
+    I32,
+    U32,
+    I64,
+}
+
+impl Questions {
+    /// The offset of the question's answer from the seal. Asking twice gives the same.
+    pub fn ask(&mut self, question: Question) -> u32 {
+        if !self.0.contains(&question) {
+            self.0.push(question);
+        }
+        let place = self.places().find(|&(asked, _)| asked == question);
+        place.map_or(0, |(_, bytes)| bytes.start)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Where the pointers lie among the arguments. One may come several times.
+    pub fn pointers(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|question| question.pointer)
+    }
+
+    /// Those of the seal and all answers.
+    pub fn bytes(&self) -> u32 {
+        self.places().last().map_or(0, |(_, bytes)| bytes.end)
+    }
+
+    /// Where the seal lies in a block whose own arguments take this many bytes.
+    pub fn seal_offset(argument_bytes: u32) -> u32 {
+        argument_bytes.next_multiple_of(8) + HIDDEN_BYTES
+    }
+
+    /// The seal and the answers. `bounds` gives addresses at which any access through a pointer is
+    /// certain to be no error. `declared_alignment_mask` is as in the `Binding`.
+    pub fn answer(
+        &self,
+        arguments: &[u8],
+        declared_alignment_mask: u32,
+        mut bounds: impl FnMut(u64) -> Range<u64>,
+    ) -> Vec<u8> {
+        let mut block = vec![0; self.bytes().max(4) as usize];
+        block[..4].copy_from_slice(&SEAL.to_le_bytes());
+        for (question, place) in self.places() {
+            let pointer = arguments
+                .get(question.pointer as usize..)
+                .and_then(<[u8]>::first_chunk)
+                .map_or(0, |&bytes| u64::from_le_bytes(bytes));
+            let alignment = question.alignment;
+            let mask =
+                alignment.required_mask() | alignment.declared_mask() & declared_alignment_mask;
+            let bounds = match pointer as u32 & mask {
+                0 => bounds(pointer),
+                _ => 0..0,
+            };
+            let halves =
+                block[place.start as usize..place.end as usize].chunks_mut(place.len() / 2);
+            for (half, number) in halves.zip(question.topic.answer(pointer, bounds)) {
+                half.copy_from_slice(&number.to_le_bytes()[..half.len()]);
+            }
+        }
+        block
+    }
+
+    fn places(&self) -> impl Iterator<Item = (Question, Range<u32>)> {
+        self.0.iter().scan(8, |next, &question| {
+            let start = *next;
+            *next += question.topic.bits() / 4;
+            Some((question, start..*next))
+        })
+    }
+}
+
+impl Topic {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Indices {
+                index: Index::I32 | Index::U32,
+                ..
+            } => 32,
+            _ => 64,
+        }
+    }
+
+    fn answer(self, pointer: u64, bounds: Range<u64>) -> [u64; 2] {
+        let (index, scale, origin, length) = match self {
+            Self::Reach if (bounds.start..=bounds.end).contains(&pointer) => {
+                return [bounds.start, bounds.end - pointer];
+            }
+            Self::Reach => return [pointer, 0],
+            Self::Addresses { length } => (Index::I64, 1, 0, length),
+            Self::Indices {
+                index,
+                scale,
+                constant,
+                length,
+            } => {
+                // A pointer that is biased by more than its own address has wrapped.
+                let origin = pointer.wrapping_add_signed(constant) as i64;
+                (index, scale.into(), origin.into(), length)
+            }
+        };
+        let lowest = i128::from(bounds.start) - origin;
+        let highest = i128::from(bounds.end) - i128::from(length) - origin;
+        let (first, last) = factors_within(lowest..=highest, scale).into_inner();
+        let (least, most) = index.range().into_inner();
+        let (first, last) = (first.max(least), last.min(most));
+        // One index is given up where all would fit, since their number would not.
+        [
+            first as u64,
+            (last - first + 1).clamp(0, most - least) as u64,
+        ]
+    }
+}
+
+impl Index {
+    fn range(self) -> RangeInclusive<i128> {
+        match self {
+            Self::I32 => i32::MIN.into()..=i32::MAX.into(),
+            Self::U32 => 0..=u32::MAX.into(),
+            Self::I64 => i64::MIN.into()..=i64::MAX.into(),
+        }
+    }
+}
+
+/// The numbers whose product with `scale` lies in `products`.
+fn factors_within(products: RangeInclusive<i128>, scale: i128) -> RangeInclusive<i128> {
+    let (low, high) = (*products.start(), *products.end());
+    match scale {
+        0 if products.contains(&0) => i128::MIN..=i128::MAX,
+        0 => RangeInclusive::new(1, 0),
+        1.. => -(-low).div_euclid(scale)..=high.div_euclid(scale),
+        _ => factors_within(-high..=-low, -scale),
+    }
+}
