@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use hipsan_abi::answers::Questions;
 use hipsan_host::{Checking, LaunchShape};
 
 use crate::stack::Stack;
@@ -19,6 +20,7 @@ pub(crate) struct Kernel {
     pub(crate) checking: Checking,
     /// Where each lies among a launch's arguments. Known only if there is a module.
     pub(crate) parameters: Arc<[Range<u32>]>,
+    pub(crate) questions: Arc<Questions>,
 }
 
 impl Kernel {

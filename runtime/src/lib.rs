@@ -8,7 +8,7 @@
 //! | The system | `stack`, `os`, `interpose` |
 //! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `device`, `modules`, `launches`, `launch_limits`, `vendor` |
 //! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
-//! | The state, as plain data | `queues`, `session`, `registry` |
+//! | The state, as plain data | `queues`, `answered`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
 //! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `testing`, `heap_service` |
 //! | The functions that the program calls | `amd`, `nvidia`, `entry` |
@@ -22,6 +22,8 @@
 mod allocator;
 #[cfg(not(feature = "cuda"))]
 mod amd;
+#[cfg(not(feature = "cuda"))]
+mod answered;
 mod arena;
 mod copies;
 #[cfg(feature = "cuda")]

@@ -56,6 +56,10 @@ impl Module {
         })
     }
 
+    pub(crate) fn binding(&self) -> Option<Binding> {
+        self.binding.map(|(_, binding)| binding)
+    }
+
     pub(crate) fn lies_in(&self, addresses: &Range<u64>) -> bool {
         self.binding
             .is_some_and(|(address, _)| addresses.contains(&address))

@@ -40,12 +40,13 @@ impl Queues {
         watched.users = count(watched.users);
     }
 
-    /// Call it before one of the queue's users destroys it.
-    pub(crate) fn release(&mut self, queue: QueuePointer) {
+    /// Call it before one of the queue's users destroys it. Says if that was the last.
+    pub(crate) fn release(&mut self, queue: QueuePointer) -> bool {
         self.0.retain(|_, watched| {
             watched.users -= u32::from(watched.ring.is(queue));
             watched.users > 0
         });
+        self.find(queue).is_none()
     }
 
     pub(crate) fn find(&mut self, queue: QueuePointer) -> Option<&mut Watched> {

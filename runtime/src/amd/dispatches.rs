@@ -14,7 +14,7 @@ use crate::hsa::api::{QueueCallback, QueueDescription};
 use crate::hsa::{self, Handle, QueuePointer, Ring, SUCCESS, Slot, Status};
 use crate::interpose::{Out, interpose};
 use crate::launches::Launch;
-use crate::process::{with_queues, with_registry, with_session};
+use crate::process::{with_queues, with_registry, with_session, with_started_session};
 use crate::stack::{Stack, capture_stack};
 
 const DESCRIPTION_VERSION: u16 = 1;
@@ -61,7 +61,12 @@ interpose! {
     };
 
     fn [hsa_queue_destroy](queue: QueuePointer) |call| {
-        with_queues(|queues| queues.release(queue));
+        if with_queues(|queues| queues.release(queue)) {
+            with_started_session(|session| {
+                session.answered.forget_queue(queue);
+                Ok(())
+            });
+        }
         call()
     };
 }
@@ -198,6 +203,12 @@ fn launching(slot: &Slot<'_>, stack: Stack) {
             stack,
             kernel,
         };
-        session.launch(slot.address(), launch)
+        session.launch(slot.address(), launch)?;
+        #[allow(unsafe_code, reason = "writes to the launch's arguments")]
+        // SAFETY: the size of the kernel's segment was checked when it was loaded.
+        unsafe {
+            session.answer(slot)
+        };
+        Ok(())
     });
 }

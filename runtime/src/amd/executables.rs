@@ -1,6 +1,7 @@
 //! Follows the loading of code objects: binds the checked ones, and learns every kernel's name.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hipsan_abi::answers::Questions;
 use hipsan_abi::symbols;
 use hipsan_host::{Checking, demangle};
 
@@ -78,6 +79,9 @@ fn load(
 
 fn bind(session: &mut Session, executable: Executable, is_of_rocm: bool) -> Result<()> {
     let symbols = executable.symbols()?;
+    // With this, HIP sizes a launch's segment by the arguments that it knows of.
+    let has_whole_segments =
+        std::env::var_os("ROC_SKIP_KERNEL_ARG_COPY").is_none_or(|it| it == "0");
     let code_objects = with_registry(|it| {
         let all = it.amd.code_objects.iter();
         Vec::from_iter(all.filter(|code| code.executable == executable).cloned())
@@ -107,6 +111,16 @@ fn bind(session: &mut Session, executable: Executable, is_of_rocm: bool) -> Resu
             if kernel.checking == Checking::None {
                 kernel.checking =
                     binaries::checking(&session.options, &symbol.name, symbol.address, is_of_rocm);
+            }
+            let answers = Questions::seal_offset(kernel.argument_bytes() as u32);
+            ensure!(
+                kernel.questions.is_empty()
+                    || answers + kernel.questions.bytes() <= symbol.segment_bytes,
+                "cannot check {}: its arguments leave no room for their bounds",
+                demangle(&symbol.name)
+            );
+            if !has_whole_segments {
+                kernel.questions = Default::default();
             }
             let loaded = LoadedKernel {
                 kernel,

@@ -15,6 +15,7 @@ const LOAD_SIZE: u32 = 10;
 const SYMBOL_TYPE: u32 = 0;
 const SYMBOL_NAME_LENGTH: u32 = 1;
 const SYMBOL_NAME: u32 = 2;
+const SYMBOL_SEGMENT_SIZE: u32 = 11;
 const SYMBOL_STACK_SIZE: u32 = 14;
 const SYMBOL_HAS_DYNAMIC_STACK: u32 = 15;
 const SYMBOL_VARIABLE_ADDRESS: u32 = 21;
@@ -36,6 +37,8 @@ pub(crate) struct Symbol {
     /// Of a variable, or of a kernel's descriptor.
     pub(crate) address: u64,
     pub(crate) is_kernel: bool,
+    /// The bytes that HIP sets aside for the arguments of a kernel's launch.
+    pub(crate) segment_bytes: u32,
     /// For a kernel that may recurse, so that its launches choose the size of its stack.
     pub(crate) least_stack: Option<u32>,
 }
@@ -96,6 +99,10 @@ impl Symbol {
             name: String::from_utf8_lossy(name).into_owned(),
             address: number(address)?,
             is_kernel,
+            segment_bytes: match is_kernel {
+                true => number(SYMBOL_SEGMENT_SIZE)? as u32,
+                false => 0,
+            },
             least_stack: match is_kernel && number(SYMBOL_HAS_DYNAMIC_STACK)? != 0 {
                 true => Some(number(SYMBOL_STACK_SIZE)? as u32),
                 false => None,

@@ -12,4 +12,4 @@ pub(crate) use self::agents::{Agent, Grain, Pool, free, has_xnack, imported_rang
 pub(crate) use self::api::{Handle, LIBRARIES, QueuePointer, SUCCESS, Status};
 pub(crate) use self::executables::{Executable, LoadedCode};
 pub(crate) use self::info::{check, extension};
-pub(crate) use self::ring::{Packet, Ring, Slot};
+pub(crate) use self::ring::{Packet, Progress, Ring, Seal, Slot};

@@ -3,6 +3,7 @@
 //! Objects lie in four layers. Blocks that the program has marked hide the exact objects that they
 //! are part of, such as a `hipMalloc`. Those hide coarse allocations, and those hide pinned ranges.
 
+mod bounds;
 mod object;
 mod overlapping;
 mod strays;
@@ -11,6 +12,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
+#[cfg(not(feature = "cuda"))]
+pub(crate) use self::bounds::Bounds;
 pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Source};
 use self::overlapping::Overlapping;
 

@@ -24,7 +24,7 @@ impl Overlapping {
         self.covering(address).last().copied()
     }
 
-    pub(super) fn edges_in(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+    pub(super) fn edges_in(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = u64> {
         self.edges.range(range).map(|(&edge, _)| edge)
     }
 

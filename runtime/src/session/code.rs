@@ -1,8 +1,10 @@
 //! Loads and unloads modules, gives them their variables and their heap, and notes their launches.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use hipsan_abi::state::Binding;
 use hipsan_host::Checking;
 
 use super::{Session, tables};
@@ -90,7 +92,12 @@ impl Session {
                 false => Checking::None,
             },
             parameters: info.map_or(&[][..], |info| &info.parameters).into(),
+            questions: info.map_or_else(Arc::default, |info| info.questions.clone().into()),
         }
+    }
+
+    pub(super) fn binding(&self, module: u32) -> Option<Binding> {
+        self.modules.get(module as usize)?.binding()
     }
 
     /// Call it before the kernel can start. `token` is what its records will hold as `launch`.

@@ -14,6 +14,8 @@ impl Session {
         let drained = drained.and(self.note_leaks());
         self.backend.stop_sharing_tables();
         self.objects.clear();
+        #[cfg(not(feature = "cuda"))]
+        drop(std::mem::take(&mut self.answered));
         self.has_closed = true;
         for mut device in std::mem::take(&mut self.devices).into_values() {
             if unless_stopped(device.is_intact())? == Some(false) {

@@ -1,8 +1,11 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 //!
 //! It takes no lock and starts no thread. Its methods lie in files that each call only those before:
-//! `describing`, `jumps`, `reporting`, `counting`, `tables`, `code`, `leaks`, `refusals`, `ending`.
+//! `describing`, `jumps`, `reporting`, `counting`, `tables`, `code`, `answers`, `leaks`, `refusals`,
+//! `ending`.
 
+#[cfg(not(feature = "cuda"))]
+mod answers;
 mod code;
 mod counting;
 mod describing;
@@ -83,6 +86,8 @@ pub(crate) struct Session {
     pub(crate) allocations: u64,
     /// A wait for the devices that has been given up. It is disconnected when that ends.
     pub(crate) overdue_wait: Option<Receiver<()>>,
+    #[cfg(not(feature = "cuda"))]
+    pub(crate) answered: crate::answered::Answered,
     devices: BTreeMap<DeviceId, Device>,
     /// Addresses whose owners have changed since the tables were written.
     unpublished: Vec<Range<u64>>,
@@ -142,6 +147,8 @@ impl Session {
             is_serving_heap: false,
             allocations: 0,
             overdue_wait: None,
+            #[cfg(not(feature = "cuda"))]
+            answered: Default::default(),
             devices: BTreeMap::new(),
             unpublished: Vec::new(),
             modules: Vec::new(),

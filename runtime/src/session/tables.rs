@@ -65,8 +65,10 @@ impl Session {
             return Ok(());
         };
         let marks = self.objects.resting_on(object);
+        let extent = object.extent();
         self.replace(marks, Vec::new())?;
         self.objects.set_life(id, life);
+        self.withdraw_bounds(&[extent])?;
         let mut devices = self.devices.values_mut();
         devices.try_for_each(|device| describe(&self.objects, device, id))
     }
@@ -80,12 +82,30 @@ impl Session {
     /// Brings the tables up to date.
     pub(crate) fn publish(&mut self) -> Result<()> {
         let mut ranges = std::mem::take(&mut self.unpublished);
+        if ranges.is_empty() {
+            return Ok(());
+        }
         ranges.dedup();
+        self.withdraw_bounds(&ranges)?;
         for device in self.devices.values_mut() {
             for range in &ranges {
                 assign(&self.objects, device, range.clone())?;
             }
         }
+        Ok(())
+    }
+
+    /// Takes back the bounds that no longer hold, now that the objects at these addresses have changed.
+    fn withdraw_bounds(&mut self, changed: &[Range<u64>]) -> Result<()> {
+        #[cfg(not(feature = "cuda"))]
+        self.answered.take_back(changed, |given| {
+            let module = self.modules.get(given.module as usize);
+            let binding = module.and_then(|it| it.binding()).unwrap_or_default();
+            let (old, new) = (&given.bounds, self.objects.bounds(given.pointer, &binding));
+            new.grounds == old.grounds
+                && new.addresses.start <= old.addresses.start
+                && old.addresses.end <= new.addresses.end
+        });
         Ok(())
     }
 
