@@ -3,11 +3,14 @@
 //! A module lists its accesses in [`ACCESSES`](crate::symbols::ACCESSES), so that a call passes one
 //! number for all of this. Every argument of a call costs code at each place that makes it.
 
-#[repr(C)]
+/// One row of the table, as it lies in memory: an [`AccessEntry`] or a [`VariableEntry`].
+pub type Row = [u32; 4];
+
+/// Accesses in consecutive rows form a *group* of up to 32, which one call judges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AccessEntry {
     pub site: u32,
-    /// From the address that is passed. Neighbouring accesses share one address, and one call.
+    /// From the address that is passed.
     pub offset: u32,
     /// Zero if the length is passed too.
     pub length: u32,
@@ -15,17 +18,57 @@ pub struct AccessEntry {
 }
 
 impl AccessEntry {
-    /// As it lies in memory.
-    pub const fn words(self) -> [u32; 4] {
-        [self.site, self.offset, self.length, self.alignment.0]
+    /// Beside the site: the next row belongs to the group too.
+    const GOES_ON: u32 = 1 << 31;
+
+    pub const fn row(self, ends_group: bool) -> Row {
+        let site = self.site | if ends_group { 0 } else { Self::GOES_ON };
+        [site, self.offset, self.length, self.alignment.0]
     }
 
-    pub const fn from_words([site, offset, length, alignment]: [u32; 4]) -> Self {
-        Self {
-            site,
+    /// The entry, and whether it ends its group.
+    pub const fn from_row([site, offset, length, alignment]: Row) -> (Self, bool) {
+        let entry = Self {
+            site: site & !Self::GOES_ON,
             offset,
             length,
             alignment: Alignment(alignment),
+        };
+        (entry, site & Self::GOES_ON == 0)
+    }
+}
+
+/// What is constant among the arguments of a call to [`CHECK_OBJECT`](crate::symbols::CHECK_OBJECT).
+/// The call leaves those undefined, which takes no instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VariableEntry {
+    /// Each of these three is [`Self::PASSED`] or the argument's value.
+    pub access: u32,
+    pub size: u32,
+    pub object: u32,
+    /// The flags below.
+    pub form: u32,
+}
+
+impl VariableEntry {
+    pub const PASSED: u32 = u32::MAX;
+    /// The offset's high half is the sign of its low half.
+    pub const NARROW_OFFSET: u32 = 1;
+    /// The base is zero.
+    pub const NO_BASE: u32 = 2;
+    /// The base's low half is an address in LDS, and its high half that of all such flat addresses.
+    pub const BASE_IN_LDS: u32 = 4;
+
+    pub const fn row(self) -> Row {
+        [self.access, self.size, self.object, self.form]
+    }
+
+    pub const fn from_row([access, size, object, form]: Row) -> Self {
+        Self {
+            access,
+            size,
+            object,
+            form,
         }
     }
 }

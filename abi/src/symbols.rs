@@ -10,7 +10,7 @@ pub const PREFIX: &str = "__hipsan_";
 /// The module's [`ModuleState`](crate::state::ModuleState).
 pub const MODULE: &str = "__hipsan_module";
 
-/// The module's array of [`AccessEntry`](crate::access::AccessEntry).
+/// The module's array of [`Row`](crate::access::Row)s.
 pub const ACCESSES: &str = "__hipsan_accesses";
 
 /// Each of the next three has a twin, with this after its name, that takes no frame. Most kernels
@@ -22,14 +22,20 @@ pub const WITHOUT_FRAME: &str = "_without_frame";
 /// on, which is below 2^63.
 pub const LOOKUP: &str = "__hipsan_lookup";
 
-/// `i32 (i64 address, i64 root, i64 base, i64 room, i64 length, i32 access, ptr frame)`: judges an
-/// access that failed the inline comparison. One lets it go ahead, and zero does not. `base` and
-/// `room` are [`LOOKUP`]'s, and `length` is undefined unless the access's entry lacks one.
+/// `i32 (i32 access, i64 address, i64 root, ptr frame)`: judges the group of accesses that starts at
+/// that row, after its inline comparison has failed. The result has a bit for each, which is set if
+/// it may go ahead. That of the last is lowest. If none may, the result is zero.
 pub const CHECK_POINTER: &str = "__hipsan_check_pointer";
 
-/// `i32 (i64 base, i64 offset, i32 size, i32 object, i64 length, i32 access, ptr frame)`: the same
-/// for an object that the compiler knows.
+/// `i32 (i32 variable, i32 offset_low, i32 offset_high, i32 base_low, i32 base_high, i32 access,
+/// i32 size, i32 object, ptr frame)`: the same for an object that the compiler knows. `variable` is
+/// the row of a [`VariableEntry`](crate::access::VariableEntry), and the same in every lane.
 pub const CHECK_OBJECT: &str = "__hipsan_check_object";
+
+/// After the name of one of those two, and before [`WITHOUT_FRAME`]: the entry point for an access
+/// whose row states no length. It takes that, as an `i64`, before the frame.
+pub const WITH_LENGTH: &str = "_with_length";
+
 /// In [`CHECK_OBJECT`]'s `object`: the access is a write, and the object a constant.
 pub const WRITES_CONSTANT: u32 = 1 << 31;
 
@@ -60,3 +66,6 @@ pub const CHECKED_FREE_IN_FRAME: &str = "__hipsan_free";
 /// `i64 ()`: the address of the kernel's dispatch packet. The compiler defines it for device-lib,
 /// because Rust cannot name the address space of the intrinsic's result.
 pub const DISPATCH_ADDRESS: &str = "__hipsan_dispatch_address";
+
+/// `i64 (i32 address)`: the flat address of one in LDS. The compiler defines it for the same reason.
+pub const FLAT_FROM_LDS: &str = "__hipsan_flat_from_lds";

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use hipsan_abi::access::AccessEntry;
+use hipsan_abi::access::{AccessEntry, Row};
 use hipsan_abi::info::{
     Action, Global, ModuleInfo, Object, ObjectId, Position, PositionId, Site, SiteId, Space,
     StringId,
@@ -16,8 +16,8 @@ use crate::ir::{DebugLocation, DebugVariable, SourceLine, Value};
 pub(crate) struct Info {
     info: ModuleInfo,
     /// The module's table of accesses.
-    accesses: Vec<AccessEntry>,
-    access_numbers: HashMap<Vec<AccessEntry>, u32>,
+    accesses: Vec<Row>,
+    access_numbers: HashMap<Vec<Row>, u32>,
     strings: HashMap<String, u32>,
     positions: HashMap<Position, u32>,
     sites: HashMap<Site, u32>,
@@ -33,7 +33,7 @@ fn intern<T: Clone + Eq + Hash>(items: &mut Vec<T>, index: &mut HashMap<T, u32>,
 }
 
 impl Info {
-    pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<AccessEntry>) -> Self {
+    pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<Row>) -> Self {
         Self {
             info,
             accesses,
@@ -41,20 +41,22 @@ impl Info {
         }
     }
 
-    pub(crate) fn into_parts(self) -> (ModuleInfo, Vec<AccessEntry>) {
+    pub(crate) fn into_parts(self) -> (ModuleInfo, Vec<Row>) {
         (self.info, self.accesses)
     }
 
-    /// Numbers the accesses in a row, and returns the first number.
-    pub(crate) fn accesses(&mut self, accesses: Vec<AccessEntry>) -> u32 {
-        *self
-            .access_numbers
-            .entry(accesses)
-            .or_insert_with_key(|accesses| {
-                let first = self.accesses.len();
-                self.accesses.extend(accesses);
-                first as u32
-            })
+    /// Enters a group of accesses in the table, and returns the number of the first.
+    pub(crate) fn accesses(&mut self, group: Vec<AccessEntry>) -> u32 {
+        let row = |(index, access): (usize, &AccessEntry)| access.row(index + 1 == group.len());
+        self.rows(group.iter().enumerate().map(row).collect())
+    }
+
+    pub(crate) fn rows(&mut self, rows: Vec<Row>) -> u32 {
+        *self.access_numbers.entry(rows).or_insert_with_key(|rows| {
+            let first = self.accesses.len();
+            self.accesses.extend(rows);
+            first as u32
+        })
     }
 
     pub(crate) fn string(&mut self, text: String) -> StringId {

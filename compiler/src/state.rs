@@ -4,7 +4,7 @@ use std::array;
 use std::mem::offset_of;
 use std::ops::Range;
 
-use hipsan_abi::access::AccessEntry;
+use hipsan_abi::access::Row;
 use hipsan_abi::info::{self, ModuleInfo};
 use hipsan_abi::state::{Binding, ModuleState};
 use hipsan_abi::symbols;
@@ -73,7 +73,7 @@ fn existing_info(module: Module) -> Result<ModuleInfo, String> {
         .ok_or_else(|| "the module was instrumented by another version of hipsan".to_owned())
 }
 
-fn existing_accesses(module: Module) -> Vec<AccessEntry> {
+fn existing_accesses(module: Module) -> Vec<Row> {
     let table = module
         .variable(symbols::ACCESSES)
         .and_then(Value::initializer);
@@ -83,11 +83,10 @@ fn existing_accesses(module: Module) -> Vec<AccessEntry> {
         .into_iter()
         .flatten()
         .map(words)
-        .map(AccessEntry::from_words)
         .collect()
 }
 
-fn define_accesses(module: Module, target: Target, accesses: &[AccessEntry]) {
+fn define_accesses(module: Module, target: Target, accesses: &[Row]) {
     if accesses.is_empty() {
         return;
     }
@@ -96,16 +95,16 @@ fn define_accesses(module: Module, target: Target, accesses: &[AccessEntry]) {
         module.stop_keeping(earlier);
         earlier.erase_variable();
     }
-    let row = |entry: &AccessEntry| {
+    let row = |entry: &Row| {
         module
             .int(32)
-            .constant_array(&entry.words().map(|word| module.i32(word)))
+            .constant_array(&entry.map(|word| module.i32(word)))
     };
     let rows: Vec<_> = accesses.iter().map(row).collect();
     let rows = rows[0].ty().constant_array(&rows);
     let table = module.declare_variable(symbols::ACCESSES, rows.ty(), target.data_space());
     table.set_initializer(rows);
-    table.set_alignment(size_of::<AccessEntry>() as u64);
+    table.set_alignment(size_of::<Row>() as u64);
     table.make_hidden_constant();
     module.keep(&[table]);
 }

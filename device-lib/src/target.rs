@@ -14,7 +14,8 @@ pub(crate) enum Aperture {
     reason = "the entry points that use some exist only on a GPU"
 )]
 pub(crate) use chosen::{
-    aperture, block, grid_threads, is_first_lane, launch, launch_number, pause, thread, uniform,
+    aperture, block, flat_from_lds, grid_threads, is_first_lane, launch, launch_number, pause,
+    thread, uniform,
 };
 
 /// Declares LLVM intrinsics that are safe to call with any arguments.
@@ -50,6 +51,11 @@ mod chosen {
 
     unsafe extern "C" {
         safe fn __hipsan_dispatch_address() -> u64;
+        safe fn __hipsan_flat_from_lds(address: u32) -> u64;
+    }
+
+    pub(crate) fn flat_from_lds(address: u32) -> u64 {
+        __hipsan_flat_from_lds(address)
     }
 
     pub(crate) fn thread() -> [u32; 3] {
@@ -170,6 +176,11 @@ mod chosen {
         }
     }
 
+    /// The compiler passes whole flat addresses here.
+    pub(crate) fn flat_from_lds(address: u32) -> u64 {
+        address.into()
+    }
+
     pub(crate) fn uniform(value: u64) -> u64 {
         value
     }
@@ -210,6 +221,11 @@ mod chosen {
 
     pub(crate) fn aperture(_: u64) -> Aperture {
         Aperture::Global
+    }
+
+    /// The compiler passes whole flat addresses here.
+    pub(crate) fn flat_from_lds(address: u32) -> u64 {
+        address.into()
     }
 
     pub(crate) fn uniform(value: u64) -> u64 {

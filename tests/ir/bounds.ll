@@ -16,8 +16,8 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK:     phi <4 x float> [ [[LOADED]], {{.*}} [ zeroinitializer,
 ; CHECK:     call i128 @__hipsan_lookup_without_frame(
 ; CHECK-NOT: @__hipsan_lookup_without_frame(
-; CHECK:     @__hipsan_check_pointer_without_frame({{.*}}, i64 poison, i32 0)
-; CHECK:     @__hipsan_check_pointer_without_frame({{.*}}, i64 poison, i32 1)
+; CHECK:     @__hipsan_check_pointer_without_frame(i32 0,
+; CHECK:     @__hipsan_check_pointer_without_frame(i32 1,
 define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
   %element = getelementptr <4 x float>, ptr addrspace(1) %data, i64 %index
   %value = load <4 x float>, ptr addrspace(1) %element
@@ -28,8 +28,8 @@ define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
 ; A skipped exchange succeeds, or the loop around it would never end.
 ; CHECK-LABEL: @atomics(
 ; CHECK: [ { i64 7, i1 true },
-; CHECK: @__hipsan_check_pointer{{.*}}, i64 poison, i32 2
-; CHECK: @__hipsan_check_pointer{{.*}}, i64 poison, i32 3
+; CHECK: @__hipsan_check_pointer{{.*}}(i32 2,
+; CHECK: @__hipsan_check_pointer{{.*}}(i32 3,
 define { i64, i1 } @atomics(ptr %counter, ptr %word) {
   %old = atomicrmw add ptr %counter, i32 1 monotonic
   %swapped = cmpxchg ptr %word, i64 7, i64 8 monotonic monotonic
@@ -37,7 +37,7 @@ define { i64, i1 } @atomics(ptr %counter, ptr %word) {
 }
 
 ; CHECK-LABEL: @intrinsics(
-; CHECK-COUNT-3: @__hipsan_check_pointer{{.*}}, i64 %length,
+; CHECK-COUNT-3: @__hipsan_check_pointer_with_length{{.*}}, i64 %length)
 define void @intrinsics(ptr %to, ptr addrspace(4) %from, i64 %length) {
   call void @llvm.memcpy(ptr %to, ptr addrspace(4) %from, i64 %length, i1 false)
   call void @llvm.memset(ptr %to, i8 0, i64 %length, i1 false)
@@ -45,7 +45,7 @@ define void @intrinsics(ptr %to, ptr addrspace(4) %from, i64 %length) {
 }
 
 ; CHECK-LABEL: @masked(
-; CHECK-COUNT-2: @__hipsan_check_pointer{{.*}}, i64 poison,
+; CHECK-COUNT-2: @__hipsan_check_pointer_without_frame(
 define <2 x i32> @masked(<2 x ptr> %addresses, <2 x i1> %mask) {
   %values = call <2 x i32> @llvm.masked.gather.v2i32.v2p0(<2 x ptr> align 4 %addresses, <2 x i1> %mask, <2 x i32> poison)
   ret <2 x i32> %values

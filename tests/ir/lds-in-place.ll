@@ -10,7 +10,7 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK-LABEL: @fixed(
 ; CHECK: icmp ult i32 %index, 16384
 ; CHECK: store i32 1, ptr addrspace(3)
-; CHECK: @__hipsan_check_object_without_frame({{.*}}, i32 65536,
+; CHECK: @__hipsan_check_object_without_frame(i32 1, i32 {{%.*}}, i32 poison, i32 ptrtoint (ptr addrspace(3) @tile to i32), i32 poison,
 define amdgpu_kernel void @fixed(i32 %index) {
   %cell = getelementptr i32, ptr addrspace(3) @tile, i32 %index
   store i32 1, ptr addrspace(3) %cell

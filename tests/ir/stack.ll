@@ -3,10 +3,11 @@
 ; run: default as CHECK
 target triple = "amdgcn-amd-amdhsa"
 
-; The third of each row is the length: of the wide store, the load, and the store to the array.
-; CHECK:      @__hipsan_accesses = {{.*}} [i32 0, i32 0, i32 8,
-; CHECK-SAME: [i32 1, i32 0, i32 4,
-; CHECK-SAME: [i32 2, i32 0, i32 8,
+; The third of an access's row is the length: of the wide store, the load, and the store to the array.
+; The row after it has the access, the variable's size and number, and the form of the arguments.
+; CHECK:      @__hipsan_accesses = {{.*}} [i32 0, i32 0, i32 8, {{.*}} [i32 0, i32 4, i32 0, i32 2]
+; CHECK-SAME: [i32 1, i32 0, i32 4, {{.*}} [i32 2, i32 16, i32 1, i32 3]
+; CHECK-SAME: [i32 2, i32 0, i32 8, {{.*}} [i32 4, i32 -1, i32 1, i32 2]
 
 ; CHECK-LABEL: @narrower_than_declared(
 ; CHECK-NEXT: %wide = alloca i64
@@ -25,7 +26,7 @@ define i32 @narrower_than_declared(i32 %value) {
 }
 
 ; CHECK-LABEL: @wider_than_declared(
-; CHECK: @__hipsan_check_object_without_frame(i64 0, i64 0, i32 4, i32 0, i64 poison, i32 0)
+; CHECK: @__hipsan_check_object_without_frame(i32 1, i32 0, i32 0, i32 poison,
 define void @wider_than_declared() {
   %narrow = alloca i32, addrspace(5)
   store i64 0, ptr addrspace(5) %narrow, align 4
@@ -37,7 +38,7 @@ define void @wider_than_declared() {
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
 ; CHECK: load volatile i32
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
-; CHECK: @__hipsan_check_object_without_frame(i64 0, {{.*}}, i32 16, i32 1, i64 poison, i32 1)
+; CHECK: @__hipsan_check_object_without_frame(i32 3, i32 {{%.*}}, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison)
 define i32 @indexed(i32 %index) {
   %array = alloca [4 x i32], addrspace(5)
   %cell = getelementptr i32, ptr addrspace(5) %array, i32 %index
@@ -47,7 +48,7 @@ define i32 @indexed(i32 %index) {
 
 ; CHECK-LABEL: @dynamic(
 ; CHECK: [[SIZE:%.*]] = mul i32 %count, 8
-; CHECK: @__hipsan_check_object_without_frame(i64 0, i64 16, {{.*}}, i64 poison, i32 2)
+; CHECK: @__hipsan_check_object_without_frame(i32 5, i32 16, i32 0, {{.*}}, i32 {{%.*}}, i32 poison)
 define void @dynamic(i32 %count) {
   %array = alloca i64, i32 %count, addrspace(5)
   %third = getelementptr i64, ptr addrspace(5) %array, i32 2

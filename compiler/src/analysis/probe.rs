@@ -16,7 +16,7 @@ pub(crate) enum Probe {
     Range,
     /// The same, for all that a loop touches.
     Sweep,
-    /// Also takes the number of an access, and how many follow on from it. Has them judged if need
+    /// Also takes the number of the first access of a group. Has them judged if need
     /// be, and gives an `i32` with a bit for each that may go ahead; that of the last is lowest.
     Group,
     /// Stands for an intrinsic's access, and also takes what that does. Has it judged if need be, and

@@ -101,6 +101,11 @@ pub(crate) fn adapt_device_lib(library: Module) {
         let packet = builder.intrinsic("llvm.amdgcn.dispatch.ptr", &[], &[]);
         call.replace_with(builder.cast(packet, call.ty()));
     }
+    for call in library.calls_to(symbols::FLAT_FROM_LDS) {
+        let builder = Builder::before(call);
+        let pointer = builder.cast(call.operand(0), library.pointer(space::SHARED));
+        call.replace_with(builder.flat_address(pointer));
+    }
     let asks_position = |instruction: Value| instruction.calls("llvm.amdgcn.work");
     for function in library.definitions() {
         for input in UNNEEDED_INPUTS {

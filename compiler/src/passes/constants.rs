@@ -87,9 +87,8 @@ impl ConstantWrites {
                 length: Some(length),
                 frame,
             };
-            question.ask(&Builder::before(
-                write.instruction.add_cold_block_unless(is_harmless),
-            ));
+            let report = write.instruction.add_cold_block_unless(is_harmless);
+            question.ask(&Builder::before(report), &mut context.info);
             // PTX has no instruction that writes to constant memory, so none may be left.
             let roots = Tracer::new(module).roots(write.pointer());
             let may_be_made = match roots.into_iter().all(is_constant) {

@@ -238,7 +238,7 @@ pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
             builder.compare(Predicate::LLVMIntEQ, offset, module.i64(ELSEWHERE)),
         );
         let report = witness.call.add_cold_block_unless(fits);
-        question.ask(&Builder::before(report));
+        question.ask(&Builder::before(report), &mut context.info);
         witness.erase();
     }
 }

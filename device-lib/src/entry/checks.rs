@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 use core::ptr;
 
-use hipsan_abi::access::{AccessEntry, Alignment};
+use hipsan_abi::access::{AccessEntry, Alignment, Row, VariableEntry};
 use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 use hipsan_abi::frame::{CERTAIN_ROOT, Frame};
 use hipsan_abi::symbols::WRITES_CONSTANT;
@@ -17,7 +17,17 @@ use crate::view::View;
 
 #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
 unsafe extern "C" {
-    static __hipsan_accesses: [AccessEntry; 0];
+    static __hipsan_accesses: [Row; 0];
+}
+
+/// # Safety
+/// The module's table has such a row.
+#[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
+#[inline(always)]
+unsafe fn row(number: u32) -> Row {
+    let table = (&raw const __hipsan_accesses).cast::<Row>();
+    // SAFETY: the caller vouches for the number.
+    unsafe { *table.wrapping_add(number as usize) }
 }
 
 /// An access that is about to be made.
@@ -29,27 +39,37 @@ struct Attempt {
     alignment: Alignment,
 }
 
-impl Attempt {
-    /// # Safety
-    /// `number` is that of one of the module's accesses, and `length` is defined if it has none.
-    #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
-    #[inline(always)]
-    unsafe fn new(start: u64, length: MaybeUninit<u64>, number: u32) -> Self {
-        let table = (&raw const __hipsan_accesses).cast::<AccessEntry>();
-        // SAFETY: the caller vouches for the number.
-        let access = unsafe { *table.wrapping_add(number as usize) };
-        Self {
-            address: start.wrapping_add(access.offset.into()),
-            length: match access.length {
-                // SAFETY: the caller vouches for this too.
-                0 => unsafe { length.assume_init() },
-                stated => stated.into(),
-            },
-            site: access.site,
-            alignment: access.alignment,
+/// Gives the bits of what `allows` says of each access of a group.
+///
+/// # Safety
+/// `first` is the row of one of the module's accesses.
+#[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
+#[inline(always)]
+unsafe fn each_of_group(
+    first: u32,
+    start: u64,
+    length: Option<u64>,
+    allows: impl Fn(Attempt) -> u32,
+) -> u32 {
+    let (mut number, mut bits) = (first, 0);
+    loop {
+        // SAFETY: the caller vouches for the first row, and each says whether there is another.
+        let (access, is_last) = AccessEntry::from_row(unsafe { row(number) });
+        bits = bits << 1
+            | allows(Attempt {
+                address: start.wrapping_add(access.offset.into()),
+                length: length.unwrap_or(access.length.into()),
+                site: access.site,
+                alignment: access.alignment,
+            });
+        if is_last {
+            return bits;
         }
+        number += 1;
     }
+}
 
+impl Attempt {
     #[inline(always)]
     fn is_misaligned(self) -> bool {
         let wanted = __hipsan_module.binding.declared_alignment_mask;
@@ -130,58 +150,143 @@ with_and_without_frame! {
     }
 }
 
-with_and_without_frame! {
-    fn __hipsan_check_pointer | __hipsan_check_pointer_without_frame(
-        start: u64, root: u64, base: u64, room: u64, length: MaybeUninit<u64>, access: u32; frame
-    ) -> u32 {
-        let is_certain = frame.addr() & CERTAIN_ROOT as usize != 0;
-        let frame = frame.map_addr(|address| address & !(CERTAIN_ROOT as usize));
-        // SAFETY: passed on from the caller.
-        let attempt = unsafe { Attempt::new(start, length, access) };
-        let Attempt { address, length, .. } = attempt;
-        // The inline comparison does not look behind its root, so good accesses come here too.
-        let known = Object {
-            base,
-            size: root.wrapping_sub(base).wrapping_add(room),
-            ..Object::ANYTHING
-        };
-        if known.spans(address, length) && !attempt.is_misaligned() {
+#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
+#[inline(always)]
+unsafe fn check_pointer(
+    access: u32,
+    start: u64,
+    root: u64,
+    length: Option<u64>,
+    frame: *const Frame,
+) -> u32 {
+    let is_certain = frame.addr() & CERTAIN_ROOT as usize != 0;
+    let frame = frame.map_addr(|address| address & !(CERTAIN_ROOT as usize));
+    // SAFETY: passed on from the caller.
+    let Some(view) = (unsafe { view(frame) }) else {
+        return u32::MAX;
+    };
+    let allows = |attempt: Attempt| {
+        let Attempt {
+            address, length, ..
+        } = attempt;
+        if look_up(&view, root).permits(address, length) && !attempt.is_misaligned() {
             return 1;
         }
-        // SAFETY: passed on from the caller.
-        let Some(view) = (unsafe { view(frame) }) else {
-            return 1;
+        let traced = Root {
+            address: root,
+            is_certain,
         };
-        let traced = Root { address: root, is_certain };
         let goes_ahead = !is_near_stand_in(root)
             && attempt.conclude(view, judge(&view, traced, address, length));
         attempt.charge(view, goes_ahead)
+    };
+    // SAFETY: passed on from the caller.
+    unsafe { each_of_group(access, start, length, allows) }
+}
+
+type Passed = MaybeUninit<u32>;
+
+#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
+#[inline(always)]
+unsafe fn check_object(
+    variable: u32,
+    passed: [Passed; 7],
+    length: Option<u64>,
+    frame: *const Frame,
+) -> u32 {
+    // SAFETY: passed on from the caller.
+    let Some(view) = (unsafe { view(frame) }) else {
+        return u32::MAX;
+    };
+    // SAFETY: passed on from the caller.
+    let entry = VariableEntry::from_row(unsafe { row(target::uniform(variable.into()) as u32) });
+    // SAFETY: the entry says which arguments are defined.
+    let read = |index: usize| unsafe { passed[index].assume_init() };
+    let word = |index| u64::from(read(index + 1)) << 32 | u64::from(read(index));
+    let or_passed = |stated, index| {
+        if stated == VariableEntry::PASSED {
+            read(index)
+        } else {
+            stated
+        }
+    };
+    let has = |flag| entry.form & flag != 0;
+    let offset = if has(VariableEntry::NARROW_OFFSET) {
+        read(0) as i32 as u64
+    } else {
+        word(0)
+    };
+    let base = if has(VariableEntry::NO_BASE) {
+        0
+    } else if has(VariableEntry::BASE_IN_LDS) {
+        target::flat_from_lds(read(2))
+    } else {
+        word(2)
+    };
+    let number = or_passed(entry.object, 6);
+    let object = Object {
+        base,
+        size: or_passed(entry.size, 5).into(),
+        state: State::Live,
+        origin: Origin::Declared,
+        number: number & !WRITES_CONSTANT,
+        ..Object::NONE
+    };
+    let allows = |attempt: Attempt| {
+        let is_outside = (attempt.length != 0) & !object.spans(attempt.address, attempt.length);
+        let is_read_only = number & WRITES_CONSTANT != 0;
+        let fault = if is_read_only {
+            Fault::ReadOnly
+        } else {
+            Fault::OutOfBounds
+        };
+        let verdict = (is_outside | is_read_only).then_some(Verdict::skip(fault, object));
+        attempt.charge(view, attempt.conclude(view, verdict))
+    };
+    // SAFETY: passed on from the caller.
+    unsafe {
+        each_of_group(
+            or_passed(entry.access, 4),
+            base.wrapping_add(offset),
+            length,
+            allows,
+        )
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_check_pointer | __hipsan_check_pointer_without_frame(
+        access: u32, start: u64, root: u64; frame
+    ) -> u32 {
+        // SAFETY: passed on from the caller.
+        unsafe { check_pointer(access, start, root, None, frame) }
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_check_pointer_with_length | __hipsan_check_pointer_with_length_without_frame(
+        access: u32, start: u64, root: u64, length: u64; frame
+    ) -> u32 {
+        // SAFETY: passed on from the caller.
+        unsafe { check_pointer(access, start, root, Some(length), frame) }
     }
 }
 
 with_and_without_frame! {
     fn __hipsan_check_object | __hipsan_check_object_without_frame(
-        base: u64, offset: u64, size: u32, number: u32, length: MaybeUninit<u64>, access: u32; frame
+        variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed; frame
     ) -> u32 {
-        let start = base.wrapping_add(offset);
         // SAFETY: passed on from the caller.
-        let Some(view) = (unsafe { view(frame) }) else {
-            return 1;
-        };
+        unsafe { check_object(variable, [a, b, c, d, e, f, g], None, frame) }
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_check_object_with_length | __hipsan_check_object_with_length_without_frame(
+        variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed,
+        length: u64; frame
+    ) -> u32 {
         // SAFETY: passed on from the caller.
-        let attempt = unsafe { Attempt::new(start, length, access) };
-        let object = Object {
-            base,
-            size: size.into(),
-            state: State::Live,
-            origin: Origin::Declared,
-            number: number & !WRITES_CONSTANT,
-            ..Object::NONE
-        };
-        let is_outside = (attempt.length != 0) & !object.spans(attempt.address, attempt.length);
-        let is_read_only = number & WRITES_CONSTANT != 0;
-        let fault = if is_read_only { Fault::ReadOnly } else { Fault::OutOfBounds };
-        let verdict = (is_outside | is_read_only).then_some(Verdict::skip(fault, object));
-        attempt.charge(view, attempt.conclude(view, verdict))
+        unsafe { check_object(variable, [a, b, c, d, e, f, g], Some(length), frame) }
     }
 }

@@ -19,6 +19,8 @@ pub(super) fn call_check(
     } else {
         builder.call_named(name, result, &[arguments, &[frame]].concat())
     };
+    // Merged calls could pass a different row in each lane.
+    call.add_attribute("nomerge");
     call.write_only_hidden_memory();
     call
 }

@@ -21,7 +21,7 @@ use crate::ir::{Builder, Opcode, Value};
 pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let instruction = checks[0].access.instruction;
     let module = tracker.context.module;
-    let mut bounds: Vec<_> = checks.iter().map(|check| bounds(tracker, check)).collect();
+    let bounds: Vec<_> = checks.iter().map(|check| bounds(tracker, check)).collect();
     let all = |values: Vec<Value>| {
         let builder = Builder::before(instruction);
         let all = values.into_iter().reduce(|a, b| builder.and(a, b));
@@ -33,12 +33,6 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
             .map(|(check, &bounds)| compare::emit(tracker, check, bounds))
             .collect()),
     };
-
-    for (check, bounds) in zip(checks, &mut bounds) {
-        if check.mode != Mode::Known {
-            bounds.object.room = compare::room(tracker, check, *bounds);
-        }
-    }
 
     let before = instruction.previous();
     let verdict = match Probe::of(instruction) {
@@ -71,14 +65,12 @@ fn bounds(tracker: &mut Tracker, check: &Check) -> Bounds {
     bounds
 }
 
-fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Value {
+fn judge(tracker: &mut Tracker, check: &Check, bounds: Bounds, number: Value) -> Value {
     let module = tracker.context.module;
     let Check { access, .. } = check;
     let builder = Builder::before(access.instruction);
     let word = module.int(64);
-    let Object {
-        root, base, room, ..
-    } = bounds.object;
+    let Object { root, room, .. } = bounds.object;
     let origin = if check.mode == Mode::Known {
         let ty = module.address_type(access.pointer());
         let offset = check.address.emit_offset(&builder, bounds.position, ty);
@@ -90,12 +82,7 @@ fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Val
         }
     } else {
         let address = builder.flat_address(access.pointer());
-        Origin::Pointer {
-            address,
-            root,
-            base,
-            room,
-        }
+        Origin::Pointer { address, root }
     };
     let is_stated = access.fixed_length().is_some();
     const _: () = assert!(CERTAIN_ROOT == 1);
@@ -109,7 +96,7 @@ fn judge(tracker: &Tracker, check: &Check, bounds: Bounds, number: Value) -> Val
         length: (!is_stated).then(|| builder.resize(access.length, word)),
         frame,
     };
-    question.ask(&builder)
+    question.ask(&builder, &mut tracker.context.info)
 }
 
 /// Enters the access in the module's table.

@@ -45,11 +45,6 @@ pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Valu
     builder.and(fits, comparison.is_aligned(&builder, low_bits))
 }
 
-/// The room that [`emit`] compares with. Using it elsewhere too saves the registers for another.
-pub(super) fn room(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Value {
-    Comparison::new(tracker, check, bounds).reach(Side::Ahead)
-}
-
 struct Comparison<'a, 'b> {
     tracker: &'a mut Tracker<'b>,
     check: &'a Check,

@@ -2,7 +2,6 @@
 
 use hipsan_abi::finding::STAND_IN_POINTER;
 
-use super::verdict;
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::ir::{Block, Builder, Opcode, Predicate, Value};
@@ -13,7 +12,7 @@ pub(super) struct Guard {
     pub(super) passed: Value,
     /// The instructions that compute `verdict`, and that only need to run if it did not.
     pub(super) cold: Vec<Value>,
-    /// Whether the access may go ahead. For a group, the call that judges its first member.
+    /// Whether the access may go ahead. For a group, a bit for each member.
     pub(super) verdict: Value,
 }
 
@@ -26,26 +25,21 @@ impl Guard {
             verdict,
         } = self;
         let move_cold = |at| cold.iter().for_each(|value| value.move_before(at));
-        // Replaces a probe with all ones, or with what `judge` gives if the comparison has failed.
-        let judge_unless_passed = |judge: &dyn Fn() -> Value| {
+        // Replaces a probe with all ones, or with the verdict if the comparison has failed.
+        let judge_unless_passed = || {
             if passed.is_zero() {
-                return instruction.replace_with(judge());
+                return instruction.replace_with(verdict);
             }
             let head = instruction.block();
             let back = instruction.add_cold_block_unless(passed);
             move_cold(back);
-            let verdicts = judge();
-            let all = verdicts.ty().constant(u64::MAX);
-            let incoming = [(all, head), (verdicts, back.block())];
+            let all = verdict.ty().constant(u64::MAX);
+            let incoming = [(all, head), (verdict, back.block())];
             instruction.replace_with(Builder::before(instruction).phi(all.ty(), &incoming));
         };
         match Probe::of(instruction) {
             Some(Probe::Range | Probe::Sweep) => instruction.replace_with(passed),
-            Some(Probe::Group) => {
-                let count = instruction.operand(4).as_integer().unwrap_or(1) as u32;
-                judge_unless_passed(&|| verdict::repeat(verdict, count));
-            }
-            Some(Probe::Proxy) => judge_unless_passed(&|| verdict),
+            Some(Probe::Group | Probe::Proxy) => judge_unless_passed(),
             None => {
                 let (head, access, tail) = isolate(instruction);
                 let judge = head.function().append_block();

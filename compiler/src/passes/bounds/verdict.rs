@@ -1,17 +1,18 @@
 //! Emits the calls that have device-lib judge accesses which failed their comparison.
 
+use hipsan_abi::access::VariableEntry;
 use hipsan_abi::symbols;
 
 use super::call::call_check;
-use crate::ir::{Builder, Predicate, Value};
+use crate::info::Info;
+use crate::ir::{Builder, Opcode, Value};
+use crate::target::{Target, space};
 
 /// What an access was derived from. All but `size` and `number` are `i64`s.
 pub(in crate::passes) enum Origin {
     Pointer {
         address: Value,
         root: Value,
-        base: Value,
-        room: Value,
     },
     Variable {
         base: Value,
@@ -23,7 +24,7 @@ pub(in crate::passes) enum Origin {
 
 pub(in crate::passes) struct Question {
     pub(in crate::passes) origin: Origin,
-    /// Its number in the module's table, an `i32`.
+    /// The number of a group's first access in the module's table, an `i32`.
     pub(in crate::passes) access: Value,
     /// An `i64`, if the table does not state it.
     pub(in crate::passes) length: Option<Value>,
@@ -31,57 +32,84 @@ pub(in crate::passes) struct Question {
 }
 
 impl Question {
-    /// Returns the call, whose `i32` is one if the access may go ahead.
-    pub(in crate::passes) fn ask(self, builder: &Builder) -> Value {
-        let module = builder.module;
-        // Poison costs no instruction.
-        let length = self.length.unwrap_or(module.int(64).poison());
-        let (name, own) = match self.origin {
-            Origin::Pointer {
-                address,
-                root,
-                base,
-                room,
-            } => (symbols::CHECK_POINTER, vec![address, root, base, room]),
+    /// Returns the call. Its `i32` has a bit for each access of the group that may go ahead, with
+    /// that of the last lowest, and is zero if none may.
+    pub(in crate::passes) fn ask(self, builder: &Builder, info: &mut Info) -> Value {
+        let (name, mut arguments) = match self.origin {
+            Origin::Pointer { address, root } => {
+                (symbols::CHECK_POINTER, vec![self.access, address, root])
+            }
             Origin::Variable {
                 base,
                 offset,
                 size,
                 number,
-            } => (symbols::CHECK_OBJECT, vec![base, offset, size, number]),
+            } => {
+                let numbers = [self.access, size, number];
+                let arguments = describe_variable(builder, info, offset, base, numbers);
+                (symbols::CHECK_OBJECT, arguments)
+            }
         };
-        let arguments = [own, vec![length, self.access]].concat();
-        call_check(builder, name, module.int(32), &arguments, self.frame)
+        arguments.extend(self.length);
+        let suffix = self.length.map_or("", |_| symbols::WITH_LENGTH);
+        let (name, result) = (format!("{name}{suffix}"), builder.module.int(32));
+        call_check(builder, &name, result, &arguments, self.frame)
     }
 }
 
-/// Makes a loop of the `call` that judges the first of `count` accesses, whose numbers follow on.
-/// Returns their verdicts as the bits of an `i32`, with that of the last access lowest.
-pub(super) fn repeat(call: Value, count: u32) -> Value {
-    // The same for both entry points.
-    const ACCESS_ARGUMENT: usize = 5;
-    if count == 1 {
-        return call;
-    }
-    let (before, rest) = (call.block(), call.next());
-    let body = call.split_block_here();
-    let after = rest.split_block_here();
-    let (first, ty) = (call.operand(ACCESS_ARGUMENT), call.ty());
-    let builder = Builder::before(call);
-    let access = builder.phi(ty, &[(first, before)]);
-    let earlier = builder.phi(ty, &[(ty.zero(), before)]);
-    call.set_operand(ACCESS_ARGUMENT, access);
+/// The arguments of `CHECK_OBJECT`, with all that is constant moved to the table.
+fn describe_variable(
+    builder: &Builder,
+    info: &mut Info,
+    offset: Value,
+    base: Value,
+    numbers: [Value; 3],
+) -> Vec<Value> {
+    let module = builder.module;
+    let half = module.int(32);
+    let unused = half.poison();
+    let halves = |word| {
+        [word, builder.shift_right(word, module.i64(32))].map(|part| builder.resize(part, half))
+    };
+    let (offset_form, offset) = match narrow(offset) {
+        Some(low) => (VariableEntry::NARROW_OFFSET, [low, unused]),
+        None => (0, halves(offset)),
+    };
+    let (base_form, base) = match in_lds(base).filter(|_| Target::of(module) == Target::Amdgcn) {
+        Some(pointer) => (
+            VariableEntry::BASE_IN_LDS,
+            [builder.cast(pointer, half), unused],
+        ),
+        None if base.is_zero() => (VariableEntry::NO_BASE, [unused; 2]),
+        None => (0, halves(base)),
+    };
+    let stated = |number: Value| match number.as_integer() {
+        Some(constant) => constant as u32,
+        None => VariableEntry::PASSED,
+    };
+    let [access, size, object] = numbers.map(stated);
+    let entry = VariableEntry {
+        access,
+        size,
+        object,
+        form: offset_form | base_form,
+    };
+    let passed = numbers.map(|number| match stated(number) {
+        VariableEntry::PASSED => number,
+        _ => unused,
+    });
+    let row = module.i32(info.rows(vec![entry.row()]));
+    [&[row][..], &offset, &base, &passed].concat()
+}
 
-    let builder = Builder::replacing_terminator(body);
-    let verdicts = builder.or(builder.shift_left(earlier, ty.constant(1)), call);
-    let next = builder.add(access, ty.constant(1));
-    let end = builder.add(first, ty.constant(count.into()));
-    builder.branch(
-        builder.compare(Predicate::LLVMIntEQ, next, end),
-        after,
-        body,
-    );
-    access.add_incoming(next, body);
-    earlier.add_incoming(verdicts, body);
-    verdicts
+/// The `i32` whose sign `offset` extends.
+fn narrow(offset: Value) -> Option<Value> {
+    let extended = offset.is(Opcode::LLVMSExt).then(|| offset.operand(0));
+    extended.filter(|low| low.ty().bits() == 32)
+}
+
+/// The pointer into LDS whose flat address `base` is.
+fn in_lds(base: Value) -> Option<Value> {
+    let pointer = base.is(Opcode::LLVMPtrToInt).then(|| base.operand(0))?;
+    Some(pointer.without_casts()).filter(|pointer| pointer.address_space() == Some(space::SHARED))
 }

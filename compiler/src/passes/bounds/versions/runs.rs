@@ -210,11 +210,9 @@ impl Probed {
         }
         let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {
-            let members = [group.number, group.members.len() as u32].map(|n| builder.module.i32(n));
-            let verdicts = Probe::Group.emit(
-                &builder,
-                &[group.probe.arguments(), members.into()].concat(),
-            );
+            let number = builder.module.i32(group.number);
+            let arguments = [group.probe.arguments(), vec![number]].concat();
+            let verdicts = Probe::Group.emit(&builder, &arguments);
             if with_copy {
                 // Comparing again would only cost code and registers.
                 verdicts.set_metadata(SUSPECTED, &[]);
