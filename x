@@ -22,7 +22,7 @@ Usage: ./x COMMAND [ARGS]
   ./x test --gpus LIST [FILTER]   Run every test program on each of these GPUs: `all`, or such as gfx950,gfx1201
   ./x bless [ARGS]                Rewrite the expected reports from what hipsan prints now
   ./x gpu-check [ARGS]            Pack the tests and benchmarks for a machine with a GPU (see its --help)
-  ./x overhead [FILE...]          Measure the checks, and rewrite docs/performance.md; or sum up files of `bench --json`
+  ./x overhead [ARGS]             Measure the checks, and rewrite docs/performance.md; or measure a part (see its --help)
   ./x dist                        Pack hipsan into a tarball, and print its path
   ./x fuzz SECONDS [TARGET...]    Fuzz each of fuzz/targets, or those named, for this long
   ./x lint                        Run rustfmt, clippy, ruff, mypy and shellcheck on all code
@@ -204,9 +204,7 @@ overhead)
     shift
     prepare_tests
     # Cargo runs a benchmark in its package's folder.
-    files=()
-    for file; do files+=("$(realpath -- "$file")"); done
-    cargo bench --quiet -p hipsan-benches --features bench --bench overhead -- "${files[@]}"
+    cargo bench --quiet -p hipsan-benches --features bench --bench overhead -- --relative-to "$PWD" "$@"
     ;;
 dist)
     prepare

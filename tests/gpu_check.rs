@@ -44,6 +44,7 @@ fn a_pack_judges_its_programs_and_times_its_benchmarks() {
     assert_eq!(status, Some(0), "{text}");
     for expected in [
         "1 of 1 test programs passed",
+        "In an arena, marked:",
         "| saxpy |",
         "| Geometric mean |",
     ] {

@@ -9,6 +9,9 @@ use hipsan_tests::rotation::{MAIN, Rotation, Target};
 use hipsan_tests::{Benchmark, Build, Program, Run, VERIFY_IR, Vendor};
 use hipsan_tests::{finish, hipsan, masked_report, shortcuts, succeed, trial};
 use libtest_mimic::{Arguments, Trial};
+use tempfile::TempDir;
+
+const EXECUTABLE: &str = "program";
 
 fn main() -> Result<ExitCode> {
     let rotation = match is_blessing() {
@@ -53,7 +56,8 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
     let Program {
         source, run_flags, ..
     } = program;
-    let run = build_and_run(source, target, &build.flags, run_flags, &[])?;
+    let built = compile(source, target, &build.flags)?;
+    let run = execute(source, &built, run_flags, &[])?;
     run.explain(program.verify(&run))?;
     // Unoptimised code has other frames.
     if !program.has_bugs() || target.level != MAIN.level || program.excluded.contains(&MAIN) {
@@ -82,23 +86,29 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
 }
 
 fn test_benchmark(Benchmark { name, source }: &Benchmark, target: Target) -> Result<()> {
-    let run = build_and_run(source, target, &[], &[], &["small", "1"])?;
-    run.explain(Benchmark::milliseconds(name, &run))?;
-    run.explain(run.ensure_all_launches_checked())
+    let built = compile(source, target, &[])?;
+    // With a mark on each buffer, the bounds are as tight as they can be in either layout.
+    for layout in ["separate", "marked"] {
+        let run = execute(source, &built, &[], &["small", "1", layout])?;
+        run.explain(Benchmark::milliseconds(name, &run))?;
+        run.explain(run.ensure_all_launches_checked())?;
+    }
+    Ok(())
 }
 
-fn build_and_run(
+/// Working there keeps the paths in reports short and the same everywhere.
+fn folder_of(source: &Path) -> Result<&Path> {
+    source.parent().context("a source has a folder")
+}
+
+/// Returns the folder that holds the `EXECUTABLE`.
+fn compile(
     source: &Path,
     Target { arch, level }: Target,
     build_flags: &[String],
-    run_flags: &[String],
-    arguments: &[&str],
-) -> Result<Run> {
-    let scratch = tempfile::tempdir()?;
-    let [executable, json] = ["program", "report.jsonl"].map(|name| scratch.path().join(name));
-    // Working in the source's folder keeps the paths in reports short and the same everywhere.
-    let folder = source.parent().context("a source has a folder")?;
-
+) -> Result<TempDir> {
+    let built = tempfile::tempdir()?;
+    let executable = built.path().join(EXECUTABLE);
     let mut cc = hipsan()?;
     cc.args(["cc", &format!("--offload-arch={arch}"), level, VERIFY_IR]);
     // Any other flag may change what the headers mean.
@@ -106,8 +116,19 @@ fn build_and_run(
         cc.args(shortcuts(arch.name(), level)?);
     }
     cc.args(build_flags).arg(source).arg("-o").arg(&executable);
-    succeed(cc.current_dir(folder))?;
+    succeed(cc.current_dir(folder_of(source)?))?;
+    Ok(built)
+}
 
+fn execute(
+    source: &Path,
+    built: &TempDir,
+    run_flags: &[String],
+    arguments: &[&str],
+) -> Result<Run> {
+    let executable = built.path().join(EXECUTABLE);
+    let reports = tempfile::tempdir()?;
+    let json = reports.path().join("report.jsonl");
     let mut run = hipsan()?;
     run.args(["run", "--device", "emulator", "--json"])
         .arg(&json);
@@ -115,5 +136,5 @@ fn build_and_run(
         .arg("--")
         .arg(&executable)
         .args(arguments);
-    Run::collect(&finish(run.current_dir(folder))?, &json)
+    Run::collect(&finish(run.current_dir(folder_of(source)?))?, &json)
 }

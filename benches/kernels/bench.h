@@ -1,6 +1,6 @@
 // What the benchmark programs share: arguments, inputs, timing and checking.
 //
-//     PROGRAM small|large [REPEATS]
+//     PROGRAM small|large [REPEATS [separate|arena|marked]]
 //
 // `small` suits the emulator and `large` a data-centre GPU. A program checks its result, then prints
 // `NAME MILLISECONDS`: the median time of its kernels. A wrong result gives exit status 3.
@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <deque>
+#include <optional>
 
-#include "../../tests/support.h"
+#include "buffer.h"
 
 inline bool isClose(double actual, double expected, double tolerance = 1e-4) {
   return std::fabs(actual - expected) <= tolerance * std::fmax(1.0, std::fabs(expected));
@@ -39,16 +41,39 @@ inline std::vector<int> sampleIndices(int count, int samples = 200) {
   return indices;
 }
 
+// Buffers of their own, and the table of pointers to them that a batched routine takes.
+template <typename T>
+class Batch {
+ public:
+  explicit Batch(const std::vector<std::vector<T>>& members)
+      : members_(members.begin(), members.end()), table_(std::vector<T*>(members_.begin(), members_.end())) {}
+
+  operator T* const*() const { return table_; }
+  Buffer<T>& operator[](int index) { return members_[index]; }
+
+ private:
+  std::deque<Buffer<T>> members_;
+  Buffer<T*> table_;
+};
+
+inline std::vector<std::vector<float>> randomBatch(int members, size_t count, unsigned seed) {
+  std::vector<std::vector<float>> batch;
+  for (int i = 0; i < members; ++i) batch.push_back(randomFloats(count, seed * members + i));
+  return batch;
+}
+
 class Benchmark {
  public:
   Benchmark(const char* name, int argc, char** argv) : name_(name) {
     large_ = argc > 1 && strcmp(argv[1], "large") == 0;
     bool small = argc > 1 && strcmp(argv[1], "small") == 0;
     repeats_ = argc > 2 ? atoi(argv[2]) : large_ ? 20 : 1;
-    if (!(large_ || small) || repeats_ < 1 || argc > 3) {
-      fprintf(stderr, "usage: %s small|large [REPEATS]\n", argv[0]);
+    std::optional<Layout> layout = argc > 3 ? layoutNamed(argv[3]) : Layout::kSeparate;
+    if (!(large_ || small) || repeats_ < 1 || !layout || argc > 4) {
+      fprintf(stderr, "usage: %s small|large [REPEATS [separate|arena|marked]]\n", argv[0]);
       exit(2);
     }
+    pool_.emplace(*layout, size(8 << 20, 1 << 30));
   }
 
   int size(int small, int large) const { return large_ ? large : small; }
@@ -85,6 +110,14 @@ class Benchmark {
   }
 
  private:
+  static std::optional<Layout> layoutNamed(const char* name) {
+    if (strcmp(name, "separate") == 0) return Layout::kSeparate;
+    if (strcmp(name, "arena") == 0) return Layout::kArena;
+    if (strcmp(name, "marked") == 0) return Layout::kMarked;
+    return std::nullopt;
+  }
+
+  std::optional<Pool> pool_;
   const char* name_;
   bool large_;
   int repeats_;

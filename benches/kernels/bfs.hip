@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
       }
   const int levels = expected[queue.back()];
 
-  DeviceArray<int> edgeStarts(hostStarts), targets(hostTargets), distances(vertices);
+  Buffer<int> edgeStarts(hostStarts), targets(hostTargets), distances(vertices);
   Graph graph = {vertices, edgeStarts, targets};
   bench.time([&] { distances.write(initial); },
              [&] {

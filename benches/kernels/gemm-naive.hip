@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
   Benchmark bench("gemm-naive", argc, argv);
   const int n = bench.size(60, 1536);
   std::vector<float> hostA = randomFloats(n * n, 1), hostB = randomFloats(n * n, 2);
-  DeviceArray<float> a(hostA), b(hostB), c(n * n);
+  Buffer<float> a(hostA), b(hostB), c(n * n);
 
   dim3 grid(blocksFor(n, 16), blocksFor(n, 16)), block(16, 16);
   bench.time([&] { gemmNaive<<<grid, block>>>(n, a, b, c); });

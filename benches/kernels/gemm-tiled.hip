@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
   Benchmark bench("gemm-tiled", argc, argv);
   const int n = bench.size(60, 2048);
   std::vector<float> hostA = randomFloats(n * n, 1), hostB = randomFloats(n * n, 2);
-  DeviceArray<float> a(hostA), b(hostB), c(n * n);
+  Buffer<float> a(hostA), b(hostB), c(n * n);
 
   dim3 grid(blocksFor(n, kTile), blocksFor(n, kTile)), block(kTile, kTile);
   bench.time([&] { gemmTiled<<<grid, block>>>(n, a, b, c); });

@@ -22,8 +22,8 @@ int main(int argc, char** argv) {
     bytes[i] = scramble(i);
     ++expected[bytes[i] * bins / 256];
   }
-  DeviceArray<unsigned char> data(bytes);
-  DeviceArray<unsigned> counts(bins);
+  Buffer<unsigned char> data(bytes);
+  Buffer<unsigned> counts(bins);
 
   bench.time([&] { counts.clear(); }, [&] { histogram<<<blocks, 256>>>(n, data, bins, counts); });
 

@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
   Benchmark bench("median-filter", argc, argv);
   const int width = bench.size(60, 2048), height = bench.size(30, 2048);
   std::vector<float> image = randomFloats(width * height, 1);
-  DeviceArray<float> in(image), out(width * height);
+  Buffer<float> in(image), out(width * height);
 
   dim3 grid(blocksFor(width, 32), blocksFor(height, 8)), block(32, 8);
   bench.time([&] { medianFilter<<<grid, block>>>(width, height, in, out); });

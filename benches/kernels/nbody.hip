@@ -35,7 +35,7 @@ int main(int argc, char** argv) {
   std::vector<float4> hostBodies(n);
   for (int i = 0; i < n; ++i)
     hostBodies[i] = make_float4(random[4 * i], random[4 * i + 1], random[4 * i + 2], random[4 * i + 3] / n);
-  DeviceArray<float4> bodies(hostBodies), accelerations(n);
+  Buffer<float4> bodies(hostBodies), accelerations(n);
 
   bench.time([&] { accelerate<<<blocksFor(n, kThreads), kThreads>>>(n, bodies, accelerations); });
 

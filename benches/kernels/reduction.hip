@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   Benchmark bench("reduction", argc, argv);
   const int n = bench.size(60000, 160 << 20), blocks = bench.size(8, 4096), threads = 256;
   std::vector<float> values = randomFloats(n, 1);
-  DeviceArray<float> in(values), sums(blocks), total(1);
+  Buffer<float> in(values), sums(blocks), total(1);
 
   bench.time([&] {
     sumBlocks<<<blocks, threads, threads * sizeof(float)>>>(n, in, sums);

@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   Benchmark bench("saxpy", argc, argv);
   const int n = bench.size(20000, 64 << 20);
   std::vector<float> hostX = randomFloats(n, 1), hostY = randomFloats(n, 2);
-  DeviceArray<float> x(hostX), y(n), firstY(hostY);
+  Buffer<float> x(hostX), y(n), firstY(hostY);
 
   bench.time([&] { CHECK(hipMemcpy(y, firstY, n * sizeof(float), hipMemcpyDeviceToDevice)); },
              [&] { saxpy<<<blocksFor(n, 256), 256>>>(n, 2.5f, x, y); });

@@ -43,7 +43,7 @@ int main(int argc, char** argv) {
   const int n = bench.size(10000, 32 << 20);
   std::vector<unsigned> values(n);
   for (int i = 0; i < n; ++i) values[i] = scramble(i) % 100;
-  DeviceArray<unsigned> in(values), out(n), scratch(2 * blocksFor(n, kThreads));
+  Buffer<unsigned> in(values), out(n), scratch(2 * blocksFor(n, kThreads));
 
   bench.time([&] { scan(n, in, out, scratch); });
 

@@ -1,17 +1,8 @@
 // Softmax of each row, one block a row: three passes, and reductions by shuffle.
 #include "bench.h"
+#include "lanes.h"
 
 constexpr int kThreads = 256;
-// Shuffles within 32 lanes work for both wave sizes.
-constexpr int kLanes = 32;
-
-__device__ float shuffleXor(float value, int mask) {
-#ifdef __HIP_PLATFORM_AMD__
-  return __shfl_xor(value, mask, kLanes);
-#else
-  return __shfl_xor_sync(0xffffffff, value, mask, kLanes);
-#endif
-}
 
 template <typename Combine>
 __device__ float reduceBlock(float value, Combine combine) {
@@ -40,7 +31,7 @@ int main(int argc, char** argv) {
   Benchmark bench("softmax", argc, argv);
   const int rows = bench.size(12, 16384), columns = bench.size(1500, 4000);
   std::vector<float> hostLogits = randomFloats(rows * columns, 1);
-  DeviceArray<float> logits(hostLogits), probabilities(rows * columns);
+  Buffer<float> logits(hostLogits), probabilities(rows * columns);
 
   bench.time([&] { softmax<<<rows, kThreads>>>(columns, logits, probabilities); });
 

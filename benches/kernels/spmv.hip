@@ -19,8 +19,8 @@ int main(int argc, char** argv) {
     hostStarts.push_back(hostColumns.size());
   }
   std::vector<float> hostValues = randomFloats(hostColumns.size(), 1), hostX = randomFloats(rows, 2);
-  DeviceArray<int> rowStarts(hostStarts), columns(hostColumns);
-  DeviceArray<float> values(hostValues), x(hostX), y(rows);
+  Buffer<int> rowStarts(hostStarts), columns(hostColumns);
+  Buffer<float> values(hostValues), x(hostX), y(rows);
 
   bench.time([&] { spmv<<<blocksFor(rows, 256), 256>>>(rows, rowStarts, columns, values, x, y); });
 

@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   const int n = bench.size(28, 384), cells = n * n * n;
   const float rate = 0.1f;
   std::vector<float> heat = randomFloats(cells, 1);
-  DeviceArray<float> in(heat), out(cells);
+  Buffer<float> in(heat), out(cells);
 
   dim3 grid(blocksFor(n, 32), blocksFor(n, 8), n), block(32, 8);
   bench.time([&] { diffuse<<<grid, block>>>(n, rate, in, out); });

@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   Benchmark bench("transpose", argc, argv);
   const int rows = bench.size(150, 8192), columns = bench.size(200, 8000);
   std::vector<float> matrix = randomFloats(rows * columns, 1);
-  DeviceArray<float> in(matrix), out(rows * columns);
+  Buffer<float> in(matrix), out(rows * columns);
 
   dim3 grid(blocksFor(columns, kTile), blocksFor(rows, kTile)), block(kTile, kRowsPerPass);
   bench.time([&] { transpose<<<grid, block>>>(rows, columns, in, out); });

@@ -36,7 +36,9 @@ pub(crate) fn draw(suite: &Suite, path: &Path) -> Result<()> {
         .build_cartesian_2d((1.0..most * 1.5).log_scale(), -1..rows)?;
     let label = |&row: &i32| {
         let kernel = usize::try_from(row).ok().and_then(|row| kernels.get(row));
-        kernel.map_or(String::new(), |(program, plain)| program.label(plain))
+        kernel.map_or(String::new(), |(program, plain)| {
+            program.label(plain).replace('`', "")
+        })
     };
     chart
         .configure_mesh()

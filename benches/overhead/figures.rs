@@ -1,13 +1,14 @@
 //! Reads what `hipsan bench --json` writes.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 /// The results of several programs for one architecture.
 pub(crate) struct Suite {
+    pub(crate) title: String,
     pub(crate) arch: String,
     pub(crate) programs: Vec<Program>,
 }
@@ -33,7 +34,6 @@ pub(crate) enum Variant {
 pub(crate) struct Build {
     variant: Variant,
     pub(crate) device_compile_ms: f64,
-    pub(crate) library_text_bytes: f64,
     kernels: Vec<Kernel>,
 }
 
@@ -42,6 +42,10 @@ pub(crate) struct Kernel {
     pub(crate) name: String,
     symbol: String,
     pub(crate) vgprs: f64,
+    #[serde(default)]
+    pub(crate) spilled_vgprs: f64,
+    #[serde(default)]
+    pub(crate) spilled_sgprs: f64,
     pub(crate) scratch_bytes: f64,
     pub(crate) occupancy: f64,
     pub(crate) max_threads: f64,
@@ -59,22 +63,17 @@ pub(crate) struct Counts {
 }
 
 impl Suite {
-    pub(crate) fn read(files: &[PathBuf]) -> Result<Self> {
-        let read = |file: &PathBuf| -> Result<Program> {
-            let program = serde_json::from_str(&fs::read_to_string(file)?)?;
-            let name = file.file_stem().unwrap_or_default().display().to_string();
-            Ok(Program { name, ..program })
-        };
-        let programs = files
-            .iter()
-            .map(|file| read(file).with_context(|| format!("cannot read {}", file.display())))
-            .collect::<Result<Vec<_>>>()?;
+    pub(crate) fn new(title: &str, programs: Vec<Program>) -> Result<Self> {
         let arch = programs
             .first()
             .context("there are no results")?
             .arch
             .clone();
-        Ok(Self { arch, programs })
+        Ok(Self {
+            title: title.to_owned(),
+            arch,
+            programs,
+        })
     }
 
     /// Each plain kernel that was launched, with its program.
@@ -90,6 +89,28 @@ impl Suite {
 }
 
 impl Program {
+    pub(crate) fn read(file: &Path) -> Result<Self> {
+        let read = || anyhow::Ok(serde_json::from_str(&fs::read_to_string(file)?)?);
+        let program = read().with_context(|| format!("cannot read {}", file.display()))?;
+        let name = file.file_stem().unwrap_or_default().display().to_string();
+        Ok(Self { name, ..program })
+    }
+
+    /// A code object does not show the pointers in a struct. So the source states how many a
+    /// short kernel takes, in a line such as `// pointers: Triad 3`.
+    pub(crate) fn count_pointers_in_structs(&mut self, source: &str) -> Result<()> {
+        let notes = source
+            .lines()
+            .filter_map(|line| line.strip_prefix("// pointers: "));
+        for (name, count) in notes.filter_map(|note| note.split_once(' ')) {
+            let kernels = self.builds.iter_mut().flat_map(|build| &mut build.kernels);
+            for kernel in kernels.filter(|kernel| kernel.name.contains(name)) {
+                kernel.pointer_arguments = count.parse()?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn build(&self, variant: Variant) -> Option<&Build> {
         self.builds.iter().find(|build| build.variant == variant)
     }
@@ -105,8 +126,8 @@ impl Program {
         let kernels = self
             .build(Variant::Plain)
             .map_or(0, |build| build.kernels.len());
-        match kernel.name.split_once('(') {
-            Some((name, _)) if kernels > 1 => format!("{}: {name}", self.name),
+        match kernel.name.trim_start_matches("void ").split_once('(') {
+            Some((name, _)) if kernels > 1 => format!("{}: `{name}`", self.name),
             _ => self.name.clone(),
         }
     }
@@ -122,6 +143,11 @@ impl Kernel {
     /// Executed instructions.
     pub(crate) fn per_wave(&self) -> Option<f64> {
         self.counts.map(Counts::per_wave)
+    }
+
+    pub(crate) fn vector_memory_per_wave(&self) -> Option<f64> {
+        self.counts
+            .map(|counts| counts.vector_memory / counts.waves)
     }
 }
 

@@ -1,47 +1,119 @@
-//! Runs `hipsan bench` on the kernels, and rewrites the tables and the chart in docs/performance.md.
-//!
-//! Given files that `hipsan bench --json` wrote, it prints their geometric means instead.
+//! `./x overhead`: what the checks cost each group of benchmarks, for docs/performance.md.
 
 mod chart;
 mod figures;
+mod measurement;
 mod tables;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use hipsan_tests::{hipsan_path, rust_launch};
+use clap::Parser;
+use hipsan_tests::{Benchmark, Group, hipsan, rust_launch, succeed};
 
-use crate::figures::Suite;
+use crate::figures::{Program, Suite};
+use crate::measurement::Measurer;
 
 const START: &str = "<!-- Written by ./x overhead -->\n";
 const END: &str = "<!-- End of what ./x overhead writes -->";
+/// ROCm's ASan is measured on the first.
+const ARCHS: [&str; 2] = ["gfx942", "gfx1100"];
+
+/// Without arguments, measures everything and rewrites the tables and the chart of docs/performance.md.
+/// With any, prints the chosen part kernel by kernel, and leaves the page alone.
+#[derive(Parser)]
+#[command(bin_name = "./x overhead")]
+struct Args {
+    /// Groups such as `arena`, parts of programs' names such as `gemm`, or files of `hipsan bench --json`
+    names: Vec<String>,
+    /// Only these GPUs
+    #[arg(long, value_delimiter = ',')]
+    arch: Vec<String>,
+    #[arg(long, hide = true, default_value = ".")]
+    relative_to: PathBuf,
+    /// Cargo adds it.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
 
 fn main() -> Result<()> {
-    // Cargo adds `--bench`.
-    let files = env::args_os().skip(1).filter(|arg| arg != "--bench");
-    let files: Vec<_> = files.map(PathBuf::from).collect();
-    if !files.is_empty() {
-        print!("{}", tables::means(&[&Suite::read(&files)?]));
-        return Ok(());
+    let args = Args::parse();
+    let files = Vec::from_iter(args.names.iter().map(|name| args.relative_to.join(name)));
+    if files.iter().any(|file| file.is_file()) {
+        let programs = files.iter().map(|file| Program::read(file));
+        let suite = Suite::new("These programs", programs.collect::<Result<_>>()?)?;
+        print_part(&[suite]);
+    } else if args.names.is_empty() && args.arch.is_empty() {
+        rewrite_page()?;
+    } else {
+        measure_part(&args)?;
     }
+    Ok(())
+}
 
-    let folder = tempfile::tempdir()?;
-    let cdna = measure("gfx942", &["--vs", "asan"], folder.path())?;
-    let rdna = measure("gfx1100", &[], folder.path())?;
-    let text = [
-        tables::means(&[&cdna, &rdna]),
-        "![Executed instructions on gfx942, with hipsan and with ROCm's ASan](overhead.svg)\n"
-            .into(),
-        tables::kernels(&cdna),
-        from_rust(folder.path())?,
-    ]
-    .join("\n");
-    print!("{text}");
+fn print_part(suites: &[Suite]) {
+    for suite in suites {
+        println!("{}", tables::kernels(suite));
+    }
+    println!("{}", tables::means(suites));
+}
 
+fn measure_part(args: &Args) -> Result<()> {
+    let (mut groups, mut parts) = (Vec::new(), Vec::new());
+    for name in &args.names {
+        match Group::ALL.into_iter().find(|group| group.name == name) {
+            Some(group) => groups.push(group),
+            None => parts.push(name),
+        }
+    }
+    if groups.is_empty() {
+        groups.extend(Group::ALL);
+    }
+    let mut benchmarks = Benchmark::find_all()?;
+    benchmarks.retain(|it| parts.is_empty() || parts.iter().any(|&part| it.name.contains(part)));
+    groups.retain(|group| benchmarks.iter().any(|it| group.has(&it.name)));
+    ensure!(
+        !groups.is_empty(),
+        "no benchmark matches; the groups are {}",
+        Group::ALL.map(|group| group.name).join(", ")
+    );
+    let every_arch = ARCHS.map(str::to_owned);
+    for arch in if args.arch.is_empty() {
+        &every_arch[..]
+    } else {
+        &args.arch
+    } {
+        let measurer = Measurer::keeping_plain_builds(arch)?;
+        let suites = groups
+            .iter()
+            .map(|&group| measurer.measure(group, &benchmarks, &[]));
+        print_part(&suites.collect::<Result<Vec<_>>>()?);
+    }
+    Ok(())
+}
+
+fn rewrite_page() -> Result<()> {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
-    chart::draw(&cdna, &docs.join("overhead.svg"))?;
+    let benchmarks = Benchmark::find_all()?;
+    let mut parts = Vec::new();
+    for arch in ARCHS {
+        let measurer = Measurer::afresh(arch)?;
+        let mut suites = Vec::new();
+        for group in Group::ALL {
+            let has_peer = (arch, group) == (ARCHS[0], Group::ALL[0]);
+            let flags = has_peer.then_some("--vs=asan");
+            let suite = measurer.measure(group, &benchmarks, flags.as_slice())?;
+            if has_peer {
+                chart::draw(&suite, &docs.join("overhead.svg"))?;
+            }
+            suites.push(suite);
+        }
+        print_part(&suites);
+        parts.push(tables::means(&suites));
+    }
+    parts.push(from_rust(tempfile::tempdir()?.path())?);
+
     let page = docs.join("performance.md");
     let old = fs::read_to_string(&page)?;
     let (before, rest) = old
@@ -50,38 +122,8 @@ fn main() -> Result<()> {
     let (_, after) = rest
         .split_once(END)
         .context("the page lacks its second marker")?;
-    Ok(fs::write(
-        page,
-        [before, START, &text, END, after].concat(),
-    )?)
-}
-
-fn measure(arch: &str, flags: &[&str], folder: &Path) -> Result<Suite> {
-    let kernels = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels"))?;
-    let mut sources = kernels
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
-    sources.retain(|path| path.extension() == Some("hip".as_ref()));
-    sources.sort();
-    let mut files = Vec::new();
-    for source in sources {
-        eprintln!("{arch}: {}", source.display());
-        let name = source.file_name().context("a source has no name")?;
-        let file = folder.join(name).with_extension("json");
-        let mut bench = Command::new(hipsan_path()?);
-        bench.args(["bench", "--device=emulator"]).args(flags);
-        bench.arg("--json").arg(&file);
-        bench.args(["--", "-O2", &format!("--offload-arch={arch}")]);
-        bench.arg(&source).args(["--", "small", "1"]);
-        let ran = bench.stdout(Stdio::null()).output()?;
-        ensure!(
-            ran.status.success(),
-            "{}",
-            String::from_utf8_lossy(&ran.stderr)
-        );
-        files.push(file);
-    }
-    Suite::read(&files)
+    let new = [before, START, &parts.join("\n"), END, after].concat();
+    Ok(fs::write(page, new)?)
 }
 
 fn from_rust(folder: &Path) -> Result<String> {
@@ -89,16 +131,11 @@ fn from_rust(folder: &Path) -> Result<String> {
     let per_wave = |flag| {
         let stats = folder.join("stats");
         let module = rust_launch::build_module(folder, flag)?;
-        let mut run = Command::new(hipsan_path()?);
+        let mut run = hipsan()?;
         run.args(["run", "--device=emulator", "--stats"])
             .arg(&stats)
             .args((flag == "-fno-hipsan").then_some("--skip-kernel=*"));
-        let ran = run.arg("--").arg(&program).arg(module).output()?;
-        ensure!(
-            ran.status.success(),
-            "{}",
-            String::from_utf8_lossy(&ran.stderr)
-        );
+        succeed(run.arg("--").arg(&program).arg(module))?;
         figures::instructions_per_wave(&fs::read_to_string(stats)?, "scale")
     };
     Ok(format!(

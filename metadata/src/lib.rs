@@ -1,7 +1,7 @@
 //! Reads the metadata of an AMD code object: what each kernel takes and needs.
 //!
 //! It is MessagePack in an ELF note. LLVM's *User Guide for AMDGPU Backend* defines the keys, and
-//! requires all that are read here except `.args`.
+//! requires all that are read here except `.args` and the counts of spills.
 
 use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
@@ -35,6 +35,10 @@ pub struct Kernel<'a> {
     pub vgprs: u32,
     #[serde(rename = ".sgpr_count")]
     pub sgprs: u32,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    pub spilled_vgprs: u32,
+    #[serde(rename = ".sgpr_spill_count", default)]
+    pub spilled_sgprs: u32,
     #[serde(rename = ".private_segment_fixed_size")]
     pub scratch_bytes: u32,
     #[serde(rename = ".max_flat_workgroup_size")]

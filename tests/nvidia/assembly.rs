@@ -102,6 +102,8 @@ fn usages(source: &Path, checked: bool) -> Result<Vec<Usage>> {
 fn compare(source: &Path) -> Result<()> {
     let (plain, checked) = (usages(source, false)?, usages(source, true)?);
     ensure!(plain.len() >= ARCHITECTURES.len(), "ptxas named no kernel");
+    // Launch bounds rule a large block out.
+    let is_bounded = fs::read_to_string(source)?.contains("__launch_bounds__");
     let mut report = String::new();
     for plain in plain {
         let Usage { kernel, arch, .. } = &plain;
@@ -110,7 +112,7 @@ fn compare(source: &Path) -> Result<()> {
             .find(|it| it.kernel == *kernel && it.arch == *arch);
         let checked = checked.with_context(|| format!("the checked build lacks {kernel}"))?;
         ensure!(
-            checked.registers <= MOST_REGISTERS,
+            is_bounded || checked.registers <= MOST_REGISTERS,
             "{kernel} needs {} registers on {arch}, so a large block could not be launched",
             checked.registers
         );

@@ -15,6 +15,52 @@ pub struct Benchmark {
     pub source: PathBuf,
 }
 
+/// The benchmarks that come by their pointers in one way, with their buffers in one layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub name: &'static str,
+    pub title: &'static str,
+    /// How its programs' names start. `None` takes those that no other group has.
+    prefix: Option<&'static str>,
+    /// A program's last argument.
+    pub layout: &'static str,
+}
+
+impl Group {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 10] = [
+        Self::new("separate", None, "separate", "Separate allocations"),
+        Self::new("arena", None, "arena", "In an arena"),
+        Self::new("marked", None, "marked", "In an arena, marked"),
+        Self::new("structs", Some("struct-"), "separate", "Pointers in structs"),
+        Self::new("tables", Some("table-"), "separate", "A table of pointers"),
+        Self::new("tables-arena", Some("table-"), "arena", "A table, into an arena"),
+        Self::new("lanes", Some("lane-"), "separate", "A pointer for each lane"),
+        Self::new("lanes-arena", Some("lane-"), "arena", "For each lane, into an arena"),
+        Self::new("biased", Some("biased-"), "separate", "Biased pointers"),
+        Self::new("unrolled", Some("unrolled-"), "arena", "Unrolled, in an arena"),
+    ];
+
+    const fn new(
+        name: &'static str,
+        prefix: Option<&'static str>,
+        layout: &'static str,
+        title: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            title,
+            prefix,
+            layout,
+        }
+    }
+
+    pub fn has(self, benchmark: &str) -> bool {
+        let mut prefixes = Self::ALL.iter().filter_map(|group| group.prefix);
+        prefixes.find(|prefix| benchmark.starts_with(prefix)) == self.prefix
+    }
+}
+
 impl Benchmark {
     /// In order of name.
     pub fn find_all() -> Result<Vec<Self>> {

@@ -13,7 +13,7 @@ mod run;
 pub mod rust_launch;
 mod shortcuts;
 
-pub use benchmark::Benchmark;
+pub use benchmark::{Benchmark, Group};
 pub use command::{finish, hipsan, hipsan_path, succeed, with_time_limit};
 pub use golden::masked_report;
 pub use program::{Build, Program, Vendor};

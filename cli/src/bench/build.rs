@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::results::{Device, Variant};
 use crate::arch::{self, Arch};
+use crate::console::say;
 use crate::process::{joined, own_executable};
 use crate::{cc, child, gpu, sdk};
 
@@ -55,13 +56,39 @@ impl Recipe {
     }
 
     /// Returns the milliseconds of processor time that went into device code.
-    pub(super) fn build(&self, variant: Variant, device: Device, program: &Path) -> Result<f64> {
+    pub(super) fn build_unless_kept(
+        &self,
+        variant: Variant,
+        device: Device,
+        program: &Path,
+    ) -> Result<f64> {
+        // A finished build leaves its recipe, and then its time.
+        let note = program.with_extension("built");
+        let recipe = format!("{} {:?}\n", self.arch, self.args);
+        let kept = fs::read_to_string(&note).ok().filter(|_| program.exists());
+        if let Some(time) = kept.and_then(|kept| kept.strip_prefix(&recipe)?.parse().ok()) {
+            say!("running {}, as it was built before", program.display());
+            return Ok(time);
+        }
+        say!("building and running the {variant} program");
+        let write = |text: String| {
+            fs::write(&note, text).with_context(|| format!("cannot write {}", note.display()))
+        };
+        write(String::new())?;
+        let time = self.build(variant, device, program)?;
+        write(format!("{recipe}{time}"))?;
+        Ok(time)
+    }
+
+    fn build(&self, variant: Variant, device: Device, program: &Path) -> Result<f64> {
         let mut args = self.args.clone();
         args.extend(self.flags(variant)?);
         if device == Device::Gpu {
             args.extend(timer_flags(&program.with_extension("cpp"))?);
         }
         let report = program.with_extension("jobs");
+        // clang appends to it.
+        fs::write(&report, "")?;
         args.extend([
             "-o".into(),
             program.into(),

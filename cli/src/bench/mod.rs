@@ -9,9 +9,9 @@ mod results;
 mod table;
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -20,7 +20,7 @@ use self::build::Recipe;
 use self::resources::Resources;
 use self::results::{Build, Device, Kernel, Results, SCHEMA, Variant};
 use crate::arch::{Arch, Vendor};
-use crate::console::{self, say};
+use crate::console;
 use crate::{gpu, process};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Also write the figures to FILE
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Leave the builds in FOLDER, and use those already there that had the same compiler's arguments
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
     /// The compiler's arguments, without -o; then `--` and the program's arguments
     #[arg(required = true, last = true, value_name = "ARGS")]
     rest: Vec<OsString>,
@@ -61,13 +64,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     // A path that cannot be written should not cost the whole measurement.
     let json = args.json.as_deref().map(create).transpose()?;
-    let folder = process::temporary_folder()?;
+    let temporary = process::temporary_folder()?;
+    let folder = path::absolute(args.keep.as_deref().unwrap_or(temporary.path()))?;
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
 
     let peer = args.vs.map(|Peer::Asan| Variant::Asan);
     let builds = [Variant::Plain, Variant::Checked]
         .into_iter()
         .chain(peer)
-        .map(|variant| measure(&recipe, variant, device, program_args, folder.path()))
+        .map(|variant| measure(&recipe, variant, device, program_args, &folder))
         .collect::<Result<_>>()?;
     let results = Results {
         schema: SCHEMA,
@@ -109,9 +114,8 @@ fn measure(
     program_args: &[OsString],
     folder: &Path,
 ) -> Result<Build> {
-    say!("building and running the {variant} program");
     let program = folder.join(variant.to_string());
-    let device_compile_ms = recipe.build(variant, device, &program)?;
+    let device_compile_ms = recipe.build_unless_kept(variant, device, &program)?;
     let resources = Resources::of(&program, &recipe.arch)?;
     let (mut executions, failure) = match execution::run(&program, program_args, variant, device) {
         Ok(executions) => (executions, None),

@@ -48,6 +48,8 @@ impl Resources {
             let needs = Needs {
                 vgprs: kernel.vgprs,
                 sgprs: kernel.sgprs,
+                spilled_vgprs: kernel.spilled_vgprs,
+                spilled_sgprs: kernel.spilled_sgprs,
                 scratch_bytes: kernel.scratch_bytes,
                 occupancy: occupancy::waves(arch, kernel.lanes, kernel.vgprs, kernel.sgprs),
                 max_threads: kernel.max_threads,

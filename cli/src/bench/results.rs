@@ -70,6 +70,9 @@ pub(super) struct Kernel {
 pub(super) struct Needs {
     pub(super) vgprs: u32,
     pub(super) sgprs: u32,
+    pub(super) spilled_vgprs: u32,
+    /// They go to lanes of a VGPR, not to memory.
+    pub(super) spilled_sgprs: u32,
     /// For each thread.
     pub(super) scratch_bytes: u32,
     /// The waves that a SIMD has registers for.

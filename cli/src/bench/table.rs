@@ -8,7 +8,7 @@ const COLUMN_WIDTH: usize = 20;
 /// A row's label, its decimal places, and how it is read from a `T`.
 type Row<T> = (&'static str, usize, fn(&T) -> Option<f64>);
 
-const KERNEL_ROWS: [Row<Kernel>; 7] = [
+const KERNEL_ROWS: [Row<Kernel>; 9] = [
     ("median time, ms", 4, |kernel| match kernel.execution? {
         Execution::Timed { median_ms, .. } => Some(median_ms),
         Execution::Counted(_) => None,
@@ -20,6 +20,12 @@ const KERNEL_ROWS: [Row<Kernel>; 7] = [
         per_wave(kernel, |counts| counts.vector_memory)
     }),
     ("VGPRs", 0, |kernel| Some(kernel.needs.vgprs.into())),
+    ("spilled VGPRs", 0, |kernel| {
+        Some(kernel.needs.spilled_vgprs.into())
+    }),
+    ("spilled SGPRs", 0, |kernel| {
+        Some(kernel.needs.spilled_sgprs.into())
+    }),
     ("scratch, bytes per thread", 0, |kernel| {
         Some(kernel.needs.scratch_bytes.into())
     }),

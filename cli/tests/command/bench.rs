@@ -10,8 +10,8 @@ const TIMER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bench/timer.cpp");
 #[test]
 fn the_emulator_gives_counts_and_never_a_time() {
     let scratch = Scratch::new();
-    let line = format!("bench --device emulator --json out -- -O2 '{SAXPY}' -- small 2");
-    let ran = scratch.hipsan(&line).succeeds();
+    let line = format!("bench --device emulator --keep kept --json out -- -O2 '{SAXPY}'");
+    let ran = scratch.hipsan(&format!("{line} -- small 2")).succeeds();
     let ran = ran.prints("These are counts, not GPU times");
     let ran = ran.prints("saxpy(int, float, float const*, float*)\n  instructions per wave");
     assert!(!ran.stdout.contains("median time"), "{}", ran.stdout);
@@ -41,6 +41,16 @@ fn the_emulator_gives_counts_and_never_a_time() {
             "{figure}"
         );
     }
+
+    let ran = scratch.hipsan(&format!("{line} -- small 4")).succeeds();
+    assert!(!ran.stderr.contains("building"), "{}", ran.stderr);
+    let again: Value = serde_json::from_str(&scratch.read("out")).unwrap();
+    let [first, again] = [&saved, &again].map(|results| &results["builds"][1]);
+    assert_eq!(again["device_compile_ms"], first["device_compile_ms"]);
+    assert_eq!(again["kernels"][0]["launches"], 5);
+    scratch
+        .hipsan(&format!("{line} -fno-such-flag -- small"))
+        .refuses("the plain program did not build");
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! Times the pack's benchmarks plain, checked and under compute-sanitizer, as a Markdown table.
+//! Times the pack's benchmarks plain, checked and under compute-sanitizer, as a Markdown table for each group.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use hipsan_tests::{Benchmark, Vendor};
+use hipsan_tests::{Benchmark, Group, Vendor};
 
 use crate::Selection;
 use crate::machine::Machine;
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// How many timed runs give each median
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     repeats: u32,
+    /// Time only these groups of benchmarks
+    #[arg(long, value_delimiter = ',', value_parser = Group::ALL.map(|group| group.name))]
+    groups: Vec<String>,
     /// Do not time compute-sanitizer
     #[arg(long)]
     no_compute_sanitizer: bool,
@@ -46,17 +49,22 @@ pub(crate) fn run(machine: &Machine, selection: &Selection, args: &Args) -> Resu
     let names: BTreeSet<_> = names.collect();
     let wants_peer = machine.vendor == Vendor::Nvidia && !args.no_compute_sanitizer;
     let peer = (wants_peer && !names.is_empty()).then(find_peer).flatten();
-    let (mut rows, mut verdicts) = (Vec::new(), Vec::new());
-    for name in names {
-        let row = measure(machine, &name, peer.as_deref(), args);
-        verdicts.push(row.is_ok());
-        match row {
-            Ok(row) => rows.push(row),
-            Err(error) => println!("FAILED  bench/{name}: {error:#}"),
+    let is_wanted =
+        |group: &Group| args.groups.is_empty() || args.groups.iter().any(|it| it == group.name);
+    let mut verdicts = Vec::new();
+    for group in Group::ALL.into_iter().filter(is_wanted) {
+        let mut rows = Vec::new();
+        for name in names.iter().filter(|name| group.has(name)) {
+            let row = measure(machine, name, group, peer.as_deref(), args);
+            verdicts.push(row.is_ok());
+            match row {
+                Ok(row) => rows.push(row),
+                Err(error) => println!("FAILED  bench/{name} {}: {error:#}", group.layout),
+            }
         }
-    }
-    if !rows.is_empty() {
-        print!("{}", table(&rows));
+        if !rows.is_empty() {
+            print!("\n{}:\n\n{}", group.title, table(&rows));
+        }
     }
     Ok(verdicts)
 }
@@ -71,11 +79,22 @@ fn find_peer() -> Option<PathBuf> {
     found
 }
 
-fn measure(machine: &Machine, name: &str, peer: Option<&Path>, args: &Args) -> Result<Row> {
+fn measure(
+    machine: &Machine,
+    name: &str,
+    group: Group,
+    peer: Option<&Path>,
+    args: &Args,
+) -> Result<Row> {
     let time = |tool: Option<&Path>, kind: &str, repeats: u32| {
         let program = machine.pack.join(format!("benchmarks/{name}.{kind}"));
         let repeats = repeats.to_string();
-        let own = [program.as_path(), args.size.as_ref(), repeats.as_ref()];
+        let own = [
+            program.as_path(),
+            args.size.as_ref(),
+            repeats.as_ref(),
+            group.layout.as_ref(),
+        ];
         let words: Vec<_> = tool.into_iter().chain(own).collect();
         // `--through` may put a plain build under `hipsan run`.
         let flags = (kind == "plain").then(|| "--skip-kernel=*".to_owned());
