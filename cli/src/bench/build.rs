@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -17,19 +17,34 @@ const TIMER: &str = include_str!("timer.cpp");
 
 pub(super) struct Recipe {
     pub(super) arch: Arch,
-    /// The user's, without the architecture.
-    args: Vec<OsString>,
+    /// The user's arguments, without the architecture.
+    program: Vec<OsString>,
+    module: Option<Vec<OsString>>,
+}
+
+pub(super) struct Built {
+    pub(super) program: PathBuf,
+    pub(super) module: Option<PathBuf>,
+    /// Processor time.
+    pub(super) device_compile_ms: f64,
 }
 
 impl Recipe {
-    pub(super) fn new(given: &[OsString]) -> Result<Self> {
-        let (archs, args) = cc::take_architectures(cc::expand_response_files(given.to_vec())?)?;
-        for flag in ["-o", "-c", "-S", "-E", "--genco", "-fno-hipsan"] {
-            ensure!(
-                !args.contains(&flag.into()),
-                "bench builds and runs whole programs of its own; leave out {flag}"
-            );
-        }
+    pub(super) fn new(program: &[OsString], module: Option<&[OsString]>) -> Result<Self> {
+        let mut archs = Vec::new();
+        let mut take = |given: &[OsString]| {
+            let (named, args) = cc::take_architectures(cc::expand_response_files(given.to_vec())?)?;
+            for flag in ["-o", "-c", "-S", "-E", "--genco", "-fno-hipsan"] {
+                ensure!(
+                    !args.contains(&flag.into()),
+                    "bench builds and runs whole programs of its own; leave out {flag}"
+                );
+            }
+            archs.extend(named);
+            Ok(args)
+        };
+        let (program, module) = (take(program)?, module.map(take).transpose()?);
+        archs.dedup();
         ensure!(
             archs.len() <= 1,
             "bench measures one architecture at a time, and was given {}",
@@ -38,7 +53,8 @@ impl Recipe {
         let arch = archs.into_iter().chain(gpu::usable_architectures()).next();
         Ok(Self {
             arch: arch.unwrap_or_else(Arch::fallback),
-            args,
+            program,
+            module,
         })
     }
 
@@ -55,43 +71,53 @@ impl Recipe {
         Ok(())
     }
 
-    /// Returns the milliseconds of processor time that went into device code.
-    pub(super) fn build_unless_kept(
-        &self,
-        variant: Variant,
-        device: Device,
-        program: &Path,
-    ) -> Result<f64> {
+    /// Builds it in `folder`, unless an earlier call has.
+    pub(super) fn build(&self, variant: Variant, device: Device, folder: &Path) -> Result<Built> {
+        let program = folder.join(variant.to_string());
+        let module = self.module.as_ref().map(|_| program.with_extension("co"));
         // A finished build leaves its recipe, and then its time.
         let note = program.with_extension("built");
-        let recipe = format!("{} {:?}\n", self.arch, self.args);
+        let recipe = format!(
+            "{} {device:?} {:?} {:?}\n",
+            self.arch, self.program, self.module
+        );
         let kept = fs::read_to_string(&note).ok().filter(|_| program.exists());
-        if let Some(time) = kept.and_then(|kept| kept.strip_prefix(&recipe)?.parse().ok()) {
+        let kept = kept.and_then(|kept| kept.strip_prefix(&recipe)?.parse().ok());
+        let device_compile_ms = if let Some(time) = kept {
             say!("running {}, as it was built before", program.display());
-            return Ok(time);
-        }
-        say!("building and running the {variant} program");
-        let write = |text: String| {
-            fs::write(&note, text).with_context(|| format!("cannot write {}", note.display()))
+            time
+        } else {
+            say!("building and running the {variant} program");
+            write(&note, "")?;
+            let mut args = self.program.clone();
+            if device == Device::Gpu {
+                let timer = folder.join("timer.cpp");
+                write(&timer, TIMER)?;
+                args.extend(["-xc++".into(), timer.into()]);
+            }
+            let mut time = self.compile(variant, args, &program)?;
+            if let Some((args, module)) = self.module.as_deref().zip(module.as_deref()) {
+                time += self.compile(variant, [args, &["--genco".into()]].concat(), module)?;
+            }
+            write(&note, &format!("{recipe}{time}"))?;
+            time
         };
-        write(String::new())?;
-        let time = self.build(variant, device, program)?;
-        write(format!("{recipe}{time}"))?;
-        Ok(time)
+        Ok(Built {
+            program,
+            module,
+            device_compile_ms,
+        })
     }
 
-    fn build(&self, variant: Variant, device: Device, program: &Path) -> Result<f64> {
-        let mut args = self.args.clone();
-        args.extend(self.flags(variant)?);
-        if device == Device::Gpu {
-            args.extend(timer_flags(&program.with_extension("cpp"))?);
-        }
-        let report = program.with_extension("jobs");
+    /// Returns the milliseconds of processor time that went into device code.
+    fn compile(&self, variant: Variant, mut args: Vec<OsString>, output: &Path) -> Result<f64> {
+        let report = output.with_extension("jobs");
         // clang appends to it.
-        fs::write(&report, "")?;
+        write(&report, "")?;
+        args.extend(self.flags(variant)?);
         args.extend([
             "-o".into(),
-            program.into(),
+            output.into(),
             joined("-fproc-stat-report=", &report),
         ]);
         let compiler = || -> Result<Command> {
@@ -129,16 +155,8 @@ impl Recipe {
     }
 }
 
-/// Links the timer into the program, in front of HIP's launch calls.
-fn timer_flags(source: &Path) -> Result<Vec<OsString>> {
-    fs::write(source, TIMER).with_context(|| format!("cannot write {}", source.display()))?;
-    let calls = [
-        "hipLaunchKernel",
-        "hipLaunchKernel_spt",
-        "hipLaunchCooperativeKernel",
-    ];
-    let wraps = calls.map(|call| format!("-Wl,--wrap={call}").into());
-    Ok([vec!["-xc++".into(), source.into()], wraps.into()].concat())
+fn write(file: &Path, text: &str) -> Result<()> {
+    fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// `listing` has a line for each of clang's jobs, and `times` has a line that ends in its total

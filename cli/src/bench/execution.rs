@@ -29,19 +29,21 @@ pub(super) fn run(
     device: Device,
 ) -> Result<Executions> {
     let figures = program.with_extension("figures");
-    let mut command = match device {
-        Device::Gpu => Command::new(program),
-        Device::Emulator => {
-            let mut command = Command::new(own_executable()?);
+    let mut command = Command::new(own_executable()?);
+    match (device, variant) {
+        (Device::Gpu, Variant::Checked) => {
+            _ = command.args(["run", "--device=gpu", "--"]).arg(program)
+        }
+        (Device::Gpu, _) => command = Command::new(program),
+        (Device::Emulator, _) => {
             command.args(["run", "--device=emulator", "--stats"]);
             command.arg(&figures);
             if variant != Variant::Checked {
                 command.arg("--skip-kernel=*");
             }
             command.arg("--").arg(program);
-            command
         }
-    };
+    }
     command.args(args).env_remove(Options::VARIABLE);
     if variant == Variant::Asan {
         command.env("HSA_XNACK", "1");
@@ -52,10 +54,14 @@ pub(super) fn run(
     if device == Device::Emulator {
         return counts(&fs::read_to_string(&figures)?);
     }
-    fs::write(&figures, "")?;
     command.env("HIPSAN_BENCH_TIMES", &figures);
-    (0..TIMED_RUNS).try_for_each(|_| finish(&mut command))?;
-    Ok(medians(&fs::read_to_string(&figures)?))
+    let timed_run = |_| {
+        fs::write(&figures, "")?;
+        finish(&mut command)?;
+        Ok(fs::read_to_string(&figures)?)
+    };
+    let runs: Vec<_> = (0..TIMED_RUNS).map(timed_run).collect::<Result<_>>()?;
+    Ok(medians(&runs))
 }
 
 /// The figures of a run that failed, or that had a finding, would mean nothing.
@@ -91,24 +97,33 @@ fn counts(lines: &str) -> Result<Executions> {
     lines.lines().map(parse).collect()
 }
 
-/// Each line is a symbol and the nanoseconds of one launch.
-fn medians(lines: &str) -> Executions {
-    let mut times = HashMap::<&str, Vec<u64>>::new();
-    for (symbol, time) in lines.lines().filter_map(|line| line.split_once(' ')) {
-        times.entry(symbol).or_default().extend(time.parse::<u64>());
+/// Each line of a run is the nanoseconds of one launch, and a symbol.
+fn medians(runs: &[String]) -> Executions {
+    let mut kernels = HashMap::<&str, Vec<Vec<u64>>>::new();
+    for (index, run) in runs.iter().enumerate() {
+        for (time, symbol) in run.lines().filter_map(|line| line.split_once(' ')) {
+            let times = kernels
+                .entry(symbol)
+                .or_insert_with(|| vec![Vec::new(); runs.len()]);
+            times[index].extend(time.parse::<u64>());
+        }
     }
-    let summarise = |(symbol, mut times): (&str, Vec<u64>)| {
-        times.sort_unstable();
-        let launches = times.len();
-        let middle = times.get(launches / 2)? + times[(launches - 1) / 2];
-        let median_ms = middle as f64 / 2e6;
+    let summarise = |(symbol, runs): (&str, Vec<Vec<u64>>)| {
         let timed = Execution::Timed {
-            launches,
-            median_ms,
+            launches: median(runs.iter().map(|run| run.len() as u64))? as usize,
+            median_ms: median(runs.iter().flatten().copied())? / 1e6,
+            total_ms: median(runs.iter().map(|run| run.iter().sum()))? / 1e6,
         };
         Some((symbol.to_owned(), timed))
     };
-    times.into_iter().filter_map(summarise).collect()
+    kernels.into_iter().filter_map(summarise).collect()
+}
+
+fn median(values: impl Iterator<Item = u64>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_unstable();
+    let count = values.len();
+    Some((*values.get(count / 2)? as f64 + values[(count - 1) / 2] as f64) / 2.0)
 }
 
 #[cfg(test)]
@@ -116,12 +131,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kernel_gets_its_own_median() {
-        let found = medians("a 9000000\nb 2000000\na 1000000\nb 5000000\na 3000000\n");
-        let timed = |launches, median_ms| Execution::Timed {
+    fn each_kernel_gets_its_own_medians() {
+        let runs = [
+            "9000000 a\n2000000 b\n1000000 a\n",
+            "5000000 b\n3000000 a\n2000000 a\n",
+            "4000000 a\n4000000 a\n3000000 b\n",
+        ];
+        let found = medians(&runs.map(str::to_owned));
+        let timed = |launches, median_ms, total_ms| Execution::Timed {
             launches,
             median_ms,
+            total_ms,
         };
-        assert_eq!([found["a"], found["b"]], [timed(3, 3.0), timed(2, 3.5)]);
+        assert_eq!(
+            [found["a"], found["b"]],
+            [timed(2, 3.5, 8.0), timed(1, 3.0, 3.0)]
+        );
     }
 }

@@ -1,14 +1,14 @@
 //! Reads what a program's kernels need from its code objects.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hipsan_host::{MappedFile, fatbin};
 use hipsan_metadata::Argument;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
 
+use super::build::Built;
 use super::occupancy;
 use super::results::Needs;
 use crate::arch::Arch;
@@ -25,14 +25,15 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    pub(super) fn of(program: &Path, arch: &Arch) -> Result<Self> {
-        let file = MappedFile::open(program)?;
+    pub(super) fn of(built: &Built, arch: &Arch) -> Result<Self> {
         let mut resources = Self::default();
-        for object in fatbin::code_objects(&file)? {
-            let added = resources.add(&object.bytes, arch);
-            added.context("cannot read the program's code object")?;
+        for file in [&built.program].into_iter().chain(&built.module) {
+            let file = MappedFile::open(file)?;
+            for object in fatbin::code_objects(&file)? {
+                let added = resources.add(&object.bytes, arch);
+                added.context("cannot read the program's code object")?;
+            }
         }
-        ensure!(!resources.kernels.is_empty(), "the program has no kernels");
         Ok(resources)
     }
 

@@ -16,7 +16,7 @@ pub(super) struct Results {
     pub(super) builds: Vec<Build>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Device {
     /// Gives times
@@ -58,8 +58,9 @@ pub(super) struct Build {
 pub(super) struct Kernel {
     pub(super) name: String,
     pub(super) symbol: String,
+    /// Absent if its code was not built here, as with hiprtc's or a library's.
     #[serde(flatten)]
-    pub(super) needs: Needs,
+    pub(super) needs: Option<Needs>,
     /// Absent if it was never launched.
     #[serde(flatten)]
     pub(super) execution: Option<Execution>,
@@ -87,7 +88,14 @@ pub(super) struct Needs {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(super) enum Execution {
-    Timed { launches: usize, median_ms: f64 },
+    Timed {
+        /// In one run.
+        launches: usize,
+        /// Of one launch.
+        median_ms: f64,
+        /// Of all launches in the median run.
+        total_ms: f64,
+    },
     Counted(Counts),
 }
 

@@ -8,7 +8,15 @@ const COLUMN_WIDTH: usize = 20;
 /// A row's label, its decimal places, and how it is read from a `T`.
 type Row<T> = (&'static str, usize, fn(&T) -> Option<f64>);
 
-const KERNEL_ROWS: [Row<Kernel>; 9] = [
+const KERNEL_ROWS: [Row<Kernel>; 11] = [
+    ("launches", 0, |kernel| match kernel.execution? {
+        Execution::Timed { launches, .. } => Some(launches as f64),
+        Execution::Counted(_) => None,
+    }),
+    ("total time, ms", 4, |kernel| match kernel.execution? {
+        Execution::Timed { total_ms, .. } => Some(total_ms),
+        Execution::Counted(_) => None,
+    }),
     ("median time, ms", 4, |kernel| match kernel.execution? {
         Execution::Timed { median_ms, .. } => Some(median_ms),
         Execution::Counted(_) => None,
@@ -19,21 +27,23 @@ const KERNEL_ROWS: [Row<Kernel>; 9] = [
     ("  of them, vector memory", 1, |kernel| {
         per_wave(kernel, |counts| counts.vector_memory)
     }),
-    ("VGPRs", 0, |kernel| Some(kernel.needs.vgprs.into())),
+    ("VGPRs", 0, |kernel| {
+        Some(kernel.needs.as_ref()?.vgprs.into())
+    }),
     ("spilled VGPRs", 0, |kernel| {
-        Some(kernel.needs.spilled_vgprs.into())
+        Some(kernel.needs.as_ref()?.spilled_vgprs.into())
     }),
     ("spilled SGPRs", 0, |kernel| {
-        Some(kernel.needs.spilled_sgprs.into())
+        Some(kernel.needs.as_ref()?.spilled_sgprs.into())
     }),
     ("scratch, bytes per thread", 0, |kernel| {
-        Some(kernel.needs.scratch_bytes.into())
+        Some(kernel.needs.as_ref()?.scratch_bytes.into())
     }),
     ("occupancy, waves per SIMD", 0, |kernel| {
-        Some(kernel.needs.occupancy.into())
+        Some(kernel.needs.as_ref()?.occupancy.into())
     }),
     ("code, bytes", 0, |kernel| {
-        Some(kernel.needs.text_bytes as f64)
+        Some(kernel.needs.as_ref()?.text_bytes as f64)
     }),
 ];
 
@@ -75,7 +85,10 @@ pub(super) fn render(results: &Results) -> String {
         let same = builds
             .iter()
             .map(|build| build.kernels.iter().find(is_same));
-        lines.push(plain.name.clone());
+        lines.push(match plain.needs {
+            Some(_) => plain.name.clone(),
+            None => format!("{}, which bench did not build", plain.name),
+        });
         lines.extend(rows(&KERNEL_ROWS, &same.collect::<Vec<_>>()));
     }
     lines.push("The whole program".into());

@@ -1,53 +1,75 @@
-// Linked by `hipsan bench` into a program that runs on a GPU. Puts HIP events around each launch,
-// and appends `SYMBOL NANOSECONDS` to the file that HIPSAN_BENCH_TIMES names.
+// Linked by `hipsan bench` into a program that runs on a GPU. Appends `NANOSECONDS KERNEL` for each
+// dispatch to the file that HIPSAN_BENCH_TIMES names.
+//
+// The times are the GPU's own stamps, which HIP reports to a tracer. So every way of launching is
+// seen, each kernel of a graph too, and no launch has to wait for another.
 
-#include <hip/hip_runtime_api.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
+// HIP exports it for roctracer, and has no header for it.
+extern "C" void hipRegisterTracerCallback(int (*)(uint32_t domain, uint32_t operation, void* record));
 
 namespace {
 
-template <typename Launch>
-hipError_t timed(const void* kernel, hipStream_t stream, Launch launch) {
-  static const char* path = getenv("HIPSAN_BENCH_TIMES");
-  static FILE* times = path ? fopen(path, "a") : nullptr;
-  // A launch that is being captured into a graph does not run now.
-  hipStreamCaptureStatus capture;
-  if (!times || hipStreamIsCapturing(stream, &capture) != hipSuccess || capture != hipStreamCaptureStatusNone)
-    return launch();
+// As in roctracer's prof_protocol.h.
+const uint32_t kHipOperations = 2, kDispatch = 0;
+const int kWanted = 0, kUnwanted = -1;
 
-  // This loads the kernel's code, which must not count as its time.
-  hipFuncAttributes attributes;
-  (void)hipFuncGetAttributes(&attributes, kernel);
-  hipEvent_t start = nullptr, stop = nullptr;
-  bool started = hipEventCreate(&start) == hipSuccess && hipEventCreate(&stop) == hipSuccess &&
-                 hipEventRecord(start, stream) == hipSuccess;
-  hipError_t status = launch();
-  // Another call could clear the error that the program is about to ask for.
-  if (status != hipSuccess) return status;
-  float milliseconds;
-  if (started && hipEventRecord(stop, stream) == hipSuccess && hipEventSynchronize(stop) == hipSuccess &&
-      hipEventElapsedTime(&milliseconds, start, stop) == hipSuccess) {
-    const char* symbol = hipKernelNameRefByPtr(kernel, stream);
-    if (symbol) fprintf(times, "%s %.0f\n", symbol, milliseconds * 1e6);
-    fflush(times);
+struct Activity {
+  uint32_t domain, kind, operation;
+  uint64_t correlation, begin, end;
+  int device;
+  uint64_t queue;
+  const char* kernel;
+};
+
+int file;
+unsigned reports;
+
+// Without a record, HIP is asking whether to report such operations.
+int report(uint32_t domain, uint32_t operation, void* record) {
+  if (domain != kHipOperations || operation != kDispatch) return kUnwanted;
+  const Activity* activity = static_cast<const Activity*>(record);
+  if (!activity || !activity->kernel || activity->end < activity->begin) return kWanted;
+  char time[24], end = '\n';
+  size_t digits = snprintf(time, sizeof time, "%llu ", static_cast<unsigned long long>(activity->end - activity->begin));
+  // One write keeps the line whole among other threads and processes.
+  iovec line[] = {{time, digits}, {const_cast<char*>(activity->kernel), strlen(activity->kernel)}, {&end, 1}};
+  if (writev(file, line, 3) < 0) {
+    perror("hipsan: cannot write a kernel's time");
+    _exit(2);
   }
-  if (start) (void)hipEventDestroy(start);
-  if (stop) (void)hipEventDestroy(stop);
-  return status;
+  __atomic_add_fetch(&reports, 1, __ATOMIC_RELAXED);
+  return kWanted;
+}
+
+// HIP reports on a thread of its own, which the program's last wait does not wait for.
+void awaitReports() {
+  const useconds_t kQuiet = 200000;
+  unsigned before;
+  do {
+    before = __atomic_load_n(&reports, __ATOMIC_RELAXED);
+    usleep(kQuiet);
+  } while (__atomic_load_n(&reports, __ATOMIC_RELAXED) != before);
+}
+
+// Before the program's own constructors, which may launch. So the wait comes after its destructors.
+__attribute__((constructor(101))) void start() {
+  const char* path = getenv("HIPSAN_BENCH_TIMES");
+  if (!path) return;
+  file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file < 0) {
+    perror(path);
+    _exit(2);
+  }
+  hipRegisterTracerCallback(report);
+  atexit(awaitReports);
 }
 
 }  // namespace
-
-#define WRAP(call, Bytes, defaultStream)                                                                    \
-  extern "C" hipError_t __real_##call(const void*, dim3, dim3, void**, Bytes, hipStream_t);                 \
-  extern "C" hipError_t __wrap_##call(const void* kernel, dim3 grid, dim3 block, void** args, Bytes shared, \
-                                      hipStream_t stream) {                                                 \
-    return timed(kernel, stream ? stream : defaultStream,                                                   \
-                 [&] { return __real_##call(kernel, grid, block, args, shared, stream); });                 \
-  }
-
-WRAP(hipLaunchKernel, size_t, nullptr)
-WRAP(hipLaunchKernel_spt, size_t, hipStreamPerThread)
-WRAP(hipLaunchCooperativeKernel, unsigned, nullptr)

@@ -1,11 +1,12 @@
 //! `hipsan bench`.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use crate::support::{EXAMPLE, Ran, Scratch};
+use crate::support::{EXAMPLE, HIPSAN, KERNEL, PROGRAMS, Scratch};
 
 const SAXPY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../benches/kernels/saxpy.hip");
-const TIMER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/bench/timer.cpp");
 
 #[test]
 fn the_emulator_gives_counts_and_never_a_time() {
@@ -73,6 +74,8 @@ fn what_it_cannot_measure_is_refused_before_building() {
         ),
         ("-- -fno-hipsan a.hip", "leave out -fno-hipsan"),
         ("-- --offload-arch=sm_90 a.hip", "NVIDIA's"),
+        ("--module k.hip -- a.hip -- k.co", "the argument {module}"),
+        ("--module '-c k.hip' -- a.hip -- {module}", "leave out -c"),
         ("--json absent/out -- a.hip", "cannot write absent/out"),
         (
             "--vs asan -- --offload-arch=gfx1100 a.hip",
@@ -84,24 +87,115 @@ fn what_it_cannot_measure_is_refused_before_building() {
     }
 }
 
-/// `bench` uses it only on a GPU, but the emulator has events too.
+/// The emulator's symbols have no versions, which only the linker minds.
+const LENIENT: &str = "-Wl,--allow-shlib-undefined";
+
+/// A ROCm whose HSA is the emulator, which so passes for a GPU. Gives the shell's line that selects it.
+fn with_emulator_as_gpu(scratch: &Scratch) -> &'static str {
+    let jobs = scratch
+        .hipsan(&format!("cc -### '{SAXPY}'"))
+        .succeeds()
+        .stderr;
+    let words = Vec::from_iter(jobs.split('"'));
+    let ockl = words
+        .iter()
+        .find(|word| word.ends_with("/ockl.bc"))
+        .unwrap();
+    let has_hip = |word: &&&str| Path::new(word).join("hip/hip_runtime.h").exists();
+    let include = words.iter().find(has_hip).unwrap();
+    let mut folders = words.iter().filter_map(|word| word.strip_prefix("-L"));
+    let lib = folders.find(|folder| Path::new(folder).join("libamdhip64.so").exists());
+    let script = format!(
+        r#"mkdir -p rocm/amdgcn rocm/lib
+        ln -s '{include}' '{include}/../share' rocm
+        ln -s "$(dirname '{ockl}')" rocm/amdgcn/bitcode
+        ln -s '{}'/*.so* rocm/lib
+        ln -sf "$(dirname '{HIPSAN}')/libhipsan_hsa.so" rocm/lib/libhsa-runtime64.so.1"#,
+        lib.unwrap()
+    );
+    scratch.shell(&script).succeeds();
+    "export ROCM_PATH=$PWD/rocm ROCR_VISIBLE_DEVICES=0 HIPSAN_EMULATOR_CLOCK=instructions"
+}
+
+fn kernel<'a>(build: &'a Value, name: &str) -> &'a Value {
+    let mut kernels = build["kernels"].as_array().unwrap().iter();
+    kernels.find(|kernel| kernel["name"] == name).unwrap()
+}
+
 #[test]
-fn the_timer_names_and_times_each_launch() {
+fn on_a_gpu_each_kernel_is_timed_however_it_is_launched() {
     let scratch = Scratch::without_space();
-    let wraps =
-        "-Wl,--wrap=hipLaunchKernel,--wrap=hipLaunchKernel_spt,--wrap=hipLaunchCooperativeKernel";
-    let line = format!("cc -O2 --offload-arch=gfx942 '{SAXPY}' -xc++ '{TIMER}' {wraps} -o app");
-    scratch.hipsan(&line).succeeds();
-    let mut run = scratch.command("run --device emulator -- ./app small 2");
-    Ran::of(run.env("HIPSAN_BENCH_TIMES", "times")).succeeds();
-    let times = scratch.read("times");
-    let times: Vec<_> = times
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .collect();
-    assert_eq!(times.len(), 3);
-    for (symbol, nanoseconds) in times {
-        assert_eq!(symbol, "_Z5saxpyifPKfPf");
-        assert!(nanoseconds.parse::<u64>().unwrap() > 0);
-    }
+    let gpu = with_emulator_as_gpu(&scratch);
+    scratch.write("fill.hip", KERNEL);
+    let source = format!("-O1 '{PROGRAMS}/launch-forms.hip'");
+    let script = format!(
+        r#"{gpu}
+        hipsan cc -fno-hipsan --genco -nogpuinc -O1 fill.hip -o fill.co
+        hipsan bench --keep . --json out --module "-DMODULE {source}" -- {source} {LENIENT} -- {{module}} fill.co
+        HIPSAN_EMULATOR_STATS=plain.counts ./plain plain.co fill.co
+        HIPSAN_EMULATOR_STATS=checked.counts ./checked checked.co fill.co"#
+    );
+    scratch
+        .shell(&script)
+        .succeeds()
+        .prints("On a gfx942 GPU.")
+        .prints("ofModule\n  launches")
+        .prints("fill(int*), which bench did not build\n  launches")
+        .prints("Kernels with no launch to measure: 1.");
+
+    let saved: Value = serde_json::from_str(&scratch.read("out")).unwrap();
+    assert_eq!(saved["device"], "gpu");
+    let names = [
+        "chevrons",
+        "perThread",
+        "cooperative",
+        "withEvents",
+        "firstInGraph",
+        "lastInGraph",
+        "ofModule",
+        "ofModuleExt",
+        "ofModuleCooperative",
+    ];
+    let nanoseconds = |time: &Value| (time.as_f64().unwrap() * 1e6).round() as u64;
+    let [plain, checked] = [0, 1].map(|at| {
+        let build = &saved["builds"][at];
+        let counts = scratch.records(&format!("{}.counts", build["variant"].as_str().unwrap()));
+        assert_eq!(build["kernels"].as_array().unwrap().len(), names.len() + 3);
+        assert_eq!(kernel(build, "waiting")["launches"], 1);
+        assert_eq!(kernel(build, "idle")["median_ms"], Value::Null);
+        let times = names.iter().zip(1..).map(|(&name, launches)| {
+            let timed = kernel(build, name);
+            let counted = counts.iter().find(|line| line["kernel"] == name).unwrap();
+            // On this clock an instruction takes a nanosecond.
+            let instructions = counted["instructions"].as_u64().unwrap();
+            assert_eq!(timed["launches"], launches, "{name}");
+            assert_eq!(nanoseconds(&timed["total_ms"]), instructions, "{name}");
+            assert_eq!(
+                nanoseconds(&timed["median_ms"]),
+                instructions / launches,
+                "{name}"
+            );
+            instructions / launches
+        });
+        Vec::from_iter(times)
+    });
+    assert!(plain.is_sorted_by(|short, long| short < long), "{plain:?}");
+    assert!(
+        plain
+            .iter()
+            .zip(&checked)
+            .all(|(plain, checked)| plain != checked)
+    );
+}
+
+#[test]
+fn on_a_gpu_a_finding_is_an_error_too() {
+    let scratch = Scratch::without_space();
+    let gpu = with_emulator_as_gpu(&scratch);
+    scratch
+        .shell(&format!(
+            "{gpu}; hipsan bench --device gpu -- '{EXAMPLE}' {LENIENT}"
+        ))
+        .refuses("the checked program failed")
+        .says("SUMMARY: hipsan: 1 finding");
 }

@@ -9,6 +9,7 @@
 
 mod api;
 mod client;
+mod clock;
 mod executables;
 mod execution;
 mod hip6;

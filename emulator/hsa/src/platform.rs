@@ -42,6 +42,7 @@ impl Platform {
             memory: Arc::new(Memory::new(&machine)),
             signals: Arc::new(Signals::new(&machine, &host_threads)),
             executables: Arc::new(Executables::new(&machine, client)),
+            clock: settings.clock.clone(),
             host_threads,
             machine,
         };

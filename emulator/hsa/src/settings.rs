@@ -8,6 +8,8 @@ use std::time::Duration;
 use hipsan_abi::gpus::{Arch, UnknownArch};
 use hipsan_machine::Layout;
 
+use crate::clock::Clock;
+
 const MAX_GPUS: u32 = 16;
 
 pub(crate) struct Settings {
@@ -18,6 +20,7 @@ pub(crate) struct Settings {
     /// How long one kernel may run.
     pub(crate) time_limit: Option<Duration>,
     pub(crate) statistics: Option<PathBuf>,
+    pub(crate) clock: Clock,
 }
 
 impl Settings {
@@ -39,6 +42,7 @@ impl Settings {
                 .map(time_limit)
                 .transpose()?,
             statistics: given("HIPSAN_EMULATOR_STATS").and_then(|it| std::path::absolute(it).ok()),
+            clock: text("HIPSAN_EMULATOR_CLOCK").map_or(Ok(Clock::Real), |it| it.parse())?,
         })
     }
 }

@@ -9,7 +9,6 @@ use hipsan_machine::copy_words;
 use super::Resources;
 use super::seniority::Seniority;
 use crate::client;
-use crate::os::timestamp;
 use crate::signals::Signal;
 use crate::status::{Outcome, Status};
 use crate::topology::Agent;
@@ -102,9 +101,11 @@ impl Copies {
                     .changes
                     .wait_until(None, || signal.load() == 0);
             }
-            let start_time = timestamp();
+            let start_time = resources.clock.now();
             transfers.for_each(|transfer| transfer.run(&resources));
-            resources.signals.complete(completion, start_time);
+            resources
+                .signals
+                .complete(completion, start_time..resources.clock.now());
         };
         if is_ready {
             job();

@@ -1,5 +1,6 @@
 //! Runs one dispatch on the machine, and sees to all that surrounds it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use hipsan_abi::checks::{Listener, Selection};
@@ -11,7 +12,6 @@ use super::statistics::StatisticsFile;
 use super::supervision::Supervisor;
 use super::{Resources, checks};
 use crate::lock;
-use crate::os::timestamp;
 use crate::settings::Settings;
 use crate::status::Status;
 use crate::topology::Agent;
@@ -60,25 +60,27 @@ impl Kernels {
         self.seniority.submitted((queue, index));
     }
 
-    /// Returns when the kernel began, or `None` if it failed, which has then been reported.
+    /// Returns when the kernel ran, or `None` if it failed, which has then been reported.
     pub(super) fn run(
         &self,
         gpu: Agent,
         dispatch: &Dispatch,
         fail_queue: impl Fn(Status),
-    ) -> Option<u64> {
+    ) -> Option<Range<u64>> {
         let Resources {
             machine,
             executables,
             client,
+            clock,
             ..
         } = &self.resources;
         self.seniority
             .wait_before_kernel((dispatch.queue, dispatch.id));
-        let (start_time, mut executed) = (timestamp(), Statistics::default());
+        let (start_time, mut executed) = (clock.now(), Statistics::default());
         let result = self
             .supervisor
             .supervise(|host| machine.run(dispatch, gpu.as_gpus(), host, &mut executed));
+        let end_time = clock.finish(start_time, executed.instructions());
         self.seniority.finished((dispatch.queue, dispatch.id));
         if let Some(file) = &self.statistics {
             file.record(
@@ -90,6 +92,6 @@ impl Kernels {
         if let Err(fault) = &result {
             self.failures.report(gpu, dispatch, fault, fail_queue);
         }
-        result.ok().map(|()| start_time)
+        result.ok().map(|()| start_time..end_time)
     }
 }

@@ -24,6 +24,7 @@ pub(crate) use self::ring::Header as QueueHeader;
 use self::seniority::Seniority;
 pub(crate) use self::stop::current_stop;
 use crate::client::Client;
+use crate::clock::Clock;
 use crate::executables::Executables;
 use crate::host_threads::HostThreads;
 use crate::memory::Memory;
@@ -39,6 +40,7 @@ pub(crate) struct Resources {
     pub(crate) signals: Arc<Signals>,
     pub(crate) executables: Arc<Executables>,
     pub(crate) host_threads: Arc<HostThreads>,
+    pub(crate) clock: Clock,
 }
 
 pub(crate) struct Execution {

@@ -1,6 +1,6 @@
 //! AQL queues. Each has a thread that executes its packets in order.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,8 @@ use hipsan_machine::Dispatch;
 use super::Resources;
 use super::kernels::Kernels;
 use super::ring::{DispatchPacket, Packet, Ring};
-use crate::os::{reset_float_modes, timestamp};
+use crate::clock::Clock;
+use crate::os::reset_float_modes;
 use crate::signals::{Signal, Signals};
 use crate::status::{Outcome, Status};
 use crate::topology::Agent;
@@ -38,6 +39,7 @@ struct Queue {
     destroyed: AtomicBool,
     signals: Arc<Signals>,
     kernels: Arc<Kernels>,
+    clock: Clock,
 }
 
 pub(crate) struct Queues {
@@ -87,6 +89,7 @@ impl Queues {
             destroyed: AtomicBool::new(false),
             signals: Arc::clone(signals),
             kernels: Arc::clone(&self.kernels),
+            clock: self.resources.clock.clone(),
         });
         let processor = Arc::clone(&queue);
         let spawned = thread::Builder::new()
@@ -151,8 +154,8 @@ impl Queue {
         }
     }
 
-    /// Returns when the kernel began, or `None` if it failed, which has then been reported.
-    fn run(&self, packet: &DispatchPacket, index: u64) -> Option<u64> {
+    /// Returns when the kernel ran, or `None` if it failed, which has then been reported.
+    fn run(&self, packet: &DispatchPacket, index: u64) -> Option<Range<u64>> {
         let dispatch = Dispatch {
             kernel_object: packet.kernel_object,
             kernarg: packet.kernarg,
@@ -182,21 +185,21 @@ impl Queue {
                     .changes
                     .wait_until(Some(LATENCY), || self.ring.doorbell.load() > index as i64);
             }
-            let Some(start_time) = self.execute(packet, index)? else {
+            let Some(times) = self.execute(packet, index)? else {
                 break;
             };
             // Only now may the slot be reused: a running kernel reads its packet.
             self.ring.retire(index);
             match completion {
-                Some(completion) => self.signals.complete(completion, start_time),
+                Some(completion) => self.signals.complete(completion, times),
                 None => self.signals.changes.notify(),
             }
         }
         Ok(())
     }
 
-    /// Returns when the packet's work began, or `None` if the queue is to stop with no more said.
-    fn execute(&self, packet: Packet, index: u64) -> Outcome<Option<u64>> {
+    /// Returns when the packet's work was done, or `None` if the queue is to stop with no more said.
+    fn execute(&self, packet: Packet, index: u64) -> Outcome<Option<Range<u64>>> {
         let is_done = |signal: &&Signal| signal.load() == 0;
         let released = match packet {
             Packet::Dispatch(packet) => return Ok(self.run(&packet, index)),
@@ -215,6 +218,6 @@ impl Queue {
             }
             Packet::Unknown => return Err(Status::INVALID_PACKET_FORMAT),
         };
-        Ok(released.then(timestamp))
+        Ok(released.then(|| self.clock.now()).map(|now| now..now))
     }
 }

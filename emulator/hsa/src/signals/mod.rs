@@ -4,6 +4,7 @@ mod handlers;
 mod signal;
 mod waiting;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -17,7 +18,6 @@ use self::signal::Kind;
 pub(crate) use self::signal::{Condition, Signal};
 pub(crate) use self::waiting::Changes;
 use crate::host_threads::HostThreads;
-use crate::os::timestamp;
 use crate::status::Outcome;
 
 pub(crate) struct Signals {
@@ -80,10 +80,10 @@ impl Signals {
         self.changes.notify();
     }
 
-    /// Marks the end of a packet or a copy that began at `start_time`.
-    pub(crate) fn complete(&self, signal: &Signal, start_time: u64) {
-        signal.start_time.store(start_time, Ordering::Relaxed);
-        signal.end_time.store(timestamp(), Ordering::Relaxed);
+    /// Marks the end of a packet or a copy that took these `times`.
+    pub(crate) fn complete(&self, signal: &Signal, times: Range<u64>) {
+        signal.start_time.store(times.start, Ordering::Relaxed);
+        signal.end_time.store(times.end, Ordering::Relaxed);
         self.add(signal, -1);
     }
 

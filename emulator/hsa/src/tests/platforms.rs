@@ -118,6 +118,7 @@ fn a_wrong_setting_is_named() {
         (ARCH, "gfx906", "cannot emulate `gfx906`; the emulator has"),
         ("HIPSAN_EMULATOR_GPUS", "17", "cannot emulate `17` GPUs"),
         ("HIPSAN_EMULATOR_TIMEOUT", "-1", "`-1` is not a time limit"),
+        ("HIPSAN_EMULATOR_CLOCK", "x", "`x` is not a clock"),
         ("HIPSAN_EMULATOR_LAYOUT", "x", "HIPSAN_EMULATOR_LAYOUT: `x`"),
     ] {
         let error = Settings::read(|name| (name == variable).then(|| value.into())).err();
