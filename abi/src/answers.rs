@@ -1,8 +1,8 @@
 //! The bounds of a kernel's pointer arguments, which the host works out once for each launch.
 //!
 //! For `y[i] = v` the compiler leaves a [`Question`]: for which `i` do the four bytes at `y + 4 * i`
-//! lie in `y`'s object? The host answers with the first such index and their number, and the kernel
-//! tests `i - first < count`. The answers follow the launch's hidden arguments, so the loads that
+//! lie in `y`'s object? The host answers with their number, and the shift that takes the first to zero.
+//! The kernel tests `i + shift < count`. The answers follow the launch's hidden arguments, so the loads that
 //! fetch `y` fetch them too.
 //!
 //! HIP leaves that memory as it finds it. So the answers count only behind the [`SEAL`], and without
@@ -37,12 +37,11 @@ pub struct Question {
 /// Each is answered with two numbers of [`Topic::bits`] bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Topic {
-    /// The object's start, and the bytes from the pointer to its end.
+    /// The bytes of the object before the pointer, and those from it on.
     Reach,
-    /// The first address at which `length` bytes fit, and how many there are.
+    /// The shift and the count of the addresses at which `length` bytes fit.
     Addresses { length: u32 },
-    /// The first index for which `length` bytes fit at `pointer + constant + index * scale`, and how
-    /// many there are.
+    /// The same of the indices for which `length` bytes fit at `pointer + constant + index * scale`.
     Indices {
         index: Index,
         scale: i64,
@@ -61,11 +60,15 @@ pub enum Index {
 impl Questions {
     /// The offset of the question's answer from the seal. Asking twice gives the same.
     pub fn ask(&mut self, question: Question) -> u32 {
-        if !self.0.contains(&question) {
+        if !self.contains(question) {
             self.0.push(question);
         }
         let place = self.places().find(|&(asked, _)| asked == question);
         place.map_or(0, |(_, bytes)| bytes.start)
+    }
+
+    pub fn contains(&self, question: Question) -> bool {
+        self.0.contains(&question)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -141,9 +144,9 @@ impl Topic {
     fn answer(self, pointer: u64, bounds: Range<u64>) -> [u64; 2] {
         let (index, scale, origin, length) = match self {
             Self::Reach if (bounds.start..=bounds.end).contains(&pointer) => {
-                return [bounds.start, bounds.end - pointer];
+                return [pointer - bounds.start, bounds.end - pointer];
             }
-            Self::Reach => return [pointer, 0],
+            Self::Reach => return [0, 0],
             Self::Addresses { length } => (Index::I64, 1, 0, length),
             Self::Indices {
                 index,
@@ -162,10 +165,8 @@ impl Topic {
         let (least, most) = index.range().into_inner();
         let (first, last) = (first.max(least), last.min(most));
         // One index is given up where all would fit, since their number would not.
-        [
-            first as u64,
-            (last - first + 1).clamp(0, most - least) as u64,
-        ]
+        let count = (last - first + 1).clamp(0, most - least);
+        [-first as u64, count as u64]
     }
 }
 

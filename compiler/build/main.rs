@@ -8,8 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 7] = [
+const SHIMS: [&str; 8] = [
     "back_end",
+    "forks",
     "handles",
     "loops",
     "plugin",

@@ -22,6 +22,9 @@
 
 using namespace llvm;
 
+// In forks.cpp.
+Pass *createRestoreForks();
+
 namespace {
 
 // On a function: the entries for its first address.
@@ -188,6 +191,8 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
     return;
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
+  if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
+    passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
   passes->insertPass(&XRayInstrumentationID, new NoteFences);
   // A memory clause is a bundle, and all of a bundle shares one row of the line table. Once nothing
   // moves any more, it can be taken apart: `s_clause` stays, and each access gets its own line and tag.

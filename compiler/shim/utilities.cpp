@@ -101,6 +101,10 @@ void hipsan_promote_allocas(LLVMValueRef function, LLVMValueRef *allocas, size_t
   PromoteMemToReg(promotable, dominators);
 }
 
+bool hipsan_is_pure(LLVMValueRef function) {
+  return unwrap<Function>(function)->doesNotAccessMemory();
+}
+
 bool hipsan_has_address_taken(LLVMValueRef function) {
   return unwrap<Function>(function)->hasAddressTaken(nullptr, false, true, /*IgnoreLLVMUsed=*/true);
 }

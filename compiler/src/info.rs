@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use hipsan_abi::access::{AccessEntry, Row};
+use hipsan_abi::answers::Questions;
 use hipsan_abi::info::{
-    Action, Global, ModuleInfo, Object, ObjectId, Position, PositionId, Site, SiteId, Space,
-    StringId,
+    Action, Global, Kernel, ModuleInfo, Object, ObjectId, Position, PositionId, Site, SiteId,
+    Space, StringId,
 };
 
 use crate::analysis::location::best_location;
@@ -18,6 +19,8 @@ pub(crate) struct Info {
     /// The module's table of accesses.
     accesses: Vec<Row>,
     access_numbers: HashMap<Vec<Row>, u32>,
+    /// By the symbol of their kernel.
+    questions: HashMap<String, Questions>,
     strings: HashMap<String, u32>,
     positions: HashMap<Position, u32>,
     sites: HashMap<Site, u32>,
@@ -34,7 +37,9 @@ fn intern<T: Clone + Eq + Hash>(items: &mut Vec<T>, index: &mut HashMap<T, u32>,
 
 impl Info {
     pub(crate) fn continuing(info: ModuleInfo, accesses: Vec<Row>) -> Self {
+        let asked = |kernel: &Kernel| (kernel.symbol.clone(), kernel.questions.clone());
         Self {
+            questions: info.kernels.iter().map(asked).collect(),
             info,
             accesses,
             ..Self::default()
@@ -57,6 +62,10 @@ impl Info {
             self.accesses.extend(rows);
             first as u32
         })
+    }
+
+    pub(crate) fn questions_of(&mut self, kernel: Value) -> &mut Questions {
+        self.questions.entry(kernel.name()).or_default()
     }
 
     pub(crate) fn string(&mut self, text: String) -> StringId {

@@ -2,7 +2,6 @@
 
 use std::array;
 use std::mem::offset_of;
-use std::ops::Range;
 
 use hipsan_abi::access::Row;
 use hipsan_abi::info::{self, ModuleInfo};
@@ -10,6 +9,7 @@ use hipsan_abi::state::{Binding, ModuleState};
 use hipsan_abi::symbols;
 use hipsan_abi::table::CacheEntry;
 
+use crate::analysis::arguments::lay_out_parameters;
 use crate::analysis::call_graph::Kernel;
 use crate::analysis::coverage::Coverage;
 use crate::context::Context;
@@ -109,29 +109,16 @@ fn define_accesses(module: Module, target: Target, accesses: &[Row]) {
     module.keep(&[table]);
 }
 
-fn list_kernels(module: Module, coverage: &Coverage) -> Vec<info::Kernel> {
+fn list_kernels(module: Module, coverage: &Coverage, info: &mut Info) -> Vec<info::Kernel> {
     let mut kernels = Kernel::all_in(module);
     kernels.retain(|kernel| coverage.includes(kernel.function));
     let describe = |Kernel { function, reached }| info::Kernel {
         symbol: function.name(),
         is_partly_checked: reached.into_iter().any(|each| coverage.has_missed(each)),
         parameters: lay_out_parameters(function),
-        questions: Default::default(),
+        questions: info.take_questions(&function.name()),
     };
     kernels.into_iter().map(describe).collect()
-}
-
-fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
-    let (module, mut end) = (kernel.module(), 0u64);
-    let place = |parameter: Value| {
-        let copied = ["byval", "byref"].map(|name| parameter.argument_type_attribute(name));
-        let ty = copied[0].or(copied[1]).unwrap_or(parameter.ty());
-        let stated = copied[0].or(copied[1]).and(parameter.argument_alignment());
-        let start = end.next_multiple_of(stated.unwrap_or(module.alignment_of(ty)));
-        end = start + module.size_of(ty);
-        start as u32..end as u32
-    };
-    kernel.parameters().into_iter().map(place).collect()
 }
 
 pub(crate) fn define(context: Context) {
@@ -140,15 +127,16 @@ pub(crate) fn define(context: Context) {
         target,
         is_whole,
         coverage,
-        info,
+        mut info,
         ..
     } = context;
+    let kernels = list_kernels(module, &coverage, &mut info);
     let (mut info, accesses) = info.into_parts();
     if !is_whole && info == ModuleInfo::default() {
         return;
     }
     define_accesses(module, target, &accesses);
-    info.kernels = list_kernels(module, &coverage);
+    info.kernels = kernels;
     let allocators = [symbols::PLAIN_ALLOC, symbols::CHECKED_ALLOC];
     info.uses_heap = allocators
         .iter()

@@ -2,11 +2,12 @@
 
 use hipsan_abi::info::Space;
 
+use crate::analysis::arguments::is_kernel_argument;
 use crate::analysis::coverage::is_reserved;
 use crate::analysis::pointer::Address;
 use crate::ir::{Builder, Module, Opcode, Value};
 use crate::settings::Passes;
-use crate::target::{Target, is_dynamic_lds, is_kernel, is_shared_variable, space};
+use crate::target::{Target, is_dynamic_lds, is_shared_variable, space};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Root {
@@ -164,21 +165,6 @@ fn is_launch_data(module: Module, root: Value) -> bool {
     std::iter::successors(Some(root), source)
         .take(MAX_LOADS + 1)
         .any(provides)
-}
-
-/// Whether `root` is a kernel argument or a member of one, and so the same in every thread.
-pub(crate) fn is_kernel_argument(module: Module, root: Value) -> bool {
-    if root.is(Opcode::LLVMLoad) {
-        let address = Address::of(module, root.operand(0));
-        let anchor = address.anchor;
-        let size = Variable::at(module, anchor).and_then(|variable| variable.size);
-        return address.terms.is_empty()
-            && anchor.is_argument()
-            && anchor.address_space() == Some(space::CONSTANT)
-            && is_kernel(anchor.function())
-            && size.is_some_and(|size| address.is_within(module, module.size_of(root.ty()), size));
-    }
-    root.is_argument() && is_kernel(root.function())
 }
 
 /// Whether `root` certainly leads neither to the stack nor to LDS.

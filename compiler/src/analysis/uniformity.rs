@@ -5,7 +5,7 @@
 //! it would make the load's result so too.
 
 use crate::analysis::access::Access;
-use crate::analysis::root::is_kernel_argument;
+use crate::analysis::arguments::is_kernel_argument;
 use crate::ir::{Module, Value};
 use crate::target::space;
 

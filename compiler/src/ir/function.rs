@@ -110,6 +110,11 @@ impl Value {
         llvm!(LLVMGetIntrinsicID(self.raw_function())) != 0
     }
 
+    /// Whether a function is known to touch no memory, not even the hidden kind that stands for effects.
+    pub(crate) fn is_pure(self) -> bool {
+        llvm!(hipsan_is_pure(self.raw_function()))
+    }
+
     pub(crate) fn has_address_taken(self) -> bool {
         llvm!(hipsan_has_address_taken(self.raw_function()))
     }

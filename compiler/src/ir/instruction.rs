@@ -104,6 +104,11 @@ impl Value {
         llvm!(LLVMGetVolatile(self.raw_access())) != 0
     }
 
+    /// Whether this is an `or` whose operands have no bit in common, and so a sum.
+    pub(crate) fn is_disjoint(self) -> bool {
+        self.is(Opcode::LLVMOr) && llvm!(LLVMGetIsDisjoint(self.raw_instruction())) != 0
+    }
+
     pub(crate) fn allocated_type(self) -> Type {
         llvm!(Type::from_raw(LLVMGetAllocatedType(self.raw_alloca())))
     }

@@ -30,6 +30,8 @@ impl Target {
         }
         let function = builder.function();
         function.add_attribute("convergent");
+        // For shim/forks.cpp.
+        function.add_attribute("hipsan-forks");
         let features = function.attribute_value("target-features");
         let is_narrow = features.is_some_and(|features| features.contains("+wavefrontsize32"));
         let mask = module.int(if is_narrow { 32 } else { 64 });

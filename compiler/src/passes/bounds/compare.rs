@@ -6,9 +6,11 @@
 
 use std::mem::offset_of;
 
+use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
 
 use super::plan::{Check, Mode};
+use super::questions::Subject;
 use super::tracker::{Bounds, Derived, Object, Side, Tracker};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
@@ -28,6 +30,7 @@ pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Valu
     // One test serves a whole loop, so it can afford to look behind the root too.
     let is_sweep = Probe::of(check.access.instruction) == Some(Probe::Sweep);
     let fits = match check.access.fixed_length() {
+        _ if let Some(pointer) = bounds.object.argument => comparison.with_answer(pointer),
         _ if is_sweep && check.mode != Mode::Known => comparison.both_ways(),
         Some(length) if !is_fixed => comparison.ahead(length),
         Some(length) if *constant >= 0 => comparison.has_room_for(*constant as u64 + length),
@@ -70,6 +73,25 @@ impl<'a, 'b> Comparison<'a, 'b> {
 
     fn here(&self) -> Builder {
         Builder::before(self.check.access.instruction)
+    }
+
+    /// What the root must have, where its alignment decides that of the access.
+    fn root_alignment(&self) -> Option<Alignment> {
+        let by_root = self.check.is_aligned_from_root() && !self.check.has_aligned_root();
+        by_root.then(|| self.check.alignment(self.tracker.context))
+    }
+
+    fn with_answer(&mut self, pointer: u32) -> Value {
+        let alignment = self.root_alignment().unwrap_or(Alignment::new(1, 1));
+        let from_root = self
+            .bounds
+            .position
+            .is_zero()
+            .then_some(&self.check.address);
+        let subject = Subject { pointer, alignment };
+        self.tracker
+            .asker
+            .compare(subject, self.check.access, from_root)
     }
 
     fn has_room_for(&mut self, bytes: u64) -> Value {
@@ -149,8 +171,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
     /// that of the access, a misaligned root makes this zero, so that the access tests nothing more.
     fn reach(&mut self, side: Side) -> Value {
         let object = self.bounds.object;
-        let by_root = self.check.is_aligned_from_root() && !self.check.has_aligned_root();
-        let alignment = by_root.then(|| self.check.alignment(self.tracker.context));
+        let alignment = self.root_alignment();
         let key = Derived::Reach {
             object,
             side,
@@ -169,7 +190,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 Side::Ahead => room,
                 Side::Behind => builder.sub(root, base),
             };
-            match by_root && !reach.is_zero() {
+            match alignment.is_some() && !reach.is_zero() {
                 true => builder.select(self.is_aligned(&builder, root), reach, zero),
                 false => reach,
             }

@@ -11,6 +11,7 @@ mod compare;
 pub(super) mod guard;
 mod lookup;
 mod plan;
+mod questions;
 mod tracker;
 pub(super) mod verdict;
 pub(super) mod versions;
@@ -51,11 +52,10 @@ fn emit_checks(
     let mut tracker = Tracker::new(context, roots, frame, body);
     // A guard replaces the result of its access, which may be another check's root or index. So
     // all checks are emitted before the first guard.
-    let per_instruction = plan
-        .checks
-        .chunk_by(|a, b| a.access.instruction == b.access.instruction);
-    let guards: Vec<_> = per_instruction
+    let guards: Vec<_> = plan
+        .by_instruction()
         .map(|checks| check::emit(&mut tracker, checks))
         .collect();
+    tracker.finish();
     guards.into_iter().for_each(guard::Guard::apply);
 }

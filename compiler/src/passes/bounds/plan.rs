@@ -100,6 +100,11 @@ impl Plan {
         self.checks.iter().map(|check| check.access.instruction)
     }
 
+    pub(super) fn by_instruction(&self) -> impl Iterator<Item = &[Check]> {
+        self.checks
+            .chunk_by(|a, b| a.access.instruction == b.access.instruction)
+    }
+
     /// Finds the accesses that may come after the lifetime of their alloca.
     fn look_up_after_scope(&mut self, order: &Order) {
         let mut by_alloca = HashMap::<Value, Vec<usize>>::new();

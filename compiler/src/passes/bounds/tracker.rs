@@ -7,10 +7,12 @@ use hipsan_abi::info::Space;
 
 use super::lookup::{Batch, Found, Lookup};
 use super::plan::Mode;
+use super::questions::Asker;
+use crate::analysis::arguments::{is_kernel_argument, offset_in_arguments};
 use crate::analysis::companions::Companions;
 use crate::analysis::pointer::{Address, is_merge};
 use crate::analysis::provenance::Tracer;
-use crate::analysis::root::{Variable, is_global_memory, is_kernel_argument};
+use crate::analysis::root::{Variable, is_global_memory};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
@@ -41,6 +43,9 @@ pub(super) struct Object {
     pub(super) number: Value,
     /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
+    /// Where the root lies among the kernel's arguments, if the host answers for it. `base` and
+    /// `room` are then not known.
+    pub(super) argument: Option<u32>,
     /// The first instruction before which all of these are there.
     pub(super) ready: Value,
 }
@@ -91,6 +96,7 @@ pub(super) struct Tracker<'a> {
     second_setup: Value,
     batch: Option<Batch>,
     batched: usize,
+    pub(super) asker: Asker,
     tracer: Tracer,
     known: HashMap<(Value, Mode), Bounds>,
     pub(super) derived: HashMap<Derived, Value>,
@@ -109,7 +115,9 @@ impl<'a> Tracker<'a> {
             block.terminator()
         };
         let (first_setup, second_setup) = (split(), split());
+        let questions = context.info.take_questions(&body.function().name());
         Self {
+            asker: Asker::new(first_setup, questions),
             tracer: Tracer::new(context.module),
             context,
             passed,
@@ -121,6 +129,12 @@ impl<'a> Tracker<'a> {
             known: HashMap::new(),
             derived: HashMap::new(),
         }
+    }
+
+    pub(super) fn finish(self) {
+        let function = self.first_setup.function();
+        let questions = self.asker.finish(function);
+        self.context.info.set_questions(function.name(), questions);
     }
 
     pub(super) fn bounds(&mut self, anchor: Value, mode: Mode) -> Bounds {
@@ -155,8 +169,10 @@ impl<'a> Tracker<'a> {
 
     fn root(&mut self, root: Value, mode: Mode) -> Object {
         let Context { module, target, .. } = *self.context;
-        let is_batched =
-            mode == Mode::AtRoot && self.batched < MAX_BATCHED && is_kernel_argument(module, root);
+        let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
+        let argument =
+            offset_in_arguments(module, root).filter(|_| is_argument && target == Target::Amdgcn);
+        let is_batched = is_argument && argument.is_none() && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
         let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {
             (self.first_setup, self.second_setup)
@@ -171,6 +187,7 @@ impl<'a> Tracker<'a> {
             room: zero,
             number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
+            argument,
             ready,
         };
         if root.is_undefined() {
@@ -192,7 +209,7 @@ impl<'a> Tracker<'a> {
             }
             return object;
         }
-        if mode != Mode::AtRoot {
+        if mode != Mode::AtRoot || argument.is_some() {
             return object;
         }
         let lookup = Lookup {
@@ -223,6 +240,9 @@ impl<'a> Tracker<'a> {
             return argument;
         }
         let builder = Builder::before(self.first_setup);
+        if argument.is(Opcode::LLVMIntToPtr) {
+            return builder.cast(self.early(argument.operand(0)), argument.ty());
+        }
         let address = Address::of(builder.module, argument.operand(0));
         let member = builder.field(address.anchor, address.constant as usize);
         let load = builder.invariant_load(argument.ty(), member);
@@ -259,6 +279,7 @@ impl<'a> Tracker<'a> {
                 room: values[3],
                 number: values[4],
                 is_from_cache: false,
+                argument: None,
                 ready,
             }),
         };
@@ -269,7 +290,14 @@ impl<'a> Tracker<'a> {
         );
         assemble(&companions.fill(|choice| {
             let address = Address::of(module, choice.pointer());
-            let Bounds { position, object } = self.bounds(address.anchor, mode);
+            let Bounds {
+                position,
+                mut object,
+            } = self.bounds(address.anchor, mode);
+            if let Some(pointer) = object.argument.filter(|_| sole.is_none()) {
+                let found = self.asker.reach(pointer, object.root, choice.end());
+                (object.base, object.room) = (found.base, found.room);
+            }
             let position =
                 address.emit_offset(&Builder::before(choice.end()), position, position_type);
             [

@@ -1,12 +1,11 @@
 //! Finds innermost loops whose accesses sweep a range that is known before they start.
 
-use std::collections::HashMap;
-
-use super::{Group, GroupKey, Version, can_copy, join};
+use super::{Candidates, Group, GroupKey, Version, can_copy, join};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::ir::{Builder, Loop, Loops, Opcode, Predicate, Recurrence, Value};
 use crate::passes::bounds::plan::Check;
+use crate::target::Target;
 
 /// Steps and repeats stay below 2^31, indices below 2^40 and scales below 2^16, so that nothing
 /// computed here can wrap in 64 bits.
@@ -16,6 +15,8 @@ const MAX_SCALE: i64 = 1 << 16;
 const MAX_PROBES: usize = 32;
 /// The test before a loop costs about as much as the checks of this many iterations.
 const BREAK_EVEN: u32 = 8;
+/// A loop of more instructions does enough in each iteration to pay for tests of its own.
+const MAX_COPIED: usize = 256;
 
 /// The part of an address that moves with the loop: `(start + constant + step * n) * scale`.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +39,15 @@ impl GroupKey for Key {
     const MAX_MEMBERS: usize = usize::MAX;
 }
 
-pub(super) fn find(function: Value, candidates: &HashMap<Value, &Check>) -> Vec<Version> {
+pub(super) fn find(target: Target, function: Value, candidates: &Candidates) -> Vec<Version> {
     let loops = Loops::of(function);
     loops
         .innermost()
-        .filter_map(|each| version(&each, candidates))
+        .filter_map(|each| version(target, &each, candidates))
         .collect()
 }
 
-fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> {
+fn version(target: Target, each: &Loop, candidates: &Candidates) -> Option<Version> {
     let instructions: Vec<_> = each
         .blocks
         .iter()
@@ -55,7 +56,8 @@ fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> 
     if !instructions
         .iter()
         .any(|value| candidates.contains_key(value))
-        || !instructions.iter().copied().all(can_copy)
+        || instructions.len() > MAX_COPIED
+        || !instructions.iter().all(|&each| can_copy(target, each))
         || each
             .most_iterations()
             .is_some_and(|most| most <= BREAK_EVEN)
@@ -68,14 +70,13 @@ fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> 
     let (mut groups, mut covered) = (Vec::new(), Vec::new());
     // The least and the greatest constant that is added to each sweep's index.
     let mut constants = Vec::<(Sweep, i64, i64)>::new();
-    for check in instructions
-        .iter()
-        .filter_map(|instruction| candidates.get(instruction))
-    {
-        let Some((key, constant)) = analyse(each, check).filter(|_| groups.len() < MAX_PROBES)
-        else {
-            continue;
-        };
+    let analysed = instructions.iter().filter_map(|instruction| {
+        let checks = candidates.get(instruction)?.iter();
+        checks
+            .map(|check| Some((check, analyse(each, check)?)))
+            .collect::<Option<Vec<_>>>()
+    });
+    for (check, (key, constant)) in analysed.flatten() {
         let offset = check
             .address
             .constant
@@ -90,6 +91,9 @@ fn version(each: &Loop, candidates: &HashMap<Value, &Check>) -> Option<Version> 
         }
         join(&mut groups, key, check.access, offset);
         covered.push(check.access.instruction);
+    }
+    if groups.len() > MAX_PROBES {
+        return None;
     }
 
     let builder = Builder::before(each.preheader.terminator());
@@ -220,14 +224,19 @@ fn probe(builder: &Builder, group: &Group<Key>, repeats: Value) -> Value {
         sweep,
     } = group.key;
     let Some(sweep) = sweep else {
-        return group.probe(Probe::Sweep, builder, (anchor, terms), repeats.ty().zero());
+        return group.probe(
+            Probe::Sweep,
+            builder,
+            (anchor, terms, 0),
+            repeats.ty().zero(),
+        );
     };
     let (first, span) = sweep.range(builder, repeats);
     let terms = [terms.as_slice(), &[(first, sweep.scale)]].concat();
     group.probe(
         Probe::Sweep,
         builder,
-        (anchor, &terms),
+        (anchor, &terms, 0),
         builder.mul(span, span.ty().constant(sweep.scale as u64)),
     )
 }

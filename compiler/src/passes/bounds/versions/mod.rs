@@ -49,7 +49,7 @@ pub(in crate::passes) fn add(
         uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
     let (mut seldom_run, mut forks) = (HashSet::new(), Vec::new());
-    for version in loops::find(function, &candidates(context, &plan)) {
+    for version in loops::find(context.target, function, &candidates(context, &plan)) {
         seldom_run.extend(version.blocks.iter().copied());
         forks.push(version.apply());
     }
@@ -69,23 +69,30 @@ pub(in crate::passes) fn add(
     }
 }
 
-/// The accesses that a probe can stand for, by instruction.
-fn candidates<'a>(context: &Context, plan: &'a Plan) -> HashMap<Value, &'a Check> {
-    let as_plain = |check: &Check| context.target.required_alignment(check.access.alignment);
-    let fits = |check: &&Check| {
+/// The checks of each instruction for whose accesses a probe can stand.
+type Candidates<'a> = HashMap<Value, &'a [Check]>;
+
+fn candidates<'a>(context: &Context, plan: &'a Plan) -> Candidates<'a> {
+    let fits = |check: &Check| {
+        let Access {
+            instruction,
+            alignment,
+            ..
+        } = check.access;
         check.mode != Mode::AtAccess
-            && !check.access.instruction.is_call()
-            && check.required_alignment(context) == as_plain(check)
+            && (!instruction.is_call() || instruction.is_memory_intrinsic())
+            && check.access.fixed_length().is_some()
+            && check.required_alignment(context) == context.target.required_alignment(alignment)
     };
-    plan.checks
-        .iter()
-        .filter(fits)
-        .map(|check| (check.access.instruction, check))
+    plan.by_instruction()
+        .filter(|checks| checks.iter().all(fits))
+        .map(|checks| (checks[0].access.instruction, checks))
         .collect()
 }
 
-/// A barrier or a shuffle must be reached by all lanes at one place, and a call may change bounds.
-fn can_copy(instruction: Value) -> bool {
+/// A call may change bounds, and a barrier stays one place for all to meet at. Shuffles and matrix
+/// instructions need all lanes at one place, which only AMD's forks promise.
+fn can_copy(target: Target, instruction: Value) -> bool {
     const NEVER: [&str; 4] = [
         "llvm.lifetime.",
         "llvm.stack",
@@ -95,9 +102,12 @@ fn can_copy(instruction: Value) -> bool {
     if !instruction.is_call() {
         return !instruction.is(Opcode::LLVMAlloca);
     }
+    let can_part = |callee: Value| {
+        !callee.has_attribute("convergent") || target == Target::Amdgcn && callee.is_pure()
+    };
     instruction
         .callee()
-        .is_some_and(|callee| callee.is_intrinsic() && !callee.has_attribute("convergent"))
+        .is_some_and(|callee| callee.is_intrinsic() && can_part(callee))
         && !NEVER.iter().any(|name| instruction.calls(name))
 }
 
@@ -117,16 +127,8 @@ struct Group<Key> {
 
 /// Adds an access at `offset` to a group of its key, or starts one.
 fn join<Key: GroupKey>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, offset: i64) {
-    let end = offset.saturating_add(access.fixed_length().unwrap_or(0) as i64);
-    let fits = |group: &&mut Group<Key>| {
-        let (model, distance) = (group.members[0].0, offset.abs_diff(group.first));
-        group.key == key
-            && group.members.len() < Key::MAX_MEMBERS
-            && model.pointer().ty() == access.pointer().ty()
-            && model.alignment == access.alignment
-            && distance.is_multiple_of(access.alignment)
-            && group.end.max(end).abs_diff(group.first.min(offset)) < MAX_SPAN
-    };
+    let end = end_of(access, offset);
+    let fits = |group: &&mut Group<Key>| group.admits(&key, access, offset);
     match groups.iter_mut().find(fits) {
         Some(group) => {
             (group.first, group.end) = (group.first.min(offset), group.end.max(end));
@@ -141,20 +143,37 @@ fn join<Key: GroupKey>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, o
     }
 }
 
-impl<Key> Group<Key> {
-    /// Emits a probe of the group's bytes and `extra` more, at `anchor` plus the scaled `terms`.
+fn end_of(access: Access, offset: i64) -> i64 {
+    offset.saturating_add(access.fixed_length().unwrap_or(0) as i64)
+}
+
+impl<Key: GroupKey> Group<Key> {
+    fn admits(&self, key: &Key, access: Access, offset: i64) -> bool {
+        let (model, end) = (self.members[0].0, end_of(access, offset));
+        self.key == *key
+            && self.members.len() < Key::MAX_MEMBERS
+            && model.pointer().ty() == access.pointer().ty()
+            && model.alignment == access.alignment
+            && offset.abs_diff(self.first).is_multiple_of(access.alignment)
+            && self.end.max(end).abs_diff(self.first.min(offset)) < MAX_SPAN
+    }
+
+    /// Emits a probe of the group's bytes and `extra` more. `anchor` plus the scaled `terms` is the
+    /// address at offset `origin`.
     fn probe(
         &self,
         kind: Probe,
         builder: &Builder,
-        (anchor, terms): (Value, &[(Value, i64)]),
+        (anchor, terms, origin): (Value, &[(Value, i64)], i64),
         extra: Value,
     ) -> Value {
         let (module, model) = (builder.module, self.members[0].0);
         let anchor = builder.cast(anchor, model.pointer().ty());
         let step =
             |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
-        let first = module.address_type(anchor).constant(self.first as u64);
+        let first = module
+            .address_type(anchor)
+            .constant(self.first.wrapping_sub(origin) as u64);
         let pointer = builder.offset(terms.iter().fold(anchor, step), first);
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
         kind.emit(builder, &[pointer, length, module.i64(model.alignment)])

@@ -3,13 +3,17 @@
 //!
 //! Where the test fails, each group of the run is judged by one call before the first access. Few
 //! values are alive there, and each call costs far more code than an access.
+//!
+//! Unrolled kernels read LDS hundreds of times. To copy those reads, and all that is computed between
+//! them, would double the kernel. On AMD GPUs such a read cannot fault, so beyond a budget they are
+//! only *watched*: tested, judged and reported like any other, but never skipped.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::{Group, GroupKey, Version, can_copy, join};
+use super::{Candidates, Group, GroupKey, Version, can_copy, join};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
-use crate::analysis::pointer::Address;
+use crate::analysis::linear::Linear;
 use crate::analysis::probe::Probe;
 use crate::analysis::uniformity;
 use crate::context::Context;
@@ -17,20 +21,28 @@ use crate::ir::{Block, Builder, Opcode, Value};
 use crate::passes::bounds::check::has_many_sites;
 use crate::passes::bounds::guard;
 use crate::passes::bounds::plan::Check;
+use crate::target::{Target, space};
 
 /// Each probe keeps its index in a register until the access that uses it.
 const MAX_PROBES: usize = 8;
 const MAX_HOISTING_DEPTH: u32 = 8;
+/// What lies between two accesses is copied with them. Beyond this many instructions, a test of its
+/// own costs the second little.
+const MAX_GAP: usize = 32;
+/// A function with more reads of LDS than this has them watched.
+const MAX_SKIPPABLE_READS: usize = 64;
 
+#[derive(Default)]
 struct Run {
     accesses: Vec<Value>,
     /// The instructions from the first access on.
     inside: HashSet<Value>,
-    /// By their addresses without the constant.
-    groups: Vec<Group<Address>>,
+    /// How many of them follow the last access that can be skipped.
+    gap: usize,
+    groups: Vec<Group<Linear>>,
 }
 
-impl GroupKey for Address {
+impl GroupKey for Linear {
     /// The verdicts on a group are the bits of an `i32`.
     const MAX_MEMBERS: usize = 32;
 }
@@ -52,15 +64,16 @@ struct ProbedGroup {
 pub(super) fn share_checks(
     context: &mut Context,
     function: Value,
-    candidates: &HashMap<Value, &Check>,
+    candidates: &Candidates,
     seldom_run: &HashSet<Block>,
     forks: &mut Vec<Value>,
 ) {
+    let watched = reads_to_watch(context, candidates);
     // Changing a run changes the operands of what follows it, so all probes are emitted first.
     let mut all = Vec::new();
     for block in function.blocks() {
-        for run in find(block, candidates) {
-            let probed = run.probe(context, candidates);
+        for run in find(context.target, block, candidates, &watched) {
+            let probed = run.probe(context, candidates, &watched);
             all.extend(probed.map(|probed| (probed, !seldom_run.contains(&block))));
         }
     }
@@ -69,53 +82,102 @@ pub(super) fn share_checks(
     }
 }
 
-fn find(block: Block, candidates: &HashMap<Value, &Check>) -> Vec<Run> {
+fn reads_to_watch(context: &Context, candidates: &Candidates) -> HashSet<Value> {
+    // Accesses through a pointer that was read amiss would be reported too.
+    let is_harmless = |load: &Value| {
+        load.is(Opcode::LLVMLoad)
+            && load.operand(0).address_space() == Some(space::SHARED)
+            && !load.is_atomic()
+            && !load.ty().is_pointer()
+    };
+    let reads: HashSet<_> = candidates.keys().copied().filter(is_harmless).collect();
+    let is_in_place = context.target == Target::Amdgcn && !context.passes.lower_lds();
+    match is_in_place && reads.len() > MAX_SKIPPABLE_READS {
+        true => reads,
+        false => HashSet::new(),
+    }
+}
+
+fn find(
+    target: Target,
+    block: Block,
+    candidates: &Candidates,
+    watched: &HashSet<Value>,
+) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut is_open = false;
     for instruction in block.instructions() {
-        is_open &= can_copy(instruction);
-        if let Some(check) = candidates.get(&instruction)
-            && !has_many_sites(check.access)
-            && !(is_open && runs.last_mut().is_some_and(|run| run.extend(check)))
+        is_open &= can_copy(target, instruction);
+        let is_watched = watched.contains(&instruction);
+        if let Some(&checks) = candidates.get(&instruction)
+            && !checks.iter().any(|check| has_many_sites(check.access))
+            && !(is_open
+                && runs
+                    .last_mut()
+                    .is_some_and(|run| run.extend(checks, is_watched)))
         {
-            let mut run = Run {
-                accesses: Vec::new(),
-                inside: HashSet::new(),
-                groups: Vec::new(),
-            };
-            is_open = run.extend(check);
+            let mut run = Run::default();
+            is_open = run.extend(checks, is_watched);
             runs.push(run);
         }
         if let Some(run) = runs.last_mut().filter(|_| is_open) {
             run.inside.insert(instruction);
+            run.gap += 1;
         }
     }
     runs
 }
 
+/// What a probe at the access's address is computed from.
+fn inputs(check: &Check) -> impl Iterator<Item = Value> {
+    let terms = check.address.terms.iter().map(|term| term.0);
+    terms.chain([check.address.anchor])
+}
+
+fn linear(check: &Check) -> (Linear, i64) {
+    let module = check.access.instruction.function().module();
+    Linear::of(
+        module,
+        &check.address,
+        module.address_type(check.access.pointer()).bits(),
+    )
+}
+
 impl Run {
-    /// Adds the access if it can, and moves what its address needs before the run.
-    fn extend(&mut self, check: &Check) -> bool {
-        let address = &check.address;
-        let key = Address {
-            constant: 0,
-            ..address.clone()
-        };
-        let inputs = || {
-            address
-                .terms
+    /// Adds an instruction's accesses if it can, and moves what their probes need before the run.
+    fn extend(&mut self, checks: &[Check], is_watched: bool) -> bool {
+        let placed: Vec<_> = checks.iter().map(|check| (check, linear(check))).collect();
+        let leaders: Vec<_> = placed
+            .iter()
+            .filter(|(check, (key, offset))| {
+                !self
+                    .groups
+                    .iter()
+                    .any(|group| group.admits(key, check.access, *offset))
+            })
+            .collect();
+        let needed: Vec<_> = leaders
+            .iter()
+            .flat_map(|(check, _)| inputs(check))
+            .collect();
+        let is_possible = (is_watched || self.gap <= MAX_GAP)
+            && self.groups.len() + leaders.len() <= MAX_PROBES
+            && needed
                 .iter()
-                .map(|term| term.0)
-                .chain([address.anchor])
-        };
-        let has_room =
-            self.groups.len() < MAX_PROBES || self.groups.iter().any(|group| group.key == key);
-        if !has_room || !inputs().all(|input| self.can_hoist(input, MAX_HOISTING_DEPTH)) {
+                .all(|&input| self.can_hoist(input, MAX_HOISTING_DEPTH));
+        // Two accesses could count on one group's last place.
+        let is_rival = matches!(&placed[..], [(_, a), (_, b)] if a.0 == b.0 && leaders.len() < 2);
+        if !is_possible || is_rival {
             return false;
         }
-        inputs().for_each(|input| self.hoist(input));
-        join(&mut self.groups, key, check.access, address.constant);
-        self.accesses.push(check.access.instruction);
+        needed.into_iter().for_each(|input| self.hoist(input));
+        for (check, (key, offset)) in placed {
+            join(&mut self.groups, key, check.access, offset);
+        }
+        self.accesses.push(checks[0].access.instruction);
+        if !is_watched {
+            self.gap = 0;
+        }
         true
     }
 
@@ -158,39 +220,62 @@ impl Run {
         }
     }
 
-    fn probe(self, context: &mut Context, candidates: &HashMap<Value, &Check>) -> Option<Probed> {
-        let (&first, &last) = self.accesses.first().zip(self.accesses.last())?;
+    fn probe(
+        self,
+        context: &mut Context,
+        candidates: &Candidates,
+        watched: &HashSet<Value>,
+    ) -> Option<Probed> {
+        let &first = self.accesses.first()?;
         let builder = Builder::before(first);
-        let probe_group = |group: &Group<Address>| {
+        let check_of = |access: Access| {
+            let checks = candidates[&access.instruction];
+            &checks[checks
+                .iter()
+                .take_while(|it| it.access.operand != access.operand)
+                .count()]
+        };
+        let probe_group = |group: &Group<Linear>| {
             let describe = |&(access, offset): &(Access, i64)| {
                 let site = context.info.site(access.instruction, access.action);
-                let offset = offset.abs_diff(group.first) as u32;
-                candidates[&access.instruction].describe(context, site, offset)
+                check_of(access).describe(context, site, offset.abs_diff(group.first) as u32)
             };
             let described = group.members.iter().map(describe).collect();
-            let members: Vec<_> = group
-                .members
-                .iter()
-                .map(|member| member.0.instruction)
-                .collect();
-            let address = (group.key.anchor, &group.key.terms[..]);
+            let members = group.members.iter().map(|member| member.0.instruction);
+            let (leader, offset) = group.members[0];
+            let address = &check_of(leader).address;
+            let address = (
+                address.anchor,
+                &address.terms[..],
+                offset.wrapping_sub(address.constant),
+            );
             ProbedGroup {
                 probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
                 number: context.info.accesses(described),
-                members,
+                members: members.collect(),
             }
         };
         let groups: Vec<_> = self.groups.iter().map(probe_group).collect();
         let probes = groups.iter().map(|group| group.probe);
         let is_safe = probes.reduce(|all, probe| builder.and(all, probe))?;
+        let (unskipped, covered): (Vec<_>, Vec<_>) = self
+            .accesses
+            .iter()
+            .partition(|access| watched.contains(access));
+        for access in unskipped {
+            Value::set_metadata(access, ALREADY_CHECKED, &[]);
+        }
         let before = first.block();
         let region = first.split_block_here();
-        last.next().split_block_here();
+        covered
+            .last()
+            .map_or(first, |last| last.next())
+            .split_block_here();
         let version = Version {
             before,
             blocks: vec![region],
             is_safe,
-            covered: self.accesses,
+            covered,
         };
         Some(Probed { version, groups })
     }
@@ -199,8 +284,8 @@ impl Run {
 impl Probed {
     fn apply(self, context: &Context, with_copy: bool, forks: &mut Vec<Value>) {
         let Self { version, groups } = self;
-        let region = version.blocks[0];
-        for &access in &version.covered {
+        let (region, skippable) = (version.blocks[0], version.covered.clone());
+        for &access in &skippable {
             if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
                 keep_as_one_root(access);
             }
@@ -220,17 +305,26 @@ impl Probed {
             verdicts
         };
         let verdicts: Vec<_> = groups.iter().map(judge).collect();
-        for (group, verdicts) in groups.iter().zip(verdicts) {
-            for (bit, &access) in group.members.iter().rev().enumerate() {
-                let builder = Builder::before(access);
-                let bit = verdicts.ty().constant(1 << bit);
-                let mut allowed = builder.is_not_zero(builder.and(verdicts, bit));
-                if uniformity::is_noted(access) {
-                    allowed = context.target.in_every_lane(&builder, &[allowed]);
+        for access in skippable {
+            let builder = Builder::before(access);
+            let mut allowed = builder.module.int(1).constant(1);
+            for (group, &verdicts) in groups.iter().zip(&verdicts) {
+                for (bit, _) in group
+                    .members
+                    .iter()
+                    .rev()
+                    .enumerate()
+                    .filter(|it| *it.1 == access)
+                {
+                    let verdict = builder.and(verdicts, verdicts.ty().constant(1 << bit));
+                    allowed = builder.and(builder.is_not_zero(verdict), allowed);
                 }
-                access.set_metadata(ALREADY_CHECKED, &[]);
-                guard::skip_unless(allowed, access);
             }
+            if uniformity::is_noted(access) {
+                allowed = context.target.in_every_lane(&builder, &[allowed]);
+            }
+            access.set_metadata(ALREADY_CHECKED, &[]);
+            guard::skip_unless(allowed, access);
         }
     }
 }

@@ -1,0 +1,57 @@
+//! A kernel's arguments: where they lie in a launch's block, and which values are read from there.
+
+use std::ops::Range;
+
+use crate::analysis::pointer::Address;
+use crate::ir::{Module, Opcode, Value};
+use crate::target::{is_kernel, space};
+
+/// The bytes of each parameter.
+pub(crate) fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
+    let (module, mut end) = (kernel.module(), 0u64);
+    let place = |parameter: Value| {
+        let copied = ["byval", "byref"].map(|name| parameter.argument_type_attribute(name));
+        let ty = copied[0].or(copied[1]).unwrap_or(parameter.ty());
+        let stated = copied[0].or(copied[1]).and(parameter.argument_alignment());
+        let start = end.next_multiple_of(stated.unwrap_or(module.alignment_of(ty)));
+        end = start + module.size_of(ty);
+        start as u32..end as u32
+    };
+    kernel.parameters().into_iter().map(place).collect()
+}
+
+/// Whether `root` is a kernel argument or a member of one, and so the same in every thread.
+pub(crate) fn is_kernel_argument(module: Module, root: Value) -> bool {
+    source(module, root).is_some()
+}
+
+/// Where the eight bytes of such a root lie in the launch's block.
+pub(crate) fn offset_in_arguments(module: Module, root: Value) -> Option<u32> {
+    let (parameter, offset) = source(module, root).filter(|_| module.size_of(root.ty()) == 8)?;
+    let kernel = parameter.function();
+    let mut places = kernel
+        .parameters()
+        .into_iter()
+        .zip(lay_out_parameters(kernel));
+    places.find_map(|(each, bytes)| (each == parameter).then_some(bytes.start + offset))
+}
+
+/// The parameter that holds `value`, and how far into it.
+fn source(module: Module, value: Value) -> Option<(Value, u32)> {
+    let is_parameter = |value: Value| value.is_argument() && is_kernel(value.function());
+    match value.opcode() {
+        Some(Opcode::LLVMIntToPtr) if value.operand(0).ty() == module.int(64) => {
+            source(module, value.operand(0))
+        }
+        Some(Opcode::LLVMLoad) => {
+            let address = Address::of(module, value.operand(0));
+            let parameter = Some(address.anchor).filter(|&anchor| is_parameter(anchor))?;
+            let size = module.size_of(parameter.argument_type_attribute("byref")?);
+            let is_member = address.terms.is_empty()
+                && parameter.address_space() == Some(space::CONSTANT)
+                && address.is_within(module, module.size_of(value.ty()), size);
+            is_member.then_some((parameter, address.constant as u32))
+        }
+        _ => is_parameter(value).then_some((value, 0)),
+    }
+}
