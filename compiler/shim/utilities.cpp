@@ -88,6 +88,9 @@ unsigned hipsan_trailing_zeros(LLVMModuleRef module, LLVMValueRef value) {
 void hipsan_signed_range(LLVMModuleRef module, LLVMValueRef value, int64_t *min, int64_t *max) {
   SimplifyQuery query(unwrap(module)->getDataLayout());
   ConstantRange range = computeConstantRangeIncludingKnownBits(unwrap(value), true, query);
+  // Neither of those sees that a value was widened from a signed one.
+  unsigned bits = ComputeMaxSignificantBits(unwrap(value), query.DL);
+  range = range.intersectWith(ConstantRange::getFull(bits).signExtend(range.getBitWidth()), ConstantRange::Signed);
   *min = range.getSignedMin().trySExtValue().value_or(INT64_MIN);
   *max = range.getSignedMax().trySExtValue().value_or(INT64_MAX);
 }

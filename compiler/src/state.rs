@@ -116,7 +116,7 @@ fn list_kernels(module: Module, coverage: &Coverage, info: &mut Info) -> Vec<inf
         symbol: function.name(),
         is_partly_checked: reached.into_iter().any(|each| coverage.has_missed(each)),
         parameters: lay_out_parameters(function),
-        questions: info.take_questions(&function.name()),
+        questions: info.questions_of(function).clone(),
     };
     kernels.into_iter().map(describe).collect()
 }

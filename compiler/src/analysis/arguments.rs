@@ -3,21 +3,27 @@
 use std::ops::Range;
 
 use crate::analysis::pointer::Address;
-use crate::ir::{Module, Opcode, Value};
+use crate::ir::{Module, Opcode, Type, Value};
 use crate::target::{is_kernel, space};
 
 /// The bytes of each parameter.
 pub(crate) fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
     let (module, mut end) = (kernel.module(), 0u64);
     let place = |parameter: Value| {
-        let copied = ["byval", "byref"].map(|name| parameter.argument_type_attribute(name));
-        let ty = copied[0].or(copied[1]).unwrap_or(parameter.ty());
-        let stated = copied[0].or(copied[1]).and(parameter.argument_alignment());
+        let ty = copied_type(parameter).unwrap_or(parameter.ty());
+        let stated = copied_type(parameter).and(parameter.argument_alignment());
         let start = end.next_multiple_of(stated.unwrap_or(module.alignment_of(ty)));
         end = start + module.size_of(ty);
         start as u32..end as u32
     };
     kernel.parameters().into_iter().map(place).collect()
+}
+
+/// That of a parameter which is passed by value, though it looks like a pointer.
+fn copied_type(parameter: Value) -> Option<Type> {
+    ["byval", "byref"]
+        .into_iter()
+        .find_map(|name| parameter.argument_type_attribute(name))
 }
 
 /// Whether `root` is a kernel argument or a member of one, and so the same in every thread.
@@ -28,6 +34,10 @@ pub(crate) fn is_kernel_argument(module: Module, root: Value) -> bool {
 /// Where the eight bytes of such a root lie in the launch's block.
 pub(crate) fn offset_in_arguments(module: Module, root: Value) -> Option<u32> {
     let (parameter, offset) = source(module, root).filter(|_| module.size_of(root.ty()) == 8)?;
+    // The address of a structure that is passed by value is not among the bytes.
+    if root == parameter && copied_type(parameter).is_some() {
+        return None;
+    }
     let kernel = parameter.function();
     let mut places = kernel
         .parameters()

@@ -120,11 +120,16 @@ impl Value {
             && self.block() == self.function().entry()
     }
 
-    /// If this is a comparison of integers, the predicate that holds whenever its own does not.
+    /// `None` unless this is a comparison of integers.
+    pub(crate) fn predicate(self) -> Option<Predicate> {
+        let is_comparison = self.is_instruction() && self.is(Opcode::LLVMICmp);
+        is_comparison.then(|| llvm!(LLVMGetICmpPredicate(self.raw())))
+    }
+
+    /// The one that holds whenever [`Self::predicate`] does not.
     pub(crate) fn inverse_predicate(self) -> Option<Predicate> {
         use Predicate::*;
-        let is_comparison = self.is_instruction() && self.is(Opcode::LLVMICmp);
-        is_comparison.then(|| match llvm!(LLVMGetICmpPredicate(self.raw())) {
+        self.predicate().map(|predicate| match predicate {
             LLVMIntEQ => LLVMIntNE,
             LLVMIntNE => LLVMIntEQ,
             LLVMIntUGT => LLVMIntULE,

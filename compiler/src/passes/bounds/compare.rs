@@ -10,7 +10,7 @@ use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
 
 use super::plan::{Check, Mode};
-use super::questions::Subject;
+use super::questions::Argument;
 use super::tracker::{Bounds, Derived, Object, Side, Tracker};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
@@ -30,7 +30,7 @@ pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Valu
     // One test serves a whole loop, so it can afford to look behind the root too.
     let is_sweep = Probe::of(check.access.instruction) == Some(Probe::Sweep);
     let fits = match check.access.fixed_length() {
-        _ if let Some(pointer) = bounds.object.argument => comparison.with_answer(pointer),
+        _ if let Some(argument) = bounds.object.argument => comparison.with_answer(argument),
         _ if is_sweep && check.mode != Mode::Known => comparison.both_ways(),
         Some(length) if !is_fixed => comparison.ahead(length),
         Some(length) if *constant >= 0 => comparison.has_room_for(*constant as u64 + length),
@@ -81,17 +81,17 @@ impl<'a, 'b> Comparison<'a, 'b> {
         by_root.then(|| self.check.alignment(self.tracker.context))
     }
 
-    fn with_answer(&mut self, pointer: u32) -> Value {
+    fn with_answer(&mut self, argument: Argument) -> Value {
         let alignment = self.root_alignment().unwrap_or(Alignment::new(1, 1));
         let from_root = self
             .bounds
             .position
             .is_zero()
             .then_some(&self.check.address);
-        let subject = Subject { pointer, alignment };
-        self.tracker
-            .asker
-            .compare(subject, self.check.access, from_root)
+        let (access, info) = (self.check.access, &mut self.tracker.context.info);
+        argument
+            .ask_before(access.instruction, alignment, info)
+            .admits(access, from_root)
     }
 
     fn has_room_for(&mut self, bytes: u64) -> Value {

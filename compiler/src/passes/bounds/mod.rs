@@ -56,6 +56,5 @@ fn emit_checks(
         .by_instruction()
         .map(|checks| check::emit(&mut tracker, checks))
         .collect();
-    tracker.finish();
     guards.into_iter().for_each(guard::Guard::apply);
 }

@@ -3,98 +3,78 @@
 //! [`hipsan_abi::answers`] has the idea. The host does the arithmetic, so a comparison is one
 //! addition and one test, whatever the element's size and wherever the pointer lies in its object.
 
-use std::collections::HashMap;
-
 use hipsan_abi::access::Alignment;
 use hipsan_abi::answers::{HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic};
 
 use super::lookup::Found;
 use crate::analysis::access::Access;
+use crate::analysis::arguments::{lay_out_parameters, offset_in_arguments};
 use crate::analysis::pointer::Address;
-use crate::ir::{Builder, Predicate, Value};
+use crate::analysis::probe::Probe;
+use crate::info::Info;
+use crate::ir::{Builder, Module, Predicate, Value};
+use crate::target::Target;
 
-/// So many answers are read when the kernel starts, and hold scalar registers from then on. Any
-/// further ones are read where they are needed.
-const MAX_READ_EARLY: usize = 8;
+/// The answers in so many bytes may be read when the kernel starts, and hold scalar registers from
+/// then on. Any further ones are read where they are needed.
+const EARLY_BYTES: u32 = 96;
 /// Beyond so many questions about one pointer, its addresses are compared rather than its indices.
 /// That takes more instructions, but one answer serves all.
 const MAX_FOR_INDICES: usize = 4;
 
-/// What one kernel asks of the host.
-pub(super) struct Asker {
-    /// Code that runs once goes before it.
-    start: Value,
-    questions: Questions,
-    read_early: HashMap<Question, [Value; 2]>,
+/// A kernel's argument for which the host answers, by its place in the block of arguments.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Argument(u32);
+
+/// Emits tests with the answers about one argument.
+pub(super) struct Asker<'a> {
+    questions: &'a mut Questions,
+    argument: Argument,
+    /// What the argument must have.
+    alignment: Alignment,
+    /// The tests go before it.
+    at: Value,
 }
 
-/// A kernel's argument, as a root.
-#[derive(Clone, Copy)]
-pub(super) struct Subject {
-    /// Where it lies in the block of arguments.
-    pub(super) pointer: u32,
-    pub(super) alignment: Alignment,
-}
+impl Argument {
+    /// Only AMD's launches have room for answers.
+    pub(super) fn of(module: Module, root: Value) -> Option<Self> {
+        let offset = offset_in_arguments(module, root)?;
+        (Target::of(module) == Target::Amdgcn).then_some(Self(offset))
+    }
 
-impl Subject {
-    fn about(self, topic: Topic) -> Question {
-        Question {
-            pointer: self.pointer,
-            alignment: self.alignment,
-            topic,
+    pub(super) fn ask_before(self, at: Value, alignment: Alignment, info: &mut Info) -> Asker<'_> {
+        Asker {
+            questions: info.questions_of(at.function()),
+            argument: self,
+            alignment,
+            at,
         }
     }
 }
 
-impl Asker {
-    /// `questions` are those of earlier runs of the passes.
-    pub(super) fn new(start: Value, questions: Questions) -> Self {
-        Self {
-            start,
-            questions,
-            read_early: HashMap::new(),
-        }
-    }
-
-    /// Makes room for the answers after the kernel's hidden arguments.
-    pub(super) fn finish(self, kernel: Value) -> Questions {
-        if !self.questions.is_empty() {
-            let bytes = HIDDEN_BYTES + self.questions.bytes();
-            kernel.remove_attribute("amdgpu-no-implicitarg-ptr");
-            kernel.set_attribute("amdgpu-implicitarg-num-bytes", &bytes.to_string());
-        }
-        self.questions
-    }
-
+impl Asker<'_> {
     /// The bounds as a lookup would give them, for a pointer that merges with others.
-    pub(super) fn reach(&mut self, pointer: u32, root: Value, at: Value) -> Found {
-        let alignment = Alignment::new(1, 1);
-        let question = Subject { pointer, alignment }.about(Topic::Reach);
-        let [behind, room] = self.read(question, at);
-        let base = Builder::before(at).sub(root, behind);
+    pub(super) fn reach(mut self, root: Value) -> Found {
+        let [behind, room] = self.read(Topic::Reach);
+        let base = Builder::before(self.at).sub(root, behind);
         Found { base, room }
     }
 
-    /// Emits an `i1`: the access is certain to be in bounds. `from_root` is its address, if that is
+    /// An `i1`: the access is certain to be in bounds. `from_root` is its address, if that is
     /// anchored at the argument itself.
-    pub(super) fn compare(
-        &mut self,
-        subject: Subject,
-        access: Access,
-        from_root: Option<&Address>,
-    ) -> Value {
-        let (at, builder) = (access.instruction, Builder::before(access.instruction));
+    pub(super) fn admits(mut self, access: Access, from_root: Option<&Address>) -> Value {
+        let builder = Builder::before(self.at);
         let length = access.fixed_length().map(|length| length as u32);
-        let by_index = from_root.zip(length).and_then(|(address, length)| {
-            let (value, topic) = as_index(&builder, address, length)?;
-            Some((value, subject.about(topic))).filter(|&(_, question)| self.can_afford(question))
+        let by_index = from_root
+            .zip(length)
+            .and_then(|(address, length)| as_index(builder.module, address, length))
+            .filter(|&(_, topic)| self.can_afford(topic));
+        let (value, topic) = by_index.unwrap_or_else(|| {
+            let (address, length) = (builder.flat_address(access.pointer()), length.unwrap_or(1));
+            (Some(address), Topic::Addresses { length })
         });
-        let (value, question) = by_index.unwrap_or_else(|| {
-            let length = length.unwrap_or(1);
-            let address = builder.flat_address(access.pointer());
-            (Some(address), subject.about(Topic::Addresses { length }))
-        });
-        let [shift, count] = self.read(question, at);
+        let [shift, count] = self.read(topic);
         let Some(value) = value else {
             return builder.is_not_zero(count);
         };
@@ -103,68 +83,86 @@ impl Asker {
         if length.is_some() {
             return starts_inside;
         }
-        let (length, rest) = (
-            builder.resize(access.length, count.ty()),
-            builder.sub(count, place),
-        );
-        builder.and(
-            starts_inside,
-            builder.compare(Predicate::LLVMIntULE, length, rest),
-        )
+        let length = builder.resize(access.length, count.ty());
+        // A sum is cheaper than a difference, and no sweep is long enough to make it wrap.
+        let (used, available) = match Probe::of(access.instruction) {
+            Some(Probe::Sweep) => (builder.add(place, length), count),
+            _ => (length, builder.sub(count, place)),
+        };
+        let ends_inside = builder.compare(Predicate::LLVMIntULE, used, available);
+        builder.and(starts_inside, ends_inside)
     }
 
-    fn can_afford(&self, question: Question) -> bool {
-        let same_pointer = self
+    /// An `i1`: the indices from `first` to `first + span` are all in bounds. Both are `i32`s.
+    pub(super) fn admits_indices(mut self, topic: Topic, first: Value, span: Value) -> Value {
+        let builder = Builder::before(self.at);
+        let [shift, count] = self.read(topic);
+        let place = builder.add(first, shift);
+        let last = builder.intrinsic("llvm.uadd.sat", &[span.ty()], &[place, span]);
+        builder.compare(Predicate::LLVMIntULT, last, count)
+    }
+
+    fn question(&self, topic: Topic) -> Question {
+        Question {
+            pointer: self.argument.0,
+            alignment: self.alignment,
+            topic,
+        }
+    }
+
+    fn can_afford(&self, topic: Topic) -> bool {
+        let so_far = self
             .questions
             .pointers()
-            .filter(|&at| at == question.pointer);
-        self.questions.contains(question) || same_pointer.count() < MAX_FOR_INDICES
+            .filter(|&at| at == self.argument.0);
+        self.questions.contains(self.question(topic)) || so_far.count() < MAX_FOR_INDICES
     }
 
-    /// The two numbers of the answer, for use before `at`. Without the seal, nothing is in bounds.
-    fn read(&mut self, question: Question, at: Value) -> [Value; 2] {
-        if let Some(&answer) = self.read_early.get(&question) {
-            return answer;
-        }
-        let is_early = self.read_early.len() < MAX_READ_EARLY;
-        let builder = Builder::before(if is_early { self.start } else { at });
-        let module = builder.module;
-        let hidden = builder.intrinsic("llvm.amdgcn.implicitarg.ptr", &[], &[]);
-        let load = |offset: u32, bits: u32| {
-            let field = builder.field(hidden, (HIDDEN_BYTES + offset) as usize);
-            let load = builder.invariant_load(module.int(bits), field);
+    /// The two numbers of an answer. Without the seal, nothing is in bounds.
+    fn read(&mut self, topic: Topic) -> [Value; 2] {
+        let offset = self.questions.ask(self.question(topic));
+        let kernel = self.at.function();
+        let room = HIDDEN_BYTES + self.questions.bytes();
+        kernel.set_attribute("amdgpu-implicitarg-num-bytes", &room.to_string());
+        kernel.remove_attribute("amdgpu-no-implicitarg-ptr");
+
+        let is_early = offset < EARLY_BYTES && self.at.block() != kernel.entry();
+        let builder = Builder::before(if is_early {
+            kernel.entry().terminator()
+        } else {
+            self.at
+        });
+        let load = |block: &str, offset: u32, bits: u32| {
+            let field = builder.field(builder.intrinsic(block, &[], &[]), offset as usize);
+            let load = builder.invariant_load(builder.module.int(bits), field);
             load.set_alignment(if offset.is_multiple_of(8) { 8 } else { 4 });
             load
         };
-        let is_sealed = builder.compare(Predicate::LLVMIntEQ, load(0, 32), module.i32(SEAL));
-        let (offset, bits) = (self.questions.ask(question), question.topic.bits());
-        let if_sealed = |value: Value| builder.select(is_sealed, value, value.ty().zero());
-        let [first, second] = [offset, offset + bits / 8].map(|offset| load(offset, bits));
-        let answer = match question.topic {
+        // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
+        let seal = load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES, 32);
+        let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
+        // A choice for each answer would take one instruction more than a mask.
+        let mask = builder.freeze(builder.resize_signed(is_sealed, seal.ty()));
+        let if_sealed =
+            |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
+
+        let own_bytes = lay_out_parameters(kernel).last().map_or(0, |last| last.end);
+        let (start, bits) = (Questions::seal_offset(own_bytes) + offset, topic.bits());
+        let [first, second] =
+            [start, start + bits / 8].map(|at| load("llvm.amdgcn.kernarg.segment.ptr", at, bits));
+        match topic {
             Topic::Reach => [if_sealed(first), if_sealed(second)],
             _ => [first, if_sealed(second)],
-        };
-        if is_early {
-            self.read_early.insert(question, answer);
         }
-        answer
     }
 }
 
 /// The index of an address that has one or none, and what to ask about it.
-fn as_index(builder: &Builder, address: &Address, length: u32) -> Option<(Option<Value>, Topic)> {
-    let (value, scale, range) = match address.terms[..] {
-        [] => (None, 0, (0, 0)),
-        [(value, scale)] => (Some(value), scale, builder.module.signed_range(value)),
+fn as_index(module: Module, address: &Address, length: u32) -> Option<(Option<Value>, Topic)> {
+    let (value, scale, index) = match address.terms[..] {
+        [] => (None, 0, Index::U32),
+        [(value, scale)] => (Some(value), scale, kind_of_index(module, value)),
         _ => return None,
-    };
-    let (least, most) = range;
-    let index = if least >= 0 && most <= u32::MAX.into() {
-        Index::U32
-    } else if least >= i32::MIN.into() && most <= i32::MAX.into() {
-        Index::I32
-    } else {
-        Index::I64
     };
     let topic = Topic::Indices {
         index,
@@ -173,4 +171,16 @@ fn as_index(builder: &Builder, address: &Address, length: u32) -> Option<(Option
         length,
     };
     Some((value, topic))
+}
+
+/// The narrowest that holds all its values.
+pub(super) fn kind_of_index(module: Module, index: Value) -> Index {
+    let (least, most) = module.signed_range(index);
+    if least >= 0 && most <= u32::MAX.into() {
+        Index::U32
+    } else if least >= i32::MIN.into() && most <= i32::MAX.into() {
+        Index::I32
+    } else {
+        Index::I64
+    }
 }

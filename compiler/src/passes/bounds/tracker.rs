@@ -7,8 +7,8 @@ use hipsan_abi::info::Space;
 
 use super::lookup::{Batch, Found, Lookup};
 use super::plan::Mode;
-use super::questions::Asker;
-use crate::analysis::arguments::{is_kernel_argument, offset_in_arguments};
+use super::questions::Argument;
+use crate::analysis::arguments::is_kernel_argument;
 use crate::analysis::companions::Companions;
 use crate::analysis::pointer::{Address, is_merge};
 use crate::analysis::provenance::Tracer;
@@ -43,9 +43,8 @@ pub(super) struct Object {
     pub(super) number: Value,
     /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
-    /// Where the root lies among the kernel's arguments, if the host answers for it. `base` and
-    /// `room` are then not known.
-    pub(super) argument: Option<u32>,
+    /// Where the host answers for the root, `base` and `room` are not known.
+    pub(super) argument: Option<Argument>,
     /// The first instruction before which all of these are there.
     pub(super) ready: Value,
 }
@@ -96,7 +95,6 @@ pub(super) struct Tracker<'a> {
     second_setup: Value,
     batch: Option<Batch>,
     batched: usize,
-    pub(super) asker: Asker,
     tracer: Tracer,
     known: HashMap<(Value, Mode), Bounds>,
     pub(super) derived: HashMap<Derived, Value>,
@@ -115,9 +113,7 @@ impl<'a> Tracker<'a> {
             block.terminator()
         };
         let (first_setup, second_setup) = (split(), split());
-        let questions = context.info.take_questions(&body.function().name());
         Self {
-            asker: Asker::new(first_setup, questions),
             tracer: Tracer::new(context.module),
             context,
             passed,
@@ -129,12 +125,6 @@ impl<'a> Tracker<'a> {
             known: HashMap::new(),
             derived: HashMap::new(),
         }
-    }
-
-    pub(super) fn finish(self) {
-        let function = self.first_setup.function();
-        let questions = self.asker.finish(function);
-        self.context.info.set_questions(function.name(), questions);
     }
 
     pub(super) fn bounds(&mut self, anchor: Value, mode: Mode) -> Bounds {
@@ -170,8 +160,7 @@ impl<'a> Tracker<'a> {
     fn root(&mut self, root: Value, mode: Mode) -> Object {
         let Context { module, target, .. } = *self.context;
         let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
-        let argument =
-            offset_in_arguments(module, root).filter(|_| is_argument && target == Target::Amdgcn);
+        let argument = Argument::of(module, root).filter(|_| is_argument);
         let is_batched = is_argument && argument.is_none() && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
         let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {
@@ -294,8 +283,11 @@ impl<'a> Tracker<'a> {
                 position,
                 mut object,
             } = self.bounds(address.anchor, mode);
-            if let Some(pointer) = object.argument.filter(|_| sole.is_none()) {
-                let found = self.asker.reach(pointer, object.root, choice.end());
+            if let Some(argument) = object.argument.filter(|_| sole.is_none()) {
+                let (any, info) = (Alignment::new(1, 1), &mut self.context.info);
+                let found = argument
+                    .ask_before(choice.end(), any, info)
+                    .reach(object.root);
                 (object.base, object.room) = (found.base, found.room);
             }
             let position =

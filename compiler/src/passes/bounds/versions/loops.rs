@@ -1,31 +1,21 @@
 //! Finds innermost loops whose accesses sweep a range that is known before they start.
 
-use super::{Candidates, Group, GroupKey, Version, can_copy, join};
+use hipsan_abi::answers::{Index, Topic};
+
+use super::sweep::{Extent, MAX_SCALE, Sweep, Tests};
+use super::{Candidates, Group, GroupKey, Version, can_copy, check_of, join};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
-use crate::ir::{Builder, Loop, Loops, Opcode, Predicate, Recurrence, Value};
+use crate::context::Context;
+use crate::ir::{Loop, Loops, Opcode, Recurrence, Value};
 use crate::passes::bounds::plan::Check;
-use crate::target::Target;
+use crate::passes::bounds::questions::{Argument, kind_of_index};
 
-/// Steps and repeats stay below 2^31, indices below 2^40 and scales below 2^16, so that nothing
-/// computed here can wrap in 64 bits.
-const MAX_FACTOR_BITS: u32 = 31;
-const MAX_INDEX_BITS: u32 = 40;
-const MAX_SCALE: i64 = 1 << 16;
 const MAX_PROBES: usize = 32;
 /// The test before a loop costs about as much as the checks of this many iterations.
 const BREAK_EVEN: u32 = 8;
 /// A loop of more instructions does enough in each iteration to pay for tests of its own.
 const MAX_COPIED: usize = 256;
-
-/// The part of an address that moves with the loop: `(start + constant + step * n) * scale`.
-#[derive(Clone, Copy, PartialEq)]
-struct Sweep {
-    /// `None` where a pointer itself moves.
-    start: Option<Value>,
-    step: Value,
-    scale: i64,
-}
 
 #[derive(PartialEq)]
 struct Key {
@@ -39,54 +29,50 @@ impl GroupKey for Key {
     const MAX_MEMBERS: usize = usize::MAX;
 }
 
-pub(super) fn find(target: Target, function: Value, candidates: &Candidates) -> Vec<Version> {
+/// A sweep, with the least and the greatest constant that is added to its index.
+struct Swept {
+    sweep: Sweep,
+    constants: [i64; 2],
+}
+
+pub(super) fn find(
+    context: &mut Context,
+    function: Value,
+    candidates: &Candidates,
+) -> Vec<Version> {
     let loops = Loops::of(function);
-    loops
-        .innermost()
-        .filter_map(|each| version(target, &each, candidates))
+    let innermost = loops.innermost();
+    innermost
+        .filter_map(|each| version(context, &each, candidates))
         .collect()
 }
 
-fn version(target: Target, each: &Loop, candidates: &Candidates) -> Option<Version> {
-    let instructions: Vec<_> = each
-        .blocks
-        .iter()
-        .flat_map(|block| block.instructions())
-        .collect();
-    if !instructions
-        .iter()
-        .any(|value| candidates.contains_key(value))
-        || instructions.len() > MAX_COPIED
-        || !instructions.iter().all(|&each| can_copy(target, each))
-        || each
-            .most_iterations()
-            .is_some_and(|most| most <= BREAK_EVEN)
-    {
-        return None;
-    }
-    let repeats = each
-        .max_repeats()
-        .filter(|repeats| repeats.ty().bits() <= 64)?;
-    let (mut groups, mut covered) = (Vec::new(), Vec::new());
-    // The least and the greatest constant that is added to each sweep's index.
-    let mut constants = Vec::<(Sweep, i64, i64)>::new();
+fn version(context: &mut Context, each: &Loop, candidates: &Candidates) -> Option<Version> {
+    let instructions = Vec::from_iter(each.blocks.iter().flat_map(|block| block.instructions()));
+    let is_worth_it = instructions.iter().any(|it| candidates.contains_key(it))
+        && instructions.len() <= MAX_COPIED
+        && instructions.iter().all(|&it| can_copy(context.target, it))
+        && each.most_iterations().is_none_or(|most| most > BREAK_EVEN);
+    let extent = is_worth_it.then(|| Extent::of(each))??;
     let analysed = instructions.iter().filter_map(|instruction| {
         let checks = candidates.get(instruction)?.iter();
-        checks
-            .map(|check| Some((check, analyse(each, check)?)))
-            .collect::<Option<Vec<_>>>()
+        let analysed = checks.map(|check| Some((check, analyse(each, extent, check)?)));
+        analysed.collect::<Option<Vec<_>>>()
     });
+    let (mut groups, mut covered, mut sweeps) = (Vec::new(), Vec::new(), Vec::<Swept>::new());
     for (check, (key, constant)) in analysed.flatten() {
-        let offset = check
-            .address
-            .constant
-            .checked_add(constant * key.sweep.map_or(0, |sweep| sweep.scale))?;
+        let moved = constant * key.sweep.map_or(0, |sweep| sweep.scale);
+        let offset = check.address.constant.checked_add(moved)?;
         if let Some(sweep) = key.sweep {
-            match constants.iter_mut().find(|known| known.0 == sweep) {
-                Some((_, least, most)) => {
-                    (*least, *most) = (constant.min(*least), constant.max(*most))
-                }
-                None => constants.push((sweep, constant, constant)),
+            match sweeps.iter_mut().find(|known| known.sweep == sweep) {
+                Some(Swept {
+                    constants: [least, most],
+                    ..
+                }) => (*least, *most) = (constant.min(*least), constant.max(*most)),
+                None => sweeps.push(Swept {
+                    sweep,
+                    constants: [constant; 2],
+                }),
             }
         }
         join(&mut groups, key, check.access, offset);
@@ -96,27 +82,28 @@ fn version(target: Target, each: &Loop, candidates: &Candidates) -> Option<Versi
         return None;
     }
 
-    let builder = Builder::before(each.preheader.terminator());
-    let repeats = builder.resize(repeats, builder.module.int(64));
-    let exact = constants
-        .iter()
-        .map(|&(sweep, least, most)| sweep.is_exact(&builder, repeats, [least, most]));
-    let tests: Vec<_> = exact
-        .chain(groups.iter().map(|group| probe(&builder, group, repeats)))
-        .collect();
-    let is_safe = tests
-        .into_iter()
-        .reduce(|all, test| builder.and(all, test))?;
+    let mut tests = Tests::before(each.preheader.terminator());
+    for group in groups.iter().filter(|group| group.key.sweep.is_none()) {
+        let (address, none) = (
+            (group.key.anchor, &group.key.terms[..], 0),
+            context.module.i64(0),
+        );
+        tests.require(group.probe(Probe::Sweep, &tests.builder, address, none));
+    }
+    for swept in sweeps {
+        let own = groups.iter().filter(|it| it.key.sweep == Some(swept.sweep));
+        swept.test(context, &mut tests, extent, own, candidates);
+    }
     Some(Version {
         before: each.preheader,
         blocks: each.blocks.clone(),
-        is_safe,
+        is_safe: tests.all()?,
         covered,
     })
 }
 
 /// The access's key, and the constant in its sweep's index.
-fn analyse(each: &Loop, check: &Check) -> Option<(Key, i64)> {
+fn analyse(each: &Loop, extent: Extent, check: &Check) -> Option<(Key, i64)> {
     let module = each.preheader.function().module();
     let varies = |value: Value| value.is_instruction() && each.blocks.contains(&value.block());
     let Address { anchor, terms, .. } = &check.address;
@@ -124,119 +111,130 @@ fn analyse(each: &Loop, check: &Check) -> Option<(Key, i64)> {
     let (anchor, sweep, constant) = match (varies(*anchor), &moving[..]) {
         (false, []) => (*anchor, None, 0),
         (false, &[(index, scale @ 1..MAX_SCALE)]) => {
-            let is_widened = index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt);
+            let is_signed = !index.is(Opcode::LLVMZExt);
+            let is_widened = !is_signed || index.is(Opcode::LLVMSExt);
             let index = Some(if is_widened { index.operand(0) } else { index });
             let Recurrence {
                 start,
                 constant,
                 step,
             } = each.recurrence(index.filter(|index| index.ty().bits() <= 64)?)?;
-            (
-                *anchor,
-                Some(Sweep {
-                    start: Some(start),
-                    step,
-                    scale,
-                }),
-                constant,
-            )
+            let sweep = Sweep {
+                start: Some(start),
+                step,
+                scale,
+                is_signed,
+            };
+            (*anchor, Some(sweep), constant)
         }
         (true, []) if anchor.is(Opcode::LLVMPHI) && anchor.block() == each.blocks[0] => {
             let entering = (0..anchor.operands().len())
                 .find(|&at| anchor.incoming_block(at) == each.preheader)?;
             let step = each.recurrence(*anchor)?.step;
-            (
-                anchor.operand(entering),
-                Some(Sweep {
-                    start: None,
-                    step,
-                    scale: 1,
-                }),
-                0,
-            )
+            let sweep = Sweep {
+                start: None,
+                step,
+                scale: 1,
+                is_signed: true,
+            };
+            (anchor.operand(entering), Some(sweep), 0)
         }
         _ => return None,
+    };
+    let key = Key {
+        anchor,
+        terms,
+        sweep,
     };
     // A probe tests the alignment of the first address only.
     let keeps_alignment = |sweep: Sweep| {
         module.trailing_zeros(sweep.step) + sweep.scale.trailing_zeros()
             >= check.access.alignment.trailing_zeros()
     };
-    sweep.is_none_or(keeps_alignment).then_some((
-        Key {
-            anchor,
-            terms,
-            sweep,
-        },
-        constant,
-    ))
+    // Loops over a grid seldom repeat often, so only the cheapest test pays. And since their range is
+    // not exact, an access that has a condition of its own would fail it in every wave.
+    let pays = matches!(extent, Extent::Repeats(_))
+        || key.as_indices(check).is_some() && check.access.instruction.block() == each.blocks[0];
+    let can_test = sweep.is_none_or(|sweep| extent.limits(sweep) && keeps_alignment(sweep));
+    (can_test && pays).then_some((key, constant))
 }
 
-impl Sweep {
-    /// The least index without its constant, and how much greater the greatest is, as `i64`s.
-    fn range(self, builder: &Builder, repeats: Value) -> (Value, Value) {
-        let word = repeats.ty();
-        let start = self
-            .start
-            .map_or(word.zero(), |start| builder.resize_signed(start, word));
-        match self.step.as_integer() {
-            Some(step @ ..0) => {
-                let span = builder.mul(repeats, word.constant(step.unsigned_abs()));
-                (builder.sub(start, span), span)
-            }
-            _ => (
-                start,
-                builder.mul(repeats, builder.resize_signed(self.step, word)),
-            ),
+impl Key {
+    /// The argument and the kind of index, if the host can answer for the sweep in 32 bits.
+    fn as_indices(&self, check: &Check) -> Option<(Argument, Index)> {
+        let module = check.access.instruction.function().module();
+        let sweep = self.sweep.filter(|_| self.terms.is_empty())?;
+        let index = match (sweep.start?.ty().bits(), sweep.is_signed) {
+            (32, true) => Index::I32,
+            (32, false) => Index::U32,
+            (64, _) => kind_of_index(module, sweep.start?),
+            _ => Index::I64,
+        };
+        let is_aligned = |bytes: i64| bytes.unsigned_abs().is_multiple_of(check.access.alignment);
+        let fits =
+            index != Index::I64 && is_aligned(sweep.scale) && is_aligned(check.address.constant);
+        Argument::of(module, self.anchor)
+            .filter(|_| fits)
+            .zip(Some(index))
+    }
+}
+
+impl Swept {
+    fn test<'a>(
+        self,
+        context: &mut Context,
+        tests: &mut Tests,
+        extent: Extent,
+        groups: impl Iterator<Item = &'a Group<Key>>,
+        candidates: &Candidates,
+    ) {
+        let (module, Self { sweep, constants }) = (context.module, self);
+        let range @ (first, span) = sweep.range(tests, extent);
+        // A narrow index that the host has answered for cannot wrap: its answers end where it would.
+        let is_narrow = sweep.start.is_some_and(|start| start.ty().bits() < 64);
+        let is_upwards = sweep.step.as_integer().is_none_or(|step| step >= 0);
+        let mut may_wrap = constants[0] != constants[1];
+        for group in groups {
+            let model = check_of(candidates, group.members[0].0);
+            let length = group.end.abs_diff(group.first);
+            let test = match group
+                .key
+                .as_indices(model)
+                .filter(|_| is_narrow || is_upwards)
+            {
+                Some((argument, index)) => {
+                    let in_index = if is_narrow { constants[0] } else { 0 };
+                    let topic = Topic::Indices {
+                        index,
+                        scale: sweep.scale,
+                        constant: group.first.wrapping_sub(in_index * sweep.scale),
+                        length: length as u32,
+                    };
+                    tests.require_within(span, 0, u32::MAX.into());
+                    let builder = &tests.builder;
+                    let first = builder.add(first, module.i64(in_index as u64));
+                    let [first, span] = [first, span].map(|it| builder.resize(it, module.int(32)));
+                    let (at, alignment) = (tests.position(), model.alignment(context));
+                    argument
+                        .ask_before(at, alignment, &mut context.info)
+                        .admits_indices(topic, first, span)
+                }
+                None => {
+                    may_wrap = true;
+                    let terms = [&group.key.terms[..], &[(first, sweep.scale)]].concat();
+                    let extra = tests.builder.mul(span, module.i64(sweep.scale as u64));
+                    group.probe(
+                        Probe::Sweep,
+                        &tests.builder,
+                        (group.key.anchor, &terms, 0),
+                        extra,
+                    )
+                }
+            };
+            tests.require(test);
+        }
+        if may_wrap {
+            sweep.require_no_wrap(tests, range, constants);
         }
     }
-
-    /// Whether [`Self::range`] holds: no index wraps or is negative, so that it makes no difference
-    /// how it is widened, and a step that is not constant goes upwards.
-    fn is_exact(self, builder: &Builder, repeats: Value, [least, most]: [i64; 2]) -> Value {
-        let word = repeats.ty();
-        let below = |value, bits: u32| {
-            builder.compare(Predicate::LLVMIntULT, value, word.constant(1 << bits))
-        };
-        let step = match self.step.as_integer() {
-            Some(step) => word.constant(step.unsigned_abs()),
-            None => builder.resize_signed(self.step, word),
-        };
-        let is_small = builder.and(
-            below(repeats, MAX_FACTOR_BITS),
-            below(step, MAX_FACTOR_BITS),
-        );
-        let (first, span) = self.range(builder, repeats);
-        let Some(start) = self.start else {
-            return is_small;
-        };
-        let lowest = builder.add(first, word.constant(least as u64));
-        let highest = builder.add(builder.add(first, span), word.constant(most as u64));
-        let bits = (start.ty().bits() - 1).min(MAX_INDEX_BITS);
-        builder.and(is_small, below(builder.or(lowest, highest), bits))
-    }
-}
-
-fn probe(builder: &Builder, group: &Group<Key>, repeats: Value) -> Value {
-    let Key {
-        anchor,
-        ref terms,
-        sweep,
-    } = group.key;
-    let Some(sweep) = sweep else {
-        return group.probe(
-            Probe::Sweep,
-            builder,
-            (anchor, terms, 0),
-            repeats.ty().zero(),
-        );
-    };
-    let (first, span) = sweep.range(builder, repeats);
-    let terms = [terms.as_slice(), &[(first, sweep.scale)]].concat();
-    group.probe(
-        Probe::Sweep,
-        builder,
-        (anchor, &terms, 0),
-        builder.mul(span, span.ty().constant(sweep.scale as u64)),
-    )
 }

@@ -8,6 +8,7 @@
 
 mod loops;
 mod runs;
+mod sweep;
 
 use std::collections::{HashMap, HashSet};
 
@@ -49,7 +50,7 @@ pub(in crate::passes) fn add(
         uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
     let (mut seldom_run, mut forks) = (HashSet::new(), Vec::new());
-    for version in loops::find(context.target, function, &candidates(context, &plan)) {
+    for version in loops::find(context, function, &candidates(context, &plan)) {
         seldom_run.extend(version.blocks.iter().copied());
         forks.push(version.apply());
     }
@@ -88,6 +89,14 @@ fn candidates<'a>(context: &Context, plan: &'a Plan) -> Candidates<'a> {
         .filter(|checks| checks.iter().all(fits))
         .map(|checks| (checks[0].access.instruction, checks))
         .collect()
+}
+
+fn check_of<'a>(candidates: &Candidates<'a>, access: Access) -> &'a Check {
+    let checks = candidates[&access.instruction];
+    let others = checks
+        .iter()
+        .take_while(|it| it.access.operand != access.operand);
+    &checks[others.count()]
 }
 
 /// A call may change bounds, and a barrier stays one place for all to meet at. Shuffles and matrix

@@ -10,7 +10,7 @@
 
 use std::collections::HashSet;
 
-use super::{Candidates, Group, GroupKey, Version, can_copy, join};
+use super::{Candidates, Group, GroupKey, Version, can_copy, check_of, join};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::linear::Linear;
@@ -228,22 +228,19 @@ impl Run {
     ) -> Option<Probed> {
         let &first = self.accesses.first()?;
         let builder = Builder::before(first);
-        let check_of = |access: Access| {
-            let checks = candidates[&access.instruction];
-            &checks[checks
-                .iter()
-                .take_while(|it| it.access.operand != access.operand)
-                .count()]
-        };
         let probe_group = |group: &Group<Linear>| {
             let describe = |&(access, offset): &(Access, i64)| {
                 let site = context.info.site(access.instruction, access.action);
-                check_of(access).describe(context, site, offset.abs_diff(group.first) as u32)
+                check_of(candidates, access).describe(
+                    context,
+                    site,
+                    offset.abs_diff(group.first) as u32,
+                )
             };
             let described = group.members.iter().map(describe).collect();
             let members = group.members.iter().map(|member| member.0.instruction);
             let (leader, offset) = group.members[0];
-            let address = &check_of(leader).address;
+            let address = &check_of(candidates, leader).address;
             let address = (
                 address.anchor,
                 &address.terms[..],

@@ -1,0 +1,229 @@
+//! How far a loop moves an index, and the tests under which that is exact.
+
+use crate::ir::{Builder, Loop, Opcode, Predicate, Value};
+
+/// A 64-bit index moves by less than 2^46 and its scale is below 2^16, so no length can wrap.
+const MAX_SPAN: i64 = 1 << 46;
+pub(super) const MAX_SCALE: i64 = 1 << 16;
+
+/// The part of an address that moves with the loop: `(start + constant + step * n) * scale`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Sweep {
+    /// `None` where a pointer itself moves.
+    pub(super) start: Option<Value>,
+    pub(super) step: Value,
+    pub(super) scale: i64,
+    /// A narrow index is widened with its sign, rather than with zeros.
+    pub(super) is_signed: bool,
+}
+
+/// What limits a loop's iterations.
+#[derive(Clone, Copy)]
+pub(super) enum Extent {
+    /// The most times that it goes back to its header.
+    Repeats(Value),
+    /// It goes back only while an `i32` is below `bound`. To count the iterations would take a
+    /// division, but what moves by the same step cannot get further than that `i32` does.
+    Below {
+        /// The first value that is compared is `start + constant`.
+        start: Value,
+        constant: i64,
+        step: Value,
+        bound: Value,
+        is_signed: bool,
+    },
+}
+
+/// Emits code before a loop, and gathers the conditions under which its results hold.
+pub(super) struct Tests {
+    pub(super) builder: Builder,
+    at: Value,
+    all: Option<Value>,
+}
+
+impl Extent {
+    pub(super) fn of(each: &Loop) -> Option<Self> {
+        let repeats = each
+            .max_repeats()
+            .filter(|repeats| repeats.ty().bits() <= 64);
+        repeats
+            .map(Self::Repeats)
+            .or_else(|| Self::by_comparison(each))
+    }
+
+    fn by_comparison(each: &Loop) -> Option<Self> {
+        let header = each.blocks[0];
+        let mut latches = each
+            .blocks
+            .iter()
+            .filter(|it| it.successors().contains(&header));
+        let latch = latches.next().filter(|_| latches.next().is_none())?;
+        let [taken, not_taken] = latch.successors()[..] else {
+            return None;
+        };
+        let branch =
+            Some(latch.terminator()).filter(|it| it.is(Opcode::LLVMBr) && taken != not_taken)?;
+        let test = branch.operand(0);
+        let goes_on_if = if taken == header {
+            test.predicate()?
+        } else {
+            test.inverse_predicate()?
+        };
+        let (counter, bound, is_signed) = match (goes_on_if, test.operand(0), test.operand(1)) {
+            (Predicate::LLVMIntSLT, low, high) | (Predicate::LLVMIntSGT, high, low) => {
+                (low, high, true)
+            }
+            (Predicate::LLVMIntULT, low, high) | (Predicate::LLVMIntUGT, high, low) => {
+                (low, high, false)
+            }
+            _ => return None,
+        };
+        let module = header.function().module();
+        let is_fixed = !bound.is_instruction() || !each.blocks.contains(&bound.block());
+        let counter =
+            each.recurrence(Some(counter).filter(|it| is_fixed && it.ty() == module.int(32))?)?;
+        Some(Self::Below {
+            start: counter.start,
+            constant: counter.constant,
+            step: counter.step,
+            bound,
+            is_signed,
+        })
+    }
+
+    pub(super) fn limits(self, sweep: Sweep) -> bool {
+        match self {
+            Self::Repeats(_) => true,
+            Self::Below { step, .. } => sweep.step == step,
+        }
+    }
+}
+
+impl Sweep {
+    /// The least index without its constant, and how much greater the greatest is, as `i64`s.
+    pub(super) fn range(self, tests: &mut Tests, extent: Extent) -> (Value, Value) {
+        let word = tests.builder.module.int(64);
+        let downwards = self.step.as_integer().filter(|&step| step < 0);
+        let span = match extent {
+            Extent::Repeats(repeats) => {
+                let stride = match downwards {
+                    Some(step) => word.constant(step.unsigned_abs()),
+                    None => tests.builder.resize(self.step, word),
+                };
+                let repeats = tests.builder.resize(repeats, word);
+                tests.require_within(repeats, 0, u32::MAX.into());
+                tests.require_within(stride, 0, i32::MAX.into());
+                tests.builder.mul(repeats, stride)
+            }
+            Extent::Below {
+                start,
+                constant,
+                step,
+                bound,
+                is_signed,
+            } => {
+                let first = tests
+                    .builder
+                    .add(start, start.ty().constant(constant as u64));
+                let distance = distance_below(tests, first, step, bound, is_signed);
+                tests.builder.resize(distance, word)
+            }
+        };
+        tests.require_within(span, 0, MAX_SPAN);
+        let builder = &tests.builder;
+        let start = self
+            .start
+            .map_or(word.zero(), |start| builder.resize_signed(start, word));
+        (downwards.map_or(start, |_| builder.sub(start, span)), span)
+    }
+
+    /// Requires that a narrow index does not wrap within `range`, with any of these constants.
+    pub(super) fn require_no_wrap(
+        self,
+        tests: &mut Tests,
+        range: (Value, Value),
+        [least, most]: [i64; 2],
+    ) {
+        let Some(bits) = self
+            .start
+            .map(|start| start.ty().bits())
+            .filter(|&bits| bits < 64)
+        else {
+            return;
+        };
+        let ((first, span), limit) = (range, 1i64 << (bits - 1));
+        let last = tests.builder.add(first, span);
+        let floor = if self.is_signed { -limit } else { 0 };
+        tests.require_within(first, floor - least, i64::MAX);
+        tests.require_within(last, i64::MIN, limit - 1 - most);
+    }
+}
+
+/// The most that an `i32` moves in all, if it goes on by `step` while it is below `bound`.
+fn distance_below(
+    tests: &mut Tests,
+    first: Value,
+    step: Value,
+    bound: Value,
+    is_signed: bool,
+) -> Value {
+    let (ty, builder) = (step.ty(), &tests.builder);
+    let top = builder.add(bound, builder.sub(step, ty.constant(1)));
+    let (at_least, greater) = match is_signed {
+        true => (Predicate::LLVMIntSGE, "llvm.smax"),
+        false => (Predicate::LLVMIntUGE, "llvm.umax"),
+    };
+    let distance = builder.sub(builder.intrinsic(greater, &[ty], &[top, first]), first);
+    let whole_steps = ty.constant(u64::MAX << builder.module.trailing_zeros(step).min(31));
+    let distance = builder.and(distance, whole_steps);
+    let stays_in_range = builder.compare(at_least, top, bound);
+    tests.require(stays_in_range);
+    tests.require_within(step, 1, i64::MAX);
+    distance
+}
+
+impl Tests {
+    pub(super) fn before(at: Value) -> Self {
+        let builder = Builder::before(at);
+        Self {
+            builder,
+            at,
+            all: None,
+        }
+    }
+
+    /// What the code goes before.
+    pub(super) fn position(&self) -> Value {
+        self.at
+    }
+
+    pub(super) fn require(&mut self, condition: Value) {
+        self.all = Some(
+            self.all
+                .map_or(condition, |all| self.builder.and(all, condition)),
+        );
+    }
+
+    /// The limits are signed. What the value's own range guarantees costs nothing.
+    pub(super) fn require_within(&mut self, value: Value, least: i64, most: i64) {
+        let (lowest, highest) = self.builder.module.signed_range(value);
+        let compare = |predicate, limit| {
+            self.builder
+                .compare(predicate, value, value.ty().constant(limit as u64))
+        };
+        let conditions = match (lowest < least, highest > most) {
+            (true, true) if least == 0 => vec![compare(Predicate::LLVMIntULE, most)],
+            (too_low, too_high) => {
+                let low = too_low.then(|| compare(Predicate::LLVMIntSGE, least));
+                low.into_iter()
+                    .chain(too_high.then(|| compare(Predicate::LLVMIntSLE, most)))
+                    .collect()
+            }
+        };
+        conditions.into_iter().for_each(|each| self.require(each));
+    }
+
+    pub(super) fn all(self) -> Option<Value> {
+        self.all
+    }
+}
