@@ -14,7 +14,7 @@ struct Arguments {
   int thread, step, jump;
 };
 
-enum class Memory { Allocation, InsideAllocation, Lds };
+enum class Memory { Allocation, InsideAllocation, BeforeAllocation, Lds };
 
 inline __host__ __device__ int valueAt(long index) { return 3 * index + 1; }
 
@@ -56,14 +56,14 @@ void launch(Body body, Kernel kernel, int count, int stride, int thread, Memory 
   int size = most - least + 1 - (plant == "after");
   a.shift -= least + (plant == "before");
   if (plant == "first" || plant == "middle" || plant == "last") a.jump = size;
-  // Then the indices of the first half are negative.
-  int start = memory == Memory::InsideAllocation ? size / 2 : 0;
+  // From inside, the indices of the first half are negative. From before, none is small.
+  int start = memory == Memory::InsideAllocation ? size / 2 : memory == Memory::BeforeAllocation ? -100 : 0;
   a.shift -= start;
 
   std::vector<int> values(size);
   for (int i = 0; i < size; ++i) values[i] = valueAt(i);
   // Whatever a jump leaves, it must not reach another allocation: from inside one, that may be meant.
-  if (start > 0 && a.jump > 0) a.jump = 1 << 28;
+  if (start != 0 && a.jump > 0) a.jump = 1 << 28;
   DeviceArray<int> data(values), out(kThreads);
   kernel<<<1, kThreads, memory == Memory::Lds ? size * sizeof(int) : 0>>>(data + start, size, a, out);
   std::vector<int> sums = out.read();

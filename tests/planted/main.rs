@@ -16,7 +16,7 @@ use fastrand::Rng;
 use hipsan_host::Record;
 use hipsan_tests::{VERIFY_IR, hipsan_path};
 
-const KERNELS: usize = 48;
+const KERNELS: usize = 64;
 /// The line of the first kernel's body.
 const FIRST_LINE: usize = 2;
 
@@ -45,7 +45,18 @@ fn body(rng: &mut Rng, can_jump: bool, is_signed: bool) -> String {
         format!("{condition}{{ {reads} }}")
     };
     let indexed = reads("p", &format!("{own} + {scale} * i"));
-    match rng.usize(..6) {
+    match rng.usize(..8) {
+        6 => format!(
+            "for ({ty} i = t % 3; i < a.count; i += a.stride) {}",
+            reads("p", "a.shift + i")
+        ),
+        7 => format!(
+            "_Pragma(\"unroll\") for (int i = 0; i < 8; ++i) {}",
+            reads(
+                "(p + a.shift)",
+                &format!("((t & 3) * 8 | i) * {}", rng.i32(1..4))
+            )
+        ),
         0 => format!("int i = 0; {indexed}"),
         1 => format!("for ({ty} i = a.count; i > 0; --i) {indexed}"),
         2 => {
@@ -64,7 +75,7 @@ fn program(rng: &mut Rng) -> Result<String> {
     let mut source = format!("#include \"{folder}/planted/harness.h\"\n");
     let (mut kernels, mut launches) = (String::new(), String::new());
     for n in 0..KERNELS {
-        let memory = ["Allocation", "InsideAllocation", "Lds"][rng.usize(..3)];
+        let memory = ["Allocation", "InsideAllocation", "BeforeAllocation", "Lds"][rng.usize(..4)];
         let body = body(rng, can_jump(n), memory == "InsideAllocation");
         writeln!(
             source,

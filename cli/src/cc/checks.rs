@@ -21,6 +21,8 @@ const DEVICE_FLAGS: &[&str] = &[
     "-mllvm=-disable-loop-idiom-all",
     // It concludes from `array[i]` that `i` is in range, and deletes the program's own tests.
     "-mllvm=-enable-constraint-elimination=false",
+    // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
+    "-mllvm=-cgpp-huge-func=0",
     // Without ASan these attributes leave no trace in IR, so turn them into ones that do.
     "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
     "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",

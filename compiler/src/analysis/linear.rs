@@ -10,7 +10,6 @@ use crate::ir::{Module, Opcode, Value};
 const MAX_DEPTH: u32 = 6;
 
 /// An address without its constant.
-#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Linear {
     anchor: Value,
     terms: Vec<(Value, Widening, i64)>,
@@ -49,6 +48,15 @@ impl Linear {
         let (anchor, terms) = (address.anchor, sum.terms);
         let unused = 64 - bits;
         (Self { anchor, terms }, sum.constant << unused >> unused)
+    }
+}
+
+impl PartialEq for Linear {
+    /// The order of the terms does not matter.
+    fn eq(&self, other: &Self) -> bool {
+        self.anchor == other.anchor
+            && self.terms.len() == other.terms.len()
+            && self.terms.iter().all(|term| other.terms.contains(term))
     }
 }
 

@@ -30,6 +30,7 @@ impl GroupKey for Key {
 }
 
 /// A sweep, with the least and the greatest constant that is added to its index.
+#[derive(Clone, Copy)]
 struct Swept {
     sweep: Sweep,
     constants: [i64; 2],
