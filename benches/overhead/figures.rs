@@ -126,9 +126,9 @@ impl Program {
         let kernels = self
             .build(Variant::Plain)
             .map_or(0, |build| build.kernels.len());
-        match kernel.name.trim_start_matches("void ").split_once('(') {
-            Some((name, _)) if kernels > 1 => format!("{}: `{name}`", self.name),
-            _ => self.name.clone(),
+        match kernels {
+            1 => self.name.clone(),
+            _ => format!("{}: `{}`", self.name, kernel.short_name()),
         }
     }
 }
@@ -140,6 +140,17 @@ impl Counts {
 }
 
 impl Kernel {
+    /// Without its parameters. A template's arguments may have brackets too.
+    fn short_name(&self) -> &str {
+        let name = self.name.trim_start_matches("void ");
+        let mut depth = 0;
+        let parameters = name.rfind(|letter| {
+            depth += i32::from(letter == ')') - i32::from(letter == '(');
+            letter == '(' && depth == 0
+        });
+        parameters.map_or(name, |start| &name[..start])
+    }
+
     /// Executed instructions.
     pub(crate) fn per_wave(&self) -> Option<f64> {
         self.counts.map(Counts::per_wave)

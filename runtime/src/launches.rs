@@ -1,9 +1,11 @@
 //! A kernel, and one launch of it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use hipsan_abi::answers::Questions;
+use hipsan_abi::table::ADDRESS_BITS;
 use hipsan_host::{Checking, LaunchShape};
 
 use crate::stack::Stack;
@@ -11,6 +13,7 @@ use crate::stack::Stack;
 /// Frame records and red zones make frames larger, and a recursion that fits without checks must
 /// fit with them.
 pub(crate) const STACK_GROWTH: u32 = 4;
+const POINTER_BYTES: u32 = 8;
 
 #[derive(Clone)]
 pub(crate) struct Kernel {
@@ -21,9 +24,32 @@ pub(crate) struct Kernel {
     /// Where each lies among a launch's arguments. Known only if there is a module.
     pub(crate) parameters: Arc<[Range<u32>]>,
     pub(crate) questions: Arc<Questions>,
+    /// The offsets of the words that may be pointers, and that no question is about.
+    pub(crate) unasked: Arc<[u32]>,
 }
 
 impl Kernel {
+    pub(crate) fn unasked(parameters: &[Range<u32>], questions: &Questions) -> Arc<[u32]> {
+        let asked = BTreeSet::from_iter(questions.pointers());
+        let words = parameters.iter().flat_map(|bytes| {
+            let starts = bytes.start.next_multiple_of(POINTER_BYTES)
+                ..bytes.end.saturating_sub(POINTER_BYTES - 1);
+            starts.step_by(POINTER_BYTES as usize)
+        });
+        words.filter(|offset| !asked.contains(offset)).collect()
+    }
+
+    /// The words among a launch's arguments that the kernel may look up. Those of 32 bits are
+    /// taken for numbers.
+    pub(crate) fn unanswered_pointers(
+        &self,
+        arguments: &[u8],
+    ) -> impl Iterator<Item = u64> + Clone {
+        let word = |&offset: &u32| arguments.get(offset as usize..)?.first_chunk().copied();
+        let words = self.unasked.iter().filter_map(word).map(u64::from_le_bytes);
+        words.filter(|word| (1 << u32::BITS..1 << ADDRESS_BITS).contains(word))
+    }
+
     pub(crate) fn argument_bytes(&self) -> usize {
         self.parameters.last().map_or(0, |last| last.end as usize)
     }

@@ -49,8 +49,8 @@ pub(crate) trait Vendor {
         status
     }
 
-    /// Really frees a block that no kernel uses. With a stream, it does not wait for the device.
-    fn release(base: u64, block: &Block, stream: Option<Stream>);
+    /// Really frees a block. It waits for the device first, unless it has a stream.
+    fn release(base: u64, block: &Block, stream: Option<Stream>) -> Status;
 
     /// Takes back the error that the thread's last call left for the program to see.
     fn clear_error();

@@ -23,6 +23,7 @@ struct Launch {
   const FakeKernel* kernel;
   dim3 grid, block;
   Behaviour behaviour;
+  Span span;
 };
 
 const CUcontext kContext = CUcontext(0xc0);
@@ -78,10 +79,21 @@ void publish(const Launch& launch, unsigned fault, uint64_t count) {
   __atomic_store_n(&at<uint32_t>(record, 0), 1, __ATOMIC_RELEASE);
 }
 
+uint64_t* cacheEntry(const void* pointer) {
+  uint32_t offset = uint32_t(uintptr_t(pointer)) * CACHE_MULTIPLIER >> 32 & at<uint32_t>(moduleState, MODULE_CACHE_MASK);
+  return &at<uint64_t>(at<char*>(moduleState, MODULE_CACHE), offset);
+}
+
+void printRoom(const void* pointer) {
+  const uint64_t* entry = cacheEntry(pointer);
+  entry[0] == uintptr_t(pointer) ? printf("room %lu\n", entry[1]) : puts("miss");
+}
+
 int runQueue() {
   puts("wait");
   for (const Launch& launch : queue) {
     if (launch.behaviour == kOverflowThreeTimes) publish(launch, FAULT_OUT_OF_BOUNDS, 3);
+    if (launch.behaviour == kPrintRoom) printRoom(launch.span.data);
     while (launch.behaviour == kNeverEnd) pause();
     if (launch.behaviour == kTouchIllegalAddress) failure = cudaErrorIllegalAddress;
     if (launch.behaviour == kTrap) {
@@ -104,6 +116,7 @@ void enqueue(const Launch& launch) {
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
   if (grid.x == 0 || block.x > 1024) return start(), lastError = cudaErrorInvalidConfiguration;
   Launch launch = {static_cast<const FakeKernel*>(kernel), grid, block, *static_cast<Behaviour*>(arguments[0])};
+  if (launch.behaviour == kPrintRoom) launch.span = *static_cast<Span*>(arguments[1]);
   stream && stream == capturing ? graph.push_back(launch) : enqueue(launch);
   return start();
 }
@@ -150,6 +163,8 @@ cudaError_t cudaMemset(void*, int, size_t size) { return printf("fill %zu\n", si
 cudaError_t cudaGetDevice(int* device) { return *device = 0, start(); }
 cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* kernel) { return give(function, kernel), start(); }
 cudaError_t cudaDeviceSynchronize() { return cudaError_t(runQueue()); }
+cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaError_t(runQueue()); }
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* out) { return give(out, stream && stream == capturing), start(); }
 cudaError_t cudaDeviceReset() { return puts("reset"), loadModule(), cudaSuccess; }
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) { return capturing = stream, start(); }
 cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t* out) { return capturing = nullptr, give(out, &graph), start(); }
@@ -206,7 +221,8 @@ CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType* out) { return give(out
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode, CUgraph*) { return CUDA_ERROR_INVALID_VALUE; }
 #undef cuGraphKernelNodeGetParams
 extern "C" CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v1* out) {
-  auto [kernel, grid, block, behaviour] = *reinterpret_cast<Launch*>(node);
-  *out = {CUfunction(kernel), grid.x, grid.y, grid.z, block.x, block.y, block.z};
+  auto& [kernel, grid, block, behaviour, span] = *reinterpret_cast<Launch*>(node);
+  void** arguments = new void*[2]{&behaviour, &span};
+  *out = {CUfunction(kernel), grid.x, grid.y, grid.z, block.x, block.y, block.z, 0, arguments};
   return CUDA_SUCCESS;
 }

@@ -11,8 +11,14 @@ struct FakeKernel {
   unsigned site;
 };
 
-// As a kernel's first argument: what it does when it runs.
-enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd };
+// As a kernel's first argument: what it does when it runs. With the last, its second is a `Span`, and it
+// prints the room that the base cache has for the pointer.
+enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd, kPrintRoom };
+
+struct Span {
+  size_t count;
+  char* data;
+};
 
 extern "C" {
 decltype(cudaLaunchKernel) cudaLaunchKernel_ptsz, cudaLaunchCooperativeKernel_ptsz;

@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow};
 use hipsan_abi::finding::{Fault, Record, shape_token};
 use hipsan_abi::info::{Action, Kernel, ModuleInfo, Position, PositionId, Site, StringId};
 use hipsan_abi::state::{DeviceState, ModuleState};
+use hipsan_abi::table::CACHE_MULTIPLIER;
 use hipsan_host::{Finding, Kind};
 use hipsan_tests::Run;
 use libtest_mimic::Trial;
@@ -29,6 +30,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         ("refused", only_a_refusal_that_nobody_reads_is_a_finding),
         ("same-shape", only_a_certain_launch_site_is_named),
         ("graph", captured_kernels_count_when_their_graph_runs),
+        ("seeds", the_cache_has_an_argument_while_its_room_lasts),
         ("reset", a_reset_loses_no_count_and_no_check),
         ("sudden-exit", an_exit_without_handlers_waits_for_kernels),
         ("fork", a_child_leaves_its_parents_kernels_and_report_alone),
@@ -86,6 +88,14 @@ fn only_a_certain_launch_site_is_named(run: &Run) {
 
 fn captured_kernels_count_when_their_graph_runs(run: &Run) {
     assert_eq!((launches(run), run.status), ((3, 3), Some(0)));
+}
+
+fn the_cache_has_an_argument_while_its_room_lasts(run: &Run) {
+    let mut answers = calls(run);
+    answers.retain(|it| it.starts_with("room") || *it == "miss");
+    let launched = ["room 744", "miss", "miss", "miss", "room 84"];
+    assert_eq!(answers, [&launched[..], &["room 488", "miss"]].concat());
+    assert_eq!(run.status, Some(0));
 }
 
 fn a_reset_loses_no_count_and_no_check(run: &Run) {
@@ -227,7 +237,7 @@ fn module() -> ModuleInfo {
             symbol,
             is_partly_checked: false,
             questions: Default::default(),
-            parameters: Vec::new(),
+            parameters: vec![0..4, 8..24],
         })),
         ..ModuleInfo::default()
     }
@@ -241,6 +251,12 @@ fn layout() -> String {
         ("MODULE_INFO", offset_of!(ModuleState, info)),
         ("MODULE_DEVICE", offset_of!(ModuleState, binding.device)),
         ("MODULE_NUMBER", offset_of!(ModuleState, binding.module)),
+        ("MODULE_CACHE", offset_of!(ModuleState, binding.cache)),
+        (
+            "MODULE_CACHE_MASK",
+            offset_of!(ModuleState, binding.cache_mask),
+        ),
+        ("CACHE_MULTIPLIER", CACHE_MULTIPLIER as usize),
         ("DEVICE_RECORDS", offset_of!(DeviceState, records)),
         ("DEVICE_TALLIES", offset_of!(DeviceState, tallies)),
         ("DEVICE_CLAIMED", offset_of!(DeviceState, claimed)),

@@ -12,7 +12,8 @@
 const FakeKernel first = {"_Z5firstv", true, 0}, second = {"_Z6secondv", true, 1}, plain = {"_Z5plainv", false, 0};
 
 Behaviour behaviour;
-void* arguments[] = {&behaviour};
+Span span;
+void* arguments[] = {&behaviour, &span};
 
 void launch(const FakeKernel& kernel, Behaviour chosen, cudaStream_t stream = nullptr) {
   behaviour = chosen;
@@ -91,6 +92,37 @@ void graph() {
   for (int i = 0; i < 3; ++i) cudaGraphLaunch(executable, stream);
 }
 
+extern "C" void hipsan_mark_allocated(const void* block, size_t size, size_t capacity);
+
+void printRoom(char* pointer, cudaStream_t stream = nullptr) {
+  span.data = pointer;
+  launch(first, kPrintRoom, stream);
+}
+
+void seeds() {
+  char* arena;
+  cudaMalloc(reinterpret_cast<void**>(&arena), 1000);
+  for (int offset : {256, 260, 1008}) printRoom(arena + offset);
+  cudaDeviceSynchronize();
+  // The mark comes between the launch and the kernel's start.
+  printRoom(arena + 256);
+  hipsan_mark_allocated(arena + 240, 100, 100);
+  cudaDeviceSynchronize();
+  printRoom(arena + 256);
+  cudaDeviceSynchronize();
+
+  cudaStream_t stream = cudaStream_t(0x70);
+  cudaGraph_t captured;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  printRoom(arena + 512, stream);
+  cudaStreamEndCapture(stream, &captured);
+  cudaGraphInstantiate(&executable, captured, 0);
+  cudaGraphLaunch(executable, stream);
+  cudaFree(arena);
+  cudaGraphLaunch(executable, stream);
+}
+
 void reset() {
   fromHere(first, kOverflowThreeTimes);
   cudaDeviceReset();
@@ -122,6 +154,7 @@ int main(int, char** argv) {
   if (is("refused")) refused();
   if (is("same-shape")) sameShape();
   if (is("graph")) graph();
+  if (is("seeds")) seeds();
   if (is("reset")) reset();
   if (is("sudden-exit")) fromHere(first, kOverflowThreeTimes), _exit(0);
   if (is("fork")) forked();

@@ -4,6 +4,7 @@
 //!
 //! Each program in `programs/` is built once, and its first argument chooses a scenario.
 
+mod answers;
 mod binaries;
 mod forks;
 mod hardware;

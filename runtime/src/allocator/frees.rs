@@ -12,24 +12,40 @@ use crate::vendor::{INVALID_VALUE, SUCCESS, Status, Vendor};
 
 /// `call` makes the program's call as it was. It is used for memory that is not followed.
 pub(crate) fn free<V: Vendor>(address: u64, call: impl FnOnce() -> Status) -> Status {
-    let Some((id, device)) = with_session(|session| Ok(to_hold(session, address))) else {
+    let held = with_session(|session| {
+        let Some((id, device)) = to_hold(session, address) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            id,
+            device,
+            quarantine::begin_return(session, id, address),
+        )))
+    });
+    let Some((id, device, returned)) = held else {
         return free_other(address, call);
     };
-    // Kernels that were launched before the call may still use the block.
-    let status = V::synchronize(device);
-    if status != SUCCESS {
-        return status;
-    }
+    // Kernels that were launched before the call may still use the block. Both calls wait for them.
+    let status = match &returned {
+        Some(block) => V::release(address, block, None),
+        None => V::synchronize(device),
+    };
     let stack = capture_stack();
-    let outcome = with_session(|session| match is_refused(session, id, address, &stack)? {
-        true => Ok(Err(INVALID_VALUE)),
-        false => quarantine::admit_or_return(session, id, stack).map(Ok),
+    let status = with_session(|session| {
+        if returned.is_some() {
+            quarantine::end_return(session, id, (status == SUCCESS).then_some(stack))?;
+        } else if status == SUCCESS {
+            if is_refused(session, id, address, &stack)? {
+                return Ok(INVALID_VALUE);
+            }
+            quarantine::hold_back(session, id, stack)?;
+        }
+        Ok(status)
     });
-    if let Ok(Some(block)) = &outcome {
-        V::release(address, block, None);
+    if status == SUCCESS {
+        quarantine::trim::<V>(None);
     }
-    quarantine::trim::<V>(None);
-    outcome.err().unwrap_or(SUCCESS)
+    status
 }
 
 /// The block at `address` and its device, if freeing it means putting it in quarantine.
@@ -83,7 +99,7 @@ pub(super) fn is_refused(
     // Another thread may have freed it meanwhile.
     let object = session.objects.get(id);
     let kind = match object.filter(|object| object.base == address && object.block().is_some()) {
-        Some(object) if object.is_freed() => hipsan_host::Kind::DoubleFree,
+        Some(object) if object.is_freed() || object.is_returned() => hipsan_host::Kind::DoubleFree,
         Some(_) => return Ok(false),
         None => hipsan_host::Kind::BadFree,
     };

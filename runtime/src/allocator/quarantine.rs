@@ -38,26 +38,45 @@ fn enqueue(session: &mut Session, id: ObjectId) {
         .push(id, object.footprint(), taker, gets_fence);
 }
 
-/// The same for a block that the device has finished with. Returns it if the vendor is to free it now,
-/// after which the level below will pass it to [`take_from_vendor`].
-pub(super) fn admit_or_return(
-    session: &mut Session,
-    id: ObjectId,
-    freed: Stack,
-) -> Result<Option<Block>> {
-    let Some(object) = session.objects.get(id) else {
-        return Ok(None);
-    };
-    let block = object.block().filter(|it| it.source == Source::Direct);
-    let block = block.filter(|_| HAS_LOWER_LEVEL).cloned();
-    let is_whole_allocation = allocation_below(session, object).is_some();
-    if block.is_some() && is_whole_allocation {
-        session.objects.set_source(id, Source::Returned);
-    } else if block.as_ref().is_some_and(|it| it.space == Space::Managed) {
+/// The same for a block that the device has finished with, and that the vendor is not to free yet.
+pub(super) fn hold_back(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
+    let block = session.objects.get(id).and_then(Object::block);
+    if HAS_LOWER_LEVEL
+        && block.is_some_and(|it| (it.source, it.space) == (Source::Direct, Space::Managed))
+    {
         fences::close_to_host(session, id);
     }
-    admit(session, id, freed)?;
-    Ok(block.filter(|_| is_whole_allocation))
+    admit(session, id, freed)
+}
+
+/// Gives the live block at `base` if the vendor can free it at once, since the level below will then
+/// pass it to [`take_from_vendor`]. It stays live until [`end_return`].
+pub(super) fn begin_return(session: &mut Session, id: ObjectId, base: u64) -> Option<Block> {
+    let object = session
+        .objects
+        .get(id)
+        .filter(|it| it.base == base && !it.is_freed())?;
+    let block = object
+        .block()
+        .filter(|it| HAS_LOWER_LEVEL && it.source == Source::Direct)?
+        .clone();
+    allocation_below(session, object)?;
+    session.objects.set_source(id, Source::Returned);
+    Some(block)
+}
+
+/// `freed` is `None` if the vendor has refused.
+pub(super) fn end_return(session: &mut Session, id: ObjectId, freed: Option<Stack>) -> Result<()> {
+    let has_arrived = session.objects.get(id).and_then(Object::source) == Some(Source::Below);
+    if freed.is_none() && !has_arrived {
+        session.objects.set_source(id, Source::Direct);
+        return Ok(());
+    }
+    session.set_life(id, Life::Freed(freed.unwrap_or_default()))?;
+    match has_arrived {
+        true => hold_below(session, id),
+        false => Ok(()),
+    }
 }
 
 /// Call it when the vendor frees the allocation at `base` through the level below. Says if that is a
@@ -72,10 +91,11 @@ pub(crate) fn take_from_vendor(
         return Ok(false);
     };
     let is_live = object.block().is_some_and(Block::is_quarantinable) && !object.is_freed();
-    let is_large = object.footprint() > session.options.quarantine;
-    let is_on_host = object.block().is_some_and(|it| it.space != Space::Device);
-    let leaves_at_once = is_on_host || is_large && fences::suits(object);
     match (object.source(), reset) {
+        (Some(Source::Returned), _) if is_live => {
+            session.objects.set_source(id, Source::Below);
+            return Ok(true);
+        }
         (Some(Source::Returned), _) => {}
         (_, Some(freed)) if is_live => {
             id = as_new_object(session, id)?;
@@ -84,13 +104,21 @@ pub(crate) fn take_from_vendor(
         _ => return Ok(false),
     }
     session.objects.set_source(id, Source::Below);
-    if leaves_at_once {
-        let_go(session, id)?;
-    } else {
-        enqueue(session, id);
-        trim_below(session)?;
+    hold_below(session, id).map(|()| true)
+}
+
+/// For a freed block that only the level below the vendor's still has.
+fn hold_below(session: &mut Session, id: ObjectId) -> Result<()> {
+    let Some(object) = session.objects.get(id) else {
+        return Ok(());
+    };
+    let is_large = object.footprint() > session.options.quarantine;
+    let is_on_host = object.block().is_some_and(|it| it.space != Space::Device);
+    if is_on_host || is_large && fences::suits(object) {
+        return let_go(session, id);
     }
-    Ok(true)
+    enqueue(session, id);
+    trim_below(session)
 }
 
 /// Gives a block another id, which a free that waits in a stream cannot have.

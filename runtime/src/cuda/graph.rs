@@ -24,20 +24,18 @@ pub(crate) struct Graph(usize);
 pub(crate) struct Node {
     pub(crate) handle: usize,
     pub(crate) dispatch: Dispatch,
-    pub(crate) is_enabled: bool,
+    /// The address of the driver's array of pointers to its arguments, which lasts until the graph
+    /// changes. It may be zero.
+    pub(crate) arguments: usize,
 }
 
 impl Node {
-    /// In place of what cannot be listed, or has changed in a way that is not followed.
-    pub(crate) const UNKNOWN: Self = Self::new(0, Dispatch::UNKNOWN);
-
-    const fn new(handle: usize, dispatch: Dispatch) -> Self {
-        Self {
-            handle,
-            dispatch,
-            is_enabled: true,
-        }
-    }
+    /// In place of what cannot be listed.
+    const UNKNOWN: Self = Self {
+        handle: 0,
+        dispatch: Dispatch::UNKNOWN,
+        arguments: 0,
+    };
 }
 
 impl Graph {
@@ -72,7 +70,11 @@ fn list(Graph(graph): Graph) -> Result<Vec<Node>> {
                         Dim3([it.gridDimX, it.gridDimY, it.gridDimZ]),
                         Dim3([it.blockDimX, it.blockDimY, it.blockDimZ]),
                     );
-                    found.push(Node::new(node as usize, dispatch));
+                    found.push(Node {
+                        handle: node as usize,
+                        dispatch,
+                        arguments: it.kernelParams as usize,
+                    });
                 }
                 CHILD_NODE => {
                     let child = query(ACTION, |out| sys::cuGraphChildGraphNodeGetGraph(node, out))?;

@@ -1,10 +1,15 @@
 //! Graphs: lists the kernels of each when it is instantiated, and launches them as any others.
 
+use std::sync::Arc;
+
 use super::launches::{Arguments, dispatch_of_symbol, launch};
 use super::real::LIBRARIES;
-use crate::cuda::{Dim3, Dispatch, Graph, Node, Stream};
+use super::{address_space, functions, lifetime};
+use crate::cuda::{Context, Dim3, Dispatch, Graph, Node, Stream};
 use crate::interpose::{In, Out, interpose};
-use crate::process::with_registry;
+use crate::memory::unless_stopped;
+use crate::process::{with_registry, with_session};
+use crate::registry::nvidia::{GraphNode, Loaded};
 use crate::vendor::{Status, on_success};
 
 /// How `cudaKernelNodeParams` begins.
@@ -14,6 +19,8 @@ struct KernelParameters {
     symbol: usize,
     grid: Dim3,
     block: Dim3,
+    shared_bytes: u32,
+    arguments: usize,
 }
 
 interpose! {
@@ -22,13 +29,13 @@ interpose! {
     fn [cudaGraphInstantiate, cudaGraphInstantiateWithFlags, cudaGraphInstantiateWithParams,
         cudaGraphInstantiateWithParams_ptsz](executable: Out<usize>, graph: Graph, how: u64)
     |call| on_success(call(), || {
-        let new = graph.kernel_nodes();
+        let new = nodes_of(graph);
         change(executable.get(), |nodes| *nodes = new);
     });
 
     /// The program goes on naming nodes by their handles in the first graph.
     fn [cudaGraphExecUpdate](executable: usize, graph: Graph, result: usize) |call| on_success(call(), || {
-        let mut new = graph.kernel_nodes();
+        let mut new = nodes_of(graph);
         change(executable, |old| {
             for (new, old) in new.iter_mut().zip(&*old) {
                 (new.handle, new.is_enabled) = (old.handle, old.is_enabled);
@@ -39,8 +46,13 @@ interpose! {
 
     fn [cudaGraphExecKernelNodeSetParams](executable: usize, node: usize, to: In<KernelParameters>)
     |call| on_success(call(), || {
-        let dispatch = to.read().map_or(Dispatch::UNKNOWN, |to| dispatch_of_symbol(to.symbol, to.grid, to.block));
-        change_node(executable, node, |node| node.dispatch = dispatch);
+        let new = to.read().map_or(GraphNode::UNKNOWN, |to| {
+            let dispatch = dispatch_of_symbol(to.symbol, to.grid, to.block);
+            #[allow(unsafe_code, reason = "reads the node's arguments")]
+            // SAFETY: CUDA has just accepted them for this kernel.
+            unsafe { new_node(node, dispatch, to.arguments) }
+        });
+        change_node(executable, node, |old| (old.dispatch, old.call) = (new.dispatch, new.call));
     });
 
     fn [cudaGraphNodeSetEnabled](executable: usize, node: usize, is_enabled: u32) |call| {
@@ -48,7 +60,7 @@ interpose! {
     };
 
     fn [cudaGraphExecNodeSetParams, cudaGraphExecChildGraphNodeSetParams](executable: usize, node: usize, to: usize)
-    |call| on_success(call(), || change(executable, |nodes| *nodes = vec![Node::UNKNOWN]));
+    |call| on_success(call(), || change(executable, |nodes| *nodes = vec![GraphNode::UNKNOWN]));
 
     fn [cudaGraphExecDestroy](executable: usize) |call| {
         with_registry(|it| it.nvidia.graphs.remove(&executable));
@@ -56,37 +68,73 @@ interpose! {
     };
 
     fn [cudaGraphLaunch](executable: usize, stream: Stream) |call| {
-        launch(&dispatches(executable), Arguments::NONE, stream.or_legacy(), call)
+        launch_graph(executable, stream.or_legacy(), call)
     };
 
     fn [cudaGraphLaunch_ptsz](executable: usize, stream: Stream) |call| {
-        launch(&dispatches(executable), Arguments::NONE, stream.or_per_thread(), call)
+        launch_graph(executable, stream.or_per_thread(), call)
     };
 }
 
-fn change(executable: usize, change: impl FnOnce(&mut Vec<Node>)) {
+fn change(executable: usize, change: impl FnOnce(&mut Vec<GraphNode>)) {
     with_registry(|it| {
         change(
             it.nvidia
                 .graphs
                 .entry(executable)
-                .or_insert(vec![Node::UNKNOWN]),
+                .or_insert(vec![GraphNode::UNKNOWN]),
         )
     });
 }
 
-fn change_node(executable: usize, handle: usize, change_it: impl FnOnce(&mut Node)) {
+fn change_node(executable: usize, handle: usize, change_it: impl FnOnce(&mut GraphNode)) {
     change(executable, |nodes| {
         let node = nodes.iter_mut().find(|node| node.handle == handle);
         node.map(change_it);
     });
 }
 
-fn dispatches(executable: usize) -> Vec<Dispatch> {
-    with_registry(|it| {
-        let nodes = it.nvidia.graphs.get(&executable);
-        let nodes = nodes.map_or(&[Node::UNKNOWN][..], Vec::as_slice);
-        let enabled = nodes.iter().filter(|node| node.is_enabled);
-        enabled.map(|node| node.dispatch).collect()
-    })
+#[allow(unsafe_code, reason = "reads the nodes' arguments")]
+fn nodes_of(graph: Graph) -> Vec<GraphNode> {
+    // SAFETY: the driver gave them with the kernel, and the graph has not changed since.
+    let copy = |node: Node| unsafe { new_node(node.handle, node.dispatch, node.arguments) };
+    graph.kernel_nodes().into_iter().map(copy).collect()
+}
+
+/// # Safety
+/// `arguments` is zero, or the address of an array of pointers to this kernel's.
+#[allow(unsafe_code, reason = "reads the node's arguments")]
+unsafe fn new_node(handle: usize, dispatch: Dispatch, arguments: usize) -> GraphNode {
+    let call = Context::current()
+        .zip(dispatch.function)
+        .and_then(|(context, function)| {
+            lifetime::begin();
+            with_session(|session| {
+                unless_stopped(address_space::update(session))?;
+                let loaded = unless_stopped(functions::load(session, function, context))?;
+                Ok(loaded.map(|Loaded { kernel, .. }| {
+                    // SAFETY: passed on from the caller.
+                    let block = unsafe { Arguments::at(arguments).copy(&kernel) };
+                    Arc::new((kernel, block))
+                }))
+            })
+        });
+    GraphNode {
+        handle,
+        dispatch,
+        call,
+        is_enabled: true,
+    }
+}
+
+fn launch_graph(executable: usize, stream: Stream, call: impl FnOnce() -> Status) -> Status {
+    let nodes = with_registry(|it| it.nvidia.graphs.get(&executable).cloned());
+    let mut nodes = nodes.unwrap_or_else(|| vec![GraphNode::UNKNOWN]);
+    nodes.retain(|node| node.is_enabled);
+    let mut calls = nodes.iter().filter_map(|node| node.call.as_deref());
+    with_session(|session| {
+        unless_stopped(calls.try_for_each(|(kernel, arguments)| session.seed(kernel, arguments)))
+    });
+    let dispatches = Vec::from_iter(nodes.iter().map(|node| node.dispatch));
+    launch(&dispatches, Arguments::NONE, stream, call)
 }

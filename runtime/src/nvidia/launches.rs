@@ -50,12 +50,20 @@ pub(super) struct Arguments<'call>(In<'call, In<'call, u8>>);
 impl Arguments<'_> {
     pub(super) const NONE: Self = Self(In::NULL);
 
+    /// # Safety
+    /// The address is zero, or that of such an array, which outlasts the result.
+    #[allow(unsafe_code, reason = "follows the driver's pointer")]
+    pub(super) unsafe fn at(address: usize) -> Self {
+        // SAFETY: passed on from the caller, and the type is a transparent pointer.
+        unsafe { std::mem::transmute(address as *const u8) }
+    }
+
     /// As the kernel's parameters lay them out. What is not known is zero.
     ///
     /// # Safety
     /// They are the arguments of this kernel.
     #[allow(unsafe_code, reason = "reads the launch's arguments")]
-    unsafe fn copy(self, kernel: &Kernel) -> Box<[u8]> {
+    pub(super) unsafe fn copy(self, kernel: &Kernel) -> Box<[u8]> {
         let mut block = vec![0; kernel.argument_bytes()];
         // SAFETY: the array has a pointer for each parameter.
         let pointers = unsafe { self.0.read_all(kernel.parameters.len()) };
@@ -186,6 +194,7 @@ fn prepare(dispatches: &[Dispatch], arguments: Arguments, context: Context) -> V
             #[allow(unsafe_code, reason = "reads the launch's arguments")]
             // SAFETY: they come from the call that named the kernel.
             let arguments = unsafe { arguments.copy(kernel) };
+            unless_stopped(session.seed(kernel, &arguments))?;
             let launch = Launch {
                 arguments,
                 kernel: kernel.clone(),

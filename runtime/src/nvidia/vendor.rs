@@ -28,7 +28,7 @@ impl Vendor for Cuda {
         in_flight::wait(None, || unsafe { real::cudaDeviceSynchronize() })
     }
 
-    fn release(base: u64, block: &Block, _: Option<Stream>) {
+    fn release(base: u64, block: &Block, _: Option<Stream>) -> Status {
         // SAFETY: the program has freed the block, and CUDA still has it.
         unsafe {
             if block.space == Space::Pinned {
@@ -36,7 +36,7 @@ impl Vendor for Cuda {
             } else {
                 real::cudaFree(base)
             }
-        };
+        }
     }
 
     fn clear_error() {

@@ -54,6 +54,13 @@ impl Objects {
         }
     }
 
+    /// The bytes from `pointer` to the end of the object that it lies in. It guesses nothing.
+    pub(crate) fn room(&self, pointer: u64) -> u64 {
+        let owner = self.owner(pointer).and_then(|id| self.get(id));
+        let owner = owner.filter(|owner| is_usable(owner));
+        owner.map_or(0, |owner| owner.size.saturating_sub(pointer - owner.base))
+    }
+
     fn guess(&self, pointer: u64) -> Option<Bounds> {
         let starts = std::iter::successors(self.start_above(pointer), |&it| self.start_above(it));
         let above = starts.take(MAX_SKIPPED + 1).find_map(|it| self.front(it));
@@ -208,6 +215,8 @@ mod tests {
             let mut given = Vec::from_iter(pointers.map(|it| (it, objects.bounds(it, &binding))));
             for (pointer, bounds) in given.clone() {
                 prop_assert!(is_forgiven(&Table(&objects, binding), pointer, bounds.addresses));
+                let ahead = pointer..pointer + objects.room(pointer);
+                prop_assert!(is_forgiven(&Table(&objects, binding), pointer, ahead));
             }
             for changed in add(&mut objects, later) {
                 given.retain(|(_, it)| it.grounds.end <= changed.start || changed.end <= it.grounds.start);

@@ -8,9 +8,11 @@ mod object;
 mod overlapping;
 mod strays;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 #[cfg(not(feature = "cuda"))]
 pub(crate) use self::bounds::Bounds;
@@ -52,7 +54,7 @@ pub(crate) struct Usage {
 
 #[derive(Default)]
 pub(crate) struct Objects {
-    all: HashMap<ObjectId, Object>,
+    all: FxHashMap<ObjectId, Object>,
     /// Each by base.
     layers: [BTreeMap<u64, ObjectId>; Layer::ALL.len()],
     pinned: Overlapping,

@@ -160,6 +160,11 @@ impl Object {
         self.block().and_then(Block::freed).is_some()
     }
 
+    /// Whether it has been given to the vendor to free, who may still be waiting for the device.
+    pub(crate) fn is_returned(&self) -> bool {
+        matches!(self.source(), Some(Source::Returned | Source::Below))
+    }
+
     pub(crate) fn is_freeing(&self) -> bool {
         self.block()
             .is_some_and(|block| matches!(block.life, Life::Freeing(_)))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::Arc;
 
-use crate::cuda::{Context, Function, Node, Stream};
+use crate::cuda::{Context, Dispatch, Function, Stream};
 use crate::launches::Kernel;
 use crate::stack::Stack;
 
@@ -19,7 +19,7 @@ pub(crate) struct Nvidia {
     /// The number of each bound module, by the address of its state.
     pub(crate) modules: BTreeMap<u64, u32>,
     /// The kernel nodes of each executable graph.
-    pub(crate) graphs: BTreeMap<usize, Vec<Node>>,
+    pub(crate) graphs: BTreeMap<usize, Vec<GraphNode>>,
     pub(crate) flights: Flights,
     pub(crate) address_space: Option<AddressSpace>,
 }
@@ -91,4 +91,24 @@ impl Flights {
             !was_waited_for(flight) || uses.starting > 0 || uses.started > since
         });
     }
+}
+
+/// A kernel in an executable graph.
+#[derive(Clone)]
+pub(crate) struct GraphNode {
+    pub(crate) handle: usize,
+    pub(crate) dispatch: Dispatch,
+    /// If both are known: the kernel, and its block of arguments.
+    pub(crate) call: Option<Arc<(Kernel, Box<[u8]>)>>,
+    pub(crate) is_enabled: bool,
+}
+
+impl GraphNode {
+    /// In place of what has changed in a way that is not followed.
+    pub(crate) const UNKNOWN: Self = Self {
+        handle: 0,
+        dispatch: Dispatch::UNKNOWN,
+        call: None,
+        is_enabled: true,
+    };
 }

@@ -1,7 +1,6 @@
 //! Loads and unloads modules, gives them their variables and their heap, and notes their launches.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hipsan_abi::state::Binding;
@@ -84,15 +83,18 @@ impl Session {
     /// The kernel of this name, in a code object that has the module of this number or none.
     pub(crate) fn kernel(&self, module: Option<u32>, symbol: &str) -> Kernel {
         let info = module.and_then(|number| self.modules.get(number as usize)?.info.kernel(symbol));
+        let questions = info.map(|info| info.questions.clone()).unwrap_or_default();
+        let parameters = info.map_or(&[][..], |info| &info.parameters);
         Kernel {
+            unasked: Kernel::unasked(parameters, &questions),
             symbol: symbol.into(),
             module: info.and(module),
             checking: match info.is_some_and(|info| !info.is_partly_checked) {
                 true => Checking::Instrumented,
                 false => Checking::None,
             },
-            parameters: info.map_or(&[][..], |info| &info.parameters).into(),
-            questions: info.map_or_else(Arc::default, |info| info.questions.clone().into()),
+            parameters: parameters.into(),
+            questions: questions.into(),
         }
     }
 
@@ -110,8 +112,20 @@ impl Session {
         }
         self.reporter
             .count_launch(&launch.kernel.symbol, launch.kernel.checking);
+        self.seed(&launch.kernel, &launch.arguments)?;
         self.launches.insert(token, launch);
         Ok(())
+    }
+
+    /// Puts the pointers that the kernel will look up in its device's base cache.
+    pub(crate) fn seed(&mut self, kernel: &Kernel, arguments: &[u8]) -> Result<()> {
+        let module = kernel.module.and_then(|it| self.modules.get(it as usize));
+        let Some(device) = module.and_then(|it| self.devices.get_mut(&it.device)) else {
+            return Ok(());
+        };
+        let pointers = kernel.unanswered_pointers(arguments);
+        let room = |pointer| self.objects.room(pointer);
+        device.table.seed(&*device.memory, pointers, room)
     }
 
     pub(crate) fn set_heap_limit(&mut self, bytes: u64) -> Result<()> {

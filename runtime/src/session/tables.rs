@@ -95,7 +95,7 @@ impl Session {
         Ok(())
     }
 
-    /// Takes back the bounds that no longer hold, now that the objects at these addresses have changed.
+    /// Takes back the answers and the seeds that no longer hold, now that the objects at these addresses have changed.
     fn withdraw_bounds(&mut self, changed: &[Range<u64>]) -> Result<()> {
         #[cfg(not(feature = "cuda"))]
         self.answered.take_back(changed, |given| {
@@ -106,6 +106,11 @@ impl Session {
                 && new.addresses.start <= old.addresses.start
                 && old.addresses.end <= new.addresses.end
         });
+        for Device { table, memory, .. } in self.devices.values_mut() {
+            for range in changed {
+                table.weed(&**memory, range.clone(), |it| self.objects.room(it))?;
+            }
+        }
         Ok(())
     }
 

@@ -3,17 +3,19 @@
 //! Kernels may be reading meanwhile, so a record or a node is always written before the entry that
 //! points to it. The host works from a copy, and reads the device's only to look for damage.
 
+mod cache;
 mod host_copy;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::Result;
 use hipsan_abi::table::{
-    ADDRESS_BITS, CACHE_ALIGNMENT, CACHE_BYTES, CacheEntry, Class, NODE_BITS, NODE_TAG, ROOT_BITS,
-    ROOT_SHIFT, Record, cache_offset,
+    ADDRESS_BITS, CACHE_BYTES, NODE_BITS, NODE_TAG, ROOT_BITS, ROOT_SHIFT, Record,
 };
+use rustc_hash::FxHashMap;
 
+use self::cache::Cached;
 use self::host_copy::{HostCopy, WORD};
 use crate::memory::DeviceMemory;
 use crate::objects::ObjectId;
@@ -30,15 +32,14 @@ pub(crate) struct Table {
     cache: u64,
     host_copy: HostCopy,
     /// The device address of each object's record.
-    records: HashMap<ObjectId, u64>,
+    records: FxHashMap<ObjectId, u64>,
     free_records: VecDeque<u64>,
     /// They hold zeros.
     free_nodes: VecDeque<u64>,
     nodes_in_use: usize,
     /// How many were in use after the last search for empty ones.
     nodes_kept: usize,
-    /// The object that holds each occupied slot of the cache.
-    cached: HashMap<u32, ObjectId>,
+    cached: Cached,
     /// What is left of the newest chunk.
     chunk: Range<u64>,
 }
@@ -54,12 +55,12 @@ impl Table {
             root: allocate(WORD << ROOT_BITS)?,
             cache: allocate(CACHE_BYTES.into())?,
             host_copy,
-            records: HashMap::new(),
+            records: FxHashMap::default(),
             free_records: VecDeque::new(),
             free_nodes: VecDeque::new(),
             nodes_in_use: 0,
             nodes_kept: 0,
-            cached: HashMap::new(),
+            cached: Cached::default(),
             chunk: 0..0,
         })
     }
@@ -108,27 +109,6 @@ impl Table {
             .write(memory, address, &[base, size_and_class])
     }
 
-    /// Has the cache answer for the object's start, or else not for any object that starts there.
-    pub(crate) fn cache_start(
-        &mut self,
-        memory: &dyn DeviceMemory,
-        id: ObjectId,
-        record: Record,
-    ) -> Result<()> {
-        let slot = cache_offset(record.base);
-        if !matches!(record.class(), Class::Live | Class::Coarse)
-            || !record.base.is_multiple_of(CACHE_ALIGNMENT)
-        {
-            return self.uncache(memory, slot);
-        }
-        self.cached.insert(slot, id);
-        let entry = CacheEntry {
-            base: record.base,
-            size: record.size(),
-        };
-        self.write_slot(memory, slot, entry)
-    }
-
     /// Call it once no address is assigned to the object.
     pub(crate) fn forget(
         &mut self,
@@ -137,12 +117,7 @@ impl Table {
         base: u64,
     ) -> Result<()> {
         self.free_records.extend(self.records.remove(&id));
-        let slot = cache_offset(base);
-        if self.cached.get(&slot) == Some(&id) {
-            self.uncache(memory, slot)
-        } else {
-            Ok(())
-        }
+        self.uncache_start(memory, id, base)
     }
 
     /// Gives the addresses to an object that has been described, or to none.
@@ -174,22 +149,34 @@ impl Table {
         node: u64,
         length: usize,
     ) -> Result<bool> {
-        let old = self.host_copy.words(node)[..length].to_vec();
-        let mut new = old.clone();
-        for entry in new.iter_mut().filter(|entry| **entry & NODE_TAG != 0) {
-            let child = *entry - NODE_TAG;
+        // Most nodes have no children, and are not copied.
+        let entries = &self.host_copy.words(node)[..length];
+        let all = entries.iter().fold(0, |all, entry| all | entry);
+        if all & NODE_TAG == 0 {
+            return Ok(all == 0);
+        }
+        let children = (0..)
+            .zip(entries)
+            .filter(|(_, entry)| *entry & NODE_TAG != 0);
+        let children = Vec::from_iter(children.map(|(index, entry)| (index, entry - NODE_TAG)));
+        let mut emptied = Vec::new();
+        for (index, child) in children {
             if self.take_back_empty_nodes(memory, child, 1 << NODE_BITS)? {
                 self.free_nodes.push_back(child);
                 self.nodes_in_use -= 1;
-                *entry = 0;
+                emptied.push(index);
             }
         }
-        let differs = |&index: &usize| old[index] != new[index];
-        if let (Some(first), Some(last)) = ((0..length).find(differs), (0..length).rfind(differs)) {
-            self.host_copy
-                .write(memory, node + first as u64 * WORD, &new[first..=last])?;
-        }
-        Ok(new.iter().all(|&entry| entry == 0))
+        let (Some(&first), Some(&last)) = (emptied.first(), emptied.last()) else {
+            return Ok(false);
+        };
+        let mut new = self.host_copy.words(node)[first..=last].to_vec();
+        emptied.iter().for_each(|index| new[index - first] = 0);
+        self.host_copy
+            .write(memory, node + first as u64 * WORD, &new)?;
+        Ok(self.host_copy.words(node)[..length]
+            .iter()
+            .all(|&entry| entry == 0))
     }
 
     /// `range` is relative to the node's first address, and each entry covers `1 << shift` bytes.
@@ -245,24 +232,6 @@ impl Table {
         Ok(address)
     }
 
-    fn write_slot(
-        &mut self,
-        memory: &dyn DeviceMemory,
-        slot: u32,
-        entry: CacheEntry,
-    ) -> Result<()> {
-        let CacheEntry { base, size } = entry;
-        self.host_copy
-            .write(memory, self.cache + u64::from(slot), &[base, size])
-    }
-
-    fn uncache(&mut self, memory: &dyn DeviceMemory, slot: u32) -> Result<()> {
-        if self.cached.remove(&slot).is_none() {
-            return Ok(());
-        }
-        self.write_slot(memory, slot, CacheEntry::default())
-    }
-
     fn cut(&mut self, memory: &dyn DeviceMemory, bytes: u64) -> Result<u64> {
         if self.chunk.end - self.chunk.start < bytes {
             let start = memory.allocate_anywhere(CHUNK_BYTES, DeviceMemory::allocate_table)?;
@@ -278,6 +247,7 @@ impl Table {
 mod tests {
     use std::sync::Mutex;
 
+    use hipsan_abi::table::{Class, cache_offset};
     use hipsan_device_lib::table::{find, read};
     use proptest::prelude::*;
 
@@ -411,6 +381,37 @@ mod tests {
             assert!(!table.is_intact(memory).unwrap());
             memory.write(word, &[old]).unwrap();
         }
+    }
+
+    #[test]
+    fn a_seed_is_written_once_and_displaces_only_the_seeds_of_other_launches() {
+        let fake = FakeMemory::default();
+        let memory: &dyn DeviceMemory = &fake;
+        let mut table = Table::new(memory).unwrap();
+        // The hash takes only the low half.
+        let [a, b, c] = [1, 2, 3].map(|high| (high << 32) + 0x1000);
+        let slot = table.cache() + u64::from(cache_offset(a));
+        let launch = |table: &mut Table, pointers: &[u64]| {
+            fake.1.lock().unwrap().clear();
+            table
+                .seed(memory, pointers.iter().copied(), |_| 40)
+                .unwrap();
+            let writes = fake.1.lock().unwrap().len();
+            (memory.read_one::<u64>(slot).unwrap(), writes)
+        };
+        assert_eq!(launch(&mut table, &[a, b, a + 8]), (a, 1));
+        assert_eq!(launch(&mut table, &[b, a]), (a, 0));
+        assert_eq!(launch(&mut table, &[b]), (b, 1));
+        table.weed(memory, a..b, |_| 0).unwrap();
+        table.weed(memory, a..c, |_| 40).unwrap();
+        assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [b, 40]);
+        table.weed(memory, a..c, |_| 39).unwrap();
+        assert_eq!(launch(&mut table, &[]), (0, 0));
+        assert_eq!(launch(&mut table, &[b]), (b, 1));
+        let record = Record::new(c, 40, Class::Live);
+        table.cache_start(memory, ObjectId(1), record).unwrap();
+        table.weed(memory, a..c, |_| 0).unwrap();
+        assert_eq!(launch(&mut table, &[a]), (c, 0));
     }
 
     #[test]

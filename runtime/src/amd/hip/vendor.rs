@@ -76,7 +76,7 @@ impl Vendor for Hip {
         with_purpose(Purpose::Followed, || waiting(free))
     }
 
-    fn release(base: u64, block: &Block, stream: Option<Stream>) {
+    fn release(base: u64, block: &Block, stream: Option<Stream>) -> Status {
         // SAFETY: the program has freed the block, and HIP still has it.
         unsafe {
             match (stream, block.space) {
@@ -84,7 +84,7 @@ impl Vendor for Hip {
                 (None, Space::Pinned) => real::hipHostFree(base),
                 (None, _) => real::hipFree(base),
             }
-        };
+        }
     }
 
     fn clear_error() {
