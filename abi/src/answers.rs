@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::Alignment;
 
-/// The first word of the answers.
+/// The first word of the answers. The second is all ones, for the kernel to mask the counts with.
 pub const SEAL: u32 = 0x5ea1_b0d5;
 /// The bytes of hidden arguments that lie between a kernel's own and the answers.
 pub const HIDDEN_BYTES: u32 = 256;
@@ -98,8 +98,9 @@ impl Questions {
         declared_alignment_mask: u32,
         mut bounds: impl FnMut(u64) -> Range<u64>,
     ) -> Vec<u8> {
-        let mut block = vec![0; self.bytes().max(4) as usize];
+        let mut block = vec![0; self.bytes().max(8) as usize];
         block[..4].copy_from_slice(&SEAL.to_le_bytes());
+        block[4..8].fill(0xff);
         for (question, place) in self.places() {
             let pointer = arguments
                 .get(question.pointer as usize..)

@@ -51,7 +51,7 @@ proptest! {
         index in prop::sample::select(&[Index::I32, Index::U32, Index::I64][..]),
         size in prop_oneof![0..200u64, Just(1 << 31)],
         // The pointer lies near its object, or as far as 32-bit indices reach.
-        far in prop::sample::select(&[0, 0, i64::from(i32::MIN), i32::MAX.into(), u32::MAX.into()][..]),
+        far in prop::sample::select(vec![0, 0, i64::from(i32::MIN), i32::MAX.into(), u32::MAX.into()]),
         (position, constant, near) in (-100..300i64, -40..40i64, -60..60i64),
         (scale, length) in (-13..=13i64, 1..20u32),
     ) {

@@ -8,11 +8,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 8] = [
+const SHIMS: [&str; 9] = [
     "back_end",
     "forks",
     "handles",
     "loops",
+    "ranges",
     "plugin",
     "side_table",
     "uniformity",

@@ -214,6 +214,20 @@ void hipsan_stop_keeping(LLVMModuleRef module, LLVMValueRef global) {
   unwrap<Constant>(global)->removeDeadConstantUsers();
 }
 
+void hipsan_drop_debug_values(LLVMValueRef function) {
+  auto isLocal = [](const Value *value) { return value && isa<AllocaInst>(value->stripPointerCasts()); };
+  for (Instruction &instruction : instructions(unwrap<Function>(function)))
+    for (DbgVariableRecord &record : make_early_inc_range(filterDbgVars(instruction.getDbgRecordRange())))
+      if (!isLocal(record.isDbgAssign() ? record.getAddress() : record.hasArgList() ? nullptr : record.getVariableLocationOp(0)))
+        record.eraseFromParent();
+}
+
+void hipsan_drop_debug_declaration(LLVMValueRef alloca) {
+  for (DbgVariableRecord *record : findDVRDeclares(unwrap(alloca)))
+    record->eraseFromParent();
+  at::deleteAssignmentMarkers(unwrap<Instruction>(alloca));
+}
+
 LLVMMetadataRef hipsan_debug_variable(LLVMValueRef storage) {
   Value *value = unwrap(storage);
   if (auto *global = dyn_cast<GlobalVariable>(value)) {

@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
-    amdgcn, dangling, dynamic_stack, functions, gc_roots, globals, heap, intrinsics, lds_heap,
-    pointer_slots, preserve, ptx_registers, side_table, trap, witness,
+    amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
+    lds_heap, pointer_slots, preserve, ptx_registers, side_table, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -41,6 +41,7 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     }
     if optimising {
         for function in coverage.functions(module) {
+            debug_records::drop_for_scalars(function);
             pointer_slots::promote_in(function);
             if passes.contains(Passes::STACK) {
                 dangling::keep_frame_that_is_handed_out(function);
@@ -87,8 +88,15 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         return Ok(false);
     }
     module.erase_notes(BEGUN);
+    if optimising {
+        amdgcn::share_hidden_arguments(module);
+    }
     // At link time, nothing has yet dropped the functions that no kernel calls.
-    module.run_passes("globaldce");
+    // And unrolling comes so late that LLVM leaves repeated loads to its back end.
+    module.run_passes(match optimising {
+        true => "globaldce,function(early-cse<memssa>)",
+        false => "globaldce",
+    });
     let target = Target::of(module);
     // In relocatable code, ptxas holds a function whose address is taken to no kernel's limit.
     let shares_registers = target == Target::Nvptx && !linking;
@@ -114,6 +122,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if shares_registers && !entry_points.is_empty() {
         ptx_registers::share_registers(module, &entry_points);
     }
+    let entry_points = Vec::from_iter(entry_points.into_iter().map(Value::name));
     // SROA comes last: a local that only a dead check refers to can then go into registers.
     module.run_passes(if optimising {
         "globaldce,function(early-cse,simplifycfg,adce,sroa)"
@@ -121,9 +130,11 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         "globaldce"
     });
     if target == Target::Amdgcn {
+        amdgcn::shape_calls(module, &entry_points);
         amdgcn::drop_unused_heap(module);
     }
     classified.list_shared_variables();
+    debug_records::drop_for_registers(module);
     before_back_end(module);
     Ok(true)
 }

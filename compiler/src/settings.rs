@@ -67,6 +67,11 @@ pub(crate) fn wants_side_table() -> bool {
     env::var_os("HIPSAN_NO_SIDE_TABLE").is_none()
 }
 
+/// `hipsan cc` adds `-g` for its own sake, and then says so.
+pub(crate) fn wants_debug_records() -> bool {
+    env::var_os("HIPSAN_NO_DEBUG_RECORDS").is_none()
+}
+
 /// Whether this is a `-fgpu-rdc` compilation, whose module is only whole once it is linked.
 pub(crate) fn device_code_is_linked_later() -> bool {
     env::var_os("HIPSAN_RDC").is_some()

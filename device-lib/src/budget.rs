@@ -17,7 +17,7 @@ impl Budgets<'_> {
     #[inline(always)]
     pub(crate) fn spend(&self, launch: u64, threads: u64) -> bool {
         let hash = mix(0, launch);
-        let word = &self.0[(hash % BUDGETS) as usize];
+        let word = crate::target::unshared(&self.0[(hash % BUDGETS) as usize]);
         let unspent = hash >> COUNT_BITS << COUNT_BITS;
         let spent = word.fetch_add(1, Relaxed) ^ unspent;
         if spent >> COUNT_BITS != 0 {

@@ -17,6 +17,7 @@ use hipsan_abi::heap::{
 };
 
 use crate::object::{Object, State};
+use crate::target::{settle, settle_word};
 
 /// Freed blocks rest until this much of the arena, or a quarter of it, has been cut. Until then a
 /// use after free cannot land in a newer block.
@@ -65,10 +66,13 @@ impl<'a> Heap<'a> {
     /// `words` has the [`Layout`] for `arena_bytes`, with zeros before the arena at first.
     #[inline(always)]
     pub fn new(words: &'a [AtomicU64], arena_bytes: u64) -> Option<Self> {
+        let layout = Layout::new(arena_bytes);
         Some(Self {
-            words,
+            words: words
+                .get(..layout.end as usize)
+                .filter(|_| arena_bytes >= GRANULE)?,
             spare: words.get(Layout::SPARE as usize)?,
-            layout: Layout::new(arena_bytes),
+            layout,
         })
     }
 
@@ -94,11 +98,11 @@ impl<'a> Heap<'a> {
 
     #[inline(always)]
     pub fn free(self, address: u64, at: Location, thread: u64) -> Result<(), FreeError> {
-        let block = self.locate(address).ok_or(FreeError::NotABlock)?;
-        let seen = self.describe(block);
+        let seen = self.block_at(address).ok_or(FreeError::NotABlock)?;
         if seen.address != address {
             return Err(FreeError::NotABlock);
         }
+        let block = self.number(address);
         // Set first, so that a second lane of the same call finds it when it reports.
         let _ = self
             .header(block, FREED_AT)
@@ -122,15 +126,15 @@ impl<'a> Heap<'a> {
     /// The block that has `address` in its header, its bytes or its red zone.
     #[inline(always)]
     pub fn block_at(self, address: u64) -> Option<Block> {
-        self.locate(address).map(|block| self.describe(block))
+        let (block, is_there) = self.nearest_block(address);
+        is_there.then_some(block)
     }
 
-    /// Where the block whose user was given `address` was allocated, and where it was freed.
+    /// The location in a header's `word`, of the block whose user was given `address`.
     #[inline(always)]
-    pub fn history(self, address: u64) -> [Location; 2] {
-        let block = address.wrapping_sub(self.address(0)) / GRANULE;
-        let read = |word| Location(self.header(block, word).load(Relaxed));
-        [read(ALLOCATED_AT), read(FREED_AT)]
+    pub fn history(self, address: u64, word: u64) -> Location {
+        let granule = (self.number(address) as u32).min(self.last_granule());
+        Location(self.read_header(settle(granule), word % (GRANULE / 8)))
     }
 
     /// Tries the arena within the quarantine, the class's own lists, the rest of the arena, and
@@ -214,32 +218,61 @@ impl<'a> Heap<'a> {
         }
     }
 
-    /// The number of the block that [`Self::block_at`] describes.
+    /// What [`Self::block_at`] gives, and whether it gives it. Every verdict may need this, so it
+    /// counts granules in 32 bits and does not branch, to take few registers.
     #[inline(always)]
-    pub(crate) fn locate(self, address: u64) -> Option<u64> {
+    pub(crate) fn nearest_block(self, address: u64) -> (Block, bool) {
+        const GROUP: u32 = GRANULES_PER_GROUP as u32;
         let granule = address.wrapping_sub(self.address(0) - GRANULE) / GRANULE;
-        if granule >= self.capacity() {
-            return None;
-        }
-        let (group, within) = (granule / GRANULES_PER_GROUP, granule % GRANULES_PER_GROUP);
-        let earlier_starts = self.starts(group).load(Relaxed) << (GRANULES_PER_GROUP - 1 - within);
-        let block = match earlier_starts {
-            0 => self.reaching_into(group).load(Relaxed).checked_sub(1)?,
-            _ => granule - u64::from(earlier_starts.leading_zeros()),
+        let is_in_arena = granule < self.capacity();
+        let granule = settle(if is_in_arena { granule as u32 } else { 0 });
+        let map = |word| self.read(self.layout.map + word, settle(granule) / GROUP * 2);
+        let distance = settle((map(0) << (GROUP - 1 - granule % GROUP)).leading_zeros());
+        // If no block reaches into the group, this is beyond any granule.
+        let reaching = (map(1) as u32).wrapping_sub(1);
+        let block = if distance < GROUP {
+            granule.wrapping_sub(distance)
+        } else {
+            reaching
         };
-        let class = class_in(self.header(block, STATUS).load(Relaxed));
-        (granule.wrapping_sub(block) < granules_of(class)).then_some(block)
+        let is_earlier = block <= granule;
+        let block = settle(block.min(granule));
+        let into = settle(granule.wrapping_sub(block));
+        let status = settle_word(self.read_header(block, STATUS));
+        let (mantissa, exponent) = size_of_class(class_in(status) as u32);
+        let is_within = settle(into >> exponent) < mantissa;
+        let found = Block {
+            address: self.address(settle(block).into()),
+            size: status & ((1 << CLASS_SHIFT) - 1),
+            live: status & LIVE != 0,
+        };
+        (found, is_in_arena & is_earlier & is_within)
     }
 
+    /// `granule` is in the arena.
     #[inline(always)]
-    pub(crate) fn describe(self, block: u64) -> Block {
-        let status = self.header(block, STATUS).load(Relaxed);
-        let size = status & ((1 << CLASS_SHIFT) - 1);
-        Block {
-            address: self.address(block),
-            size,
-            live: status & LIVE != 0,
-        }
+    fn read_header(self, granule: u32, word: u64) -> u64 {
+        self.read(
+            self.layout.arena + word + u64::from(granule) * (GRANULE / 8),
+            0,
+        )
+    }
+
+    /// For a word of the layout, whose index does not come unchecked from the heap itself.
+    #[allow(unsafe_code, reason = "a test of the index would take registers")]
+    #[inline(always)]
+    fn read(self, part: u64, index: u32) -> u64 {
+        // SAFETY: `words` has the whole layout, and the arena a granule at least.
+        unsafe { &*self.words.as_ptr().add(part as usize).add(index as usize) }.load(Relaxed)
+    }
+
+    fn last_granule(self) -> u32 {
+        (self.capacity() - 1) as u32
+    }
+
+    /// That of the block whose user was given `address`.
+    fn number(self, address: u64) -> u64 {
+        address.wrapping_sub(self.address(0)) / GRANULE
     }
 
     /// The arena's size in granules.
@@ -298,9 +331,15 @@ fn class_of(granules: u64) -> u64 {
     (u64::from(exponent) << CLASS_STEP_BITS) + (last >> exponent)
 }
 
-fn granules_of(class: u64) -> u64 {
+/// In granules, as a mantissa and an exponent.
+fn size_of_class(class: u32) -> (u32, u32) {
     let exponent = (class >> CLASS_STEP_BITS).saturating_sub(1);
-    (class - (exponent << CLASS_STEP_BITS) + 1) << exponent
+    (class - (exponent << CLASS_STEP_BITS) + 1, exponent)
+}
+
+fn granules_of(class: u64) -> u64 {
+    let (mantissa, exponent) = size_of_class(class as u32);
+    u64::from(mantissa) << exponent
 }
 
 #[cfg(test)]

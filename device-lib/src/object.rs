@@ -48,21 +48,30 @@ impl Object {
         self.origin != Origin::None
     }
 
+    pub fn end(self) -> u64 {
+        self.base.wrapping_add(self.size)
+    }
+
     pub fn spans(self, address: u64, length: u64) -> bool {
-        let offset = address.wrapping_sub(self.base);
-        offset <= self.size && length <= self.size - offset
+        let end = self.end();
+        (self.base <= address) & (address <= end) & (length <= end.wrapping_sub(address))
+    }
+
+    /// Spans one byte there.
+    pub(crate) fn holds(self, address: u64) -> bool {
+        (self.base <= address) & (address < self.end())
     }
 
     /// The first address that may be reached from `root`, and how many bytes from `root` on.
     pub(crate) fn reach_from(self, root: u64) -> (u64, u64) {
         if self.permits(root, 0) {
-            (self.base, self.size - root.wrapping_sub(self.base))
+            (self.base, self.end().wrapping_sub(root))
         } else {
             (root, 0)
         }
     }
 
     pub fn permits(self, address: u64, length: u64) -> bool {
-        self.state != State::Dead && self.spans(address, length)
+        (self.state != State::Dead) & self.spans(address, length)
     }
 }

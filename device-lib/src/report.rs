@@ -4,30 +4,66 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use hipsan_abi::finding::{
-    Buffer, CAPACITY, CAPACITY_FOR_JUMPS, Fault, Location, MAX_CALLERS, PUBLISHED, Record, TALLIES,
-    mix,
+    Buffer, CAPACITY, CAPACITY_FOR_JUMPS, Fault, Location, MAX_CALLERS, Origin, PUBLISHED, Record,
+    TALLIES, mix,
 };
+use hipsan_abi::heap::{ALLOCATED_AT, FREED_AT};
 
 use crate::frames::Frames;
+use crate::heap::Heap;
+use crate::judge::Ruling;
 use crate::object::Object;
-use crate::target;
+use crate::target::{self, settle, settle_word, unshared};
 
 /// How many callers tell errors apart. Unoptimised code reaches one site in `atomicAdd` from many
 /// lines, but each depth of a recursion should not be an error of its own.
-const CALLERS_IN_KEY: usize = 8;
-const MAX_STEPS: u64 = 256;
+const CALLERS_IN_KEY: u32 = 8;
+const MAX_STEPS: u32 = 256;
 /// Bounds the wait for a record, whose writer may be a lane that cannot run until we go on.
 const MAX_POLLS: u32 = 1 << 14;
 
+/// Where an error is counted and recorded, in one register.
 #[derive(Clone, Copy)]
-pub(crate) struct Error {
-    pub(crate) fault: Fault,
+pub(crate) struct Counted(u32);
+
+impl Counted {
+    const NOT: Self = Self(0);
+    const IS_COUNTED: u32 = 1;
+    /// It is the first error of its kind.
+    const IS_FIRST: u32 = 2;
+    const HAS_RECORD: u32 = 4;
+    /// Above the flags are the tally's index, and then the record's.
+    const TALLY_SHIFT: u32 = 3;
+    const RECORD_SHIFT: u32 = Self::TALLY_SHIFT + TALLIES.ilog2();
+
+    fn has(self, flag: u32) -> bool {
+        settle(self.0) & flag != 0
+    }
+
+    fn tally(self) -> u32 {
+        (settle(self.0) >> Self::TALLY_SHIFT) % TALLIES as u32
+    }
+
+    fn record(self) -> u32 {
+        const _: () = assert!(CAPACITY << Counted::RECORD_SHIFT == 1 << 32);
+        settle(self.0) >> Self::RECORD_SHIFT
+    }
+}
+
+/// An access, or what stands for one.
+#[derive(Clone, Copy)]
+pub(crate) struct Event {
     pub(crate) location: Location,
     pub(crate) address: u64,
     pub(crate) length: u64,
-    pub(crate) object: Object,
-    /// As in [`Record`].
-    pub(crate) distance: u64,
+}
+
+/// Stores to a record. Merged stores would need all their values in registers at once.
+#[allow(unsafe_code, reason = "writes to the host's buffer")]
+#[inline(always)]
+fn set<T>(field: &mut T, value: T) {
+    // SAFETY: it is a reference.
+    target::then_barrier(unsafe { core::ptr::write_volatile(field, value) })
 }
 
 pub(crate) struct Findings<'a> {
@@ -56,47 +92,96 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// `history` gives where the object was allocated and freed; only a first error asks.
+    /// Counts an error. Only the first of its kind asks for its `object`, and for the `heap`.
+    ///
+    /// The steps follow each other and do not nest, since each level keeps a mask in registers.
     #[allow(unsafe_code, reason = "writes to the host's buffer")]
     #[inline(always)]
     pub(crate) fn add(
         &self,
-        error: Error,
-        module: u32,
-        frames: Frames,
-        history: impl FnOnce() -> [Location; 2],
-    ) {
-        if error.fault == Fault::Jump && self.claimed.load(Relaxed) >= CAPACITY_FOR_JUMPS {
-            return;
-        }
-        let Some((tally, first)) = self.tally(key(error, frames)) else {
-            self.lost.fetch_add(1, Relaxed);
-            return;
-        };
-        let count = &self.tallies[(tally % TALLIES) as usize][1];
-        count.fetch_add(1, Relaxed);
-        if first {
-            let index = self.claimed.fetch_add(1, Relaxed);
-            if index < CAPACITY {
-                // SAFETY: the index is in range, and nobody else has claimed it.
-                let record = unsafe { &mut (*self.buffer).records[index as usize] };
-                [record.allocated, record.freed] = history();
-                record.module = module;
-                record.tally = tally as u32;
-                publish(record, error, frames);
+        ruling: Ruling,
+        event: Event,
+        (module, frames): (u32, Frames),
+        object: impl FnOnce(Ruling) -> Object,
+        heap: impl FnOnce() -> Option<Heap<'a>>,
+    ) -> Counted {
+        let mut counted = Counted::NOT;
+        let is_full = unshared(self.claimed).load(Relaxed) >= CAPACITY_FOR_JUMPS;
+        if !(is_full & (ruling.fault() == Fault::Jump as u32)) {
+            counted = self.tally(key(ruling, event.location, frames));
+            if !counted.has(Counted::IS_COUNTED) {
+                unshared(self.lost).fetch_add(1, Relaxed);
             }
+        }
+        if counted.has(Counted::IS_COUNTED) {
+            self.count(counted).fetch_add(1, Relaxed);
+        }
+        if counted.has(Counted::IS_FIRST) {
+            let index = unshared(self.claimed).fetch_add(1, Relaxed);
+            let claim = Counted::HAS_RECORD | (index as u32) << Counted::RECORD_SHIFT;
+            counted.0 |= if index < CAPACITY { claim } else { 0 };
+        }
+        // SAFETY: below, each reference ends before the next is made, and the record is claimed.
+        let record = || unsafe { self.record(counted) };
+        if counted.has(Counted::HAS_RECORD) {
+            describe_error(record(), ruling.settled(), event);
+        }
+        if counted.has(Counted::HAS_RECORD) & (ruling.settled().origin() != Origin::None as u32) {
+            let object = object(ruling);
+            describe_object(record(), object);
+            if object.origin == Origin::Heap
+                && let Some(heap) = heap()
+            {
+                set(
+                    &mut record().allocated,
+                    heap.history(object.base, ALLOCATED_AT),
+                );
+                set(&mut record().freed, heap.history(object.base, FREED_AT));
+            }
+        }
+        if counted.has(Counted::HAS_RECORD) {
+            set(&mut record().module, module);
+            set(&mut record().tally, counted.tally());
+            publish(record(), frames);
+        }
+        if counted.has(Counted::IS_FIRST) {
             fence(Release);
-            count.fetch_add(PUBLISHED, Relaxed);
+            self.count(counted).fetch_add(PUBLISHED, Relaxed);
         }
-        if error.fault == Fault::Trap {
-            // A trap ends every wave, the one that is writing the record included.
-            let mut polls = 0;
-            while count.load(Relaxed) & PUBLISHED == 0 && polls < MAX_POLLS {
-                target::pause();
-                polls += 1;
-            }
-            fence(Acquire);
+        counted
+    }
+
+    /// # Safety
+    /// The error has a record, and there is no other reference to it.
+    #[allow(unsafe_code, reason = "writes to the host's buffer")]
+    #[inline(always)]
+    unsafe fn record(&self, counted: Counted) -> &'a mut Record {
+        let offset = settle(counted.record() * size_of::<Record>() as u32);
+        // SAFETY: the index is in range, and nobody else has claimed it.
+        unsafe {
+            &mut *(&raw mut (*self.buffer).records)
+                .cast::<Record>()
+                .byte_add(offset as usize)
         }
+    }
+
+    /// Waits for the error's record. A trap ends every wave, the one that is writing it included.
+    #[inline(always)]
+    pub(crate) fn await_record(&self, counted: Counted) {
+        if !counted.has(Counted::IS_COUNTED) {
+            return;
+        }
+        let mut polls = 0;
+        while self.count(counted).load(Relaxed) & PUBLISHED == 0 && polls < MAX_POLLS {
+            target::pause();
+            polls += 1;
+        }
+        fence(Acquire);
+    }
+
+    #[inline(always)]
+    fn count(&self, counted: Counted) -> &AtomicU64 {
+        &self.tallies[counted.tally() as usize][1]
     }
 
     /// Tells the host why a trap is about to follow.
@@ -109,63 +194,79 @@ impl<'a> Findings<'a> {
         fence(Release);
     }
 
-    /// The index of `key`'s tally, and whether this call made it.
+    /// Finds `key`'s tally, or makes it.
     #[inline(always)]
-    fn tally(&self, key: u64) -> Option<(u64, bool)> {
+    fn tally(&self, key: u64) -> Counted {
         let mut step = 0;
-        // Each further exit from the loop would keep a mask in registers.
-        let (index, held) = loop {
-            let index = (key >> 8).wrapping_add(step) % TALLIES;
-            let slot = &self.tallies[index as usize][0];
-            let mut held = slot.load(Relaxed);
-            if held == 0 {
-                let (Ok(before) | Err(before)) = slot.compare_exchange(0, key, Relaxed, Relaxed);
-                held = before;
-            }
+        loop {
+            let index = || (settle(key as u32) >> 8).wrapping_add(step) % TALLIES as u32;
+            // Where the key is there already, the exchange only reads.
+            let (Ok(held) | Err(held)) = self.tallies[index() as usize][0].compare_exchange(
+                settle_word(0),
+                key,
+                Relaxed,
+                Relaxed,
+            );
+            let flags = if held == key { Counted::IS_COUNTED } else { 0 };
+            let flags = settle(if held == 0 {
+                Counted::IS_COUNTED | Counted::IS_FIRST
+            } else {
+                flags
+            });
+            let found = settle(index() << Counted::TALLY_SHIFT | flags);
             step += 1;
-            if (held == 0) | (held == key) | (step == MAX_STEPS) {
-                break (index, held);
+            if (found & Counted::IS_COUNTED != 0) | (step == MAX_STEPS) {
+                return Counted(found);
             }
-        };
-        ((held == 0) | (held == key)).then_some((index, held == 0))
+        }
     }
 }
 
 #[inline(always)]
-fn key(error: Error, frames: Frames) -> u64 {
-    let object = u64::from(error.object.number) << 16 | (error.object.origin as u64) << 8;
+fn key(ruling: Ruling, location: Location, frames: Frames) -> u64 {
+    let kind = u64::from(ruling.number) << 32 | u64::from(ruling.origin() << 8 | ruling.fault());
     // A jump that the host finds meant must not hide one to elsewhere.
-    let own = mix(mix(0, error.location.0), object | error.fault as u64)
-        .wrapping_add(error.distance << 8);
-    frames
-        .calls()
-        .take(CALLERS_IN_KEY)
-        .fold(own, |hash, call| mix(hash, call.into()))
-        | 1
+    let own = mix(mix(0, location.0), kind).wrapping_add(ruling.distance << 8);
+    let add = |hash, _, call: u32| mix(hash, call.into());
+    frames.fold_calls(CALLERS_IN_KEY, own, add).0 | 1
+}
+
+#[inline(always)]
+fn describe_error(record: &mut Record, ruling: Ruling, event: Event) {
+    set(&mut record.fault, ruling.fault());
+    set(&mut record.address, event.address);
+    set(&mut record.distance, settle_word(ruling.distance));
+    set(&mut record.location, event.location);
+    set(&mut record.length, event.length);
+    set(&mut record.allocated, Location::default());
+    set(&mut record.freed, Location::default());
+    describe_object(record, Object::NONE);
+}
+
+#[inline(always)]
+fn describe_object(record: &mut Record, object: Object) {
+    set(&mut record.object_size, object.size);
+    set(&mut record.object_base, object.base);
+    set(&mut record.origin, object.origin as u32);
+    set(&mut record.object, object.number);
 }
 
 #[allow(unsafe_code, reason = "writes to the host's buffer")]
 #[inline(always)]
-fn publish(record: &mut Record, error: Error, frames: Frames) {
-    record.fault = error.fault as u32;
-    record.location = error.location;
-    record.address = error.address;
-    record.length = error.length;
-    record.origin = error.object.origin as u32;
-    record.object = error.object.number;
-    record.object_base = error.object.base;
-    record.object_size = error.object.size;
-    record.distance = error.distance;
-    record.launch = target::launch();
-    record.thread = target::thread();
-    record.block = target::block();
-    let mut depth = 0;
-    for call in frames.calls() {
-        // The last slot is written over until it holds the kernel's own call.
-        record.callers[depth.min(MAX_CALLERS - 1)] = call;
-        depth += 1;
-    }
-    record.caller_count = depth.min(MAX_CALLERS) as u64;
+fn publish(record: &mut Record, frames: Frames) {
+    set(&mut record.launch, target::launch());
+    let [block_x, block_y, block_z] = target::block();
+    set(&mut record.thread[0], target::thread()[0]);
+    set(&mut record.thread[1], target::thread()[1]);
+    set(&mut record.thread[2], target::thread()[2]);
+    set(&mut record.block[0], block_x);
+    set(&mut record.block[1], block_y);
+    set(&mut record.block[2], block_z);
+    const MOST: u32 = MAX_CALLERS as u32;
+    // The last slot is written over until it holds the kernel's own call.
+    let add = |(), depth: u32, call| set(&mut record.callers[depth.min(MOST - 1) as usize], call);
+    let ((), depth) = frames.fold_calls(u32::MAX, (), add);
+    set(&mut record.caller_count, depth.min(MOST).into());
     // SAFETY: the field is an aligned `u32`, which the host only reads atomically.
     unsafe { AtomicU32::from_ptr(&raw mut record.ready) }.store(1, Release);
 }
@@ -207,15 +308,13 @@ mod tests {
             let findings =
                 unsafe { Findings::new(&self.tallies, buffer, &self.claimed, &self.lost) };
             let location = Location::site(1, site);
-            let error = Error {
-                fault: Fault::Wild,
+            let ruling = Ruling::against(Fault::Wild, Object::NONE);
+            let event = Event {
                 location,
                 address,
                 length: 4,
-                object: Object::NONE,
-                distance: 0,
             };
-            findings.add(error, 1, Frames::EMPTY, Default::default);
+            findings.add(ruling, event, (1, Frames::EMPTY), |_| Object::NONE, || None);
         }
 
         fn count(&self, tally: usize) -> u64 {

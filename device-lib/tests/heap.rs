@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hipsan_abi::finding::Location;
-use hipsan_abi::heap::Layout;
+use hipsan_abi::heap::{ALLOCATED_AT, FREED_AT, Layout};
 use hipsan_device_lib::heap::{Block, FreeError, Heap};
 use proptest::prelude::*;
 
@@ -37,7 +37,10 @@ fn bad_frees_are_told_apart() {
         heap.free(address, Location(3), 0),
         Err(FreeError::AlreadyFree(freed))
     );
-    assert_eq!(heap.history(address), [HERE, THERE]);
+    assert_eq!(
+        [ALLOCATED_AT, FREED_AT].map(|word| heap.history(address, word)),
+        [HERE, THERE]
+    );
     assert_ne!(
         heap.allocate(40, RED_ZONE, HERE, 0),
         Some(address),

@@ -35,9 +35,14 @@ fn instructions(function: &str, words: &[&str]) -> Vec<&'static str> {
 #[test]
 fn verdicts_and_the_heap_read_nothing_from_a_cache() {
     for function in [VERDICT, MALLOC, FREE] {
-        // The tables and the heap's bookkeeping are made of such words. A module's own state is constant.
+        // The tables and the heap's bookkeeping are made of such words. A module's own state is
+        // constant. Before a verdict comes a lookup, in constant memory, which can only let an access pass.
         for load in instructions(function, &["load i64", "load <"]) {
-            assert!(load.contains("@__hipsan_module"), "{function}: {load}");
+            let is_constant = ["@__hipsan_module", "ptr addrspace(4)"];
+            assert!(
+                is_constant.iter().any(|it| load.contains(it)),
+                "{function}: {load}"
+            );
         }
         for atomic in instructions(function, &[" atomic", "cmpxchg", "fence"]) {
             assert!(!atomic.contains("syncscope"), "{function}: {atomic}");

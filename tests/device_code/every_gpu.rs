@@ -6,10 +6,14 @@ use hipsan_abi::symbols::{self, WITHOUT_FRAME};
 use hipsan_machine::side_table::Elf;
 use object::Object;
 
-use crate::resources::FULL_OCCUPANCY_VGPRS;
 use crate::{compile, compiler, output_of};
 
 const SOURCE: &str = "device_code/entry-points.hip";
+
+/// A function that takes more has to save some on the stack.
+const VGPRS: u64 = 40;
+/// Nearly every kernel calls these, and can keep nothing in their registers.
+const VGPRS_WITHOUT_FRAME: u64 = 18;
 
 /// Each instruction set and each generic target, and a GPU that is not emulated.
 fn processors() -> Vec<&'static str> {
@@ -56,10 +60,11 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
         let assembly = compile(SOURCE, processor, &["-nogpuinc", "-S"])?;
         for function in &entry_points {
             let figure = |name| stated(&assembly, function, name);
-            assert!(
-                figure("num_vgpr")? <= FULL_OCCUPANCY_VGPRS,
-                "{processor} {function}"
-            );
+            let most = match function.ends_with(WITHOUT_FRAME) {
+                true => VGPRS_WITHOUT_FRAME,
+                false => VGPRS,
+            };
+            assert!(figure("num_vgpr")? <= most, "{processor} {function}");
             assert_eq!(
                 [figure("num_agpr")?, figure("private_seg_size")?],
                 [0, 0],

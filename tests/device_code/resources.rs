@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use crate::compile;
 
 /// Above this a gfx942 SIMD no longer holds eight waves.
-pub(crate) const FULL_OCCUPANCY_VGPRS: u64 = 64;
+const FULL_OCCUPANCY_VGPRS: u64 = 64;
 
 fn field(assembly: &str, name: &str) -> Result<u64> {
     let value = assembly
@@ -46,5 +46,34 @@ fn nor_do_malloc_and_free() -> Result<()> {
         assert!(field(kernel, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
         assert_eq!(field(kernel, ".private_segment_fixed_size:")?, 0);
     }
+    Ok(())
+}
+
+#[test]
+fn what_the_program_itself_rules_out_is_not_checked() -> Result<()> {
+    let code = compile("device_code/needless.hip", "gfx942", &["-S", "-DSAFE"])?;
+    assert!(code.contains("guarded:") && code.contains("chosen:"));
+    assert!(!code.contains("__hipsan_check"));
+    Ok(())
+}
+
+#[test]
+fn the_size_of_a_block_stays_in_scalar_registers() -> Result<()> {
+    let code = compile("device_code/needless.hip", "gfx942", &["-S"])?;
+    let (_, kernel) = code.split_once("\ntwoLoops:").context("no kernel")?;
+    assert!(kernel.contains("global_store") && !kernel.contains("global_load"));
+    Ok(())
+}
+
+#[test]
+fn variables_in_registers_are_described_only_on_request() -> Result<()> {
+    let describes = |flags: &[&str]| -> Result<bool> {
+        let code = compile("device_code/needless.hip", "gfx942", flags)?;
+        Ok(code.contains("DEBUG_VALUE: twoLoops:ofThisThread"))
+    };
+    assert_eq!(
+        [describes(&["-S"])?, describes(&["-S", "-g"])?],
+        [false, true]
+    );
     Ok(())
 }

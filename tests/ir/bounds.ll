@@ -9,13 +9,14 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK-SAME: i32 0, i32 8, i32 458759]
 ; CHECK-SAME: i32 0, i32 0, i32 0]
 
-; One lookup serves both accesses, and a bad load yields zero instead of happening.
+; The host answers for a kernel's argument, and a bad load yields zero instead of happening.
 ; CHECK-LABEL: @load_and_store(
-; CHECK:     icmp ult i64 %index,
+; CHECK-NOT: @__hipsan_lookup
+; CHECK:     [[PLACE:%.*]] = add i64 %index,
+; CHECK:     icmp ult i64 [[PLACE]],
 ; CHECK:     [[LOADED:%.*]] = load <4 x float>, ptr addrspace(1) %element
 ; CHECK:     phi <4 x float> [ [[LOADED]], {{.*}} [ zeroinitializer,
-; CHECK:     call i128 @__hipsan_lookup_without_frame(
-; CHECK-NOT: @__hipsan_lookup_without_frame(
+; CHECK-NOT: @__hipsan_lookup
 ; CHECK:     @__hipsan_check_pointer_without_frame(i32 0,
 ; CHECK:     @__hipsan_check_pointer_without_frame(i32 1,
 define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
@@ -56,7 +57,7 @@ define <2 x i32> @masked(<2 x ptr> %addresses, <2 x i1> %mask) {
 ; CHECK-COUNT-2: call i128 @__hipsan_lookup_without_frame(
 ; CHECK-NOT: @__hipsan_lookup_without_frame(
 ; CHECK: {{^}}}
-define amdgpu_kernel void @swaps(ptr addrspace(1) %a, ptr addrspace(1) %b, i32 %way) {
+define void @swaps(ptr addrspace(1) %a, ptr addrspace(1) %b, i32 %way) {
 entry:
   br label %loop
 loop:

@@ -80,7 +80,7 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
                 "vendor",
             ],
             &["hsa", "cuda"],
-            &["queues", "session", "registry"],
+            &["answered", "queues", "session", "registry"],
             &["process"],
             &["allocator", "copies", "refusals", "testing", "heap_service"],
             &["amd", "nvidia", "entry"],

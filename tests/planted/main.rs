@@ -5,6 +5,8 @@
 //! line, and so must one bad read by one thread in the first, a middle or the last iteration. All
 //! this holds with the optimisations on and off. `HIPSAN_SEED` chooses other kernels.
 
+mod tiles;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
@@ -122,8 +124,12 @@ fn read_findings(path: &Path) -> Result<(BTreeSet<usize>, u64)> {
     Ok((lines, errors))
 }
 
+fn seed() -> Result<u64> {
+    Ok(std::env::var("HIPSAN_SEED").map_or(Ok(1), |seed| seed.parse())?)
+}
+
 fn check_at(level: &str) -> Result<()> {
-    let seed = std::env::var("HIPSAN_SEED").map_or(Ok(1), |seed| seed.parse())?;
+    let seed = seed()?;
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     let source = program(&mut Rng::with_seed(seed))?;

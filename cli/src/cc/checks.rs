@@ -46,6 +46,7 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
     clang.add(["-Xarch_host", "-fno-optimize-sibling-calls"]);
     if !request.has_full_debug_info {
         clang.add(["-g"]);
+        clang.env("HIPSAN_NO_DEBUG_RECORDS", "1");
     }
     match vendor {
         // The race check reads the line table as it lies, and needs its discriminators.

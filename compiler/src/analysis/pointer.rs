@@ -60,9 +60,19 @@ impl Address {
 
     /// Whether `length` bytes here certainly lie within the first `size` bytes from the anchor.
     pub(crate) fn is_within(&self, module: Module, length: u64, size: u64) -> bool {
+        self.is_within_given(|index| module.signed_range(index), length, size)
+    }
+
+    /// The same, where `range` gives the least and the greatest value of an index.
+    pub(crate) fn is_within_given(
+        &self,
+        range: impl Fn(Value) -> (i64, i64),
+        length: u64,
+        size: u64,
+    ) -> bool {
         let (mut least, mut most) = (i128::from(self.constant), i128::from(self.constant));
         for &(index, scale) in &self.terms {
-            let (min, max) = module.signed_range(index);
+            let (min, max) = range(index);
             let [a, b] = [min, max].map(|end| i128::from(end) * i128::from(scale));
             (least, most) = (
                 least.saturating_add(a.min(b)),
@@ -70,6 +80,18 @@ impl Address {
             );
         }
         least >= 0 && most.saturating_add(length.into()) <= size.into()
+    }
+
+    /// The same address, with what is added to its indices moved to its constant.
+    pub(crate) fn with_bare_indices(&self, module: Module) -> Self {
+        let mut bare = self.clone();
+        for (index, scale) in &mut bare.terms {
+            while let Some(added) = added_constant(module, *index) {
+                bare.constant = bare.constant.wrapping_add(added.wrapping_mul(*scale));
+                *index = index.operand(0);
+            }
+        }
+        bare
     }
 
     pub(super) fn trailing_zeros(&self, module: Module) -> u32 {
@@ -80,6 +102,16 @@ impl Address {
             .map(of_term)
             .fold(self.constant.trailing_zeros(), u32::min)
     }
+}
+
+/// What `sum` adds to its first operand, if that is a constant and the sum cannot wrap.
+fn added_constant(module: Module, sum: Value) -> Option<i64> {
+    let is_sum = sum.is_instruction() && (sum.is(Opcode::LLVMAdd) || sum.is_disjoint());
+    let added = is_sum.then(|| sum.operand(1).as_integer())??;
+    let (least, most) = module.signed_range(sum.operand(0));
+    let limit = 1i128 << (sum.ty().bits().min(64) - 1);
+    let fits = |end: i64| (-limit..limit).contains(&(i128::from(end) + i128::from(added)));
+    (fits(least) && fits(most)).then_some(added)
 }
 
 pub(crate) fn is_merge(value: Value) -> bool {

@@ -406,6 +406,11 @@ impl Builder {
         self.call_assembly(self.module.void(), "", constraints, operands, true);
     }
 
+    /// Passes `value` through empty assembly, so that LLVM knows nothing of the result.
+    pub(crate) fn hide(&self, value: Value, constraints: &str) -> Value {
+        self.call_assembly(value.ty(), "", constraints, &[value], true)
+    }
+
     pub(super) fn call_assembly(
         &self,
         result: Type,

@@ -232,6 +232,26 @@ impl Value {
         }
     }
 
+    /// Forgets where the function's variables live, but for those on the stack.
+    pub(crate) fn drop_debug_values(self) {
+        llvm!(hipsan_drop_debug_values(self.raw_function()));
+    }
+
+    /// Forgets which variable an `alloca` holds.
+    pub(crate) fn drop_debug_declaration(self) {
+        llvm!(hipsan_drop_debug_declaration(self.raw_instruction()));
+    }
+
+    /// Of a function: says how often a profile has seen it called.
+    pub(crate) fn set_entry_count(self, count: u64) {
+        let module = self.module();
+        let name = module.metadata_string("function_entry_count");
+        let node = super::Metadata::node(self.context(), &[name, module.i64(count).as_metadata()]);
+        let kind = self.metadata_kind("prof");
+        let node = llvm!(LLVMValueAsMetadata(node.raw()));
+        llvm!(LLVMGlobalSetMetadata(self.raw_function(), kind, node));
+    }
+
     /// Of a function or a call.
     pub(crate) fn remove_attribute(self, name: &str) {
         let (start, length) = (name.as_ptr().cast(), name.len() as u32);

@@ -249,7 +249,7 @@ impl Value {
         llvm!(hipsan_write_only_hidden_memory(self.raw_call()));
     }
 
-    fn metadata_kind(self, kind: &str) -> u32 {
+    pub(super) fn metadata_kind(self, kind: &str) -> u32 {
         llvm!(LLVMGetMDKindIDInContext(
             self.context(),
             kind.as_ptr().cast(),

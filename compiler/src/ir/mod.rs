@@ -22,6 +22,7 @@ mod handle;
 mod instruction;
 mod loops;
 mod module;
+mod ranges;
 mod shim;
 mod side_table;
 mod types;
@@ -40,6 +41,7 @@ pub(crate) use llvm_sys::{
     LLVMOpcode as Opcode,
 };
 pub(crate) use loops::{Loop, Loops, Recurrence, clone_region};
+pub(crate) use ranges::Ranges;
 
 const UNNAMED: *const c_char = c"".as_ptr();
 

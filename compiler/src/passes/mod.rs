@@ -4,6 +4,7 @@ pub(crate) mod amdgcn;
 mod bounds;
 pub(crate) mod constants;
 pub(crate) mod dangling;
+pub(crate) mod debug_records;
 pub(crate) mod dynamic_stack;
 mod frames;
 pub(crate) mod functions;

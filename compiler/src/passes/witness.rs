@@ -74,9 +74,15 @@ impl Witness {
         instructions.filter_map(Self::read).collect()
     }
 
-    /// `None` while the offset is not constant.
+    /// `None` while the offset is not known.
     fn is_in_bounds(&self) -> Option<bool> {
-        let offset = self.call.operand(0).as_integer()? as u64;
+        let (module, offset) = (self.call.function().module(), self.call.operand(0));
+        // As in `(left ? a : b) = x`.
+        let is_start_or_elsewhere = module.trailing_zeros(offset) >= ELSEWHERE.ilog2();
+        if offset.as_integer().is_none() && is_start_or_elsewhere && self.length <= self.size {
+            return Some(true);
+        }
+        let offset = offset.as_integer()? as u64;
         Some(offset == ELSEWHERE || offset <= self.size && self.length <= self.size - offset)
     }
 

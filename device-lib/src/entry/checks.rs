@@ -1,4 +1,7 @@
 //! The entry points that look up bounds and judge accesses.
+//!
+//! A kernel can keep nothing in the registers that these use. So they hold little at a time, and
+//! would rather search for an object again than remember it.
 
 use core::mem::MaybeUninit;
 use core::ptr;
@@ -8,17 +11,19 @@ use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 use hipsan_abi::frame::{CERTAIN_ROOT, Frame};
 use hipsan_abi::symbols::WRITES_CONSTANT;
 
-use super::{__hipsan_module, report, site_location, view};
-use crate::judge::{Root, Verdict, judge, look_up};
+use super::{report, site_location, view};
+use crate::judge::{Memory, Root, Ruling, bounds, is_unlisted, rule};
 use crate::object::{Object, State};
-use crate::report::Error;
-use crate::target;
-use crate::view::View;
+use crate::report::Event;
+use crate::target::{self, settle, settle_uniform, settle_word};
+use crate::view::{View, binding};
 
 #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
 unsafe extern "C" {
     static __hipsan_accesses: [Row; 0];
 }
+
+const ALL_GO_AHEAD: u32 = u32::MAX;
 
 /// # Safety
 /// The module's table has such a row.
@@ -27,10 +32,97 @@ unsafe extern "C" {
 unsafe fn row(number: u32) -> Row {
     let table = (&raw const __hipsan_accesses).cast::<Row>();
     // SAFETY: the caller vouches for the number.
-    unsafe { *table.wrapping_add(number as usize) }
+    unsafe { *target::in_constant_memory(table).wrapping_add(number as usize) }
 }
 
-/// An access that is about to be made.
+/// Accesses that are about to be made. Only `start` and `length` may differ between lanes.
+#[derive(Clone, Copy)]
+struct Group {
+    first_row: u32,
+    start: u64,
+    length: Option<u64>,
+}
+
+impl Group {
+    /// # Safety
+    /// `first_row` is that of one of the module's accesses, and the same in every lane.
+    #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
+    #[inline(always)]
+    unsafe fn new(first_row: u32, start: u64, length: Option<u64>) -> Self {
+        let first_row = target::uniform(u64::from(first_row)) as u32;
+        Self {
+            first_row,
+            start,
+            length,
+        }
+    }
+
+    /// Also gives the number of the last row.
+    #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
+    #[inline(always)]
+    fn fold<T>(self, mut sum: T, add: impl Fn(T, Attempt) -> T) -> (T, u32) {
+        let (mut number, mut start) = (self.first_row, self.start);
+        loop {
+            // SAFETY: `new`'s caller vouches for the first row, and each says if another follows.
+            let (access, is_last) = AccessEntry::from_row(unsafe { row(number) });
+            // The start and the address take turns in one pair of registers.
+            let address = settle_word(start.wrapping_add(access.offset.into()));
+            let attempt = Attempt {
+                address,
+                length: self.length.unwrap_or(access.length.into()),
+                site: access.site,
+                alignment: access.alignment,
+            };
+            sum = add(sum, attempt);
+            if is_last {
+                return (sum, number);
+            }
+            (number, start) = (number + 1, address.wrapping_sub(access.offset.into()));
+        }
+    }
+
+    /// The bits of the verdicts. `judge` adds one, and hands on whatever else it must keep.
+    #[inline(always)]
+    fn judge_each<T>(
+        self,
+        view: View<true>,
+        kept: T,
+        judge: impl Fn((u32, T), Attempt) -> (u32, T),
+    ) -> u32 {
+        // A plain zero would stay in a register for all who need one later.
+        let none = settle_uniform(0) as u32;
+        let in_place = |sum, attempt| target::without_hoisting(sum, |sum| judge(sum, attempt));
+        let ((bits, _), last_row) = self.fold((none, kept), in_place);
+        self.charge(view, bits, last_row)
+    }
+
+    /// Ends a launch that has skipped too many accesses. `bits` are the verdicts up to `last_row`.
+    #[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
+    #[inline(always)]
+    fn charge(self, view: View<true>, bits: u32, last_row: u32) -> u32 {
+        let (mut number, mut last_straw) = (self.first_row, u32::MAX);
+        while number <= last_row {
+            if bits >> ((last_row - number) % 32) & 1 == 0
+                && target::is_first_lane()
+                && view
+                    .budgets()
+                    .spend(target::launch_number(), target::grid_threads())
+            {
+                last_straw = last_straw.min(number);
+            }
+            number += 1;
+        }
+        if last_straw != u32::MAX {
+            // SAFETY: it is one of the group's rows.
+            let (access, _) = AccessEntry::from_row(unsafe { row(last_straw) });
+            view.findings().end_run_at(site_location(access.site));
+            core::intrinsics::abort();
+        }
+        bits
+    }
+}
+
+/// One access of a group.
 #[derive(Clone, Copy)]
 struct Attempt {
     address: u64,
@@ -39,87 +131,218 @@ struct Attempt {
     alignment: Alignment,
 }
 
-/// Gives the bits of what `allows` says of each access of a group.
-///
-/// # Safety
-/// `first` is the row of one of the module's accesses.
-#[allow(unsafe_code, reason = "reads the compiler's table of accesses")]
-#[inline(always)]
-unsafe fn each_of_group(
-    first: u32,
-    start: u64,
-    length: Option<u64>,
-    allows: impl Fn(Attempt) -> u32,
-) -> u32 {
-    let (mut number, mut bits) = (first, 0);
-    loop {
-        // SAFETY: the caller vouches for the first row, and each says whether there is another.
-        let (access, is_last) = AccessEntry::from_row(unsafe { row(number) });
-        bits = bits << 1
-            | allows(Attempt {
-                address: start.wrapping_add(access.offset.into()),
-                length: length.unwrap_or(access.length.into()),
-                site: access.site,
-                alignment: access.alignment,
-            });
-        if is_last {
-            return bits;
-        }
-        number += 1;
-    }
-}
-
 impl Attempt {
     #[inline(always)]
     fn is_misaligned(self) -> bool {
-        let wanted = __hipsan_module.binding.declared_alignment_mask;
+        let wanted = binding().declared_alignment_mask;
         let mask = self.alignment.required_mask() | self.alignment.declared_mask() & wanted;
-        self.length != 0 && self.address as u32 & mask != 0
+        (self.length != 0) & (self.address as u32 & mask != 0)
     }
 
-    /// Reports `verdict`, or else a bad alignment, and says whether the access may go ahead.
     #[inline(always)]
-    fn conclude(self, view: View<true>, verdict: Option<Verdict>) -> bool {
-        let is_possible = self.address as u32 & self.alignment.required_mask() == 0;
-        let verdict = match verdict {
-            Some(verdict) => verdict,
-            None if self.is_misaligned() => Verdict {
-                goes_ahead: true,
-                ..Verdict::skip(Fault::Misaligned, Object::NONE)
-            },
-            None => return true,
-        };
-        let goes_ahead = verdict.goes_ahead & is_possible;
-        let error = Error {
-            fault: if verdict.goes_ahead & !is_possible {
-                Fault::Misaligned
-            } else {
-                verdict.fault
-            },
-            location: site_location(self.site),
-            address: self.address,
-            length: self.length,
-            object: verdict.object,
-            distance: verdict.distance,
-        };
-        report(view, error);
-        goes_ahead
+    fn is_good_in(self, object: Object) -> bool {
+        object.permits(self.address, self.length) & !self.is_misaligned()
     }
 
-    /// Passes on whether the access goes ahead, but ends a launch that has skipped too many.
+    /// Reports `ruling`, or else a bad alignment. Returns `bits` with one more, which says whether
+    /// the access may go ahead. An access that `is_silent` is skipped without a report.
     #[inline(always)]
-    fn charge(self, view: View<true>, goes_ahead: bool) -> u32 {
-        if !goes_ahead
-            && target::is_first_lane()
-            && view
-                .budgets()
-                .spend(target::launch_number(), target::grid_threads())
-        {
-            view.findings().end_run_at(site_location(self.site));
-            core::intrinsics::abort();
+    fn conclude(
+        self,
+        view: View<true>,
+        bits: u32,
+        ruling: Ruling,
+        is_silent: bool,
+        object: impl FnOnce(Ruling) -> Object,
+    ) -> u32 {
+        let is_impossible = self.address as u32 & self.alignment.required_mask() != 0;
+        let ruling = ruling
+            .settled()
+            .with_alignment(self.is_misaligned(), is_impossible)
+            .settled();
+        let bits = settle(bits << 1 | u32::from(ruling.goes_ahead() & !is_silent));
+        if ruling.is_error() & !is_silent {
+            report(
+                view,
+                ruling,
+                Event {
+                    location: site_location(self.site),
+                    address: self.address,
+                    length: self.length,
+                },
+                object,
+            );
         }
-        goes_ahead.into()
+        bits
     }
+}
+
+/// The owner of a root that all lanes share. Scalar loads find it in tens of instructions.
+#[inline(always)]
+fn shared_owner(view: View<false>, root: u64) -> Option<(u64, Object)> {
+    let root = target::agreed(root)?;
+    Some((root, view.owner_in_table(root)?))
+}
+
+#[inline(always)]
+fn look_up(view: Option<View<false>>, root: u64) -> (u64, u64) {
+    let Some(view) = view else {
+        return Object::ANYTHING.reach_from(root);
+    };
+    if let Some((root, owner)) = shared_owner(view, root) {
+        return owner.reach_from(root);
+    }
+    if let Some(owner) = view.owner_in_table(root) {
+        return owner.reach_from(root);
+    }
+    bounds(&view, view.owner(root), root).reach_from(root)
+}
+
+#[inline(always)]
+fn check_pointer(view: View<true>, group: Group, traced: Root) -> u32 {
+    // Good accesses come here too, such as those behind their root.
+    if let Some((_, owner)) = shared_owner(view.cached(), traced.address) {
+        let is_good = |attempt: Attempt| target::in_all_lanes(attempt.is_good_in(owner));
+        if group.fold(true, |all, attempt| all & is_good(attempt)).0 {
+            return ALL_GO_AHEAD;
+        }
+    }
+    let judge = |(bits, root): (u32, u64), attempt: Attempt| {
+        let root = settle_word(root);
+        let traced = Root {
+            address: root,
+            ..traced
+        };
+        let rooted = view.owner(root);
+        let is_good = is_unlisted(&view, rooted, root) & attempt.is_good_in(Object::ANYTHING);
+        let ruling = rule(
+            &view,
+            traced,
+            rooted,
+            (attempt.address, attempt.length),
+            is_good,
+        );
+        let object = |ruling: Ruling| view.owner(settle_word(ruling.blamed(root, attempt.address)));
+        let is_silent = is_near_stand_in(root);
+        (
+            attempt.conclude(view, bits, ruling, is_silent, object),
+            root,
+        )
+    };
+    group.judge_each(view, traced.address, judge)
+}
+
+#[inline(always)]
+fn check_object(view: View<true>, group: Group, base: u64, size: u32, number: u32) -> u32 {
+    let judge = |(bits, (size, number)), attempt: Attempt| {
+        let (size, number) = (settle(size), settle(number));
+        let object = |size: u32, number: u32| Object {
+            base,
+            size: size.into(),
+            state: State::Live,
+            origin: Origin::Declared,
+            number: number & !WRITES_CONSTANT,
+            ..Object::NONE
+        };
+        let known = object(size, number);
+        let is_outside = (attempt.length != 0) & !known.spans(attempt.address, attempt.length);
+        let is_read_only = number & WRITES_CONSTANT != 0;
+        let fault = if is_read_only {
+            Fault::ReadOnly
+        } else {
+            Fault::OutOfBounds
+        };
+        let ruling = match is_outside | is_read_only {
+            true => Ruling::against(fault, known),
+            false => Ruling::NO_ERROR,
+        };
+        let blamed = |_| object(size, settle(number));
+        (
+            attempt.conclude(view, bits, ruling, false, blamed),
+            (size, number),
+        )
+    };
+    group.judge_each(view, (size, number), judge)
+}
+
+/// # Safety
+/// The arguments are as `hipsan_abi::symbols::CHECK_POINTER` states them.
+#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
+#[inline(always)]
+unsafe fn enter_pointer(
+    access: u32,
+    start: u64,
+    address: u64,
+    length: Option<u64>,
+    frame: *const Frame,
+) -> u32 {
+    let is_certain = frame.addr() & CERTAIN_ROOT as usize != 0;
+    let frame = frame.map_addr(|address| address & !(CERTAIN_ROOT as usize));
+    // SAFETY: passed on from the caller.
+    let Some(view) = (unsafe { view(frame) }) else {
+        return ALL_GO_AHEAD;
+    };
+    let root = Root {
+        address,
+        is_certain,
+    };
+    // SAFETY: passed on from the caller.
+    check_pointer(view, unsafe { Group::new(access, start, length) }, root)
+}
+
+/// An argument that is undefined if the [`VariableEntry`] stands in for it.
+type Passed = MaybeUninit<u32>;
+
+/// # Safety
+/// The arguments are as `hipsan_abi::symbols::CHECK_OBJECT` states them.
+#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
+#[inline(always)]
+unsafe fn enter_object(
+    variable: u32,
+    passed: [Passed; 7],
+    length: Option<u64>,
+    frame: *const Frame,
+) -> u32 {
+    let [
+        offset_low,
+        offset_high,
+        base_low,
+        base_high,
+        access,
+        size,
+        number,
+    ] = passed;
+    // SAFETY: passed on from the caller.
+    let Some(view) = (unsafe { view(frame) }) else {
+        return ALL_GO_AHEAD;
+    };
+    // SAFETY: passed on from the caller.
+    let entry =
+        VariableEntry::from_row(unsafe { row(target::uniform(u64::from(variable)) as u32) });
+    // SAFETY: below, it is used only where the entry says that the argument is defined.
+    let read = |argument: Passed| unsafe { argument.assume_init() };
+    let join = |low, high| u64::from(read(high)) << 32 | u64::from(read(low));
+    let stated_or = |stated, argument| match stated {
+        VariableEntry::PASSED => read(argument),
+        _ => stated,
+    };
+    let has = |flag| entry.form & flag != 0;
+    let offset = match has(VariableEntry::NARROW_OFFSET) {
+        true => read(offset_low) as i32 as u64,
+        false => join(offset_low, offset_high),
+    };
+    let base = if has(VariableEntry::NO_BASE) {
+        0
+    } else if has(VariableEntry::BASE_IN_LDS) {
+        target::flat_from_lds(read(base_low))
+    } else {
+        join(base_low, base_high)
+    };
+    let (size, number) = (stated_or(entry.size, size), stated_or(entry.object, number));
+    let start = base.wrapping_add(offset);
+    // SAFETY: passed on from the caller.
+    let group = unsafe { Group::new(stated_or(entry.access, access), start, length) };
+    check_object(view, group, base, size, number)
 }
 
 /// Defines an entry point that takes a frame last, and its twin that takes none.
@@ -141,116 +364,8 @@ macro_rules! with_and_without_frame {
 with_and_without_frame! {
     fn __hipsan_lookup | __hipsan_lookup_without_frame(root: u64; frame) -> u128 {
         // SAFETY: passed on from the caller.
-        let object = match unsafe { view::<false>(frame) } {
-            None => Object::ANYTHING,
-            Some(view) => look_up(&view, root),
-        };
-        let (base, room) = object.reach_from(root);
+        let (base, room) = look_up(unsafe { view(frame) }, root);
         u128::from(room) << 64 | u128::from(base)
-    }
-}
-
-#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
-#[inline(always)]
-unsafe fn check_pointer(
-    access: u32,
-    start: u64,
-    root: u64,
-    length: Option<u64>,
-    frame: *const Frame,
-) -> u32 {
-    let is_certain = frame.addr() & CERTAIN_ROOT as usize != 0;
-    let frame = frame.map_addr(|address| address & !(CERTAIN_ROOT as usize));
-    // SAFETY: passed on from the caller.
-    let Some(view) = (unsafe { view(frame) }) else {
-        return u32::MAX;
-    };
-    let allows = |attempt: Attempt| {
-        let Attempt {
-            address, length, ..
-        } = attempt;
-        if look_up(&view, root).permits(address, length) && !attempt.is_misaligned() {
-            return 1;
-        }
-        let traced = Root {
-            address: root,
-            is_certain,
-        };
-        let goes_ahead = !is_near_stand_in(root)
-            && attempt.conclude(view, judge(&view, traced, address, length));
-        attempt.charge(view, goes_ahead)
-    };
-    // SAFETY: passed on from the caller.
-    unsafe { each_of_group(access, start, length, allows) }
-}
-
-type Passed = MaybeUninit<u32>;
-
-#[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
-#[inline(always)]
-unsafe fn check_object(
-    variable: u32,
-    passed: [Passed; 7],
-    length: Option<u64>,
-    frame: *const Frame,
-) -> u32 {
-    // SAFETY: passed on from the caller.
-    let Some(view) = (unsafe { view(frame) }) else {
-        return u32::MAX;
-    };
-    // SAFETY: passed on from the caller.
-    let entry = VariableEntry::from_row(unsafe { row(target::uniform(variable.into()) as u32) });
-    // SAFETY: the entry says which arguments are defined.
-    let read = |index: usize| unsafe { passed[index].assume_init() };
-    let word = |index| u64::from(read(index + 1)) << 32 | u64::from(read(index));
-    let or_passed = |stated, index| {
-        if stated == VariableEntry::PASSED {
-            read(index)
-        } else {
-            stated
-        }
-    };
-    let has = |flag| entry.form & flag != 0;
-    let offset = if has(VariableEntry::NARROW_OFFSET) {
-        read(0) as i32 as u64
-    } else {
-        word(0)
-    };
-    let base = if has(VariableEntry::NO_BASE) {
-        0
-    } else if has(VariableEntry::BASE_IN_LDS) {
-        target::flat_from_lds(read(2))
-    } else {
-        word(2)
-    };
-    let number = or_passed(entry.object, 6);
-    let object = Object {
-        base,
-        size: or_passed(entry.size, 5).into(),
-        state: State::Live,
-        origin: Origin::Declared,
-        number: number & !WRITES_CONSTANT,
-        ..Object::NONE
-    };
-    let allows = |attempt: Attempt| {
-        let is_outside = (attempt.length != 0) & !object.spans(attempt.address, attempt.length);
-        let is_read_only = number & WRITES_CONSTANT != 0;
-        let fault = if is_read_only {
-            Fault::ReadOnly
-        } else {
-            Fault::OutOfBounds
-        };
-        let verdict = (is_outside | is_read_only).then_some(Verdict::skip(fault, object));
-        attempt.charge(view, attempt.conclude(view, verdict))
-    };
-    // SAFETY: passed on from the caller.
-    unsafe {
-        each_of_group(
-            or_passed(entry.access, 4),
-            base.wrapping_add(offset),
-            length,
-            allows,
-        )
     }
 }
 
@@ -259,7 +374,7 @@ with_and_without_frame! {
         access: u32, start: u64, root: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { check_pointer(access, start, root, None, frame) }
+        unsafe { enter_pointer(access, start, root, None, frame) }
     }
 }
 
@@ -268,7 +383,7 @@ with_and_without_frame! {
         access: u32, start: u64, root: u64, length: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { check_pointer(access, start, root, Some(length), frame) }
+        unsafe { enter_pointer(access, start, root, Some(length), frame) }
     }
 }
 
@@ -277,7 +392,7 @@ with_and_without_frame! {
         variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { check_object(variable, [a, b, c, d, e, f, g], None, frame) }
+        unsafe { enter_object(variable, [a, b, c, d, e, f, g], None, frame) }
     }
 }
 
@@ -287,6 +402,6 @@ with_and_without_frame! {
         length: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { check_object(variable, [a, b, c, d, e, f, g], Some(length), frame) }
+        unsafe { enter_object(variable, [a, b, c, d, e, f, g], Some(length), frame) }
     }
 }

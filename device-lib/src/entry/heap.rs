@@ -8,8 +8,8 @@ use hipsan_abi::heap::{HOST_SERVES_FROM, Layout, Message};
 
 use super::{frameless_view, report, view, with_module};
 use crate::heap::{FreeError, Heap};
-use crate::judge::Memory;
-use crate::report::Error;
+use crate::judge::{Memory, Ruling};
+use crate::report::Event;
 use crate::requests::Host;
 use crate::target;
 use crate::view::View;
@@ -83,14 +83,13 @@ fn free(view: Option<View<true>>, address: u64, location: Location) {
     let object = view.owner(address);
     report(
         view,
-        Error {
-            fault,
+        Ruling::against(fault, object),
+        Event {
             location,
             address,
             length: 0,
-            object,
-            distance: 0,
         },
+        |_| object,
     );
 }
 

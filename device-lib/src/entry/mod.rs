@@ -7,22 +7,14 @@ mod checks;
 mod heap;
 mod traps;
 
-use hipsan_abi::finding::{Location, Origin};
+use hipsan_abi::finding::Location;
 use hipsan_abi::frame::Frame;
-use hipsan_abi::state::ModuleState;
 
 use crate::frames::Frames;
-use crate::report::Error;
-use crate::view::View;
-
-#[allow(
-    unsafe_code,
-    reason = "reads the state that the compiler and the runtime wrote"
-)]
-unsafe extern "C" {
-    /// Written before any kernel of the code object runs, and never again.
-    safe static __hipsan_module: ModuleState;
-}
+use crate::judge::Ruling;
+use crate::object::Object;
+use crate::report::{Counted, Event};
+use crate::view::{View, binding};
 
 /// # Safety
 /// Here and in every entry point, `frame` is null or the calling thread's innermost frame record.
@@ -32,22 +24,17 @@ unsafe extern "C" {
 )]
 #[inline(always)]
 unsafe fn view<const FRESH: bool>(frame: *const Frame) -> Option<View<FRESH>> {
-    // SAFETY: the caller vouches for the frame, and the binding is this module's own.
-    unsafe { View::new(&__hipsan_module.binding, Frames::new(frame)) }
+    // SAFETY: the caller vouches for the frame.
+    View::new(unsafe { Frames::new(frame) })
 }
 
-#[allow(
-    unsafe_code,
-    reason = "reads the state that the compiler and the runtime wrote"
-)]
 #[inline(always)]
 fn frameless_view() -> Option<View<true>> {
-    // SAFETY: the binding is this module's own.
-    unsafe { View::new(&__hipsan_module.binding, Frames::EMPTY) }
+    View::new(Frames::EMPTY)
 }
 
 fn site_location(site: u32) -> Location {
-    Location::site(__hipsan_module.binding.module, site)
+    Location::site(binding().module, site)
 }
 
 fn with_module(location: u64) -> Location {
@@ -56,12 +43,15 @@ fn with_module(location: u64) -> Location {
         .map_or(Location(location), |(_, site)| site_location(site))
 }
 
+/// Only the first error of its kind asks for `object`.
 #[inline(always)]
-fn report(view: View<true>, error: Error) {
-    let history = || match view.heap() {
-        Some(heap) if error.object.origin == Origin::Heap => heap.history(error.object.base),
-        _ => Default::default(),
-    };
+fn report(
+    view: View<true>,
+    ruling: Ruling,
+    event: Event,
+    object: impl FnOnce(Ruling) -> Object,
+) -> Counted {
+    let caller = (binding().module, view.frames);
     view.findings()
-        .add(error, view.binding.module, view.frames, history);
+        .add(ruling, event, caller, object, || view.heap())
 }

@@ -4,23 +4,27 @@ use hipsan_abi::finding::{Fault, Location};
 use hipsan_abi::frame::Frame;
 
 use super::{frameless_view, report, site_location, view, with_module};
+use crate::judge::Ruling;
 use crate::object::Object;
-use crate::report::Error;
+use crate::report::Event;
 use crate::view::View;
 
 #[inline(always)]
 fn report_without_access(view: View<true>, fault: Fault, location: Location, length: u64) {
-    report(
+    let ruling = Ruling::against(fault, Object::NONE);
+    let counted = report(
         view,
-        Error {
-            fault,
+        ruling,
+        Event {
             location,
             address: 0,
             length,
-            object: Object::NONE,
-            distance: 0,
         },
+        |_| Object::NONE,
     );
+    if fault == Fault::Trap {
+        view.findings().await_record(counted);
+    }
 }
 
 #[allow(

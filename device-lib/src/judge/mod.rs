@@ -11,27 +11,20 @@
 //! | The start of an allocation or a global | A [`Fault::Jump`], for the host to decide |
 //! | The start of a stack or LDS variable | An error, unless what it hit may have biased pointers |
 
+use core::hint::select_unpredictable as select;
+
 use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 
 use crate::object::{Object, State};
+use crate::target::settle;
 
 /// Addresses below this are taken for a member or an element of a null pointer.
 const NULL_PAGES: u64 = 1 << 16;
 
 /// What is known of the memory that a thread can address.
 pub trait Memory {
-    type Handle: Copy + Default;
-
-    /// Finds the object that holds `address` or has it in its red zone.
-    fn search(&self, address: u64) -> Self::Handle;
-
-    /// [`Object::NONE`] if the search found nothing.
-    fn describe(&self, handle: Self::Handle) -> Object;
-
-    #[inline(always)]
-    fn owner(&self, address: u64) -> Object {
-        self.describe(self.search(address))
-    }
+    /// The object that holds `address` or has it in its red zone, or else [`Object::NONE`].
+    fn owner(&self, address: u64) -> Object;
 
     /// Where the coarse range that holds `address` ends, if there is one.
     fn coarse_end(&self, address: u64) -> Option<u64>;
@@ -65,112 +58,247 @@ pub struct Verdict {
     pub goes_ahead: bool,
 }
 
-impl Verdict {
-    pub(crate) fn skip(fault: Fault, object: Object) -> Self {
+/// A [`Verdict`], or the lack of one, in few registers. It only says where its object is to be
+/// found, since few errors need more.
+#[derive(Clone, Copy)]
+pub(crate) struct Ruling {
+    /// The [`Fault`], above it the flags, and then the object's [`Origin`].
+    word: u32,
+    /// The object's.
+    pub(crate) number: u32,
+    pub(crate) distance: u64,
+}
+
+impl Ruling {
+    const FAULT: u32 = 0xf;
+    const ORIGIN_SHIFT: u32 = 8;
+    const IS_ERROR: u32 = 1 << 5;
+    const GOES_AHEAD: u32 = 1 << 4;
+    const BLAMES_ROOT: u32 = 1 << 6;
+
+    pub(crate) const NO_ERROR: Self = Self {
+        word: Self::GOES_AHEAD,
+        number: 0,
+        distance: 0,
+    };
+
+    /// An error whose access is skipped.
+    pub(crate) fn against(fault: Fault, object: Object) -> Self {
         Self {
-            fault,
-            object,
+            word: Self::IS_ERROR | (object.origin as u32) << Self::ORIGIN_SHIFT | fault as u32,
+            number: object.number,
             distance: 0,
-            goes_ahead: false,
         }
+    }
+
+    /// Takes in that the access lacks the alignment that was asked for, or that it must have.
+    pub(crate) fn with_alignment(self, is_unwanted: bool, is_impossible: bool) -> Self {
+        let is_misaligned = is_unwanted & !self.is_error();
+        let is_stopped = is_impossible & self.goes_ahead() & (self.is_error() | is_unwanted);
+        let misaligned = self.word & !Self::FAULT | Self::IS_ERROR | Fault::Misaligned as u32;
+        let word = select(is_misaligned, misaligned, self.word);
+        let word = select(is_stopped, misaligned & !Self::GOES_AHEAD, word);
+        Self { word, ..self }
+    }
+
+    pub(crate) fn settled(self) -> Self {
+        Self {
+            word: settle(self.word),
+            ..self
+        }
+    }
+
+    pub(crate) fn is_error(self) -> bool {
+        self.word & Self::IS_ERROR != 0
+    }
+
+    pub(crate) fn goes_ahead(self) -> bool {
+        self.word & Self::GOES_AHEAD != 0
+    }
+
+    /// A [`Fault`]'s number.
+    pub(crate) fn fault(self) -> u32 {
+        self.word & Self::FAULT
+    }
+
+    /// An [`Origin`]'s number.
+    pub(crate) fn origin(self) -> u32 {
+        self.word >> Self::ORIGIN_SHIFT
+    }
+
+    /// An address whose owner is the object, if the ruling came from [`rule`] with these two.
+    pub(crate) fn blamed(self, root: u64, address: u64) -> u64 {
+        select(self.word & Self::BLAMES_ROOT != 0, root, address)
     }
 }
 
-/// The object that accesses through `root` are compared with.
+/// What is remembered of the two objects, in one register.
+#[derive(Clone, Copy)]
+struct Facts(u32);
+
+impl Facts {
+    /// The low bits are the [`Origin`] of the object to blame.
+    const ORIGIN: u32 = 3;
+    const HAS_OWNER: u32 = 1 << 2;
+    const IS_START: u32 = 1 << 3;
+    const IS_INSIDE: u32 = 1 << 4;
+    const IS_LISTED: u32 = 1 << 5;
+    const IS_SUSPECT: u32 = 1 << 6;
+    const IS_CERTAIN: u32 = 1 << 7;
+    /// The object to blame is dead, and the access begins in it.
+    const HITS_DEAD: u32 = 1 << 8;
+    const REACHES_OBJECT: u32 = 1 << 9;
+    const FITS: u32 = 1 << 10;
+    /// The access may not land in the object that it reaches.
+    const IS_BARRED: u32 = 1 << 11;
+    /// If it lands there, it is no error.
+    const IS_EXCUSED: u32 = 1 << 12;
+    /// The access lies in the object of its root.
+    const IS_GOOD: u32 = 1 << 13;
+
+    fn with(self, fact: u32, holds: bool) -> Self {
+        Self(settle(self.0 | settle(u32::from(holds)) * fact))
+    }
+
+    fn has(self, fact: u32) -> bool {
+        self.0 & fact != 0
+    }
+
+    fn settled(self) -> Self {
+        Self(settle(self.0))
+    }
+
+    fn blames_root(self) -> bool {
+        self.has(Self::IS_INSIDE) | !self.has(Self::REACHES_OBJECT)
+    }
+}
+
+fn is_dead_at(object: Object, address: u64) -> bool {
+    (object.state == State::Dead) & object.holds(address)
+}
+
+/// The object that accesses through `root` are compared with, given its owner.
 #[inline(always)]
-pub(crate) fn look_up(memory: &impl Memory, root: u64) -> Object {
-    let owner = memory.owner(root);
-    let may_be_memory = root >= NULL_PAGES && !is_near_stand_in(root);
-    let unlisted = !owner.exists() && may_be_memory && memory.unowned(root).is_none();
-    if unlisted { Object::ANYTHING } else { owner }
+pub(crate) fn bounds(memory: &impl Memory, owner: Object, root: u64) -> Object {
+    select(is_unlisted(memory, owner, root), Object::ANYTHING, owner)
+}
+
+#[inline(always)]
+pub(crate) fn is_unlisted(memory: &impl Memory, owner: Object, root: u64) -> bool {
+    let may_be_memory = (root >= NULL_PAGES) & !is_near_stand_in(root);
+    !owner.exists() & may_be_memory & memory.unowned(root).is_none()
 }
 
 /// `None` if nothing is wrong with the access.
+pub fn judge(memory: &impl Memory, root: Root, address: u64, length: u64) -> Option<Verdict> {
+    let rooted = memory.owner(root.address);
+    let ruling = rule(memory, root, rooted, (address, length), false);
+    Some(Verdict {
+        fault: Fault::from_wire(ruling.fault()).filter(|_| ruling.is_error())?,
+        object: match ruling.origin() == Origin::None as u32 {
+            true => Object::NONE,
+            false => memory.owner(ruling.blamed(root.address, address)),
+        },
+        distance: ruling.distance,
+        goes_ahead: ruling.goes_ahead(),
+    })
+}
+
+/// [`judge`], where `rooted` is the owner of the root. It looks at one object at a time.
 #[inline(always)]
-pub fn judge(
+pub(crate) fn rule(
     memory: &impl Memory,
     Root {
         address: root,
         is_certain,
     }: Root,
-    address: u64,
-    length: u64,
-) -> Option<Verdict> {
-    let (at_root, at_address) = (memory.search(root), memory.search(address));
-    // Each answer below takes two scalar registers, so the walk to a seam comes before there are many.
-    let reached = memory.describe(at_address);
-    let fits =
-        reached.permits(address, length) || crosses_coarse_seam(memory, reached, address, length);
-    let rooted = memory.describe(at_root);
-    if length == 0 || rooted.permits(address, length) {
-        return None;
+    rooted: Object,
+    (address, length): (u64, u64),
+    is_settled: bool,
+) -> Ruling {
+    let is_good = is_settled | (length == 0) | rooted.permits(address, length);
+    let is_exact = rooted.exists() & (rooted.state != State::Coarse);
+    let facts = Facts(rooted.origin as u32)
+        .with(Facts::IS_GOOD, is_good)
+        .with(Facts::HITS_DEAD, is_dead_at(rooted, address))
+        .with(Facts::IS_START, is_exact & (rooted.base == root))
+        .with(Facts::IS_INSIDE, rooted.exists() & rooted.spans(root, 0));
+    let may_jump = is_exact & facts.has(Facts::IS_INSIDE) & (rooted.origin != Origin::Declared);
+    let facts = facts
+        .with(
+            Facts::IS_SUSPECT,
+            facts.has(Facts::IS_START) | may_jump & memory.records_every_jump(),
+        )
+        .with(Facts::HAS_OWNER, rooted.exists())
+        .with(Facts::IS_LISTED, rooted.origin == Origin::Declared)
+        .with(Facts::IS_CERTAIN, is_certain);
+    if facts.has(Facts::IS_GOOD) {
+        return Ruling::NO_ERROR;
     }
-    let has_owner = rooted.exists();
-    let is_exact = has_owner & (rooted.state != State::Coarse);
-    let is_start = is_exact & (rooted.base == root);
-    let is_inside = has_owner & rooted.spans(root, 0);
-    let is_listed = rooted.origin == Origin::Declared;
-    let is_suspect = is_start | is_exact & is_inside & !is_listed & memory.records_every_jump();
 
+    let reached = memory.owner(address);
     // A variable whose address travels is listed, so no pointer into one leads to an unlisted
     // neighbour, whether in LDS or in the heap block that LDS was lowered to.
-    let is_unlisted = is_listed & (reached.origin == Origin::Heap);
+    let is_unlisted = facts.has(Facts::IS_LISTED) & (reached.origin == Origin::Heap);
+    let facts = facts.with(Facts::IS_BARRED, is_unlisted);
     // What lies around a block, such as the rest of its pool, is that block's red zone.
-    let is_around = is_suspect & reached.spans(root, 1);
-    let is_forbidden = is_start & (is_certain | memory.is_own_image(reached));
-    let has_landed = fits & !(is_unlisted | is_around | is_forbidden);
+    let is_around = facts.has(Facts::IS_SUSPECT) & reached.holds(root);
+    let facts = facts.with(Facts::IS_BARRED, is_around);
+    let is_forbidden =
+        facts.has(Facts::IS_START) & (facts.has(Facts::IS_CERTAIN) | memory.is_own_image(reached));
+    let facts = facts.with(Facts::IS_BARRED, is_forbidden);
     // Where no red zone separates them, one object's start is also another's end.
-    let is_end = reached.may_have_end_pointer & (reached.base.wrapping_add(reached.size) == root);
-    if has_landed & (!is_suspect | reached.may_be_biased | is_end) {
-        return None;
+    let is_end = reached.may_have_end_pointer & (reached.end() == root);
+    let is_excused = !facts.has(Facts::IS_SUSPECT) | reached.may_be_biased | is_end;
+    let mut facts = facts
+        .with(Facts::IS_EXCUSED, is_excused)
+        .with(Facts::REACHES_OBJECT, reached.exists());
+    let mut number = rooted.number;
+    if !facts.blames_root() {
+        number = reached.number;
+        facts = Facts(facts.0 & !(Facts::ORIGIN | Facts::HITS_DEAD) | reached.origin as u32)
+            .with(Facts::HITS_DEAD, is_dead_at(reached, address));
     }
-    if !(is_start || is_listed || reached.exists()) {
-        let is_near_null = !has_owner && address < NULL_PAGES;
-        let unowned = if is_near_null {
-            Fault::Null
-        } else {
-            memory.unowned(address)?
-        };
-        if !has_owner {
-            let fault = if root == 0 { Fault::Null } else { unowned };
-            return Some(Verdict::skip(fault, Object::NONE));
-        }
-    }
-    let is_jump = has_landed & !is_listed;
-    let distance = if is_jump {
-        reached.base.wrapping_sub(root)
-    } else {
-        0
-    };
-    let blamed = if is_inside || !reached.exists() {
-        rooted
-    } else {
-        reached
-    };
-    let fault = if is_jump {
-        Fault::Jump
-    } else if blamed.state == State::Dead && blamed.spans(address, 1) {
-        Fault::Dead
-    } else {
-        Fault::OutOfBounds
-    };
-    Some(Verdict {
-        fault,
-        object: blamed,
-        distance,
-        goes_ahead: has_landed,
-    })
-}
 
-/// Adjacent mappings can be one buffer, so an access may begin in one and end in the next.
-#[inline(always)]
-fn crosses_coarse_seam(memory: &impl Memory, first: Object, address: u64, length: u64) -> bool {
-    if first.state != State::Coarse || !first.spans(address, 1) {
-        return false;
+    facts = facts.with(Facts::FITS, reached.permits(address, length));
+    // Adjacent mappings can be one buffer, so an access may begin in one and end in the next.
+    if !facts.has(Facts::FITS) & (reached.state == State::Coarse) & reached.holds(address) {
+        let fits = |end: u64| length <= end.wrapping_sub(address);
+        facts = facts.with(
+            Facts::FITS,
+            memory.coarse_end(reached.end()).is_some_and(fits),
+        );
     }
-    memory
-        .coarse_end(first.base.wrapping_add(first.size))
-        .is_some_and(|end| length <= end.wrapping_sub(address))
+
+    let facts = facts.settled();
+    let has_landed = facts.has(Facts::FITS) & !facts.has(Facts::IS_BARRED);
+    let is_jump = has_landed & !facts.has(Facts::IS_LISTED);
+    let outside = select(facts.has(Facts::HITS_DEAD), Fault::Dead, Fault::OutOfBounds);
+    let fault = settle(select(is_jump, Fault::Jump, outside) as u32);
+    let origin = (facts.0 & Facts::ORIGIN) << Ruling::ORIGIN_SHIFT;
+    let Facts(mut word) = Facts(Ruling::IS_ERROR | origin | fault)
+        .with(Ruling::GOES_AHEAD, has_landed)
+        .with(Ruling::BLAMES_ROOT, facts.blames_root());
+    word = select(
+        has_landed & facts.has(Facts::IS_EXCUSED),
+        Ruling::NO_ERROR.word,
+        word,
+    );
+    if !facts.has(Facts::IS_START | Facts::IS_LISTED | Facts::REACHES_OBJECT) {
+        let has_owner = facts.has(Facts::HAS_OWNER);
+        let is_near_null = !has_owner & (address < NULL_PAGES);
+        word = match select(is_near_null, Some(Fault::Null), memory.unowned(address)) {
+            None => Ruling::NO_ERROR.word,
+            Some(_) if has_owner => word,
+            Some(fault) => Ruling::IS_ERROR | select(root == 0, Fault::Null, fault) as u32,
+        };
+    }
+    let is_error = word & Ruling::IS_ERROR != 0;
+    Ruling {
+        word,
+        number: select(is_error, number, 0),
+        distance: select(is_jump & is_error, reached.base.wrapping_sub(root), 0),
+    }
 }
 
 #[cfg(test)]

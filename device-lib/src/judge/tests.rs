@@ -15,13 +15,7 @@ struct Objects {
 }
 
 impl Memory for Objects {
-    type Handle = u64;
-
-    fn search(&self, address: u64) -> u64 {
-        address
-    }
-
-    fn describe(&self, address: u64) -> Object {
+    fn owner(&self, address: u64) -> Object {
         let objects = [
             (A, State::Live, 256),
             (B, State::Live, 256),
@@ -143,7 +137,8 @@ fn freed_null_and_wild_are_told_apart() {
 
 #[test]
 fn the_stand_in_for_a_bad_load_reaches_nothing_even_where_any_address_is_legal() {
-    let room = |root| look_up(&Objects { unowned: None }, root).reach_from(root).1;
+    let memory = Objects { unowned: None };
+    let room = |root| bounds(&memory, memory.owner(root), root).reach_from(root).1;
     assert_eq!(room(hipsan_abi::finding::STAND_IN_POINTER), 0);
     assert_eq!(room(A + 8), 92);
     assert!(room(0x900_0000) > 1 << 48);

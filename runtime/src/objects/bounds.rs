@@ -123,13 +123,7 @@ mod tests {
     struct Table<'a>(&'a Objects, Binding);
 
     impl Memory for Table<'_> {
-        type Handle = u64;
-
-        fn search(&self, address: u64) -> u64 {
-            address
-        }
-
-        fn describe(&self, address: u64) -> Seen {
+        fn owner(&self, address: u64) -> Seen {
             let owner = self.0.owner(address).and_then(|id| self.0.get(id));
             let record = owner.map(Object::record);
             let record = record.filter(|it| it.class() != Class::Heap);

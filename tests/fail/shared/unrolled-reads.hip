@@ -1,7 +1,7 @@
 // A kernel that reads shared memory too often for each read to be skippable. All are still reported,
 // to the byte, and a bad write is still kept from its neighbour.
-// expect: shared-buffer-overflow access=read size=4 object-size=1024 offset=1024 name=tile thread=31 count=1
-// expect: shared-buffer-overflow access=write size=4 object-size=128 offset=128 name=sums thread=31 at=write count=1
+// expect: shared-buffer-overflow access=read size=4 object-size=1024 offset=1024 name=tile thread=31,0,0 count=1
+// expect: shared-buffer-overflow access=write size=4 object-size=128 offset=128 name=sums thread=31,0,0 at=write count=1
 // stdout: ok
 #include "../../support.h"
 

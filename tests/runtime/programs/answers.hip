@@ -4,10 +4,21 @@
 
 #include "scenario.h"
 
+// Findings on one line would count as one.
 template <int kSize>
-__global__ void store(char* bytes, int index) {
-  bytes[index] = 1;
-}
+__global__ void store(char* bytes, int index);
+#define STORE(size) template <> __global__ void store<size>(char* bytes, int index) { bytes[index] = 1; }
+STORE(0)
+STORE(101)
+STORE(102)
+STORE(103)
+STORE(104)
+STORE(105)
+STORE(201)
+STORE(202)
+STORE(203)
+STORE(205)
+STORE(206)
 
 // Its pointers are chosen at run time, so it looks them up in the base cache.
 struct Table {

@@ -101,11 +101,12 @@ impl<'a, 'b> Comparison<'a, 'b> {
     }
 
     fn ahead(&mut self, length: u64) -> Value {
+        let (address, length) = self.with_constant_in_length(length);
         let Address {
             anchor,
             constant,
             ref terms,
-        } = self.check.address;
+        } = address;
         let (index, limit) = match terms[..] {
             [(index, scale @ 1..)] if self.bounds.position.is_zero() => {
                 let unit = 1 << scale.trailing_zeros().min(MAX_UNIT_BITS);
@@ -118,17 +119,41 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 let index = in_units.emit_offset(&self.here(), self.ty.zero(), self.ty);
                 (index, self.limit(unit as u64, covered))
             }
-            _ => (self.offset(&self.here()), self.limit(1, length)),
+            _ => {
+                let offset = address.emit_offset(&self.here(), self.bounds.position, self.ty);
+                (offset, self.limit(1, length))
+            }
         };
         self.here().compare(Predicate::LLVMIntULT, index, limit)
+    }
+
+    /// Where the limit is a constant, `tile[x + 8]` compares `x` with a lower one. The back end puts
+    /// the 8 into the access, so the sum would take a register for the comparison alone.
+    fn with_constant_in_length(&self, length: u64) -> (Address, u64) {
+        let (module, address) = (self.tracker.context.module, &self.check.address);
+        if self.bounds.object.room.as_integer().is_some() && self.bounds.position.is_zero() {
+            let mut bare = address.with_bare_indices(module);
+            let constant = u32::try_from(std::mem::take(&mut bare.constant));
+            let is_never_negative =
+                |&(index, scale): &(Value, i64)| scale > 0 && module.signed_range(index).0 >= 0;
+            if let Some(constant) = constant
+                .ok()
+                .filter(|_| bare.terms.iter().all(is_never_negative))
+            {
+                return (bare, u64::from(constant) + length);
+            }
+        }
+        (address.clone(), length)
     }
 
     /// The first index at which `count` units of `unit` bytes no longer fit.
     fn limit(&mut self, unit: u64, count: u64) -> Value {
         let room = self.reach(Side::Ahead);
         // Rounding down is cheaper than subtracting, and as good for multiples of the length.
-        let is_whole =
-            unit == 1 && self.check.is_aligned_from_root() && count == self.check.access.alignment;
+        let is_whole = room.as_integer().is_none()
+            && unit == 1
+            && self.check.is_aligned_from_root()
+            && count == self.check.access.alignment;
         let key = Derived::Limit {
             object: self.bounds.object,
             room,

@@ -35,7 +35,7 @@ pub(super) fn insert_checks(
         emit_checks(context, function, plan, roots, frame, body);
     }
     for &fork in &plan.forks {
-        versions::unite_lanes(context.target, fork);
+        versions::forks::finish(context.target, fork);
     }
 }
 

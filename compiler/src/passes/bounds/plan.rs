@@ -7,12 +7,13 @@ use hipsan_abi::access::{AccessEntry, Alignment};
 use hipsan_abi::info::{Action, SiteId, Space};
 
 use crate::analysis::access::Access;
+use crate::analysis::coverage::ALREADY_CHECKED;
 use crate::analysis::pointer::{Address, escapes};
 use crate::analysis::provenance::{Provenance, Tracer};
 use crate::analysis::root::{Root, Variable, is_global_memory};
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, Order, markers};
 use crate::context::Context;
-use crate::ir::{Opcode, Value};
+use crate::ir::{Opcode, Ranges, Value};
 use crate::passes::gc_roots;
 use crate::settings::Passes;
 
@@ -68,7 +69,9 @@ impl Plan {
             .collect();
         let order = Order::of(function);
         plan.look_up_after_scope(&order);
-        plan.checks.retain(|check| !check.is_provably_safe(context));
+        let range = |index| context.module.signed_range(index);
+        plan.checks
+            .retain(|check| !check.is_safe_given(context, range));
         plan.list_variables(context, function);
 
         let scope_ends: Vec<_> = plan
@@ -94,6 +97,23 @@ impl Plan {
             }
         }
         plan
+    }
+
+    /// Drops the checks that the program's own branches and loops make needless.
+    pub(super) fn drop_implied(&mut self, context: &Context, function: Value) {
+        let ranges = Ranges::of(function);
+        let is_implied = |check: &Check| {
+            check.is_safe_given(context, |index| {
+                let (least, most) = context.module.signed_range(index);
+                let (least_here, most_here) = ranges.signed(index, check.access.instruction);
+                (least.max(least_here), most.min(most_here))
+            })
+        };
+        for checks in self.by_instruction().filter(|it| it.iter().all(is_implied)) {
+            (checks[0].access.instruction).set_metadata(ALREADY_CHECKED, &[]);
+        }
+        let is_left = |check: &Check| check.access.instruction.metadata(ALREADY_CHECKED).is_none();
+        self.checks.retain(is_left);
     }
 
     pub(in crate::passes) fn instructions(&self) -> impl Iterator<Item = Value> {
@@ -242,14 +262,15 @@ impl Check {
             || self.mode == Mode::Known && self.provenance.roots.iter().all(on_stack)
     }
 
-    fn is_provably_safe(&self, context: &Context) -> bool {
+    /// `range` gives the least and the greatest value of an index.
+    fn is_safe_given(&self, context: &Context, range: impl Fn(Value) -> (i64, i64)) -> bool {
         let size =
             Variable::at(context.module, self.address.anchor).and_then(|variable| variable.size);
         let (Some(size), Some(length)) = (size, self.access.fixed_length()) else {
             return false;
         };
         self.mode == Mode::Known
-            && self.address.is_within(context.module, length, size)
+            && self.address.is_within_given(range, length, size)
             && self.is_aligned_from_root()
             && self.has_aligned_root()
     }

@@ -139,10 +139,11 @@ impl Asker<'_> {
             load
         };
         // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
-        let seal = load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES, 32);
+        let [seal, ones] =
+            [0, 4].map(|at| load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES + at, 32));
         let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
-        // A choice for each answer would take one instruction more than a mask.
-        let mask = builder.freeze(builder.resize_signed(is_sealed, seal.ty()));
+        // A choice between constants would be made in a vector register.
+        let mask = builder.select(is_sealed, ones, ones.ty().zero());
         let if_sealed =
             |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
 

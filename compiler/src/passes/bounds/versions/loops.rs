@@ -2,8 +2,8 @@
 
 use hipsan_abi::answers::{Index, Topic};
 
-use super::sweep::{Extent, MAX_SCALE, Sweep, Tests};
-use super::{Candidates, Group, GroupKey, Version, can_copy, check_of, join};
+use super::sweep::{Extent, MAX_SCALE, MAX_SPAN, Sweep, Tests};
+use super::{Candidates, Frequency, Group, GroupKey, Version, can_copy, check_of, join};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::context::Context;
@@ -36,11 +36,12 @@ struct Swept {
     constants: [i64; 2],
 }
 
+/// Each comes with how often its original will run.
 pub(super) fn find(
     context: &mut Context,
     function: Value,
     candidates: &Candidates,
-) -> Vec<Version> {
+) -> Vec<(Version, Frequency)> {
     let loops = Loops::of(function);
     let innermost = loops.innermost();
     innermost
@@ -48,7 +49,11 @@ pub(super) fn find(
         .collect()
 }
 
-fn version(context: &mut Context, each: &Loop, candidates: &Candidates) -> Option<Version> {
+fn version(
+    context: &mut Context,
+    each: &Loop,
+    candidates: &Candidates,
+) -> Option<(Version, Frequency)> {
     let instructions = Vec::from_iter(each.blocks.iter().flat_map(|block| block.instructions()));
     let is_worth_it = instructions.iter().any(|it| candidates.contains_key(it))
         && instructions.len() <= MAX_COPIED
@@ -95,12 +100,21 @@ fn version(context: &mut Context, each: &Loop, candidates: &Candidates) -> Optio
         let own = groups.iter().filter(|it| it.key.sweep == Some(swept.sweep));
         swept.test(context, &mut tests, extent, own, candidates);
     }
-    Some(Version {
+    let version = Version {
         before: each.preheader,
         blocks: each.blocks.clone(),
         is_safe: tests.all()?,
         covered,
-    })
+    };
+    let is_exact = matches!(extent, Extent::Repeats(_)) && each.blocks.len() == 1;
+    Some((
+        version,
+        if is_exact {
+            Frequency::OnError
+        } else {
+            Frequency::Seldom
+        },
+    ))
 }
 
 /// The access's key, and the constant in its sweep's index.
@@ -193,7 +207,7 @@ impl Swept {
         let range @ (first, span) = sweep.range(tests, extent);
         // A narrow index that the host has answered for cannot wrap: its answers end where it would.
         let is_narrow = sweep.start.is_some_and(|start| start.ty().bits() < 64);
-        let is_upwards = sweep.step.as_integer().is_none_or(|step| step >= 0);
+        let is_upwards = !sweep.is_downwards();
         let mut may_wrap = constants[0] != constants[1];
         for group in groups {
             let model = check_of(candidates, group.members[0].0);
@@ -211,10 +225,10 @@ impl Swept {
                         constant: group.first.wrapping_sub(in_index * sweep.scale),
                         length: length as u32,
                     };
-                    tests.require_within(span, 0, u32::MAX.into());
                     let builder = &tests.builder;
                     let first = builder.add(first, module.i64(in_index as u64));
-                    let [first, span] = [first, span].map(|it| builder.resize(it, module.int(32)));
+                    let (first, span) =
+                        (builder.resize(first, module.int(32)), tests.saturated(span));
                     let (at, alignment) = (tests.position(), model.alignment(context));
                     argument
                         .ask_before(at, alignment, &mut context.info)
@@ -222,6 +236,7 @@ impl Swept {
                 }
                 None => {
                     may_wrap = true;
+                    tests.require_within(span, 0, MAX_SPAN);
                     let terms = [&group.key.terms[..], &[(first, sweep.scale)]].concat();
                     let extra = tests.builder.mul(span, module.i64(sweep.scale as u64));
                     group.probe(

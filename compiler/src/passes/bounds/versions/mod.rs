@@ -6,11 +6,12 @@
 //!
 //! The test is made of [probes](crate::analysis::probe).
 
+pub(super) mod forks;
 mod loops;
 mod runs;
 mod sweep;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::plan::{Check, Mode, Plan};
 use crate::analysis::access::Access;
@@ -34,6 +35,16 @@ struct Version {
     covered: Vec<Value>,
 }
 
+/// How often code runs, and so what its checks may cost.
+#[derive(Clone, Copy, PartialEq)]
+enum Frequency {
+    Usually,
+    /// Where a loop's test has failed, as it may for good accesses.
+    Seldom,
+    /// Where a test has failed that good accesses pass.
+    OnError,
+}
+
 /// Returns the plan for the checks that are left.
 pub(in crate::passes) fn add(
     context: &mut Context,
@@ -46,12 +57,13 @@ pub(in crate::passes) fn add(
     }
     // Splitting the entry block must not make an alloca dynamic.
     function.gather_static_allocas();
+    plan.drop_implied(context, function);
     if context.target == Target::Amdgcn {
         uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
-    let (mut seldom_run, mut forks) = (HashSet::new(), Vec::new());
-    for version in loops::find(context, function, &candidates(context, &plan)) {
-        seldom_run.extend(version.blocks.iter().copied());
+    let (mut seldom_run, mut forks) = (HashMap::new(), Vec::new());
+    for (version, frequency) in loops::find(context, function, &candidates(context, &plan)) {
+        seldom_run.extend(version.blocks.iter().map(|&block| (block, frequency)));
         forks.push(version.apply());
     }
     if !seldom_run.is_empty() {
@@ -200,17 +212,4 @@ impl Version {
         builder.branch_likely(self.is_safe, copy, self.blocks[0]);
         self.before.terminator()
     }
-}
-
-/// Makes all lanes take a fork the same way. This waits until its probes have become comparisons.
-pub(super) fn unite_lanes(target: Target, fork: Value) {
-    let (mut pending, mut conditions) = (vec![fork.operand(0)], Vec::new());
-    while let Some(condition) = pending.pop() {
-        match condition.is(Opcode::LLVMAnd) {
-            true => pending.extend(condition.operands()),
-            false if conditions.contains(&condition) => {}
-            false => conditions.push(condition),
-        }
-    }
-    fork.set_operand(0, target.in_every_lane(&Builder::before(fork), &conditions));
 }

@@ -8,9 +8,9 @@
 //! them, would double the kernel. On AMD GPUs such a read cannot fault, so beyond a budget they are
 //! only *watched*: tested, judged and reported like any other, but never skipped.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::{Candidates, Group, GroupKey, Version, can_copy, check_of, join};
+use super::{Candidates, Frequency, Group, GroupKey, Version, can_copy, check_of, join};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::linear::Linear;
@@ -21,7 +21,7 @@ use crate::ir::{Block, Builder, Opcode, Value};
 use crate::passes::bounds::check::has_many_sites;
 use crate::passes::bounds::guard;
 use crate::passes::bounds::plan::Check;
-use crate::target::{Target, space};
+use crate::target::Target;
 
 /// Each probe keeps its index in a register until the access that uses it.
 const MAX_PROBES: usize = 8;
@@ -29,6 +29,7 @@ const MAX_HOISTING_DEPTH: u32 = 8;
 /// What lies between two accesses is copied with them. Beyond this many instructions, a test of its
 /// own costs the second little.
 const MAX_GAP: usize = 32;
+const MANY_ACCESSES: usize = 6;
 /// A function with more reads of LDS than this has them watched.
 const MAX_SKIPPABLE_READS: usize = 64;
 
@@ -65,7 +66,7 @@ pub(super) fn share_checks(
     context: &mut Context,
     function: Value,
     candidates: &Candidates,
-    seldom_run: &HashSet<Block>,
+    seldom_run: &HashMap<Block, Frequency>,
     forks: &mut Vec<Value>,
 ) {
     let watched = reads_to_watch(context, candidates);
@@ -74,25 +75,19 @@ pub(super) fn share_checks(
     for block in function.blocks() {
         for run in find(context.target, block, candidates, &watched) {
             let probed = run.probe(context, candidates, &watched);
-            all.extend(probed.map(|probed| (probed, !seldom_run.contains(&block))));
+            let frequency = seldom_run.get(&block).unwrap_or(&Frequency::Usually);
+            all.extend(probed.map(|probed| (probed, *frequency)));
         }
     }
-    for (probed, is_worth_a_copy) in all {
-        probed.apply(context, is_worth_a_copy, forks);
+    for (probed, frequency) in all {
+        probed.apply(context, frequency, forks);
     }
 }
 
 fn reads_to_watch(context: &Context, candidates: &Candidates) -> HashSet<Value> {
-    // Accesses through a pointer that was read amiss would be reported too.
-    let is_harmless = |load: &Value| {
-        load.is(Opcode::LLVMLoad)
-            && load.operand(0).address_space() == Some(space::SHARED)
-            && !load.is_atomic()
-            && !load.ty().is_pointer()
-    };
+    let is_harmless = |&load: &Value| guard::cannot_fault(context, load);
     let reads: HashSet<_> = candidates.keys().copied().filter(is_harmless).collect();
-    let is_in_place = context.target == Target::Amdgcn && !context.passes.lower_lds();
-    match is_in_place && reads.len() > MAX_SKIPPABLE_READS {
+    match reads.len() > MAX_SKIPPABLE_READS {
         true => reads,
         false => HashSet::new(),
     }
@@ -279,7 +274,7 @@ impl Run {
 }
 
 impl Probed {
-    fn apply(self, context: &Context, with_copy: bool, forks: &mut Vec<Value>) {
+    fn apply(self, context: &Context, frequency: Frequency, forks: &mut Vec<Value>) {
         let Self { version, groups } = self;
         let (region, skippable) = (version.blocks[0], version.covered.clone());
         for &access in &skippable {
@@ -287,7 +282,7 @@ impl Probed {
                 keep_as_one_root(access);
             }
         }
-        if with_copy {
+        if frequency == Frequency::Usually {
             forks.push(version.apply());
         }
         let builder = Builder::before(region.first());
@@ -295,13 +290,14 @@ impl Probed {
             let number = builder.module.i32(group.number);
             let arguments = [group.probe.arguments(), vec![number]].concat();
             let verdicts = Probe::Group.emit(&builder, &arguments);
-            if with_copy {
+            if frequency != Frequency::Seldom {
                 // Comparing again would only cost code and registers.
                 verdicts.set_metadata(SUSPECTED, &[]);
             }
             verdicts
         };
         let verdicts: Vec<_> = groups.iter().map(judge).collect();
+        let are_many = skippable.len() >= MANY_ACCESSES;
         for access in skippable {
             let builder = Builder::before(access);
             let mut allowed = builder.module.int(1).constant(1);
@@ -313,7 +309,10 @@ impl Probed {
                     .enumerate()
                     .filter(|it| *it.1 == access)
                 {
-                    let verdict = builder.and(verdicts, verdicts.ty().constant(1 << bit));
+                    let verdict = match group.members.len() {
+                        1 => verdicts,
+                        _ => builder.and(verdicts, verdicts.ty().constant(1 << bit)),
+                    };
                     allowed = builder.and(builder.is_not_zero(verdict), allowed);
                 }
             }
@@ -321,7 +320,7 @@ impl Probed {
                 allowed = context.target.in_every_lane(&builder, &[allowed]);
             }
             access.set_metadata(ALREADY_CHECKED, &[]);
-            guard::skip_unless(allowed, access);
+            guard::disarm_unless(context, allowed, access, are_many);
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::ir::{Builder, Loop, Opcode, Predicate, Value};
 
 /// A 64-bit index moves by less than 2^46 and its scale is below 2^16, so no length can wrap.
-const MAX_SPAN: i64 = 1 << 46;
+pub(super) const MAX_SPAN: i64 = (1 << 46) - 1;
 pub(super) const MAX_SCALE: i64 = 1 << 16;
 
 /// The part of an address that moves with the loop: `(start + constant + step * n) * scale`.
@@ -39,6 +39,8 @@ pub(super) struct Tests {
     pub(super) builder: Builder,
     at: Value,
     all: Option<Value>,
+    /// Those that have been required.
+    ranges: Vec<(Value, i64, i64)>,
 }
 
 impl Extent {
@@ -94,7 +96,7 @@ impl Extent {
     pub(super) fn limits(self, sweep: Sweep) -> bool {
         match self {
             Self::Repeats(_) => true,
-            Self::Below { step, .. } => sweep.step == step,
+            Self::Below { step, .. } => sweep.step == step && !sweep.is_downwards(),
         }
     }
 }
@@ -103,16 +105,16 @@ impl Sweep {
     /// The least index without its constant, and how much greater the greatest is, as `i64`s.
     pub(super) fn range(self, tests: &mut Tests, extent: Extent) -> (Value, Value) {
         let word = tests.builder.module.int(64);
-        let downwards = self.step.as_integer().filter(|&step| step < 0);
         let span = match extent {
             Extent::Repeats(repeats) => {
-                let stride = match downwards {
-                    Some(step) => word.constant(step.unsigned_abs()),
-                    None => tests.builder.resize(self.step, word),
+                let stride = match self.is_downwards() {
+                    true => tests.builder.sub(self.step.ty().zero(), self.step),
+                    false => self.step,
                 };
+                let stride = tests.builder.resize(stride, word);
                 let repeats = tests.builder.resize(repeats, word);
                 tests.require_within(repeats, 0, u32::MAX.into());
-                tests.require_within(stride, 0, i32::MAX.into());
+                tests.require_within(stride, 0, u32::MAX.into());
                 tests.builder.mul(repeats, stride)
             }
             Extent::Below {
@@ -129,12 +131,24 @@ impl Sweep {
                 tests.builder.resize(distance, word)
             }
         };
-        tests.require_within(span, 0, MAX_SPAN);
         let builder = &tests.builder;
         let start = self
             .start
             .map_or(word.zero(), |start| builder.resize_signed(start, word));
-        (downwards.map_or(start, |_| builder.sub(start, span)), span)
+        match self.is_downwards() {
+            true => (builder.sub(start, span), span),
+            false => (start, span),
+        }
+    }
+
+    /// A guess, where the step is not constant. A wrong one makes the span too long for any object.
+    pub(super) fn is_downwards(self) -> bool {
+        let is_negative = |value: Value| value.as_integer().is_some_and(|it| it < 0);
+        match self.step.opcode() {
+            Some(Opcode::LLVMSub) => self.step.operand(0).is_zero(),
+            Some(Opcode::LLVMMul) => is_negative(self.step.operand(1)),
+            _ => is_negative(self.step),
+        }
     }
 
     /// Requires that a narrow index does not wrap within `range`, with any of these constants.
@@ -189,6 +203,7 @@ impl Tests {
             builder,
             at,
             all: None,
+            ranges: Vec::new(),
         }
     }
 
@@ -206,7 +221,21 @@ impl Tests {
 
     /// The limits are signed. What the value's own range guarantees costs nothing.
     pub(super) fn require_within(&mut self, value: Value, least: i64, most: i64) {
+        if self.ranges.contains(&(value, least, most)) {
+            return;
+        }
+        self.ranges.push((value, least, most));
         let (lowest, highest) = self.builder.module.signed_range(value);
+        // AMD's scalar unit cannot order 64-bit numbers.
+        if least == 0
+            && most as u32 == u32::MAX
+            && most < i64::MAX
+            && (lowest < 0 || highest > most)
+        {
+            let limit = self.builder.module.i32((most >> 32) as u32);
+            let high = self.high_half(value);
+            return self.require(self.builder.compare(Predicate::LLVMIntULE, high, limit));
+        }
         let compare = |predicate, limit| {
             self.builder
                 .compare(predicate, value, value.ty().constant(limit as u64))
@@ -221,6 +250,26 @@ impl Tests {
             }
         };
         conditions.into_iter().for_each(|each| self.require(each));
+    }
+
+    /// An `i64` as an `i32`, with the greatest for all that do not fit.
+    pub(super) fn saturated(&self, value: Value) -> Value {
+        let (builder, module) = (&self.builder, self.builder.module);
+        let low = builder.resize(value, module.int(32));
+        let (least, most) = module.signed_range(value);
+        if least >= 0 && most <= u32::MAX.into() {
+            return low;
+        }
+        builder.select(
+            builder.is_zero(self.high_half(value)),
+            low,
+            module.i32(u32::MAX),
+        )
+    }
+
+    fn high_half(&self, value: Value) -> Value {
+        let (builder, module) = (&self.builder, self.builder.module);
+        builder.resize(builder.shift_right(value, module.i64(32)), module.int(32))
     }
 
     pub(super) fn all(self) -> Option<Value> {

@@ -140,17 +140,10 @@ impl<'a> Table<'a> {
 }
 
 impl Memory for Table<'_> {
-    /// The address of a record, or zero.
-    type Handle = u64;
-
-    fn search(&self, address: u64) -> u64 {
-        table::find(self.root, address, |at| self.load(at))
-    }
-
-    fn describe(&self, record: u64) -> Object {
-        match record {
+    fn owner(&self, address: u64) -> Object {
+        match table::find(self.root, address, |at| self.load(at)) {
             0 => Object::NONE,
-            _ => table::read(record, |at| self.load(at)).into(),
+            record => table::read(record, |at| self.load(at)).into(),
         }
     }
 
