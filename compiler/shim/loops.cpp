@@ -3,6 +3,7 @@
 
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/PostDominators.h"
 #include "llvm/Analysis/ScalarEvolutionExpressions.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/Dominators.h"
@@ -25,6 +26,7 @@ struct Loops {
   ScalarEvolution evolution;
   SCEVExpander expander;
   SmallVector<Loop *> innermost;
+  std::optional<PostDominatorTree> postDominators;
 
   explicit Loops(Function &function)
       : libraryImpl(function.getParent()->getTargetTriple()), library(libraryImpl),
@@ -63,6 +65,17 @@ LLVMBasicBlockRef hipsan_loop_preheader(Loops *loops, size_t loop) {
 LLVMBasicBlockRef hipsan_loop_block(Loops *loops, size_t loop, size_t index) {
   ArrayRef<BasicBlock *> blocks = loops->innermost[loop]->getBlocks();
   return index < blocks.size() ? wrap(blocks[index]) : nullptr;
+}
+
+LLVMBasicBlockRef hipsan_next_in_chain(Loops *loops, LLVMBasicBlockRef handle) {
+  BasicBlock *block = unwrap(handle);
+  if (!loops->postDominators)
+    loops->postDominators.emplace(*block->getParent());
+  DomTreeNode *node = loops->postDominators->getNode(block);
+  BasicBlock *next = node && node->getIDom() ? node->getIDom()->getBlock() : nullptr;
+  bool runsAsOften = next && loops->dominators.isReachableFromEntry(next) && loops->dominators.dominates(block, next) &&
+                     loops->info.getLoopFor(next) == loops->info.getLoopFor(block);
+  return runsAsOften ? wrap(next) : nullptr;
 }
 
 LLVMValueRef hipsan_loop_max_repeats(Loops *loops, size_t index) {

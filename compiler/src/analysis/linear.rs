@@ -5,7 +5,7 @@
 //! when it overflows.
 
 use crate::analysis::pointer::Address;
-use crate::ir::{Module, Opcode, Value};
+use crate::ir::{Builder, Module, Opcode, Type, Value};
 
 const MAX_DEPTH: u32 = 6;
 
@@ -16,12 +16,21 @@ pub(crate) struct Linear {
 }
 
 /// How a value gets to the width of an address.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Widening {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Widening {
     /// It has that width, and wraps as the address does.
     None,
     Signed,
     Unsigned,
+}
+
+impl Widening {
+    pub(crate) fn emit(self, builder: &Builder, value: Value, ty: Type) -> Value {
+        match self {
+            Self::Signed => builder.resize_signed(value, ty),
+            Self::None | Self::Unsigned => builder.resize(value, ty),
+        }
+    }
 }
 
 struct Expansion {
@@ -48,6 +57,11 @@ impl Linear {
         let (anchor, terms) = (address.anchor, sum.terms);
         let unused = 64 - bits;
         (Self { anchor, terms }, sum.constant << unused >> unused)
+    }
+
+    /// Each with its scale.
+    pub(crate) fn terms(&self) -> &[(Value, Widening, i64)] {
+        &self.terms
     }
 }
 

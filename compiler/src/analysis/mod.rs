@@ -9,6 +9,7 @@ pub(crate) mod coverage;
 pub(crate) mod linear;
 pub(crate) mod location;
 pub(crate) mod pointer;
+pub(crate) mod polynomial;
 pub(crate) mod pressure;
 pub(crate) mod probe;
 pub(crate) mod provenance;

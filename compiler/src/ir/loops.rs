@@ -1,6 +1,8 @@
 //! A function's innermost loops, how values change in them, and the cloning of regions.
 
+use std::collections::HashSet;
 use std::ffi::c_void;
+use std::iter::successors;
 
 use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
 
@@ -12,6 +14,7 @@ unsafe extern "C" {
     fn hipsan_loops_delete(loops: *mut c_void);
     fn hipsan_loop_preheader(loops: *mut c_void, index: usize) -> LLVMBasicBlockRef;
     fn hipsan_loop_block(loops: *mut c_void, index: usize, block: usize) -> LLVMBasicBlockRef;
+    fn hipsan_next_in_chain(loops: *mut c_void, block: LLVMBasicBlockRef) -> LLVMBasicBlockRef;
     fn hipsan_loop_max_repeats(loops: *mut c_void, index: usize) -> LLVMValueRef;
     fn hipsan_loop_most_iterations(loops: *mut c_void, index: usize) -> u32;
     fn hipsan_loop_recurrence(
@@ -55,6 +58,20 @@ impl Loops {
     pub(crate) fn of(function: Value) -> Self {
         assert!(!function.is_declaration());
         Self(llvm!(hipsan_loops_new(function.raw_function())))
+    }
+
+    /// The function's blocks, in chains whose blocks run equally often, one after the other.
+    pub(crate) fn chains(&self, function: Value) -> Vec<Vec<Block>> {
+        let next =
+            |block: &Block| llvm!(Block::optional(hipsan_next_in_chain(self.0, block.raw())));
+        let later = HashSet::<_>::from_iter(function.blocks().iter().filter_map(next));
+        let firsts = function
+            .blocks()
+            .into_iter()
+            .filter(|it| !later.contains(it));
+        firsts
+            .map(|first| successors(Some(first), next).collect())
+            .collect()
     }
 
     pub(crate) fn innermost(&self) -> impl Iterator<Item = Loop<'_>> {

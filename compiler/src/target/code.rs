@@ -5,6 +5,8 @@ use crate::ir::{Builder, Value};
 
 /// Another name for dynamic LDS, which lowering leaves in place.
 const DYNAMIC_LDS: &str = "__hipsan_dynamic_lds";
+/// On a comparison with zero of the lanes in which some condition fails.
+const AGREED: &str = "hipsan.agreed";
 /// The offset of `group_segment_size` in an HSA dispatch packet.
 const PACKET_GROUP_SEGMENT_SIZE: usize = 28;
 
@@ -36,6 +38,7 @@ impl Target {
         let is_narrow = features.is_some_and(|features| features.contains("+wavefrontsize32"));
         let mask = module.int(if is_narrow { 32 } else { 64 });
         let failing_lanes = |condition: Value| match condition.inverse_predicate() {
+            Some(_) if condition.metadata(AGREED).is_some() => condition.operand(0),
             // A ballot of a comparison in another block takes two more instructions.
             Some(inverse)
                 if [32, 64]
@@ -51,7 +54,11 @@ impl Target {
         let failing = conditions
             .map(failing_lanes)
             .reduce(|any, each| builder.or(any, each));
-        failing.map_or(always, |lanes| builder.is_zero(lanes))
+        let Some(none_fail) = failing.map(|lanes| builder.is_zero(lanes)) else {
+            return always;
+        };
+        none_fail.set_metadata(AGREED, &[]);
+        none_fail
     }
 
     pub(crate) fn program_counter(self, builder: &Builder) -> Value {

@@ -12,7 +12,8 @@ enum Test {
     Lacks(Value),
 }
 
-/// Makes all lanes take a fork the same way. This waits until its probes have become comparisons.
+/// Makes all lanes take a fork the same way, or agree on a family's result. This waits
+/// until its probes have become comparisons.
 pub(in crate::passes::bounds) fn finish(target: Target, fork: Value) {
     let builder = Builder::before(fork);
     let (mut conditions, mut tested) = (Vec::new(), Vec::new());
@@ -39,7 +40,8 @@ pub(in crate::passes::bounds) fn finish(target: Target, fork: Value) {
 fn conditions_of(fork: Value) -> Vec<Value> {
     let (mut pending, mut conditions) = (vec![fork.operand(0)], Vec::new());
     while let Some(condition) = pending.pop() {
-        match condition.is(Opcode::LLVMAnd) {
+        // A frozen one is a family's result.
+        match condition.is(Opcode::LLVMAnd) || condition.is(Opcode::LLVMFreeze) {
             true => pending.extend(condition.operands()),
             false if conditions.contains(&condition) => {}
             false => conditions.push(condition),

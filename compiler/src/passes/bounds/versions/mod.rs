@@ -6,10 +6,12 @@
 //!
 //! The test is made of [probes](crate::analysis::probe).
 
+mod families;
 pub(super) mod forks;
 mod loops;
 mod runs;
 mod sweep;
+mod swept;
 
 use std::collections::HashMap;
 
@@ -69,10 +71,13 @@ pub(in crate::passes) fn add(
     if !seldom_run.is_empty() {
         plan = Plan::new(context, function, beside_free);
     }
+    let candidates = candidates(context, &plan);
+    let results = families::test(context, function, &candidates, &seldom_run, &mut forks);
     runs::share_checks(
         context,
         function,
-        &candidates(context, &plan),
+        &candidates,
+        &results,
         &seldom_run,
         &mut forks,
     );
@@ -146,6 +151,9 @@ struct Group<Key> {
     end: i64,
 }
 
+/// An anchor and scaled terms, and the offset in a group that they give the address of.
+type Placed<'a> = (Value, &'a [(Value, i64)], i64);
+
 /// Adds an access at `offset` to a group of its key, or starts one.
 fn join<Key: GroupKey>(groups: &mut Vec<Group<Key>>, key: Key, access: Access, offset: i64) {
     let end = end_of(access, offset);
@@ -179,15 +187,13 @@ impl<Key: GroupKey> Group<Key> {
             && self.end.max(end).abs_diff(self.first.min(offset)) < MAX_SPAN
     }
 
-    /// Emits a probe of the group's bytes and `extra` more. `anchor` plus the scaled `terms` is the
-    /// address at offset `origin`.
-    fn probe(
-        &self,
-        kind: Probe,
-        builder: &Builder,
-        (anchor, terms, origin): (Value, &[(Value, i64)], i64),
-        extra: Value,
-    ) -> Value {
+    /// Emits a probe of the group's bytes and `extra` more.
+    fn probe(&self, kind: Probe, builder: &Builder, address: Placed, extra: Value) -> Value {
+        kind.emit(builder, &self.probe_arguments(builder, address, extra))
+    }
+
+    fn probe_arguments(&self, builder: &Builder, address: Placed, extra: Value) -> [Value; 3] {
+        let (anchor, terms, origin) = address;
         let (module, model) = (builder.module, self.members[0].0);
         let anchor = builder.cast(anchor, model.pointer().ty());
         let step =
@@ -197,7 +203,7 @@ impl<Key: GroupKey> Group<Key> {
             .constant(self.first.wrapping_sub(origin) as u64);
         let pointer = builder.offset(terms.iter().fold(anchor, step), first);
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
-        kind.emit(builder, &[pointer, length, module.i64(model.alignment)])
+        [pointer, length, module.i64(model.alignment)]
     }
 }
 

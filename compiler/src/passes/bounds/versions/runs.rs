@@ -10,6 +10,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::families::Results;
 use super::{Candidates, Frequency, Group, GroupKey, Version, can_copy, check_of, join};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
@@ -55,7 +56,8 @@ struct Probed {
 }
 
 struct ProbedGroup {
-    probe: Value,
+    /// Those of its probes.
+    arguments: [Value; 3],
     /// That of the first member, in the module's table.
     number: u32,
     members: Vec<Value>,
@@ -66,15 +68,17 @@ pub(super) fn share_checks(
     context: &mut Context,
     function: Value,
     candidates: &Candidates,
+    results: &Results,
     seldom_run: &HashMap<Block, Frequency>,
     forks: &mut Vec<Value>,
 ) {
     let watched = reads_to_watch(context, candidates);
+    let tests = results.values().copied().collect();
     // Changing a run changes the operands of what follows it, so all probes are emitted first.
     let mut all = Vec::new();
     for block in function.blocks() {
-        for run in find(context.target, block, candidates, &watched) {
-            let probed = run.probe(context, candidates, &watched);
+        for run in find(context.target, block, candidates, &tests, &watched) {
+            let probed = run.probe(context, candidates, results, &watched);
             let frequency = seldom_run.get(&block).unwrap_or(&Frequency::Usually);
             all.extend(probed.map(|probed| (probed, *frequency)));
         }
@@ -97,12 +101,14 @@ fn find(
     target: Target,
     block: Block,
     candidates: &Candidates,
+    tests: &HashSet<Value>,
     watched: &HashSet<Value>,
 ) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut is_open = false;
     for instruction in block.instructions() {
-        is_open &= can_copy(target, instruction);
+        // A family's test is not to be copied.
+        is_open &= can_copy(target, instruction) && !tests.contains(&instruction);
         let is_watched = watched.contains(&instruction);
         if let Some(&checks) = candidates.get(&instruction)
             && !checks.iter().any(|check| has_many_sites(check.access))
@@ -219,6 +225,7 @@ impl Run {
         self,
         context: &mut Context,
         candidates: &Candidates,
+        results: &Results,
         watched: &HashSet<Value>,
     ) -> Option<Probed> {
         let &first = self.accesses.first()?;
@@ -242,14 +249,29 @@ impl Run {
                 offset.wrapping_sub(address.constant),
             );
             ProbedGroup {
-                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
+                arguments: group.probe_arguments(&builder, address, builder.module.i64(0)),
                 number: context.info.accesses(described),
                 members: members.collect(),
             }
         };
         let groups: Vec<_> = self.groups.iter().map(probe_group).collect();
-        let probes = groups.iter().map(|group| group.probe);
-        let is_safe = probes.reduce(|all, probe| builder.and(all, probe))?;
+        let test = |group: &ProbedGroup| {
+            let result = |member| results.get(member);
+            let is_shared = |it: &_| {
+                group
+                    .members
+                    .iter()
+                    .all(|member| result(member) == Some(*it))
+            };
+            let shared = result(&group.members[0]).filter(is_shared);
+            shared
+                .copied()
+                .unwrap_or_else(|| Probe::Range.emit(&builder, &group.arguments))
+        };
+        let is_safe = groups
+            .iter()
+            .map(test)
+            .reduce(|all, it| builder.and(all, it))?;
         let (unskipped, covered): (Vec<_>, Vec<_>) = self
             .accesses
             .iter()
@@ -288,7 +310,7 @@ impl Probed {
         let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {
             let number = builder.module.i32(group.number);
-            let arguments = [group.probe.arguments(), vec![number]].concat();
+            let arguments = [&group.arguments[..], &[number]].concat();
             let verdicts = Probe::Group.emit(&builder, &arguments);
             if frequency != Frequency::Seldom {
                 // Comparing again would only cost code and registers.

@@ -151,6 +151,19 @@ impl Sweep {
         }
     }
 
+    /// Requires that each step keeps this alignment, since a probe tests only the first address.
+    pub(super) fn require_alignment(self, tests: &mut Tests, alignment: u64) {
+        let (builder, module) = (&tests.builder, tests.builder.module);
+        let bits = alignment
+            .ilog2()
+            .saturating_sub(self.scale.trailing_zeros());
+        if module.trailing_zeros(self.step) < bits {
+            let low = builder.resize(self.step, module.int(32));
+            let is_aligned = builder.is_zero(builder.and(low, module.i32((1 << bits) - 1)));
+            tests.require(is_aligned);
+        }
+    }
+
     /// Requires that a narrow index does not wrap within `range`, with any of these constants.
     pub(super) fn require_no_wrap(
         self,
