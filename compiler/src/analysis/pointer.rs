@@ -58,6 +58,14 @@ impl Address {
         builder.add(variable, ty.constant(self.constant as u64))
     }
 
+    /// Emits the pointer, as a `ty`.
+    pub(crate) fn emit(&self, builder: &Builder, ty: Type) -> Value {
+        let anchor = builder.cast(self.anchor, ty);
+        let step = |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
+        let constant = builder.module.address_type(anchor).constant(self.constant as u64);
+        builder.offset(self.terms.iter().fold(anchor, step), constant)
+    }
+
     /// Whether `length` bytes here certainly lie within the first `size` bytes from the anchor.
     pub(crate) fn is_within(&self, module: Module, length: u64, size: u64) -> bool {
         self.is_within_given(|index| module.signed_range(index), length, size)

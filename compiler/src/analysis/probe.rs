@@ -16,8 +16,9 @@ pub(crate) enum Probe {
     Range,
     /// The same, for all that a loop touches.
     Sweep,
-    /// Also takes the number of the first access of a group. Has them judged if need
-    /// be, and gives an `i32` with a bit for each that may go ahead; that of the last is lowest.
+    /// Also takes the number of the first access of a group, and the offset that their rows give the
+    /// group's start. Has them judged if need be, and gives an `i32` with a bit for each that may go
+    /// ahead; that of the last is lowest.
     Group,
     /// Stands for an intrinsic's access, and also takes what that does. Has it judged if need be, and
     /// gives an `i1`: it may go ahead.

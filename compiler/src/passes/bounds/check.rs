@@ -13,9 +13,10 @@ use super::verdict::{Origin, Question};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::SUSPECTED;
 use crate::analysis::location::has_line;
+use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::context::Context;
-use crate::ir::{Builder, Opcode, Value};
+use crate::ir::{Builder, Module, Opcode, Value};
 
 /// `checks` are those of one instruction.
 pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
@@ -37,11 +38,14 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
     let before = instruction.previous();
     let verdict = match Probe::of(instruction) {
         Some(Probe::Range | Probe::Sweep) => passed,
-        Some(Probe::Group) => judge(tracker, &checks[0], bounds[0], instruction.operand(3)),
+        Some(Probe::Group) => {
+            let in_rows = instruction.operand(4).as_integer().unwrap_or(0);
+            judge(tracker, &checks[0], bounds[0], instruction.operand(3), in_rows)
+        }
         Some(Probe::Proxy) | None => all(zip(checks, bounds)
             .map(|(check, bounds)| {
                 let number = number(tracker.context, check);
-                let verdict = judge(tracker, check, bounds, number);
+                let verdict = judge(tracker, check, bounds, number, 0);
                 Builder::before(instruction).is_not_zero(verdict)
             })
             .collect()),
@@ -65,15 +69,27 @@ fn bounds(tracker: &mut Tracker, check: &Check) -> Bounds {
     bounds
 }
 
-fn judge(tracker: &mut Tracker, check: &Check, bounds: Bounds, number: Value) -> Value {
+/// The form in which device-lib is given an address. Its constant is best left to the table of
+/// accesses: the access itself has it as an offset, so the sum would take registers for the call alone.
+pub(super) fn as_passed(module: Module, address: &Address, mode: Mode) -> Address {
+    match mode {
+        Mode::Known => address.with_bare_indices(module),
+        _ => address.clone(),
+    }
+}
+
+/// device-lib adds `in_rows` bytes to the address that it is given.
+fn judge(tracker: &mut Tracker, check: &Check, bounds: Bounds, number: Value, in_rows: i64) -> Value {
     let module = tracker.context.module;
     let Check { access, .. } = check;
     let builder = Builder::before(access.instruction);
     let word = module.int(64);
     let Object { root, room, .. } = bounds.object;
+    let mut address = as_passed(module, &check.address, check.mode);
+    address.constant = address.constant.wrapping_sub(in_rows);
     let origin = if check.mode == Mode::Known {
         let ty = module.address_type(access.pointer());
-        let offset = check.address.emit_offset(&builder, bounds.position, ty);
+        let offset = address.emit_offset(&builder, bounds.position, ty);
         Origin::Variable {
             base: root,
             offset: builder.resize_signed(offset, word),
@@ -81,7 +97,10 @@ fn judge(tracker: &mut Tracker, check: &Check, bounds: Bounds, number: Value) ->
             number: bounds.object.number,
         }
     } else {
-        let address = builder.flat_address(access.pointer());
+        let address = builder.flat_address(match in_rows {
+            0 => access.pointer(),
+            _ => address.emit(&builder, access.pointer().ty()),
+        });
         Origin::Pointer { address, root }
     };
     let is_stated = access.fixed_length().is_some();

@@ -169,11 +169,10 @@ fn readings<'a>(
         if index.ty().bits() != 32 || !(1..MAX_SCALE).contains(&scale) {
             continue;
         }
-        let mut inside = polynomials.of(index, Widening::None);
-        let in_index = inside.take(&Product::default());
-        for stride in inside.products() {
+        let (inside, one) = (polynomials.of(index, Widening::None), Product::default());
+        for stride in inside.products().chain([&one]) {
             let mut left = inside.clone();
-            let strides = left.take(stride);
+            let (strides, in_index) = (left.take(stride), left.take(&one));
             let shape = Shape {
                 rest: whole.rest.clone().plus(term, -scale),
                 narrow: Some((left, widening, scale)),

@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use super::plan::{Check, Mode, Plan};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::ALREADY_CHECKED;
+use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::analysis::uniformity;
 use crate::context::Context;
@@ -193,17 +194,18 @@ impl<Key: GroupKey> Group<Key> {
     }
 
     fn probe_arguments(&self, builder: &Builder, address: Placed, extra: Value) -> [Value; 3] {
-        let (anchor, terms, origin) = address;
         let (module, model) = (builder.module, self.members[0].0);
-        let anchor = builder.cast(anchor, model.pointer().ty());
-        let step =
-            |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
-        let first = module
-            .address_type(anchor)
-            .constant(self.first.wrapping_sub(origin) as u64);
-        let pointer = builder.offset(terms.iter().fold(anchor, step), first);
+        let pointer = self.start(address).emit(builder, model.pointer().ty());
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
         [pointer, length, module.i64(model.alignment)]
+    }
+
+    fn start(&self, (anchor, terms, origin): Placed) -> Address {
+        Address {
+            anchor,
+            constant: self.first.wrapping_sub(origin),
+            terms: terms.to_vec(),
+        }
     }
 }
 

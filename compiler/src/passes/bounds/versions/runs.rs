@@ -11,15 +11,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::families::Results;
-use super::{Candidates, Frequency, Group, GroupKey, Version, can_copy, check_of, join};
+use super::{Candidates, Frequency, Group, GroupKey, MAX_SPAN, Version, can_copy, check_of, join};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::linear::Linear;
+use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::analysis::uniformity;
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value};
-use crate::passes::bounds::check::has_many_sites;
+use crate::passes::bounds::check::{as_passed, has_many_sites};
 use crate::passes::bounds::guard;
 use crate::passes::bounds::plan::Check;
 use crate::target::Target;
@@ -60,6 +61,8 @@ struct ProbedGroup {
     arguments: [Value; 3],
     /// That of the first member, in the module's table.
     number: u32,
+    /// What the offsets in that table have in common.
+    in_rows: u32,
     members: Vec<Value>,
 }
 
@@ -231,26 +234,23 @@ impl Run {
         let &first = self.accesses.first()?;
         let builder = Builder::before(first);
         let probe_group = |group: &Group<Linear>| {
+            let (leader, offset) = group.members[0];
+            let leader = check_of(candidates, leader);
+            let Address { anchor, constant, terms } = &leader.address;
+            let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
+            let constant = as_passed(context.module, &group.start(address), leader.mode).constant;
+            let in_rows = u32::try_from(constant).ok().filter(|&it| u64::from(it) < MAX_SPAN).unwrap_or(0);
             let describe = |&(access, offset): &(Access, i64)| {
                 let site = context.info.site(access.instruction, access.action);
-                check_of(candidates, access).describe(
-                    context,
-                    site,
-                    offset.abs_diff(group.first) as u32,
-                )
+                let offset = in_rows + offset.abs_diff(group.first) as u32;
+                check_of(candidates, access).describe(context, site, offset)
             };
             let described = group.members.iter().map(describe).collect();
             let members = group.members.iter().map(|member| member.0.instruction);
-            let (leader, offset) = group.members[0];
-            let address = &check_of(candidates, leader).address;
-            let address = (
-                address.anchor,
-                &address.terms[..],
-                offset.wrapping_sub(address.constant),
-            );
             ProbedGroup {
                 arguments: group.probe_arguments(&builder, address, builder.module.i64(0)),
                 number: context.info.accesses(described),
+                in_rows,
                 members: members.collect(),
             }
         };
@@ -309,8 +309,8 @@ impl Probed {
         }
         let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {
-            let number = builder.module.i32(group.number);
-            let arguments = [&group.arguments[..], &[number]].concat();
+            let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
+            let arguments = [&group.arguments[..], &numbers].concat();
             let verdicts = Probe::Group.emit(&builder, &arguments);
             if frequency != Frequency::Seldom {
                 // Comparing again would only cost code and registers.
