@@ -61,8 +61,12 @@ impl Address {
     /// Emits the pointer, as a `ty`.
     pub(crate) fn emit(&self, builder: &Builder, ty: Type) -> Value {
         let anchor = builder.cast(self.anchor, ty);
-        let step = |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
-        let constant = builder.module.address_type(anchor).constant(self.constant as u64);
+        let step =
+            |pointer, &(index, scale): &(Value, i64)| builder.scaled_offset(pointer, index, scale);
+        let constant = builder
+            .module
+            .address_type(anchor)
+            .constant(self.constant as u64);
         builder.offset(self.terms.iter().fold(anchor, step), constant)
     }
 

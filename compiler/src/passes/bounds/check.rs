@@ -40,7 +40,13 @@ pub(super) fn emit(tracker: &mut Tracker, checks: &[Check]) -> Guard {
         Some(Probe::Range | Probe::Sweep) => passed,
         Some(Probe::Group) => {
             let in_rows = instruction.operand(4).as_integer().unwrap_or(0);
-            judge(tracker, &checks[0], bounds[0], instruction.operand(3), in_rows)
+            judge(
+                tracker,
+                &checks[0],
+                bounds[0],
+                instruction.operand(3),
+                in_rows,
+            )
         }
         Some(Probe::Proxy) | None => all(zip(checks, bounds)
             .map(|(check, bounds)| {
@@ -79,7 +85,13 @@ pub(super) fn as_passed(module: Module, address: &Address, mode: Mode) -> Addres
 }
 
 /// device-lib adds `in_rows` bytes to the address that it is given.
-fn judge(tracker: &mut Tracker, check: &Check, bounds: Bounds, number: Value, in_rows: i64) -> Value {
+fn judge(
+    tracker: &mut Tracker,
+    check: &Check,
+    bounds: Bounds,
+    number: Value,
+    in_rows: i64,
+) -> Value {
     let module = tracker.context.module;
     let Check { access, .. } = check;
     let builder = Builder::before(access.instruction);

@@ -21,6 +21,7 @@ pub(super) use plan::Plan;
 use crate::context::Context;
 use crate::ir::Value;
 use crate::passes::passed_roots::PassedRoots;
+use crate::target::Target;
 use tracker::Tracker;
 
 /// `body` is the first instruction after the function's frame record is complete, if it has one.
@@ -36,6 +37,13 @@ pub(super) fn insert_checks(
     }
     for &fork in &plan.forks {
         versions::forks::finish(context.target, fork);
+    }
+    if let Some(fork) = plan
+        .forks
+        .first()
+        .filter(|_| context.target == Target::Amdgcn)
+    {
+        versions::counters::hide(fork.function(), &plan.forks);
     }
 }
 

@@ -179,7 +179,7 @@ impl<'a> Tracker<'a> {
             argument,
             ready,
         };
-        if root.is_undefined() {
+        if root.is_undefined() || root.is_zero() {
             return object;
         }
         let variable = Variable::at(module, root);

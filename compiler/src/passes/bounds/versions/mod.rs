@@ -6,6 +6,7 @@
 //!
 //! The test is made of [probes](crate::analysis::probe).
 
+pub(super) mod counters;
 mod families;
 pub(super) mod forks;
 mod loops;
@@ -190,14 +191,10 @@ impl<Key: GroupKey> Group<Key> {
 
     /// Emits a probe of the group's bytes and `extra` more.
     fn probe(&self, kind: Probe, builder: &Builder, address: Placed, extra: Value) -> Value {
-        kind.emit(builder, &self.probe_arguments(builder, address, extra))
-    }
-
-    fn probe_arguments(&self, builder: &Builder, address: Placed, extra: Value) -> [Value; 3] {
         let (module, model) = (builder.module, self.members[0].0);
         let pointer = self.start(address).emit(builder, model.pointer().ty());
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
-        [pointer, length, module.i64(model.alignment)]
+        kind.emit(builder, &[pointer, length, module.i64(model.alignment)])
     }
 
     fn start(&self, (anchor, terms, origin): Placed) -> Address {

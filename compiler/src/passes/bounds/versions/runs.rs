@@ -57,8 +57,7 @@ struct Probed {
 }
 
 struct ProbedGroup {
-    /// Those of its probes.
-    arguments: [Value; 3],
+    probe: Value,
     /// That of the first member, in the module's table.
     number: u32,
     /// What the offsets in that table have in common.
@@ -236,10 +235,17 @@ impl Run {
         let probe_group = |group: &Group<Linear>| {
             let (leader, offset) = group.members[0];
             let leader = check_of(candidates, leader);
-            let Address { anchor, constant, terms } = &leader.address;
+            let Address {
+                anchor,
+                constant,
+                terms,
+            } = &leader.address;
             let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
             let constant = as_passed(context.module, &group.start(address), leader.mode).constant;
-            let in_rows = u32::try_from(constant).ok().filter(|&it| u64::from(it) < MAX_SPAN).unwrap_or(0);
+            let in_rows = u32::try_from(constant)
+                .ok()
+                .filter(|&it| u64::from(it) < MAX_SPAN)
+                .unwrap_or(0);
             let describe = |&(access, offset): &(Access, i64)| {
                 let site = context.info.site(access.instruction, access.action);
                 let offset = in_rows + offset.abs_diff(group.first) as u32;
@@ -248,7 +254,7 @@ impl Run {
             let described = group.members.iter().map(describe).collect();
             let members = group.members.iter().map(|member| member.0.instruction);
             ProbedGroup {
-                arguments: group.probe_arguments(&builder, address, builder.module.i64(0)),
+                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
                 number: context.info.accesses(described),
                 in_rows,
                 members: members.collect(),
@@ -264,9 +270,7 @@ impl Run {
                     .all(|member| result(member) == Some(*it))
             };
             let shared = result(&group.members[0]).filter(is_shared);
-            shared
-                .copied()
-                .unwrap_or_else(|| Probe::Range.emit(&builder, &group.arguments))
+            shared.copied().unwrap_or(group.probe)
         };
         let is_safe = groups
             .iter()
@@ -310,7 +314,11 @@ impl Probed {
         let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {
             let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
-            let arguments = [&group.arguments[..], &numbers].concat();
+            let arguments = [&group.probe.arguments()[..], &numbers].concat();
+            // A family's test has taken its place.
+            if group.probe.users().is_empty() && frequency == Frequency::Usually {
+                group.probe.erase();
+            }
             let verdicts = Probe::Group.emit(&builder, &arguments);
             if frequency != Frequency::Seldom {
                 // Comparing again would only cost code and registers.
