@@ -47,7 +47,19 @@ fn body(rng: &mut Rng, can_jump: bool, is_signed: bool) -> String {
         format!("{condition}{{ {reads} }}")
     };
     let indexed = reads("p", &format!("{own} + {scale} * i"));
-    match rng.usize(..8) {
+    match rng.usize(..11) {
+        // Blocks of their own part the reads, as in unrolled kernels.
+        8..=10 => format!(
+            "_Pragma(\"unroll\") for ({ty} i = 0; i < 6; ++i) {{ {} if (t == 1000 + i) sum /= a.count; }}",
+            reads(
+                "p",
+                [
+                    "a.shift + (t + i) * a.stride",
+                    "a.shift + t + 2 * i * a.stride",
+                    "a.shift + t + 3 * i"
+                ][rng.usize(..3)]
+            )
+        ),
         6 => format!(
             "for ({ty} i = t % 3; i < a.count; i += a.stride) {}",
             reads("p", "a.shift + i")

@@ -124,7 +124,18 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 (offset, self.limit(1, length))
             }
         };
-        self.here().compare(Predicate::LLVMIntULT, index, limit)
+        let builder = self.here();
+        let (least, most) = builder.module.signed_range(index);
+        let is_narrow = [Some(least), Some(most), limit.as_integer()]
+            .iter()
+            .all(|it| it.is_some_and(|it| i32::try_from(it).is_ok()));
+        let ty = if is_narrow {
+            builder.module.int(32)
+        } else {
+            self.ty
+        };
+        let [index, limit] = [index, limit].map(|it| builder.resize(it, ty));
+        builder.compare(Predicate::LLVMIntULT, index, limit)
     }
 
     /// Where the limit is a constant, `tile[x + 8]` compares `x` with a lower one. The back end puts
