@@ -9,7 +9,7 @@ use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
     amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
-    lds_heap, pointer_slots, preserve, ptx_registers, side_table, trap, witness,
+    lds_heap, pointer_slots, preserve, ptx_registers, ptx_saves, side_table, trap, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -132,6 +132,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if target == Target::Amdgcn {
         amdgcn::shape_calls(module, &entry_points);
         amdgcn::drop_unused_heap(module);
+    }
+    if target == Target::Nvptx && optimising {
+        ptx_saves::run(module);
     }
     classified.list_shared_variables();
     debug_records::drop_for_registers(module);

@@ -19,6 +19,8 @@ const ARCHITECTURES: [&str; 2] = ["sm_80", "sm_90"];
 const ELF_HEADER: usize = 64;
 /// What each thread of a block of 1024 can have.
 const MOST_REGISTERS: u32 = 64;
+/// Most kernels spill nothing. Without the saves around device-lib's calls, several spill more than this.
+const MOST_SPILLED: u32 = 96;
 
 /// What ptxas says of one kernel on one architecture.
 struct Usage {
@@ -115,6 +117,11 @@ fn compare(source: &Path) -> Result<()> {
             is_bounded || checked.registers <= MOST_REGISTERS,
             "{kernel} needs {} registers on {arch}, so a large block could not be launched",
             checked.registers
+        );
+        ensure!(
+            is_bounded || checked.spilled_bytes <= MOST_SPILLED,
+            "{kernel} spills {} bytes on {arch}",
+            checked.spilled_bytes
         );
         writeln!(
             report,

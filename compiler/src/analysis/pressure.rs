@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::arguments::is_kernel_argument;
 use crate::ir::{Block, Opcode, Value};
 
 /// The most 32-bit words that the function's instructions keep alive at once. Arguments are left
@@ -16,7 +17,7 @@ pub(crate) fn peak_live_words(function: Value) -> u64 {
                 .all(|index| index.is_constant())
     };
     let words = |value: &Value| match value.ty() {
-        _ if is_folded(value) => 0,
+        _ if is_folded(value) || is_free_to_read(*value) => 0,
         ty if ty == module.int(1) || !ty.has_fixed_size() => 0,
         ty => module.size_of(ty).div_ceil(4),
     };
@@ -42,7 +43,18 @@ pub(crate) fn peak_live_words(function: Value) -> u64 {
     peak
 }
 
-fn live_at_ends(function: Value) -> HashMap<Block, HashSet<Value>> {
+/// ptxas reads constants, arguments and the thread's numbers anew where it needs them.
+pub(crate) fn is_free_to_read(value: Value) -> bool {
+    if !value.is_instruction() || value.is(Opcode::LLVMAlloca) {
+        return true;
+    }
+    let is_cast = value.is_pointer_cast() || value.is(Opcode::LLVMPtrToInt);
+    is_cast && is_free_to_read(value.operand(0))
+        || is_kernel_argument(value.function().module(), value)
+        || value.calls("llvm.nvvm.read.ptx.sreg.")
+}
+
+pub(crate) fn live_at_ends(function: Value) -> HashMap<Block, HashSet<Value>> {
     let mut predecessors = HashMap::<Block, Vec<Block>>::new();
     let mut live = HashMap::new();
     for block in function.blocks() {

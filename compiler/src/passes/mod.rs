@@ -17,6 +17,7 @@ mod passed_roots;
 pub(crate) mod pointer_slots;
 pub(crate) mod preserve;
 pub(crate) mod ptx_registers;
+pub(crate) mod ptx_saves;
 pub(crate) mod side_table;
 pub(crate) mod trap;
 pub(crate) mod witness;

@@ -7,11 +7,15 @@ use crate::ir::{Module, Value};
 use crate::target::{flat_pointer, is_kernel, space};
 
 const LIMIT: &str = "nvvm.maxnreg";
+/// On a kernel whose limit is not the user's.
+const OURS: &str = "hipsan-limit";
 /// The most registers at which a multiprocessor holds 64, 48, 40 and 32 warps. The last is also
 /// the most with which a block of 1024 threads can be launched.
 const TIERS: [u64; 4] = [32, 40, 48, 64];
 /// What a kernel needs beyond its live values: for addressing, and for the bounds of its pointers.
 const MARGIN: u64 = 10;
+/// The same, once the bounds are among its values.
+const CHECKED_MARGIN: u64 = 6;
 
 /// Limits each kernel to about what its own code needs, so that it is device-lib that spills. Call
 /// it before the checks go in. Without `shares_registers`, it only keeps every launch possible.
@@ -49,8 +53,23 @@ pub(crate) fn limit(module: Module, shares_registers: bool) {
             .filter(|_| !is_users_choice)
         {
             kernel.set_attribute(LIMIT, &limit.to_string());
+            kernel.add_attribute(OURS);
         }
     }
+}
+
+/// Raises the limit that [`limit`] has set to what the checked code needs. Says if that now fits.
+pub(crate) fn make_room(kernel: Value) -> bool {
+    let limit = kernel
+        .attribute_value(LIMIT)
+        .and_then(|it| it.parse::<u64>().ok());
+    let needed = peak_live_words(kernel) + CHECKED_MARGIN;
+    let tier = TIERS.into_iter().find(|&tier| needed <= tier);
+    match limit.filter(|_| kernel.has_attribute(OURS)).zip(tier) {
+        Some((limit, tier)) => kernel.set_attribute(LIMIT, &limit.max(tier).to_string()),
+        None => return limit.is_some_and(|limit| needed <= limit),
+    }
+    true
 }
 
 /// Takes the addresses of device-lib's functions. ptxas then calls them by the standard convention,
