@@ -1,4 +1,4 @@
-//! A function's innermost loops, how values change in them, and the cloning of regions.
+//! A function's innermost loops and chains of blocks, how values change in loops, and the cloning of regions.
 
 use std::collections::HashSet;
 use std::ffi::c_void;

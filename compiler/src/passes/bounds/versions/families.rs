@@ -209,7 +209,7 @@ impl Family<'_> {
     }
 
     /// The same members, with their strides and their index's constant counted from the first's.
-    fn from_first(&self) -> Option<Vec<Member<'_>>> {
+    fn counted_from_first(&self) -> Option<Vec<Member<'_>>> {
         let first = self.members[0];
         let scale = self.shape.narrow.as_ref().map_or(0, |narrow| narrow.2);
         let relative = |member: &Member<'_>| {
@@ -242,7 +242,7 @@ impl Family<'_> {
         candidates: &Candidates,
         polynomials: &Polynomials,
     ) -> Option<Value> {
-        let members = self.from_first().filter(|it| has_corners(it))?;
+        let members = self.counted_from_first().filter(|it| has_corners(it))?;
         let (module, first) = (context.module, members[0]);
         let mut tests = Tests::before(first.check.access.instruction);
         let (linear, _, bits) = linear(context, first.check);

@@ -4,12 +4,14 @@
 //! could touch is in bounds. If so the copy runs, without those checks and as the optimiser left
 //! it. If not the original runs, and checks each access, so reports are the same either way.
 //!
-//! The test is made of [probes](crate::analysis::probe).
+//! `loops`, `runs` and `families` find the accesses that can share a test. It is made of
+//! [probes](crate::analysis::probe), and `forks` finishes it once those have become comparisons.
 
 pub(super) mod counters;
 mod families;
 pub(super) mod forks;
 mod loops;
+mod probed;
 mod runs;
 mod sweep;
 mod swept;

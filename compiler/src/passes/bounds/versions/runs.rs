@@ -1,9 +1,6 @@
 //! Shares checks within runs: accesses of one block whose addresses can all be computed before the
 //! first.
 //!
-//! Where the test fails, each group of the run is judged by one call before the first access. Few
-//! values are alive there, and each call costs far more code than an access.
-//!
 //! Unrolled kernels read LDS hundreds of times. To copy those reads, and all that is computed between
 //! them, would double the kernel. On AMD GPUs such a read cannot fault, so beyond a budget they are
 //! only *watched*: tested, judged and reported like any other, but never skipped.
@@ -11,16 +8,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::families::Results;
-use super::{Candidates, Frequency, Group, GroupKey, MAX_SPAN, Version, can_copy, check_of, join};
-use crate::analysis::access::Access;
-use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
+use super::probed::Probed;
+use super::{Candidates, Frequency, Group, GroupKey, can_copy, join};
 use crate::analysis::linear::Linear;
-use crate::analysis::pointer::Address;
-use crate::analysis::probe::Probe;
-use crate::analysis::uniformity;
 use crate::context::Context;
-use crate::ir::{Block, Builder, Opcode, Value};
-use crate::passes::bounds::check::{as_passed, has_many_sites};
+use crate::ir::{Block, Opcode, Value};
+use crate::passes::bounds::check::has_many_sites;
 use crate::passes::bounds::guard;
 use crate::passes::bounds::plan::Check;
 use crate::target::Target;
@@ -31,7 +24,6 @@ const MAX_HOISTING_DEPTH: u32 = 8;
 /// What lies between two accesses is copied with them. Beyond this many instructions, a test of its
 /// own costs the second little.
 const MAX_GAP: usize = 32;
-const MANY_ACCESSES: usize = 6;
 /// A function with more reads of LDS than this has them watched.
 const MAX_SKIPPABLE_READS: usize = 64;
 
@@ -50,21 +42,6 @@ impl GroupKey for Linear {
     const MAX_MEMBERS: usize = 32;
 }
 
-/// A run in a block of its own, with a probe for each group before it.
-struct Probed {
-    version: Version,
-    groups: Vec<ProbedGroup>,
-}
-
-struct ProbedGroup {
-    probe: Value,
-    /// That of the first member, in the module's table.
-    number: u32,
-    /// What the offsets in that table have in common.
-    in_rows: u32,
-    members: Vec<Value>,
-}
-
 /// The runs in `seldom_run` are not worth a copy.
 pub(super) fn share_checks(
     context: &mut Context,
@@ -80,7 +57,13 @@ pub(super) fn share_checks(
     let mut all = Vec::new();
     for block in function.blocks() {
         for run in find(context.target, block, candidates, &tests, &watched) {
-            let probed = run.probe(context, candidates, results, &watched);
+            let probed = Probed::new(
+                (&run.accesses, &run.groups),
+                context,
+                candidates,
+                results,
+                &watched,
+            );
             let frequency = seldom_run.get(&block).unwrap_or(&Frequency::Usually);
             all.extend(probed.map(|probed| (probed, *frequency)));
         }
@@ -220,152 +203,6 @@ impl Run {
                 .into_iter()
                 .for_each(|operand| self.hoist(operand));
             value.move_before(self.accesses[0]);
-        }
-    }
-
-    fn probe(
-        self,
-        context: &mut Context,
-        candidates: &Candidates,
-        results: &Results,
-        watched: &HashSet<Value>,
-    ) -> Option<Probed> {
-        let &first = self.accesses.first()?;
-        let builder = Builder::before(first);
-        let probe_group = |group: &Group<Linear>| {
-            let (leader, offset) = group.members[0];
-            let leader = check_of(candidates, leader);
-            let Address {
-                anchor,
-                constant,
-                terms,
-            } = &leader.address;
-            let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
-            let constant = as_passed(context.module, &group.start(address), leader.mode).constant;
-            let in_rows = u32::try_from(constant)
-                .ok()
-                .filter(|&it| u64::from(it) < MAX_SPAN)
-                .unwrap_or(0);
-            let describe = |&(access, offset): &(Access, i64)| {
-                let site = context.info.site(access.instruction, access.action);
-                let offset = in_rows + offset.abs_diff(group.first) as u32;
-                check_of(candidates, access).describe(context, site, offset)
-            };
-            let described = group.members.iter().map(describe).collect();
-            let members = group.members.iter().map(|member| member.0.instruction);
-            ProbedGroup {
-                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
-                number: context.info.accesses(described),
-                in_rows,
-                members: members.collect(),
-            }
-        };
-        let groups: Vec<_> = self.groups.iter().map(probe_group).collect();
-        let test = |group: &ProbedGroup| {
-            let result = |member| results.get(member);
-            let is_shared = |it: &_| {
-                group
-                    .members
-                    .iter()
-                    .all(|member| result(member) == Some(*it))
-            };
-            let shared = result(&group.members[0]).filter(is_shared);
-            shared.copied().unwrap_or(group.probe)
-        };
-        let is_safe = groups
-            .iter()
-            .map(test)
-            .reduce(|all, it| builder.and(all, it))?;
-        let (unskipped, covered): (Vec<_>, Vec<_>) = self
-            .accesses
-            .iter()
-            .partition(|access| watched.contains(access));
-        for access in unskipped {
-            Value::set_metadata(access, ALREADY_CHECKED, &[]);
-        }
-        let before = first.block();
-        let region = first.split_block_here();
-        covered
-            .last()
-            .map_or(first, |last| last.next())
-            .split_block_here();
-        let version = Version {
-            before,
-            blocks: vec![region],
-            is_safe,
-            covered,
-        };
-        Some(Probed { version, groups })
-    }
-}
-
-impl Probed {
-    fn apply(self, context: &Context, frequency: Frequency, forks: &mut Vec<Value>) {
-        let Self { version, groups } = self;
-        let (region, skippable) = (version.blocks[0], version.covered.clone());
-        for &access in &skippable {
-            if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
-                keep_as_one_root(access);
-            }
-        }
-        if frequency == Frequency::Usually {
-            forks.push(version.apply());
-        }
-        let builder = Builder::before(region.first());
-        let judge = |group: &ProbedGroup| {
-            let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
-            let arguments = [&group.probe.arguments()[..], &numbers].concat();
-            // A family's test has taken its place.
-            if group.probe.users().is_empty() && frequency == Frequency::Usually {
-                group.probe.erase();
-            }
-            let verdicts = Probe::Group.emit(&builder, &arguments);
-            if frequency != Frequency::Seldom {
-                // Comparing again would only cost code and registers.
-                verdicts.set_metadata(SUSPECTED, &[]);
-            }
-            verdicts
-        };
-        let verdicts: Vec<_> = groups.iter().map(judge).collect();
-        let are_many = skippable.len() >= MANY_ACCESSES;
-        for access in skippable {
-            let builder = Builder::before(access);
-            let mut allowed = builder.module.int(1).constant(1);
-            for (group, &verdicts) in groups.iter().zip(&verdicts) {
-                for (bit, _) in group
-                    .members
-                    .iter()
-                    .rev()
-                    .enumerate()
-                    .filter(|it| *it.1 == access)
-                {
-                    let verdict = match group.members.len() {
-                        1 => verdicts,
-                        _ => builder.and(verdicts, verdicts.ty().constant(1 << bit)),
-                    };
-                    allowed = builder.and(builder.is_not_zero(verdict), allowed);
-                }
-            }
-            if uniformity::is_noted(access) {
-                allowed = context.target.in_every_lane(&builder, &[allowed]);
-            }
-            access.set_metadata(ALREADY_CHECKED, &[]);
-            guard::disarm_unless(context, allowed, access, are_many);
-        }
-    }
-}
-
-/// After the run, a loaded pointer is a phi of the copy's, the original's and a stand-in. Hiding
-/// that has it looked up once, where they meet.
-fn keep_as_one_root(load: Value) {
-    let region = load.block();
-    let root = Builder::before(region.successors()[0].first()).freeze(load);
-    if uniformity::is_noted(load) {
-        uniformity::note_one(root);
-    }
-    for user in load.users() {
-        if user != root && user.block() != region {
-            user.replace_operand(load, root);
         }
     }
 }

@@ -1,0 +1,181 @@
+//! Puts a test before a run, and has the run's accesses judged where that fails.
+//!
+//! Each group is then judged by one call before the first access. Few values are alive there, and
+//! each call costs far more code than an access.
+
+use std::collections::HashSet;
+
+use super::families::Results;
+use super::{Candidates, Frequency, Group, MAX_SPAN, Version, check_of};
+use crate::analysis::access::Access;
+use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
+use crate::analysis::linear::Linear;
+use crate::analysis::pointer::Address;
+use crate::analysis::probe::Probe;
+use crate::analysis::uniformity;
+use crate::context::Context;
+use crate::ir::{Builder, Opcode, Value};
+use crate::passes::bounds::check::as_passed;
+use crate::passes::bounds::guard;
+
+/// From so many in a run on, skipping loads without branches saves more time than it costs code.
+const MANY_ACCESSES: usize = 6;
+
+/// A run in a block of its own, with a probe for each group before it.
+pub(super) struct Probed {
+    version: Version,
+    groups: Vec<ProbedGroup>,
+}
+
+struct ProbedGroup {
+    probe: Value,
+    /// That of the first member, in the module's table.
+    number: u32,
+    /// What the offsets in that table have in common.
+    in_rows: u32,
+    members: Vec<Value>,
+}
+
+impl Probed {
+    pub(super) fn new(
+        (accesses, groups): (&[Value], &[Group<Linear>]),
+        context: &mut Context,
+        candidates: &Candidates,
+        results: &Results,
+        watched: &HashSet<Value>,
+    ) -> Option<Self> {
+        let &first = accesses.first()?;
+        let builder = Builder::before(first);
+        let probe_group = |group: &Group<Linear>| {
+            let (leader, offset) = group.members[0];
+            let leader = check_of(candidates, leader);
+            let Address {
+                anchor,
+                constant,
+                terms,
+            } = &leader.address;
+            let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
+            let constant = as_passed(context.module, &group.start(address), leader.mode).constant;
+            let in_rows = u32::try_from(constant)
+                .ok()
+                .filter(|&it| u64::from(it) < MAX_SPAN)
+                .unwrap_or(0);
+            let describe = |&(access, offset): &(Access, i64)| {
+                let site = context.info.site(access.instruction, access.action);
+                let offset = in_rows + offset.abs_diff(group.first) as u32;
+                check_of(candidates, access).describe(context, site, offset)
+            };
+            let described = group.members.iter().map(describe).collect();
+            let members = group.members.iter().map(|member| member.0.instruction);
+            ProbedGroup {
+                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
+                number: context.info.accesses(described),
+                in_rows,
+                members: members.collect(),
+            }
+        };
+        let groups: Vec<_> = groups.iter().map(probe_group).collect();
+        let test = |group: &ProbedGroup| {
+            let result = |member| results.get(member);
+            let is_shared = |it: &_| {
+                group
+                    .members
+                    .iter()
+                    .all(|member| result(member) == Some(*it))
+            };
+            let shared = result(&group.members[0]).filter(is_shared);
+            shared.copied().unwrap_or(group.probe)
+        };
+        let is_safe = groups
+            .iter()
+            .map(test)
+            .reduce(|all, it| builder.and(all, it))?;
+        let (unskipped, covered): (Vec<_>, Vec<_>) =
+            accesses.iter().partition(|access| watched.contains(access));
+        for access in unskipped {
+            Value::set_metadata(access, ALREADY_CHECKED, &[]);
+        }
+        let before = first.block();
+        let region = first.split_block_here();
+        covered
+            .last()
+            .map_or(first, |last| last.next())
+            .split_block_here();
+        let version = Version {
+            before,
+            blocks: vec![region],
+            is_safe,
+            covered,
+        };
+        Some(Self { version, groups })
+    }
+
+    pub(super) fn apply(self, context: &Context, frequency: Frequency, forks: &mut Vec<Value>) {
+        let Self { version, groups } = self;
+        let (region, skippable) = (version.blocks[0], version.covered.clone());
+        for &access in &skippable {
+            if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
+                keep_as_one_root(access);
+            }
+        }
+        if frequency == Frequency::Usually {
+            forks.push(version.apply());
+        }
+        let builder = Builder::before(region.first());
+        let judge = |group: &ProbedGroup| {
+            let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
+            let arguments = [&group.probe.arguments()[..], &numbers].concat();
+            // A family's test has taken its place.
+            if group.probe.users().is_empty() && frequency == Frequency::Usually {
+                group.probe.erase();
+            }
+            let verdicts = Probe::Group.emit(&builder, &arguments);
+            if frequency != Frequency::Seldom {
+                // Comparing again would only cost code and registers.
+                verdicts.set_metadata(SUSPECTED, &[]);
+            }
+            verdicts
+        };
+        let verdicts: Vec<_> = groups.iter().map(judge).collect();
+        let are_many = skippable.len() >= MANY_ACCESSES;
+        for access in skippable {
+            let builder = Builder::before(access);
+            let mut allowed = builder.module.int(1).constant(1);
+            for (group, &verdicts) in groups.iter().zip(&verdicts) {
+                for (bit, _) in group
+                    .members
+                    .iter()
+                    .rev()
+                    .enumerate()
+                    .filter(|it| *it.1 == access)
+                {
+                    let verdict = match group.members.len() {
+                        1 => verdicts,
+                        _ => builder.and(verdicts, verdicts.ty().constant(1 << bit)),
+                    };
+                    allowed = builder.and(builder.is_not_zero(verdict), allowed);
+                }
+            }
+            if uniformity::is_noted(access) {
+                allowed = context.target.in_every_lane(&builder, &[allowed]);
+            }
+            access.set_metadata(ALREADY_CHECKED, &[]);
+            guard::disarm_unless(context, allowed, access, are_many);
+        }
+    }
+}
+
+/// After the run, a loaded pointer is a phi of the copy's, the original's and a stand-in. Hiding
+/// that has it looked up once, where they meet.
+fn keep_as_one_root(load: Value) {
+    let region = load.block();
+    let root = Builder::before(region.successors()[0].first()).freeze(load);
+    if uniformity::is_noted(load) {
+        uniformity::note_one(root);
+    }
+    for user in load.users() {
+        if user != root && user.block() != region {
+            user.replace_operand(load, root);
+        }
+    }
+}
