@@ -63,7 +63,8 @@ pub(crate) struct Event {
 #[inline(always)]
 fn set<T>(field: &mut T, value: T) {
     // SAFETY: it is a reference.
-    target::then_barrier(unsafe { core::ptr::write_volatile(field, value) })
+    unsafe { core::ptr::write_volatile(field, value) };
+    target::then_barrier(());
 }
 
 pub(crate) struct Findings<'a> {

@@ -157,7 +157,7 @@ impl Facts {
     const IS_GOOD: u32 = 1 << 13;
 
     fn with(self, fact: u32, holds: bool) -> Self {
-        Self(settle(self.0 | settle(u32::from(holds)) * fact))
+        Self(settle(self.0 | (settle(u32::from(holds)) * fact)))
     }
 
     fn has(self, fact: u32) -> bool {
