@@ -95,3 +95,15 @@ define void @allocates() {
 
 declare ptr addrspace(1) @__ockl_dm_alloc(i64)
 declare void @__ockl_dm_dealloc(i64)
+
+; Null leads to no object, so only the other choice is looked up.
+; CHECK-LABEL: @optional(
+; CHECK-COUNT-1: call i128 @__hipsan_lookup_without_frame(
+; CHECK-NOT: @__hipsan_lookup_without_frame(
+; CHECK: {{^}}}
+define void @optional(ptr addrspace(1) %data, i1 %is_there) {
+  %second = getelementptr i32, ptr addrspace(1) %data, i64 1
+  %chosen = select i1 %is_there, ptr addrspace(1) %second, ptr addrspace(1) null
+  store i32 0, ptr addrspace(1) %chosen
+  ret void
+}

@@ -1,8 +1,9 @@
 //! Emits the comparison of an access with its bounds. It may fail a good access, which device-lib
 //! then lets through, but never passes a bad one.
 //!
-//! Most roots are the start of their object, so the usual comparison only looks ahead from the root.
-//! It is then one instruction: the program's own index, against a limit that is computed once.
+//! `questions` has the comparisons with what the host has answered. Most other roots are the start of
+//! their object, so the usual comparison only looks ahead from the root. It is then one instruction:
+//! the program's own index, against a limit that is computed once.
 
 use std::mem::offset_of;
 

@@ -179,7 +179,9 @@ impl<'a> Tracker<'a> {
             argument,
             ready,
         };
-        if root.is_undefined() || root.is_zero() {
+        // In LDS and on the stack, zero is an address.
+        let is_local = matches!(root.address_space(), Some(space::SHARED | space::PRIVATE));
+        if root.is_undefined() || root.is_zero() && !is_local {
             return object;
         }
         let variable = Variable::at(module, root);
@@ -211,14 +213,14 @@ impl<'a> Tracker<'a> {
             },
             uniform: is_uniform_root(module, root),
         };
-        let found = match root.address_space() {
-            Some(space::SHARED | space::PRIVATE) => lookup.call(&Builder::before(ready)),
-            _ if is_batched => {
+        let found = match (is_local, is_batched) {
+            (true, _) => lookup.call(&Builder::before(ready)),
+            (false, true) => {
                 self.batched += 1;
                 let batch = self.batch.get_or_insert_with(|| Batch::before(ready));
                 batch.add(lookup)
             }
-            _ => lookup.through_cache(ready),
+            (false, false) => lookup.through_cache(ready),
         };
         object.with(found, ready)
     }
