@@ -151,16 +151,12 @@ impl Table {
     ) -> Result<bool> {
         // Most nodes have no children, and are not copied.
         let entries = &self.host_copy.words(node)[..length];
-        let union = |entries: &[u64]| entries.iter().fold(0, |all, entry| all | entry);
-        let all = union(entries);
+        let all = entries.iter().fold(0, |all, entry| all | entry);
         if all & NODE_TAG == 0 {
             return Ok(all == 0);
         }
-        // Nearly all of the root is zero.
-        let stretches = (0..).step_by(64).zip(entries.chunks(64));
-        let children = stretches
-            .filter(|(_, stretch)| union(stretch) & NODE_TAG != 0)
-            .flat_map(|(first, stretch)| (first..).zip(stretch))
+        let children = (0..)
+            .zip(entries)
             .filter(|(_, entry)| *entry & NODE_TAG != 0);
         let children = Vec::from_iter(children.map(|(index, entry)| (index, entry - NODE_TAG)));
         let mut emptied = Vec::new();
@@ -178,7 +174,9 @@ impl Table {
         emptied.iter().for_each(|index| new[index - first] = 0);
         self.host_copy
             .write(memory, node + first as u64 * WORD, &new)?;
-        Ok(union(&self.host_copy.words(node)[..length]) == 0)
+        Ok(self.host_copy.words(node)[..length]
+            .iter()
+            .all(|&entry| entry == 0))
     }
 
     /// `range` is relative to the node's first address, and each entry covers `1 << shift` bytes.
