@@ -63,8 +63,8 @@ pub(in crate::passes) fn skip_unless(condition: Value, instruction: Value) {
     merge_stand_in(instruction, head, tail);
 }
 
-/// As [`skip_unless`], but with no branch where a load can do without. Blocks take most of the time
-/// that the back end spends on checks. Global memory takes more code so, which pays only `among_many`.
+/// As [`skip_unless`], but with no branch where a load can do without. Fewer blocks compile
+/// faster. Global memory takes more code so, which pays only `among_many`.
 pub(super) fn disarm_unless(context: &Context, condition: Value, access: Value, among_many: bool) {
     let builder = Builder::before(access);
     if cannot_fault(context, access) {

@@ -38,12 +38,8 @@ pub(super) fn insert_checks(
     for &fork in &plan.forks {
         versions::forks::finish(context.target, fork);
     }
-    if let Some(fork) = plan
-        .forks
-        .first()
-        .filter(|_| context.target == Target::Amdgcn)
-    {
-        versions::counters::hide(fork.function(), &plan.forks);
+    if context.target == Target::Amdgcn {
+        versions::counters::hide(&plan.forks);
     }
 }
 

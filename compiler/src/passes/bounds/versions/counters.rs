@@ -9,10 +9,11 @@ use crate::ir::{Builder, Loops, Opcode, Value};
 
 const MIN_FORKS: usize = 12;
 
-pub(in crate::passes::bounds) fn hide(function: Value, forks: &[Value]) {
+pub(in crate::passes::bounds) fn hide(forks: &[Value]) {
     if forks.len() < MIN_FORKS {
         return;
     }
+    let function = forks[0].function();
     let forking = HashSet::<_>::from_iter(forks.iter().map(|fork| fork.block()));
     let loops = Loops::of(function);
     let long = loops.innermost().filter(|each| {

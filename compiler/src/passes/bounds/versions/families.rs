@@ -12,8 +12,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::sweep::{Extent, MAX_SCALE, Sweep, Tests};
 use super::swept::{Key, Swept};
-use super::{Candidates, Frequency, can_copy, end_of, join};
-use crate::analysis::linear::{Linear, Widening};
+use super::{Candidates, Frequency, can_copy, end_of, join, linear};
+use crate::analysis::linear::Widening;
 use crate::analysis::polynomial::{Polynomial, Polynomials, Product};
 use crate::analysis::probe::Probe;
 use crate::context::Context;
@@ -124,19 +124,13 @@ fn gather<'a>(
     families
 }
 
-fn linear(context: &Context, check: &Check) -> (Linear, i64, u32) {
-    let bits = context.module.address_type(check.access.pointer()).bits();
-    let (linear, constant) = Linear::of(context.module, &check.address, bits);
-    (linear, constant, bits)
-}
-
 fn readings<'a>(
     context: &Context,
     check: &'a Check,
     stretch: usize,
     polynomials: &mut Polynomials,
 ) -> Vec<(Shape, Member<'a>)> {
-    let (linear, bytes, bits) = linear(context, check);
+    let (linear, bytes) = linear(check);
     let terms = linear.terms();
     let expanded = Vec::from_iter(terms.iter().map(|it| (polynomials.of(it.0, it.1), it.2)));
     let add = |sum: Polynomial, (term, scale): &(Polynomial, i64)| sum.plus(term, *scale);
@@ -156,7 +150,7 @@ fn readings<'a>(
         bytes,
     };
     let mut found = vec![(whole.clone(), member)];
-    if bits < 64 {
+    if context.module.address_type(check.access.pointer()).bits() < 64 {
         return found;
     }
     for stride in whole.rest.products() {
@@ -212,20 +206,21 @@ impl Family<'_> {
     fn counted_from_first(&self) -> Option<Vec<Member<'_>>> {
         let first = self.members[0];
         let scale = self.shape.narrow.as_ref().map_or(0, |narrow| narrow.2);
-        let relative = |member: &Member<'_>| {
-            let strides = member.strides.checked_sub(first.strides)?;
-            let in_index = member.in_index.checked_sub(first.in_index)?;
-            let is_near =
-                (0..MAX_DISTANCE).contains(&strides) && in_index.abs_diff(0) < MAX_DISTANCE as u64;
-            is_near.then_some(())?;
-            Some((
+        let moved = |&member| {
+            let Member {
                 strides,
                 in_index,
-                member.bytes.checked_add(in_index * scale)?,
-            ))
-        };
-        let moved = |&member| {
-            let (strides, in_index, bytes) = relative(&member)?;
+                bytes,
+                ..
+            } = member;
+            let strides = strides.checked_sub(first.strides)?;
+            let in_index = in_index.checked_sub(first.in_index)?;
+            if !(0..MAX_DISTANCE).contains(&strides)
+                || in_index.unsigned_abs() >= MAX_DISTANCE as u64
+            {
+                return None;
+            }
+            let bytes = bytes.checked_add(in_index * scale)?;
             Some(Member {
                 strides,
                 in_index,
@@ -245,8 +240,8 @@ impl Family<'_> {
         let members = self.counted_from_first().filter(|it| has_corners(it))?;
         let (module, first) = (context.module, members[0]);
         let mut tests = Tests::before(first.check.access.instruction);
-        let (linear, _, bits) = linear(context, first.check);
-        let address_type = module.int(bits);
+        let (linear, _) = linear(first.check);
+        let address_type = module.address_type(first.check.access.pointer());
         let others = linear.terms().iter().filter(|it| Some(it.0) != first.index);
         let widened = |&(value, widening, scale): &(Value, Widening, i64)| {
             (widening.emit(&tests.builder, value, address_type), scale)

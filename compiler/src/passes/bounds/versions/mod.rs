@@ -21,6 +21,7 @@ use std::collections::HashMap;
 use super::plan::{Check, Mode, Plan};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::ALREADY_CHECKED;
+use crate::analysis::linear::Linear;
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::analysis::uniformity;
@@ -118,6 +119,13 @@ fn check_of<'a>(candidates: &Candidates<'a>, access: Access) -> &'a Check {
         .iter()
         .take_while(|it| it.access.operand != access.operand);
     &checks[others.count()]
+}
+
+/// The access's address multiplied out, and its constant.
+fn linear(check: &Check) -> (Linear, i64) {
+    let module = check.access.instruction.function().module();
+    let bits = module.address_type(check.access.pointer()).bits();
+    Linear::of(module, &check.address, bits)
 }
 
 /// A call may change bounds, and a barrier stays one place for all to meet at. Shuffles and matrix

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::families::Results;
 use super::probed::Probed;
-use super::{Candidates, Frequency, Group, GroupKey, can_copy, join};
+use super::{Candidates, Frequency, Group, GroupKey, can_copy, join, linear};
 use crate::analysis::linear::Linear;
 use crate::context::Context;
 use crate::ir::{Block, Opcode, Value};
@@ -118,15 +118,6 @@ fn find(
 fn inputs(check: &Check) -> impl Iterator<Item = Value> {
     let terms = check.address.terms.iter().map(|term| term.0);
     terms.chain([check.address.anchor])
-}
-
-fn linear(check: &Check) -> (Linear, i64) {
-    let module = check.access.instruction.function().module();
-    Linear::of(
-        module,
-        &check.address,
-        module.address_type(check.access.pointer()).bits(),
-    )
 }
 
 impl Run {
