@@ -198,17 +198,26 @@ class _Plugin:
 
 def _fail(report: Any, errors: str) -> None:
     """Puts the reports first in the test's output, and takes them out of what pytest captured."""
-    # pytest's short summary shows the first line.
     text = _PREFIX.sub("", errors)
     has_failed = report.failed or (hasattr(report, "wasxfail") and report.skipped)
     if has_failed and hasattr(report.longrepr, "addsection"):
         report.longrepr.addsection("hipsan", text)
     else:
-        report.longrepr = f"{text}\n{report.longrepr}" if report.failed else text
+        report.longrepr = _as_failure(f"{text}\n{report.longrepr}" if report.failed else text)
     report.outcome = "failed"
     vars(report).pop("wasxfail", None)
     sections = [(name, _without(errors, content)) for name, content in report.sections]
     report.sections = [(name, content) for name, content in sections if content]
+
+
+def _as_failure(text: str) -> Any:
+    """Of a plain string, pytest's short summary would repeat every line in CI and with `-vv`."""
+    try:
+        pytest.fail(text.rstrip("\n"))
+    except pytest.fail.Exception:
+        failure: Any = pytest.ExceptionInfo.from_current().getrepr(style="value", chain=False)
+    failure.reprcrash.message = text.partition("\n")[0]
+    return failure
 
 
 def _fail_with_rest(report: Any, transcript: _Transcript) -> None:

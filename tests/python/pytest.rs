@@ -36,6 +36,8 @@ fn pytest(options: &[&str], arguments: &[&str]) -> Run {
     python_with(options, &[&common, arguments].concat(), |command| {
         command.current_dir(format!("{FOLDER}/suite"));
         command.env("KERNELS", &*KERNELS);
+        // With this, pytest does not shorten its summary.
+        command.env("CI", "true");
     })
 }
 
@@ -65,6 +67,8 @@ fn assert_blames_each_bad_test(arguments: &[&str]) {
         let told = format!("Found during {label}\n");
         assert_eq!(run.stdout.matches(&told).count(), 1, "{test}");
     }
+    let summary = "[1] - ERROR: hipsan: heap-buffer-overflow in store(int*, int, int)\n";
+    assert!(run.stdout.contains(summary));
     assert!(run.stdout.contains("assert 'its own' == 'failure'"));
     assert!(!run.stderr.contains("the tests ended before"));
 }
