@@ -8,13 +8,14 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 9] = [
+const SHIMS: [&str; 10] = [
     "back_end",
     "forks",
     "handles",
     "loops",
     "ranges",
     "plugin",
+    "saved_scalars",
     "side_table",
     "uniformity",
     "utilities",

@@ -15,6 +15,7 @@
 #include "llvm/Support/KnownBits.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/CallPromotionUtils.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/Local.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
@@ -115,6 +116,11 @@ bool hipsan_has_address_taken(LLVMValueRef function) {
 void hipsan_delete_body(LLVMValueRef value) {
   unwrap<Function>(value)->deleteBody();
   unwrap<Function>(value)->setComdat(nullptr);
+}
+
+LLVMValueRef hipsan_copy_function(LLVMValueRef function) {
+  ValueToValueMapTy copies;
+  return wrap(CloneFunction(unwrap<Function>(function), copies));
 }
 
 LLVMValueRef hipsan_move_body_to_wider_function(LLVMValueRef value, LLVMTypeRef *more, size_t count) {

@@ -131,6 +131,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     });
     if target == Target::Amdgcn {
         amdgcn::shape_calls(module, &entry_points);
+        if optimising {
+            amdgcn::save_scalars(module);
+        }
         amdgcn::drop_unused_heap(module);
     }
     if target == Target::Nvptx && optimising {

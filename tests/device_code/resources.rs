@@ -50,6 +50,18 @@ fn nor_do_malloc_and_free() -> Result<()> {
 }
 
 #[test]
+fn verdicts_give_a_crowded_kernel_its_scalar_registers_back() -> Result<()> {
+    for arch in ["gfx90a", "gfx942", "gfx1100", "gfx1201"] {
+        let code = compile("pass/heap/crowded-registers.hip", arch, &["-S"])?;
+        assert!(code.contains("v_writelane_b32 v18, s"), "{arch}");
+        for figure in [".sgpr_spill_count:", ".private_segment_fixed_size:"] {
+            assert_eq!(field(&code, figure)?, 0, "{arch} {figure}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn what_the_program_itself_rules_out_is_not_checked() -> Result<()> {
     let code = compile("device_code/needless.hip", "gfx942", &["-S", "-DSAFE"])?;
     assert!(code.contains("guarded:") && code.contains("chosen:"));

@@ -129,6 +129,11 @@ impl Value {
         llvm!(hipsan_delete_body(self.raw_function()));
     }
 
+    /// The copy's name is this one's with a number.
+    pub(crate) fn copy_function(self) -> Self {
+        llvm!(Self::from_raw(hipsan_copy_function(self.raw_function())))
+    }
+
     /// Moves the body to a new, internal, unnamed function that has `more` parameters.
     pub(crate) fn move_body_to_wider_function(self, more: &[Type]) -> Self {
         llvm!(Self::from_raw(hipsan_move_body_to_wider_function(

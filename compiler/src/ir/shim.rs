@@ -31,6 +31,7 @@ unsafe extern "C" {
     pub(super) fn hipsan_is_pure(function: Value) -> bool;
     pub(super) fn hipsan_has_address_taken(function: Value) -> bool;
     pub(super) fn hipsan_delete_body(function: Value);
+    pub(super) fn hipsan_copy_function(function: Value) -> Value;
     pub(super) fn hipsan_move_body_to_wider_function(
         function: Value,
         more: *mut Type,

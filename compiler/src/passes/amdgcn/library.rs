@@ -63,7 +63,7 @@ pub(crate) fn adapt_device_lib(library: Module) {
     }
 }
 
-fn is_verdict(function: Value) -> bool {
+pub(super) fn is_verdict(function: Value) -> bool {
     let verdicts = [symbols::CHECK_POINTER, symbols::CHECK_OBJECT];
     verdicts
         .iter()

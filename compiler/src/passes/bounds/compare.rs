@@ -6,6 +6,7 @@
 //! the program's own index, against a limit that is computed once.
 
 use std::mem::offset_of;
+use std::ops::RangeInclusive;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
@@ -127,9 +128,14 @@ impl<'a, 'b> Comparison<'a, 'b> {
         };
         let builder = self.here();
         let (least, most) = builder.module.signed_range(index);
-        let is_narrow = [Some(least), Some(most), limit.as_integer()]
-            .iter()
-            .all(|it| it.is_some_and(|it| i32::try_from(it).is_ok()));
+        let all_within = |range: RangeInclusive<i64>| {
+            let numbers = [Some(least), Some(most), limit.as_integer()];
+            numbers
+                .iter()
+                .all(|it| it.is_some_and(|it| range.contains(&it)))
+        };
+        let is_narrow =
+            all_within(i32::MIN.into()..=i32::MAX.into()) || all_within(0..=u32::MAX.into());
         let ty = if is_narrow {
             builder.module.int(32)
         } else {

@@ -1,0 +1,175 @@
+// Has a verdict give a kernel its scalar registers back.
+//
+// A verdict changes about forty, and a kernel could keep nothing in those. LLVM would save them in the
+// lanes of a vector register, but then save that one in scratch, since its idle lanes may hold the
+// values of other threads. So the kernel leaves one vector register alone, and no memory is needed.
+// passes/amdgcn/saved_scalars.rs chooses the kernels.
+
+#include "llvm/CodeGen/LiveIntervals.h"
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/RegisterUsageInfo.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/CodeGen/TargetRegisterInfo.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/PassInfo.h"
+#include "llvm/PassRegistry.h"
+
+using namespace llvm;
+
+namespace {
+
+bool savesScalars(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-saves-scalars"); }
+bool lendsLanes(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-lends-lanes"); }
+
+// The amdgcn back end's headers are not installed, so its registers and opcodes are known by name.
+MCRegister registerNamed(const MachineFunction &function, StringRef name) {
+  const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
+  for (unsigned number = 1; number < registers.getNumRegs(); ++number)
+    if (registers.getName(number) == name)
+      return number;
+  report_fatal_error("hipsan: this LLVM has no register " + name);
+}
+
+const MCInstrDesc &opcodeNamed(const MachineFunction &function, StringRef name) {
+  const TargetInstrInfo &opcodes = *function.getSubtarget().getInstrInfo();
+  for (unsigned number = 0; number < opcodes.getNumOpcodes(); ++number)
+    if (opcodes.getName(number) == name)
+      return opcodes.get(number);
+  report_fatal_error("hipsan: this LLVM has no instruction " + name);
+}
+
+// The first that a verdict has no other use for.
+MCRegister lanesOf(const MachineFunction &function) {
+  static MCRegister lanes = registerNamed(function, "VGPR18");
+  return lanes;
+}
+
+// Runs in the kernel, before vector registers are allocated.
+struct LendLanes : MachineFunctionPass {
+  static inline char ID;
+  LendLanes() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: keep a register for verdicts"; }
+
+  void getAnalysisUsage(AnalysisUsage &usage) const override {
+    usage.addRequired<LiveIntervalsWrapperPass>();
+    usage.setPreservesAll();
+    MachineFunctionPass::getAnalysisUsage(usage);
+  }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    if (!lendsLanes(function))
+      return false;
+    // Each allocator works out anew which registers are reserved. So this one is made to look busy.
+    LiveIntervals &intervals = getAnalysis<LiveIntervalsWrapperPass>().getLIS();
+    SlotIndex start = intervals.getMBBStartIdx(&function.front()), end = intervals.getMBBEndIdx(&function.back());
+    for (MCRegUnit unit : function.getSubtarget().getRegisterInfo()->regunits(lanesOf(function))) {
+      LiveRange &range = intervals.getRegUnit(unit);
+      range.clear();
+      range.addSegment({start, end, range.getNextValue(start, intervals.getVNInfoAllocator())});
+    }
+    return false;
+  }
+};
+
+// Runs when all registers are allocated, and before waits and hazards are seen to.
+struct SaveScalars : MachineFunctionPass {
+  static inline char ID;
+  SaveScalars() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: save scalar registers"; }
+
+  // Threads part only where blocks end, so a value within one block is in no danger.
+  static void requireLanesFree(MachineFunction &kernel) {
+    const TargetRegisterInfo &registers = *kernel.getSubtarget().getRegisterInfo();
+    for (MachineBasicBlock &block : kernel)
+      for (const auto &live : block.liveins())
+        if (registers.regsOverlap(live.PhysReg, lanesOf(kernel)))
+          return kernel.getFunction().getContext().diagnose(
+              DiagnosticInfoUnsupported(kernel.getFunction(), "hipsan needs LLVM's default register allocator"));
+  }
+
+  static SmallVector<MCRegister> changedScalars(const MachineFunction &function) {
+    const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
+    SmallVector<MCRegister> changed;
+    for (unsigned number = 1; number < registers.getNumRegs(); ++number)
+      if (StringRef name = registers.getName(number);
+          name.consume_front("SGPR") && all_of(name, isDigit) && function.getRegInfo().isPhysRegModified(number))
+        changed.push_back(number);
+    return changed;
+  }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    MCRegister lanes = lanesOf(function);
+    if (lendsLanes(function))
+      requireLanesFree(function);
+    if (!savesScalars(function) || function.getRegInfo().isPhysRegUsed(lanes))
+      return false;
+    SmallVector<MCRegister> saved = changedScalars(function);
+    saved.truncate(std::min<size_t>(saved.size(), function.getSubtarget().checkFeatures("+wavefrontsize64") ? 64 : 32));
+    const MCInstrDesc &write = opcodeNamed(function, "V_WRITELANE_B32"), &read = opcodeNamed(function, "V_READLANE_B32");
+
+    MachineBasicBlock::iterator body = function.front().begin();
+    for (auto [lane, scalar] : enumerate(saved))
+      BuildMI(function.front(), body, DebugLoc(), write, lanes)
+          .addReg(scalar, RegState::Undef)
+          .addImm(lane)
+          .addReg(lanes, getUndefRegState(lane == 0));
+    for (MachineBasicBlock &block : function) {
+      if (&block != &function.front())
+        block.addLiveIn(lanes);
+      if (!block.isReturnBlock())
+        continue;
+      for (auto [lane, scalar] : enumerate(saved))
+        BuildMI(block, block.back(), DebugLoc(), read, scalar).addReg(lanes).addImm(lane);
+      // The kernel may use one as an address at once, and LLVM looks for no hazard across a return.
+      BuildMI(block, block.back(), DebugLoc(), opcodeNamed(function, "S_NOP")).addImm(4);
+    }
+    return true;
+  }
+};
+
+// Runs after LLVM has noted, for the callers, which registers a function changes.
+struct PublishSaved : MachineFunctionPass {
+  static inline char ID;
+  PublishSaved() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: tell callers of saved registers"; }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    auto *usage = getAnalysisIfAvailable<PhysicalRegisterUsageInfoWrapperLegacy>();
+    if (!savesScalars(function) || !usage)
+      return false;
+    std::vector<uint32_t> kept = usage->getPRUI().getRegUsageInfo(function.getFunction());
+    if (kept.empty())
+      return false;
+    const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
+    auto keep = [&](MCPhysReg number) { kept[number / 32] |= 1u << number % 32; };
+    auto isKept = [&](MCRegUnit unit) { return !MachineOperand::clobbersPhysReg(kept.data(), *MCRegUnitRootIterator(unit, &registers)); };
+    unsigned write = opcodeNamed(function, "V_WRITELANE_B32").getOpcode();
+    for (MachineInstr &save : function.front()) {
+      if (save.getOpcode() != write || save.getOperand(0).getReg() != lanesOf(function))
+        continue;
+      MCRegister scalar = save.getOperand(1).getReg();
+      for_each(registers.subregs_inclusive(scalar), keep);
+      for (MCPhysReg tuple : registers.superregs(scalar))
+        if (all_of(registers.regunits(tuple), isKept))
+          keep(tuple);
+    }
+    usage->getPRUI().storeUpdateRegUsageInfo(function.getFunction(), kept);
+    return false;
+  }
+};
+
+} // namespace
+
+void addSavedScalars(TargetPassConfig &passes) {
+  const PassInfo *spills = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-lower-sgpr-spills"));
+  if (!spills || passes.getOptLevel() == CodeGenOptLevel::None)
+    return;
+  passes.insertPass(spills->getTypeInfo(), new LendLanes);
+  passes.insertPass(&XRayInstrumentationID, new SaveScalars);
+  passes.insertPass(&MachineSanitizerBinaryMetadataID, new PublishSaved);
+}
