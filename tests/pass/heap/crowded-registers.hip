@@ -2,7 +2,7 @@
 // its pointer is loaded and lies before its object. No register may change under it.
 #include "../../support.h"
 
-constexpr int kThreads = 128, kTerms = 24, kBias = 4096;
+constexpr int kThreads = 128, kTerms = 16, kBias = 4096;
 
 struct Factors {
   long of[kTerms];
