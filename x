@@ -9,8 +9,9 @@ built=$target/release
 hipsan=$built/hipsan
 
 build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
-test_packages=(llvm-22-tools libclang-rt-22-dev make)
-slow_test_packages=(cmake git iproute2 libopenmpi-dev ninja-build openmpi-bin python3-dev python3-venv)
+test_packages=(llvm-22-tools libclang-rt-22-dev libomp-22-dev make)
+slow_test_packages=(catch2 ccache clangd-22 cmake git iproute2 libgtest-dev libopenmpi-dev ninja-build openmpi-bin
+    python3-dev python3-venv)
 
 usage() {
     cat <<'END'
@@ -128,7 +129,7 @@ pack() {
     mkdir -p "$tree"/{bin,include,lib/hipsan,share/{bash-completion/completions,fish/vendor_completions.d,zsh/site-functions}}
     cp "$hipsan" "$built"/libhipsan_*.so "$tree/lib/hipsan"
     ln -s ../lib/hipsan/hipsan "$tree/bin"
-    cp "$root/include/hipsan.h" "$tree/include"
+    cp -r "$root"/include/* "$tree/include"
     cp -r "$root"/{README.md,CHANGELOG.md,LICENSE-*,docs,examples} "$tree"
     mkdir -p "$tree/python/hipsan"
     cp "$root/python/pyproject.toml" "$tree/python"

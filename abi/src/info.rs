@@ -3,6 +3,7 @@
 //! Findings carry site numbers rather than program counters, because the optimiser merges and
 //! hoists reads of the program counter and PTX has none. It also lets stripped programs give lines.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -60,7 +61,39 @@ pub struct Kernel {
     pub is_partly_checked: bool,
     /// Where each lies in a launch's block of arguments, in bytes.
     pub parameters: Vec<Range<u32>>,
+    pub arguments: Vec<Argument>,
     pub questions: Questions,
+}
+
+/// A kernel's parameter, or a member of one, as reports show it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Argument {
+    /// Such as `n` or `graph.edges`.
+    pub name: String,
+    /// In a launch's block of arguments.
+    pub offset: u32,
+    pub size: u32,
+    pub form: Form,
+}
+
+impl Argument {
+    /// For the parameter at `index` that LLVM calls `symbol`, which may be empty or `y.coerce`.
+    pub fn name_for(index: usize, symbol: &str) -> String {
+        match symbol.split('.').next() {
+            None | Some("") => format!("#{}", index + 1),
+            Some(name) => name.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    Pointer,
+    Signed,
+    Unsigned,
+    Float,
+    Bool,
+    Unknown,
 }
 
 /// A source position, and the call that it was inlined into.

@@ -10,6 +10,7 @@ mod cmake;
 mod console;
 mod doctor;
 mod gpu;
+mod host_runtimes;
 mod instrument;
 mod libraries;
 mod llvm;

@@ -1,7 +1,7 @@
 //! Finds LLVM 22, the only version that can load the plugin: the system's, else conda-forge's.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -76,20 +76,13 @@ impl Llvm {
         self.part(&["lib/libLLVM.so.22.1", "lib64/libLLVM.so.22.1"], "llvm-22")
     }
 
-    /// What the host's code links for `-fsanitize=address`. Those for coverage come with it.
-    pub(crate) fn address_sanitizer(&self) -> Result<PathBuf> {
-        let folders = fs::read_dir(self.prefix.join("lib/clang/22/lib"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let names = ["libclang_rt.asan-x86_64.a", "libclang_rt.asan.a"];
-        folders
-            .flat_map(|folder| names.map(|name| folder.path().join(name)))
-            .find(|path| path.is_file())
-            .context(
-                "-fsanitize=address and --coverage need clang's runtime libraries; install them \
-                 (apt-get install libclang-rt-22-dev, or conda-forge's compiler-rt22)",
-            )
+    pub(crate) fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
+    /// Holds clang's own headers, and compiler-rt.
+    pub(crate) fn resources(&self) -> PathBuf {
+        self.prefix.join("lib/clang/22")
     }
 
     /// The first of these files that exists.

@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Name the source files below this folder by their relative path
     #[arg(long, value_name = "DIR", default_value = ".")]
     source_root: PathBuf,
+    /// Show every frame, name and argument in full
+    #[arg(long)]
+    verbose: bool,
     /// The exit status when there was a finding
     #[arg(long, value_name = "STATUS", default_value_t = 1)]
     error_exitcode: u8,
@@ -42,6 +45,7 @@ enum Format {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let mut report = Report::default();
+    report.is_verbose = args.verbose;
     for file in &args.files {
         report.add_file(file)?;
     }

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 
+use crate::console::say;
+use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::sdk::{Cuda, Rocm};
@@ -36,6 +38,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let llvm = Llvm::set_up()?;
     let clang = llvm.clang()?;
     console::print(format!("clang 22 is ready: {}\n", clang.display()))?;
+    // Many programs need neither.
+    for error in [CompilerRt::set_up(&llvm), OpenMp::set_up(&llvm)]
+        .into_iter()
+        .filter_map(Result::err)
+    {
+        say!("{error:#}; builds that need it will fail");
+    }
     console::print(if args.nvidia {
         format!("CUDA is ready: {}\n", Cuda::set_up()?.root.display())
     } else if args.libraries {

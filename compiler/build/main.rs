@@ -8,12 +8,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 10] = [
+const SHIMS: [&str; 11] = [
     "back_end",
     "forks",
     "handles",
     "loops",
     "ranges",
+    "parameters",
     "plugin",
     "saved_scalars",
     "side_table",

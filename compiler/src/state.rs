@@ -9,7 +9,7 @@ use hipsan_abi::state::{Binding, ModuleState};
 use hipsan_abi::symbols;
 use hipsan_abi::table::CacheEntry;
 
-use crate::analysis::arguments::lay_out_parameters;
+use crate::analysis::arguments::{describe_parameters, lay_out_parameters};
 use crate::analysis::call_graph::Kernel;
 use crate::analysis::coverage::Coverage;
 use crate::context::Context;
@@ -116,6 +116,7 @@ fn list_kernels(module: Module, coverage: &Coverage, info: &mut Info) -> Vec<inf
         symbol: function.name(),
         is_partly_checked: reached.into_iter().any(|each| coverage.has_missed(each)),
         parameters: lay_out_parameters(function),
+        arguments: describe_parameters(function),
         questions: info.questions_of(function).clone(),
     };
     kernels.into_iter().map(describe).collect()

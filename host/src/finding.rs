@@ -33,6 +33,11 @@ pub struct Finding {
     pub related: Vec<Related>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<LaunchShape>,
+    /// What a framework calls the launch, such as the label of a `Kokkos::parallel_for`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<Argument>,
     /// The host stack of the launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launched: Vec<Frame>,
@@ -55,6 +60,8 @@ impl Finding {
             instruction: None,
             related: Vec::new(),
             launch: None,
+            launch_name: None,
+            arguments: Vec::new(),
             launched: Vec::new(),
             label: None,
         }
@@ -178,7 +185,7 @@ impl Object {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Space {
     /// From `hipMalloc` and its relatives.
@@ -190,6 +197,29 @@ pub enum Space {
     Global,
     Shared,
     Stack,
+}
+
+/// A kernel's argument, or a member of one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Argument {
+    pub name: String,
+    /// As text, since many JSON readers round integers above 2^53.
+    pub value: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Pointee>,
+}
+
+/// The object that an argument points into.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pointee {
+    pub space: Space,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub size: u64,
+    /// The argument minus the object's start.
+    pub offset: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub freed: bool,
 }
 
 /// One entry of a call stack, or the place of a declaration.

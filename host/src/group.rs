@@ -1,16 +1,82 @@
-//! What makes two findings the same bug: their kind, source location and label.
+//! What makes two findings the same bug: their kind and label, and either their source location, or
+//! the user's line and the object.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 use crate::origin::{first_user_frame, library_call, without_dots};
-use crate::{Finding, Frame, Kind};
+use crate::{Finding, Frame, Kind, Space};
+
+/// Gives the findings of one bug the same number.
+#[derive(Default)]
+pub(crate) struct Groups {
+    by_location: HashMap<Location, usize>,
+    by_cause: HashMap<Cause, usize>,
+    count: usize,
+}
+
+impl Groups {
+    /// That of the finding's bug, which is `unused` if the bug is new.
+    pub(crate) fn number(&mut self, finding: &Finding, unused: usize) -> usize {
+        let (location, cause) = (Location::of(finding), Cause::of(finding));
+        if let Some(&known) = self.by_location.get(&location) {
+            return known;
+        }
+        let number = cause.map_or(unused, |cause| {
+            *self.by_cause.entry(cause).or_insert(unused)
+        });
+        self.by_location.insert(location, number);
+        self.count += usize::from(number == unused);
+        number
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+}
+
+/// One call with a short array makes many accesses fail inside a library's headers.
+#[derive(PartialEq, Eq, Hash)]
+struct Cause {
+    kind: Kind,
+    label: Option<String>,
+    line: (PathBuf, u32),
+    /// Which object it is must be told without its address, which differs between processes.
+    object: (Space, Option<String>, u64, Option<Frame>, Vec<Frame>),
+}
+
+impl Cause {
+    fn of(finding: &Finding) -> Option<Self> {
+        let frame = &finding.stack[first_user_frame(&finding.stack)?];
+        let object = finding.object.clone().filter(|_| !is_callers(finding))?;
+        Some(Self {
+            kind: finding.kind,
+            label: finding.label.clone(),
+            line: (without_dots(frame.file.as_ref()?), frame.line?),
+            object: (
+                object.space,
+                object.name,
+                object.size,
+                object.declared,
+                object.allocated,
+            ),
+        })
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct GroupKey {
+struct Location {
     kind: Kind,
     /// Down to the user's line, so that two calls of `atomicAdd` stay apart.
     location: Vec<Frame>,
     /// Only where the stack does not reach the user's source.
     kernel: Option<String>,
     label: Option<String>,
+}
+
+/// A library's lines are not the user's. But a race is its own, whoever calls it.
+fn is_callers(finding: &Finding) -> bool {
+    library_call(finding).is_some() && finding.kind != Kind::DataRace
 }
 
 /// One short buffer makes many instructions of a library's kernel fail. They are told apart by what
@@ -20,11 +86,9 @@ fn host_places(finding: &Finding) -> Vec<Frame> {
     finding.launched.iter().chain(allocated).cloned().collect()
 }
 
-impl GroupKey {
-    pub(crate) fn of(finding: &Finding) -> Self {
-        // A library's lines are not the user's. But a race is its own, whoever calls it.
-        let is_callers = library_call(finding).is_some() && finding.kind != Kind::DataRace;
-        if finding.instruction.is_some() || is_callers {
+impl Location {
+    fn of(finding: &Finding) -> Self {
+        if finding.instruction.is_some() || is_callers(finding) {
             return Self {
                 label: finding.label.clone(),
                 kind: finding.kind,

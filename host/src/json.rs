@@ -104,6 +104,9 @@ pub struct Summary {
     /// Errors that did not fit the findings buffer.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lost: u64,
+    /// The size of an allocation into which kernels were given many pointers, none of them marked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmarked_pool: Option<u64>,
     /// Why hipsan could not do its job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<String>,

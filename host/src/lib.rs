@@ -3,6 +3,7 @@
 //! This crate needs neither a GPU nor LLVM. It lives inside the checked process, so bad input
 //! gives an [`Error`] or a poorer report, never a panic.
 
+pub mod arguments;
 pub mod checks;
 pub mod decode;
 mod demangle;
@@ -34,7 +35,8 @@ pub use demangle::demangle;
 pub use error::{Error, Result};
 pub use escape::text as escape;
 pub use finding::{
-    Access, AccessKind, Finding, Frame, Kind, LaunchShape, Object, Related, Role, Space,
+    Access, AccessKind, Argument, Finding, Frame, Kind, LaunchShape, Object, Pointee, Related,
+    Role, Space,
 };
 pub use json::{Launches, Record, Summary};
 pub use mapped_file::MappedFile;

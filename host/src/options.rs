@@ -22,6 +22,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE", value_parser = path_template())]
     pub log_file: Option<PathTemplate>,
 
+    /// Show every frame, name and argument in full
+    #[arg(long)]
+    pub verbose: bool,
+
     /// The exit status when there was a finding
     #[arg(long, value_name = "STATUS", default_value_t = 1)]
     pub error_exitcode: u8,
@@ -189,6 +193,7 @@ impl Options {
         }
         let switches = [
             ("--strict", self.strict),
+            ("--verbose", self.verbose),
             ("--halt-on-error", self.halt_on_error),
             ("--require-checked", self.require_checked),
         ];
@@ -296,6 +301,7 @@ mod tests {
             error_exitcode: 0,
             check: vec![Check::Align],
             strict: true,
+            verbose: true,
             redzone: 17,
             quarantine: 3 << 30,
         };

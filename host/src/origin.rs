@@ -20,8 +20,18 @@ const LIBRARY_HEADERS: &[&str] = &[
     "/include/cub/",
     "/cupy/_core/include/",
     "/include/hipcub/",
+    "/include/hiprand/",
     "/include/rocprim/",
+    "/include/rocrand/",
+    "/include/rocwmma/",
     "/include/thrust/",
+    // Projects keep their own copies of these, so only the last parts of the path are known.
+    "/desul/atomics/",
+    "/experimental/__p0009_bits/",
+    "/experimental/__p2630_bits/",
+    "/include/gtest/",
+    "/googletest/src/",
+    "/src/catch2/",
 ];
 /// The names of ROCm's libraries that have kernels, between `lib` and `.so`.
 #[rustfmt::skip]
@@ -31,6 +41,9 @@ const ROCM_LIBRARIES: &[&str] = &[
     "rocrand", "rocsolver", "rocsparse", "rpp",
 ];
 
+/// How the names of Kokkos's files begin.
+const KOKKOS: &str = "Kokkos_";
+
 fn is_under(frame: &Frame, folders: &[&str]) -> bool {
     let file = frame.file.as_deref().unwrap_or_default();
     folders.iter().any(|folder| file.contains(folder))
@@ -38,6 +51,17 @@ fn is_under(frame: &Frame, folders: &[&str]) -> bool {
 
 pub(crate) fn is_in_gpu_runtime_header(frame: &Frame) -> bool {
     is_under(frame, GPU_RUNTIME_HEADERS)
+}
+
+/// Whether the frame's source is that of the system, the SDK or a well-known C++ library.
+pub(crate) fn is_in_library_source(frame: &Frame) -> bool {
+    let name = frame
+        .file
+        .as_deref()
+        .and_then(|file| file.rsplit('/').next());
+    is_in_gpu_runtime_header(frame)
+        || is_under(frame, LIBRARY_HEADERS)
+        || name.is_some_and(|it| it.starts_with(KOKKOS))
 }
 
 /// The installed package, or `python` for the interpreter's own files, that holds a frame's source.
@@ -65,10 +89,7 @@ pub(crate) fn python_package(frame: &Frame) -> Option<&str> {
 /// The index of the innermost frame that is known to lie in the user's own source.
 pub(crate) fn first_user_frame(stack: &[Frame]) -> Option<usize> {
     stack.iter().position(|frame| {
-        frame.file.is_some()
-            && !is_in_gpu_runtime_header(frame)
-            && !is_under(frame, LIBRARY_HEADERS)
-            && python_package(frame).is_none()
+        frame.file.is_some() && !is_in_library_source(frame) && python_package(frame).is_none()
     })
 }
 

@@ -1,7 +1,7 @@
 //! Reads the metadata of an AMD code object: what each kernel takes and needs.
 //!
 //! It is MessagePack in an ELF note. LLVM's *User Guide for AMDGPU Backend* defines the keys, and
-//! requires all that are read here except `.args` and the counts of spills.
+//! requires all that are read here except `.args`, their names and the counts of spills.
 
 use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
@@ -58,6 +58,10 @@ pub struct Argument<'a> {
     /// In the launch's block of arguments.
     #[serde(rename = ".offset")]
     pub offset: u32,
+    #[serde(rename = ".size")]
+    pub size: u32,
+    #[serde(rename = ".name", default)]
+    pub name: Option<&'a str>,
 }
 
 impl<'a> Kernel<'a> {

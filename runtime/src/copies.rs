@@ -3,6 +3,8 @@
 //! The vendor's runtime refuses a range that overruns an allocation, but it takes our red zone for
 //! part of the block, and a block in quarantine for a live one.
 
+use std::cell::Cell;
+
 use hipsan_host::{Access, AccessKind, Finding, Space};
 
 use crate::objects::{Kind, Object, ObjectId, Source};
@@ -103,10 +105,24 @@ pub(crate) fn checked(
     })
 }
 
+thread_local! {
+    static IGNORES_MARKS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The copies and fills that `call` makes are held to whole allocations.
+pub(crate) fn ignoring_marks(call: impl FnOnce()) {
+    let before = IGNORES_MARKS.replace(true);
+    call();
+    IGNORES_MARKS.set(before);
+}
+
 fn find_errors(spans: &[Span], counts: impl Fn(&Object) -> bool) -> Vec<(ObjectId, Span)> {
     with_session(|session| {
         let error = |&span: &Span| {
-            let id = session.objects.owner(span.root)?;
+            let id = match IGNORES_MARKS.get() {
+                true => session.objects.below_marks(span.root)?,
+                false => session.objects.owner(span.root)?,
+            };
             let object = session.objects.get(id)?;
             (counts(object) && is_error(object, span)).then_some((id, span))
         };

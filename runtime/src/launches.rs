@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hipsan_abi::answers::Questions;
+use hipsan_abi::info::Argument;
 use hipsan_abi::table::ADDRESS_BITS;
 use hipsan_host::{Checking, LaunchShape};
 
@@ -23,6 +24,7 @@ pub(crate) struct Kernel {
     pub(crate) checking: Checking,
     /// Where each lies among a launch's arguments. Known only if there is a module.
     pub(crate) parameters: Arc<[Range<u32>]>,
+    pub(crate) arguments: Arc<[Argument]>,
     pub(crate) questions: Arc<Questions>,
     /// The offsets of the words that may be pointers, and that no question is about.
     pub(crate) unasked: Arc<[u32]>,
@@ -45,14 +47,31 @@ impl Kernel {
         &self,
         arguments: &[u8],
     ) -> impl Iterator<Item = u64> + Clone {
-        let word = |&offset: &u32| arguments.get(offset as usize..)?.first_chunk().copied();
-        let words = self.unasked.iter().filter_map(word).map(u64::from_le_bytes);
+        let words = self
+            .unasked
+            .iter()
+            .filter_map(|&offset| word_at(arguments, offset));
         words.filter(|word| (1 << u32::BITS..1 << ADDRESS_BITS).contains(word))
+    }
+
+    /// Those, and the ones that the host answers for. One may come several times.
+    pub(crate) fn pointers(&self, arguments: &[u8]) -> impl Iterator<Item = u64> {
+        let asked = self
+            .questions
+            .pointers()
+            .filter_map(|offset| word_at(arguments, offset));
+        asked.chain(self.unanswered_pointers(arguments))
     }
 
     pub(crate) fn argument_bytes(&self) -> usize {
         self.parameters.last().map_or(0, |last| last.end as usize)
     }
+}
+
+fn word_at(arguments: &[u8], offset: u32) -> Option<u64> {
+    Some(u64::from_le_bytes(
+        *arguments.get(offset as usize..)?.first_chunk()?,
+    ))
 }
 
 pub(crate) struct Launch {

@@ -11,6 +11,7 @@
 //! | The state, as plain data | `queues`, `answered`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
 //! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `testing`, `heap_service` |
+//! | What frameworks say of their arrays | `frameworks` |
 //! | The functions that the program calls | `amd`, `nvidia`, `entry` |
 //!
 //! `unsafe` is allowed only on the items and small modules that call C or are called from it.
@@ -30,6 +31,7 @@ mod copies;
 mod cuda;
 mod device;
 mod entry;
+mod frameworks;
 #[cfg(not(feature = "cuda"))]
 mod heap_service;
 #[cfg(not(feature = "cuda"))]

@@ -16,13 +16,14 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("hipsan-abi", &[]),
     ("hipsan-device-lib", &["hipsan-abi"]),
     ("hipsan-compiler", &["hipsan-abi", "llvm-sys"]),
-    ("hipsan-host", &["hipsan-abi"]),
+    ("hipsan-host", &["hipsan-abi", "hipsan-metadata"]),
     // It shares the heap's layout with device-lib. It must not know whether the emulator is below.
     (
         "hipsan-runtime",
         &[
             "hipsan-abi",
             "hipsan-host",
+            "hipsan-metadata",
             "hipsan-device-lib",
             "cust",
             "hip-sys",
@@ -83,6 +84,7 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
             &["answered", "queues", "session", "registry"],
             &["process"],
             &["allocator", "copies", "refusals", "testing", "heap_service"],
+            &["frameworks"],
             &["amd", "nvidia", "entry"],
         ],
     ),

@@ -238,6 +238,7 @@ fn module() -> ModuleInfo {
             is_partly_checked: false,
             questions: Default::default(),
             parameters: vec![0..4, 8..24],
+            arguments: Vec::new(),
         })),
         ..ModuleInfo::default()
     }

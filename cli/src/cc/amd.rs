@@ -1,6 +1,7 @@
 //! The flags that hipcc would give clang to build for AMD GPUs.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,6 +13,9 @@ use crate::process::joined;
 use crate::sdk::Rocm;
 
 const BUNDLE_FORMAT: &str = "COMPRESSED_BUNDLE_FORMAT_VERSION";
+const WAVEFRONT_MACROS: [&str; 2] = ["__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"];
+const IS_INVOCABLE: &str = "-D__builtin_amdgcn_is_invocable(x)=(__has_builtin(x))";
+const HOST_IS_NO_PROCESSOR: &str = "-D__builtin_amdgcn_processor_is(x)=false";
 
 pub(super) fn plan(request: &Request) -> Result<Invocation> {
     let own_bitcode = ["--rocm-device-lib-path=", "--hip-device-lib-path="];
@@ -25,16 +29,7 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
         .iter()
         .try_for_each(|arch| rocm.require(arch))?;
     let mut clang = Invocation::new(request, "hip");
-    clang.add([
-        joined("--rocm-path=", &rocm.root),
-        joined("--rocm-device-lib-path=", &rocm.bitcode),
-    ]);
-    // Left alone, clang would prefer a HIP in /usr/include. That folder itself must stay last.
-    if rocm.include() != Path::new("/usr/include") {
-        clang.add(["-isystem".into(), rocm.include()]);
-    }
-    // For sources that use the runtime API without being compiled as HIP.
-    clang.add(["-D__HIP_PLATFORM_AMD__=1"]);
+    clang.add(sdk_flags(&rocm));
     define_wavefront_size(&mut clang, request);
     define_predicates(&mut clang);
     if request.links() {
@@ -63,11 +58,32 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     Ok(clang)
 }
 
+fn sdk_flags(rocm: &Rocm) -> Vec<OsString> {
+    let mut flags = vec![
+        joined("--rocm-path=", &rocm.root),
+        joined("--rocm-device-lib-path=", &rocm.bitcode),
+    ];
+    // Left alone, clang would prefer a HIP in /usr/include. That folder itself must stay last.
+    if rocm.include() != Path::new("/usr/include") {
+        flags.extend(["-isystem".into(), rocm.include().into()]);
+    }
+    // For sources that use the runtime API without being compiled as HIP.
+    flags.push("-D__HIP_PLATFORM_AMD__=1".into());
+    flags
+}
+
+/// Such tools read the host's side alone.
+pub(super) fn flags_for_readers(rocm: &Rocm) -> Vec<OsString> {
+    let sizes = WAVEFRONT_MACROS.map(|name| format!("-D{name}=64").into());
+    let predicates = [IS_INVOCABLE, HOST_IS_NO_PROCESSOR].map(OsString::from);
+    [sdk_flags(rocm), sizes.into(), predicates.into()].concat()
+}
+
 /// HIP's newest headers use two builtins that came after clang 22. They let SPIR-V code ask about
 /// its GPU late. Here the GPU is known, and clang emits nothing for a branch that a constant rules out.
 fn define_predicates(clang: &mut Invocation) {
-    clang.add(["-D__builtin_amdgcn_is_invocable(x)=(__has_builtin(x))"]);
-    clang.add(["-Xarch_host", "-D__builtin_amdgcn_processor_is(x)=false"]);
+    clang.add([IS_INVOCABLE]);
+    clang.add(["-Xarch_host", HOST_IS_NO_PROCESSOR]);
     clang.for_device(
         "-D__builtin_amdgcn_processor_is(x)=(__builtin_strcmp(x, __amdgcn_processor__) == 0)",
     );
@@ -81,7 +97,7 @@ fn define_wavefront_size(clang: &mut Invocation, request: &Request) {
     let forced = request
         .has_flag_starting_with("-mwavefrontsize64")
         .then_some(64);
-    for name in ["__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"] {
+    for name in WAVEFRONT_MACROS {
         clang.add(["-Xarch_host".into(), format!("-D{name}=64")]);
         for arch in &request.archs {
             let size = forced.unwrap_or(arch.wavefront_size());

@@ -1,6 +1,7 @@
 //! A clang command line under construction: the user's arguments, with ours before and after.
 
 use std::ffi::OsString;
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -66,12 +67,21 @@ impl Invocation {
             joined("-l:", name),
             "-Wl,--pop-state".into(),
         ]);
+        self.search(folder)
+    }
+
+    /// Has the linker and the program look for libraries in `folder`.
+    pub(super) fn search(&mut self, folder: &Path) -> Result<()> {
         self.add([
             joined("-L", folder),
             "-Xlinker".into(),
             joined("-rpath=", without_colon(folder)?),
         ]);
         Ok(())
+    }
+
+    pub(super) fn hash_additions(&self, hasher: &mut impl Hasher) {
+        (&self.added, &self.env).hash(hasher);
     }
 
     fn arguments(&self) -> Vec<OsString> {

@@ -5,10 +5,12 @@ mod archs;
 mod checks;
 mod flag_values;
 mod host_flags;
+mod host_libraries;
 mod invocation;
 mod nvidia;
 mod request;
 mod response_file;
+mod stamp;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -24,6 +26,7 @@ use crate::arch::{self, Vendor};
 use crate::cache::{self, GeneratedFile};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
+use crate::sdk::Rocm;
 
 pub(crate) const HELP: &str = "\
 Takes the arguments of hipcc and clang++ (`hipsan cc -help` lists them), and these:
@@ -36,7 +39,12 @@ Examples:
   hipsan cc -O2 --offload-arch=gfx942 app.hip -o app
   make HIPCC='hipsan cc'";
 
-const HEADER: &str = include_str!("../../../include/hipsan.h");
+#[rustfmt::skip]
+const HEADERS: [(&str, &str); 3] = [
+    ("hipsan.h", include_str!("../../../include/hipsan.h")),
+    ("hipsan/gtest.h", include_str!("../../../include/hipsan/gtest.h")),
+    (stamp::NAME, stamp::TEXT),
+];
 
 /// Runs clang, which prints its own diagnostics, and returns its status.
 pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
@@ -48,18 +56,20 @@ pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
         arch::list(&request.archs)
     );
 
-    let driver = Llvm::find()?.clang()?;
+    let llvm = Llvm::find()?;
+    let driver = llvm.clang()?;
     let mut clang = match vendor {
         Vendor::Amd => amd::plan(&request)?,
         Vendor::Nvidia => nvidia::plan(&request)?,
     };
-    clang.add(
-        request
-            .archs
-            .iter()
-            .map(|arch| format!("--offload-arch={arch}")),
-    );
-    clang.add(["-isystem".into(), include_folder()?]);
+    // Beside `-fopenmp`, clang would take an architecture for a wish to offload `target` regions.
+    if !(request.uses_openmp && request.is_for_the_host_alone()) {
+        let archs = request.archs.iter();
+        clang.add(archs.map(|arch| format!("--offload-arch={arch}")));
+    }
+    let include = include_folder()?;
+    clang.add(["-isystem".as_ref(), include.as_os_str()]);
+    host_libraries::add(&mut clang, &request, &llvm)?;
     // As with hipcc and nvcc, kernels are optimised unless the user says otherwise.
     if !request.has_optimization_level {
         clang.for_device("-O3");
@@ -67,10 +77,20 @@ pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
     if request.checked {
         checks::add(&mut clang, &request, vendor, &Library::Plugin.find()?);
     }
+    stamp::add(&mut clang, &request, &driver, &include)?;
     clang.run(&driver)
 }
 
-/// Holds `hipsan.h`, and is written into the cache on first use.
+/// What clang needs, beyond a command of `hipsan cc`, to read its source. For tools such as clangd.
+pub(crate) fn flags_for_readers(rocm: &Rocm) -> Result<Vec<OsString>> {
+    let own = ["-isystem".into(), include_folder()?.into()];
+    Ok([amd::flags_for_readers(rocm), own.into()].concat())
+}
+
+/// Holds `hipsan.h` and its companions, and is written into the cache on first use.
 pub(crate) fn include_folder() -> Result<PathBuf> {
-    cache::generated("include", &[GeneratedFile::text("hipsan.h", HEADER)])
+    cache::generated(
+        "include",
+        &HEADERS.map(|(name, text)| GeneratedFile::text(name, text)),
+    )
 }

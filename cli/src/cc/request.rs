@@ -62,6 +62,8 @@ pub(super) struct Request {
     pub(super) relocatable_device_code: bool,
     pub(super) has_full_debug_info: bool,
     pub(super) has_optimization_level: bool,
+    /// With LLVM's own runtime.
+    pub(super) uses_openmp: bool,
     driver: Driver,
     has_inputs: bool,
     stops_before_linking: bool,
@@ -84,6 +86,7 @@ impl Request {
             relocatable_device_code: false,
             has_full_debug_info: false,
             has_optimization_level: false,
+            uses_openmp: false,
             driver: Driver::Hipcc,
             has_inputs: false,
             stops_before_linking: false,
@@ -161,6 +164,15 @@ impl Request {
         self.has_inputs && !self.stops_before_linking
     }
 
+    /// Whether there are sources, none of which may hold kernels, and nothing to link.
+    pub(super) fn is_for_the_host_alone(&self) -> bool {
+        let is_host_code = |arg: &Arg| match arg {
+            Arg::Input(_, language) => self.host_language(language).is_some_and(|it| it != "none"),
+            Arg::Flag(_) | Arg::Value(_) => true,
+        };
+        self.has_inputs && self.stops_before_linking && self.args.iter().all(is_host_code)
+    }
+
     pub(super) fn has_flag_starting_with(&self, start: &str) -> bool {
         self.value_after(start).is_some()
     }
@@ -229,6 +241,8 @@ impl Request {
         match flag {
             "-fgpu-rdc" | "-fcuda-rdc" => self.relocatable_device_code = true,
             "-fno-gpu-rdc" | "-fno-cuda-rdc" => self.relocatable_device_code = false,
+            "-fopenmp" | "-fopenmp=libomp" => self.uses_openmp = true,
+            "-fno-openmp" => self.uses_openmp = false,
             "-g" | "-g2" | "-g3" | "-ggdb" | "-ggdb2" | "-ggdb3" => self.has_full_debug_info = true,
             "-g0" | "-g1" | "-ggdb0" | "-ggdb1" | "-gmlt" => self.has_full_debug_info = false,
             _ if flag.starts_with("-gline-") => self.has_full_debug_info = false,

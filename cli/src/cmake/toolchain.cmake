@@ -1,8 +1,10 @@
-# Builds a project's HIP and C++ sources with `hipsan cc`. Written by `hipsan cmake-toolchain`.
+# Builds a project's HIP, C++ and C sources with `hipsan cc`. Written by `hipsan cmake-toolchain`.
 include("${CMAKE_CURRENT_LIST_DIR}/sdk.cmake")
 
 # With find_package(hip), the C++ compiler builds the kernels. In either style it may link them.
 set(CMAKE_HIP_COMPILER "${CMAKE_CURRENT_LIST_DIR}/bin/hipsan-clang++")
+# A project gives its C compiler the flags that it has found its C++ compiler to take.
+set(CMAKE_C_COMPILER "${CMAKE_CURRENT_LIST_DIR}/bin/hipsan-clang")
 if(HIPSAN_LIKE_HIPCC)
   set(CMAKE_CXX_COMPILER "${CMAKE_CURRENT_LIST_DIR}/bin/hipsan-cc")
 else()
@@ -20,5 +22,5 @@ foreach(package IN ITEMS hip HIP hiprtc)
   string(TOLOWER ${package} folder)
   set(${package}_DIR "${CMAKE_CURRENT_LIST_DIR}/lib/cmake/${folder}" CACHE PATH "hipsan's package")
 endforeach()
-# For rocPRIM, hipCUB, rocBLAS and the like.
-list(APPEND CMAKE_PREFIX_PATH "${HIPSAN_ROCM}")
+# For find_library(amdhip64), and for rocPRIM, hipCUB, rocBLAS and the like.
+list(APPEND CMAKE_PREFIX_PATH "${CMAKE_CURRENT_LIST_DIR}" "${HIPSAN_ROCM}")

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::sdk::{Cuda, Rocm};
@@ -20,7 +21,8 @@ pub(crate) fn run() -> Result<ExitCode> {
             report.required("clang 22", llvm.clang());
             report.required("opt", llvm.opt());
             report.required("libLLVM", llvm.library());
-            report.optional("host sanitizers", llvm.address_sanitizer());
+            report.optional("compiler-rt", CompilerRt::find(&llvm).map(|it| it.builtins));
+            report.optional("OpenMP", OpenMp::find(&llvm).map(|it| it.library()));
         }
         Err(error) => report.required("clang 22", Err(error)),
     }

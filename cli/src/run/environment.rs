@@ -18,6 +18,9 @@ use crate::libraries::Library;
 use crate::llvm::Llvm;
 use crate::process;
 
+/// The variable that names Kokkos's tool, and its older name.
+const KOKKOS_TOOL: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
+
 /// The result must be kept until the program has ended.
 pub(super) fn set(
     command: &mut Command,
@@ -52,6 +55,15 @@ pub(super) fn set(
     };
     let mut spare = SpareFolder(None);
     link_where_needed(&mut libraries, &mut spare)?;
+    // Beside a tool of the user's, the runtime finds its own way in.
+    if KOKKOS_TOOL
+        .iter()
+        .all(|name| env::var_os(name).is_none_or(|it| it.is_empty()))
+    {
+        command
+            .env(KOKKOS_TOOL[0], &libraries[0])
+            .env_remove(KOKKOS_TOOL[1]);
+    }
     python::activate(command, || spare.path())?;
     command
         .env("LD_PRELOAD", preload_list(libraries))

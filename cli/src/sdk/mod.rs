@@ -40,6 +40,23 @@ pub(crate) const LLVM: Piece = Piece {
     },
 };
 
+pub(crate) const COMPILER_RT: Piece = Piece {
+    what: "compiler-rt",
+    folder: "compiler-rt-22.1",
+    witness: "lib/clang/22/lib/linux/libclang_rt.builtins-x86_64.a",
+    fetch: |into| {
+        let packages = ["compiler-rt22=22.1", "compiler-rt22_linux-64=22.1"];
+        conda::create(into, &packages, conda::Dependencies::Skip)
+    },
+};
+
+pub(crate) const OPENMP: Piece = Piece {
+    what: "LLVM's OpenMP runtime",
+    folder: "openmp-22.1",
+    witness: "lib/libomp.so",
+    fetch: |into| conda::create(into, &["llvm-openmp=22.1"], conda::Dependencies::Skip),
+};
+
 /// One download that is kept in the cache.
 pub(crate) struct Piece {
     what: &'static str,

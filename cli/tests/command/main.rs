@@ -12,6 +12,7 @@ mod instrument;
 mod nvidia;
 mod options;
 mod output;
+mod pools;
 mod report;
 mod run;
 mod sarif;

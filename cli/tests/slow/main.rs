@@ -4,6 +4,7 @@
 mod asan;
 mod cmake;
 mod conda;
+mod frameworks;
 mod hip7;
 mod install;
 mod libraries;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use hipsan_abi::info::{Argument, Form};
+
 use crate::analysis::pointer::Address;
 use crate::ir::{Module, Opcode, Type, Value};
 use crate::target::{is_kernel, space};
@@ -17,6 +19,36 @@ pub(crate) fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
         start as u32..end as u32
     };
     kernel.parameters().into_iter().map(place).collect()
+}
+
+/// The parameters and their members, for reports.
+pub(crate) fn describe_parameters(kernel: Value) -> Vec<Argument> {
+    let placed = kernel
+        .parameters()
+        .into_iter()
+        .zip(lay_out_parameters(kernel));
+    let describe = |(index, (parameter, bytes)): (usize, (Value, Range<u32>))| {
+        let size = bytes.end - bytes.start;
+        let is_pointer = parameter.ty().is_pointer() && copied_type(parameter).is_none();
+        let whole = || Argument {
+            name: Argument::name_for(index, &parameter.name()),
+            offset: 0,
+            size,
+            form: if is_pointer {
+                Form::Pointer
+            } else {
+                Form::Unknown
+            },
+        };
+        let parts = parameter
+            .parts_in_source(size)
+            .unwrap_or_else(|| vec![whole()]);
+        parts.into_iter().map(move |part| Argument {
+            offset: bytes.start + part.offset,
+            ..part
+        })
+    };
+    placed.enumerate().flat_map(describe).collect()
 }
 
 /// That of a parameter which is passed by value, though it looks like a pointer.

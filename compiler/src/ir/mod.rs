@@ -22,6 +22,7 @@ mod handle;
 mod instruction;
 mod loops;
 mod module;
+mod parameters;
 mod ranges;
 mod shim;
 mod side_table;

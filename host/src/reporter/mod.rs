@@ -5,7 +5,6 @@ mod launches;
 mod output;
 mod test_context;
 
-use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 
@@ -13,7 +12,7 @@ pub use self::launches::Checking;
 use self::launches::LaunchCounts;
 use self::output::{Output, Start};
 pub use self::test_context::TestContext;
-use crate::group::GroupKey;
+use crate::group::Groups;
 use crate::suppressions::ends_the_program;
 use crate::text::Renderer;
 use crate::{
@@ -48,6 +47,8 @@ enum Fate {
 pub struct RunFacts {
     /// Errors that did not fit the findings buffer.
     pub lost: u64,
+    /// As in the [`Summary`].
+    pub unmarked_pool: Option<u64>,
     pub device: String,
     pub arch: String,
 }
@@ -60,7 +61,7 @@ pub struct Reporter {
     output: Output,
     label: Option<String>,
     /// Those since the label was set.
-    groups: HashMap<GroupKey, usize>,
+    groups: Groups,
     counts: Vec<u64>,
     /// The groups that were written out, in ascending order.
     shown: Vec<usize>,
@@ -91,12 +92,13 @@ impl Reporter {
             suppressions,
             renderer: Renderer {
                 color: !output.has_log() && crate::wants_color(&io::stderr()),
+                is_verbose: options.verbose,
                 working_dir: std::env::current_dir().ok(),
                 pid: Some(std::process::id()),
             },
             output,
             label: None,
-            groups: HashMap::new(),
+            groups: Groups::default(),
             counts: Vec::new(),
             shown: Vec::new(),
             suppressed: 0,
@@ -122,7 +124,7 @@ impl Reporter {
             }
         }
         let limit = self.options.max_reports;
-        self.add_to_group(finding, limit == 0 || self.groups.len() < limit)
+        self.add_to_group(finding, limit == 0 || self.groups.count() < limit)
     }
 
     /// For a finding that ends the process, which no option hides.
@@ -134,7 +136,7 @@ impl Reporter {
     /// `--max-reports` counts from zero.
     pub fn set_label(&mut self, label: Option<String>) {
         self.label = label;
-        self.groups.clear();
+        self.groups = Groups::default();
     }
 
     /// See [`TestContext::transcript`].
@@ -150,7 +152,7 @@ impl Reporter {
     fn add_to_group(&mut self, mut finding: Finding, has_room: bool) -> FindingId {
         finding.label.clone_from(&self.label);
         let next = self.counts.len();
-        let group = *self.groups.entry(GroupKey::of(&finding)).or_insert(next);
+        let group = self.groups.number(&finding, next);
         if group == next {
             self.counts.push(0);
             self.output.record(Outcome::Finding);
@@ -295,6 +297,7 @@ impl Reporter {
             empty_launches: launches.empty,
             unchecked_kernels: launches.unchecked_kernels.into_iter().collect(),
             lost: facts.lost,
+            unmarked_pool: facts.unmarked_pool,
             failures: self.failures.clone(),
             device: facts.device,
             arch: facts.arch,

@@ -4,19 +4,21 @@ mod read;
 mod render;
 mod sarif;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use self::read::Damage;
-use crate::group::GroupKey;
+use crate::group::Groups;
 use crate::{Error, Finding, Outcome, Record, Result, Summary, outcome};
 
 #[derive(Default)]
 pub struct Report {
+    /// Whether text is to have every frame, name and argument in full.
+    pub is_verbose: bool,
     bugs: Vec<Bug>,
-    groups: HashMap<GroupKey, usize>,
+    groups: Groups,
     /// The sum of the summaries. Its counts are those of the findings that have no record.
     totals: Summary,
     unchecked_kernels: BTreeSet<String>,
@@ -52,6 +54,7 @@ impl Report {
     pub fn add(&mut self, input: impl BufRead, path: &Path) -> Result<()> {
         // Each process's bugs, in the order of its records, until its summary counts them.
         let mut uncounted = BTreeMap::<Process, Vec<usize>>::new();
+        let mut counted_in = BTreeSet::<(Process, usize)>::new();
         let damage = read::records(input, path, |record| match record {
             Record::Finding {
                 pid,
@@ -64,13 +67,19 @@ impl Report {
                 let index = self.index_of(*finding);
                 let bug = &mut self.bugs[index];
                 bug.ranks.extend(rank.into_iter().chain(ranks));
-                bug.processes = bug.processes.saturating_add(processes.unwrap_or(1));
+                // An earlier release told one bug by several records.
+                if counted_in.insert(((rank, pid), index)) {
+                    bug.processes = bug.processes.saturating_add(processes.unwrap_or(1));
+                }
                 uncounted.entry((rank, pid)).or_default().push(index);
             }
             Record::Summary {
                 pid, rank, summary, ..
             } => {
                 let bugs = uncounted.remove(&(rank, pid)).unwrap_or_default();
+                for &bug in &bugs {
+                    counted_in.remove(&((rank, pid), bug));
+                }
                 self.add_summary(&bugs, summary);
             }
         })?;
@@ -131,18 +140,16 @@ impl Report {
     }
 
     fn index_of(&mut self, finding: Finding) -> usize {
-        *self
-            .groups
-            .entry(GroupKey::of(&finding))
-            .or_insert_with(|| {
-                self.bugs.push(Bug {
-                    finding,
-                    count: 0,
-                    ranks: BTreeSet::new(),
-                    processes: 0,
-                });
-                self.bugs.len() - 1
-            })
+        let index = self.groups.number(&finding, self.bugs.len());
+        if index == self.bugs.len() {
+            self.bugs.push(Bug {
+                finding,
+                count: 0,
+                ranks: BTreeSet::new(),
+                processes: 0,
+            });
+        }
+        index
     }
 
     /// A finding that has a record happened at least once.
@@ -175,6 +182,7 @@ impl Report {
         ] {
             *total = total.saturating_add(part);
         }
+        totals.unmarked_pool = totals.unmarked_pool.max(summary.unmarked_pool);
         self.unchecked_kernels.extend(summary.unchecked_kernels);
         self.failures.extend(summary.failures);
         for (all, names) in [

@@ -11,7 +11,10 @@ use crate::text::Renderer;
 impl Report {
     /// Files below `source_root` are shown by their relative path.
     pub fn text(&self, source_root: &Path, color: bool) -> String {
-        let renderer = renderer(source_root, color);
+        let renderer = Renderer {
+            is_verbose: self.is_verbose,
+            ..renderer(source_root, color)
+        };
         let bugs = self.bugs.iter().map(|bug| bug.text(&renderer) + "\n");
         let failures = self.failures();
         let failures = failures.iter().map(|failure| renderer.error(failure));
@@ -44,6 +47,7 @@ impl Report {
 pub(super) fn renderer(source_root: &Path, color: bool) -> Renderer {
     Renderer {
         color,
+        is_verbose: false,
         working_dir: Some(source_root.to_owned()),
         pid: None,
     }

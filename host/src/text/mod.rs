@@ -2,17 +2,21 @@
 //!
 //! Names, paths and source lines come from the checked program, so all text passes [`escape::text`].
 
+mod abridge;
+mod arguments;
 mod excerpt;
 mod wording;
 
 use std::path::{Path, PathBuf};
 
 use self::excerpt::Excerpt;
-use crate::origin::{first_user_frame, library_call, prebuilt_library};
+use crate::origin::{first_user_frame, is_in_library_source, library_call, prebuilt_library};
 use crate::{Finding, Frame, Object, Summary, escape};
 
 pub(crate) struct Renderer {
     pub(crate) color: bool,
+    /// Nothing is shortened, folded or left out.
+    pub(crate) is_verbose: bool,
     /// Files below this folder are shown by their relative path.
     pub(crate) working_dir: Option<PathBuf>,
     /// `None` for a report that is merged from many processes.
@@ -35,7 +39,7 @@ impl Style {
 impl Renderer {
     pub(crate) fn finding(&self, finding: &Finding) -> String {
         let mut page = self.page();
-        page.headline(Style::ERROR, "ERROR", &wording::title(finding));
+        page.headline(Style::ERROR, "ERROR", &page.title(finding));
         if let Some(event) = wording::event(finding) {
             page.line(Style::EVENT, &event);
         }
@@ -52,10 +56,13 @@ impl Renderer {
         }
         if let Some(launch) = wording::launch(finding) {
             page.line(Style::CONTEXT, &launch);
-            match library_call(finding) {
-                Some(_) => page.stack_with_source(&finding.launched),
-                None => page.stack(&finding.launched),
+            match library_call(finding).is_some() || is_all_in_libraries(&finding.stack) {
+                true => page.stack_with_source(&finding.launched),
+                false => page.stack(&finding.launched),
             }
+        }
+        for line in arguments::lines(finding, self.is_verbose) {
+            page.line(Style::CONTEXT, &line);
         }
         if let Some(label) = &finding.label {
             page.line(Style::CONTEXT, &format!("Found during {label}"));
@@ -106,6 +113,10 @@ impl Renderer {
     }
 }
 
+fn is_all_in_libraries(stack: &[Frame]) -> bool {
+    !stack.is_empty() && stack.iter().all(is_in_library_source)
+}
+
 /// Collects a whole report, so that it goes out in one write.
 struct Page<'a> {
     renderer: &'a Renderer,
@@ -125,6 +136,29 @@ impl Page<'_> {
         let process = self.renderer.pid.map(|pid| format!("=={pid}== "));
         let process = process.unwrap_or_default();
         self.line(style, &format!("{process}{label}: hipsan: {text}"));
+    }
+
+    /// A kernel that is a library's template says little, so the user's own line comes before it.
+    fn title(&self, finding: &Finding) -> String {
+        let mut title = finding.kind.to_string();
+        if finding.stack.last().is_some_and(is_in_library_source) {
+            let mut stacks = [&finding.stack, &finding.launched].into_iter();
+            if let Some(frame) = stacks.find_map(|stack| stack.get(first_user_frame(stack)?)) {
+                title += &format!(" at {}", self.location(frame));
+            }
+        }
+        match (&finding.launch_name, &finding.kernel) {
+            (Some(name), _) => format!("{title} in '{}'", self.name(name)),
+            (None, Some(kernel)) => format!("{title} in {}", self.name(kernel)),
+            (None, None) => title,
+        }
+    }
+
+    fn name(&self, name: &str) -> String {
+        match self.renderer.is_verbose {
+            true => name.to_owned(),
+            false => abridge::name(name),
+        }
     }
 
     fn object(&mut self, place: String, object: &Object) {
@@ -163,23 +197,27 @@ impl Page<'_> {
         self.frames(stack, first_user_frame(stack));
     }
 
-    /// Quotes the source of the frame `quoted`. What happens inside ROCm's libraries takes one line.
+    /// Quotes the source of the frame `quoted`. What happens inside a library takes one line, which
+    /// names the function by which it was entered.
     fn frames(&mut self, stack: &[Frame], quoted: Option<usize>) {
-        let is_inside = |frame: &Frame| prebuilt_library(frame).is_some();
+        let is_verbose = self.renderer.is_verbose;
+        let is_inside = |frame: &Frame| {
+            !is_verbose && (prebuilt_library(frame).is_some() || is_in_library_source(frame))
+        };
+        // With no line of the user's, the innermost is the best that there is.
+        let apart = usize::from(is_all_in_libraries(stack));
+        let (first, rest) = stack.split_at(apart);
+        let runs = rest.chunk_by(|inner, outer| is_inside(inner) && is_inside(outer));
         let mut depth = 0;
-        for run in stack.chunk_by(|inner, outer| is_inside(inner) && is_inside(outer)) {
+        for run in first.chunks(1).chain(runs) {
             let (entry, last) = (&run[run.len() - 1], depth + run.len() - 1);
-            if let Some(library) = prebuilt_library(entry) {
-                let more = (last > depth).then(|| format!("-{last}"));
-                let function = entry.function.as_deref().unwrap_or("??");
-                let line = format!(
-                    "    #{depth}{} {function} (in {library})",
-                    more.unwrap_or_default()
-                );
-                self.line(Style::PLAIN, &line);
-            } else {
-                self.frame(depth, entry);
-            }
+            let more = (last > depth).then(|| format!("-{last}"));
+            let place = match prebuilt_library(entry).filter(|_| !is_verbose) {
+                Some(library) => format!("{} (in {library})", self.function(entry)),
+                None => self.place(entry),
+            };
+            let line = format!("    #{depth}{} {place}", more.unwrap_or_default());
+            self.line(Style::PLAIN, line.trim_end());
             if quoted == Some(depth)
                 && let Some(excerpt) = Excerpt::of(entry)
             {
@@ -192,14 +230,12 @@ impl Page<'_> {
         }
     }
 
-    fn frame(&mut self, depth: usize, frame: &Frame) {
-        let line = format!("    #{depth} {}", self.place(frame));
-        self.line(Style::PLAIN, line.trim_end());
+    fn function(&self, frame: &Frame) -> String {
+        self.name(frame.function.as_deref().unwrap_or("??"))
     }
 
     fn place(&self, frame: &Frame) -> String {
-        let function = frame.function.as_deref().unwrap_or("??");
-        format!("{function} {}", self.location(frame))
+        format!("{} {}", self.function(frame), self.location(frame))
     }
 
     fn location(&self, frame: &Frame) -> String {

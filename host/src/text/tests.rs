@@ -5,6 +5,7 @@ use crate::{Access, AccessKind, Kind, LaunchShape, Launches, Space};
 
 const PLAIN: Renderer = Renderer {
     color: false,
+    is_verbose: false,
     working_dir: None,
     pid: Some(4711),
 };

@@ -5,13 +5,6 @@ use crate::{Access, AccessKind, Finding, Kind, Object, Related, Role, Space, Sum
 /// More names than this are left to the JSON summary.
 const MAX_NAMED_KERNELS: usize = 5;
 
-pub(super) fn title(finding: &Finding) -> String {
-    match &finding.kernel {
-        Some(kernel) => format!("{} in {kernel}", finding.kind),
-        None => finding.kind.to_string(),
-    }
-}
-
 /// What happened, and who did it.
 pub(super) fn event(finding: &Finding) -> Option<String> {
     let what = match (finding.access, finding.kind) {
@@ -225,6 +218,12 @@ pub(super) fn coverage_warnings(summary: &Summary) -> Vec<String> {
             format!("; and {} more", rest.len())
         };
         warnings.push(format!("ran unchecked: {}{more}", named.join("; ")));
+    }
+    if let Some(size) = summary.unmarked_pool {
+        warnings.push(format!(
+            "kernels were given many pointers into one {size}-byte allocation. If it is a pool, \
+             overflows between its blocks go unseen: see docs/pools.md"
+        ));
     }
     if summary.lost > 0 {
         warnings.push(format!(

@@ -8,7 +8,7 @@ use hipsan_host::{Finding, Space};
 
 use super::stream_ordered::{queue_free, wait_until};
 use crate::copies::{self, Span};
-use crate::objects::{Block, Kind, Layer, Object, Source};
+use crate::objects::{Block, Kind, Layer, Object, ObjectId, Source};
 use crate::process::{with_session, with_started_session};
 use crate::session::Session;
 use crate::stack::{Stack, capture_stack};
@@ -22,6 +22,65 @@ pub(crate) fn allocated(base: u64, size: u64, capacity: u64) {
     wait_for_frees(&extent);
     let stack = capture_stack();
     with_session(|session| mark(session, base, size, extent.end - base, stack));
+}
+
+/// For a framework that tells of its arrays, but not of when it uses their memory for others. Arrays
+/// that overlap become one block, so that work which is still queued keeps within its bounds.
+pub(crate) fn add_named(base: u64, size: u64, capacity: u64, name: Option<Arc<str>>) {
+    let below = with_started_session(|session| Ok(session.objects.below_marks(base)));
+    let Some(below) = below.flatten().filter(|_| size > 0) else {
+        return;
+    };
+    let stack = capture_stack();
+    with_session(|session| {
+        let Some(memory) = session.objects.get(below).filter(|it| !it.is_freed()) else {
+            return Ok(());
+        };
+        let (mut start, mut end) = (base, base.saturating_add(size));
+        let limit = memory.base + memory.size;
+        if end > limit {
+            return Ok(());
+        }
+        let mut padded_end = base.saturating_add(capacity).clamp(end, limit);
+        let overlapped = session.objects.within(Layer::Marked, base..padded_end);
+        let mut name = name;
+        for old in overlapped.iter().filter_map(|&id| session.objects.get(id)) {
+            (start, end) = (start.min(old.base), end.max(old.base + old.size));
+            padded_end = padded_end.max(old.extent().end);
+            name = shared_name(old.name.clone(), name);
+        }
+        if let [id] = overlapped[..]
+            && session
+                .objects
+                .get(id)
+                .is_some_and(|old| (old.base, old.size) == (start, end - start) && !old.is_freed())
+        {
+            session.objects.set_name(id, name);
+            return Ok(());
+        }
+        let object = Object {
+            name,
+            ..block_in(
+                session,
+                below,
+                start,
+                end - start,
+                padded_end - start,
+                stack,
+            )
+        };
+        session.replace(overlapped, vec![object])
+    });
+}
+
+fn shared_name(old: Option<Arc<str>>, new: Option<Arc<str>>) -> Option<Arc<str>> {
+    const OTHERS: &str = " and others";
+    match old {
+        Some(old) if new.as_ref() != Some(&old) && !old.ends_with(OTHERS) => {
+            Some(format!("{old}{OTHERS}").into())
+        }
+        _ => old.or(new),
+    }
 }
 
 /// Gives the blocks that reach into `extent` back to the memory below.
@@ -56,6 +115,19 @@ fn mark(session: &mut Session, base: u64, size: u64, capacity: u64, stack: Stack
         session.report(finding);
         return Ok(());
     }
+    session
+        .add(block_in(session, below, base, size, capacity, stack))
+        .map(drop)
+}
+
+fn block_in(
+    session: &Session,
+    below: ObjectId,
+    base: u64,
+    size: u64,
+    capacity: u64,
+    stack: Stack,
+) -> Object {
     let space = match session.objects.get(below).map(|object| &object.kind) {
         Some(Kind::Block(block)) => block.space,
         Some(Kind::Pinned) => Space::Pinned,
@@ -63,12 +135,11 @@ fn mark(session: &mut Session, base: u64, size: u64, capacity: u64, stack: Stack
     };
     let kind = Kind::Block(Block::new(Source::Marked, space, 0));
     let size = size.min(capacity);
-    let object = Object {
+    Object {
         red_zone: capacity - size,
         allocated: stack,
         ..Object::new(base, size, kind)
-    };
-    session.add(object).map(drop)
+    }
 }
 
 pub(crate) fn freed<V: Vendor>(address: u64, stream: Stream) {

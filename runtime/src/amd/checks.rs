@@ -63,7 +63,12 @@ fn finding(session: &mut Session, received: &Received<'_>) -> Option<Finding> {
             instruction: received.instruction.clone(),
             arguments: received.arguments,
         };
-        return access.finding(session);
+        let mut finding = access.finding(session)?;
+        if let Some(kernel) = received.events[0].stack.last() {
+            let (packet, code) = (received.report.packet, (kernel.code_object, kernel.file));
+            session.name_binary_arguments(packet, code, received.arguments, &mut finding);
+        }
+        return Some(finding);
     }
     let mut finding = checks::finding(received.report.problem, events.collect())?;
     finding.object = object(session, received);

@@ -69,6 +69,6 @@ pub(super) fn identify(session: &Session, record: &Record, finding: &mut Finding
     if let [first, rest @ ..] = possible.as_slice()
         && rest.iter().all(|other| other.stack == first.stack)
     {
-        finding.launched = session.frames(&first.stack);
+        session.name_call(&first.stack, finding);
     }
 }

@@ -6,6 +6,7 @@
 mod bounds;
 mod object;
 mod overlapping;
+mod pools;
 mod strays;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::bounds::Bounds;
 pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Source};
 use self::overlapping::Overlapping;
+pub(crate) use self::pools::PoolWatch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ObjectId(pub(crate) u64);

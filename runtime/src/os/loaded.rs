@@ -66,6 +66,11 @@ impl LoadedFile<'_> {
         self.path().canonicalize().ok()
     }
 
+    pub(crate) fn some_address(&self) -> Option<u64> {
+        let loaded = self.segments.iter().find(|it| it.p_type == libc::PT_LOAD)?;
+        Some(self.base.wrapping_add(loaded.p_vaddr))
+    }
+
     /// Whether these addresses are all in one of its readable segments.
     pub(crate) fn holds(&self, addresses: &Range<u64>) -> bool {
         self.segments.iter().any(|segment| {

@@ -4,7 +4,10 @@
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::loaded::LoadedFile;
 
 /// The definition of a function that comes after ours.
 pub(crate) struct NextDefinition {
@@ -31,6 +34,63 @@ impl NextDefinition {
         self.address.store(address, Relaxed);
         Some(address)
     }
+}
+
+/// A function of a library that may be loaded under any name, and more than once.
+#[derive(Clone, Copy)]
+pub(crate) struct Definition {
+    pub(crate) address: usize,
+}
+
+impl Definition {
+    /// The one that the caller would have been bound to without this library. `stack` gives the
+    /// return addresses of the call.
+    pub(crate) fn for_caller(name: &CStr, stack: impl FnOnce() -> Arc<[u64]>) -> Option<Self> {
+        let in_own_scope = || {
+            let stack = stack();
+            let mut callers = stack
+                .iter()
+                .map(|&it| it as usize)
+                .filter(|&it| !is_own(it));
+            callers.find_map(|caller| look_up_from(caller, name))
+        };
+        // The caller's scope gives ours if it was linked with this library.
+        let anywhere = || {
+            let mut files = Vec::new();
+            LoadedFile::visit_all(|file| files.extend(file.some_address()));
+            files
+                .into_iter()
+                .find_map(|it| look_up_from(it as usize, name))
+        };
+        let address = look_up(libc::RTLD_NEXT, name)
+            .or_else(in_own_scope)
+            .or_else(anywhere)?;
+        Some(Self { address })
+    }
+
+    /// Another function of the same library.
+    pub(crate) fn sibling(self, name: &CStr) -> Option<usize> {
+        look_up_from(self.address, name)
+    }
+}
+
+/// In the library that holds `address` and those that it needs, unless that gives ours.
+fn look_up_from(address: usize, name: &CStr) -> Option<usize> {
+    let file = locate(address)?.dli_fname;
+    // SAFETY: the name is the loader's own, nothing new is loaded, and the handle is given back.
+    unsafe {
+        let handle = libc::dlopen(file, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        forget_error();
+        let found = (!handle.is_null()).then(|| look_up(handle, name))?;
+        libc::dlclose(handle);
+        found.filter(|&it| !is_own(it))
+    }
+}
+
+/// Whether the address lies in this library.
+pub(crate) fn is_own(address: usize) -> bool {
+    let base = |address| locate(address).map(|it| it.dli_fbase);
+    base(address) == base(is_own as *const () as usize)
 }
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;

@@ -94,6 +94,7 @@ impl Session {
                 false => Checking::None,
             },
             parameters: parameters.into(),
+            arguments: info.map_or(&[][..], |info| &info.arguments).into(),
             questions: questions.into(),
         }
     }
@@ -113,6 +114,8 @@ impl Session {
         self.reporter
             .count_launch(&launch.kernel.symbol, launch.kernel.checking);
         self.seed(&launch.kernel, &launch.arguments)?;
+        self.pools
+            .note(&self.objects, launch.kernel.pointers(&launch.arguments));
         self.launches.insert(token, launch);
         Ok(())
     }

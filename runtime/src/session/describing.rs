@@ -1,9 +1,9 @@
 //! Puts stacks, objects and launches into the words of a finding.
 
-use hipsan_abi::info::ModuleInfo;
+use hipsan_abi::info::{self, ModuleInfo};
 use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
-use hipsan_host::{Finding, Frame, Object, Space, demangle};
+use hipsan_host::{Argument, Finding, Frame, Object, Pointee, Space, arguments, demangle};
 
 use super::Session;
 use crate::objects::{self, ObjectId};
@@ -62,35 +62,43 @@ impl Session {
     }
 
     pub(super) fn describe_object(&self, object: &objects::Object, address: u64) -> Option<Object> {
-        let size = object.size;
+        let (allocated, freed) = match object.source() {
+            Some(objects::Source::Kernel { allocated, freed }) => {
+                (decode::frames(allocated, self), decode::frames(freed, self))
+            }
+            _ => {
+                let freed = object.block().and_then(objects::Block::freed);
+                (
+                    self.frames(&object.allocated),
+                    freed.map_or(Vec::new(), |stack| self.frames(stack)),
+                )
+            }
+        };
+        Some(Object {
+            offset: address.wrapping_sub(object.base) as i64,
+            allocated,
+            freed,
+            ..self.describe_without_history(object)?
+        })
+    }
+
+    fn describe_without_history(&self, object: &objects::Object) -> Option<Object> {
+        let unnamed = |space| Object::new(space, object.size, 0);
         let described = match &object.kind {
-            objects::Kind::Pinned => Object::new(Space::Pinned, size, 0),
+            objects::Kind::Pinned => unnamed(Space::Pinned),
             objects::Kind::Coarse | objects::Kind::Mapped | objects::Kind::Heap => {
-                Object::new(Space::Device, size, 0)
+                unnamed(Space::Device)
             }
-            objects::Kind::Variable { module, object } => {
-                decode::variable(self.module(*module)?, *object, size)?
+            objects::Kind::Variable { module, object: id } => {
+                decode::variable(self.module(*module)?, *id, object.size)?
             }
-            objects::Kind::Block(objects::Block {
-                source: objects::Source::Kernel { allocated, freed },
-                ..
-            }) => {
-                let offset = address.wrapping_sub(object.base) as i64;
-                return Some(Object {
-                    allocated: decode::frames(*allocated, self),
-                    freed: decode::frames(*freed, self),
-                    ..Object::new(Space::DeviceHeap, size, offset)
-                });
-            }
-            objects::Kind::Block(block) => Object {
-                freed: block.freed().map_or(Vec::new(), |stack| self.frames(stack)),
-                ..Object::new(block.space, size, 0)
+            objects::Kind::Block(block) => match block.source {
+                objects::Source::Kernel { .. } => unnamed(Space::DeviceHeap),
+                _ => unnamed(block.space),
             },
         };
         Some(Object {
             name: object.name.as_deref().map(str::to_owned).or(described.name),
-            offset: address.wrapping_sub(object.base) as i64,
-            allocated: self.frames(&object.allocated),
             ..described
         })
     }
@@ -100,7 +108,52 @@ impl Session {
         if let Some(launch) = self.launches.get(&token) {
             finding.kernel = Some(demangle(&launch.kernel.symbol));
             finding.launch = Some(launch.shape);
-            finding.launched = self.frames(&launch.stack);
+            self.name_call(&launch.stack, finding);
+            finding.arguments = self.arguments(&launch.kernel.arguments, &launch.arguments);
         }
+    }
+
+    /// Adds the call that made the launch.
+    pub(crate) fn name_call(&self, stack: &Stack, finding: &mut Finding) {
+        finding.launched = self.frames(stack);
+        finding.launch_name = stack.region.as_deref().map(str::to_owned);
+    }
+
+    /// For a kernel that others built, whose `block` of arguments only the emulator knows. The pair
+    /// is its code object's number and bytes.
+    pub(crate) fn name_binary_arguments(
+        &mut self,
+        token: u64,
+        (number, file): (u64, &[u8]),
+        block: &[u8],
+        finding: &mut Finding,
+    ) {
+        let Some(launch) = self
+            .launches
+            .get(&token)
+            .filter(|it| it.kernel.module.is_none())
+        else {
+            return;
+        };
+        let key = (number, launch.kernel.symbol.clone());
+        let read = || arguments::layout_in_binary(file, &key.1).unwrap_or_default();
+        self.binary_arguments
+            .entry(key.clone())
+            .or_insert_with(read);
+        finding.arguments = self.arguments(&self.binary_arguments[&key], block);
+    }
+
+    fn arguments(&self, layout: &[info::Argument], block: &[u8]) -> Vec<Argument> {
+        arguments::read(layout, block, |address| {
+            let object = self.objects.get(self.objects.owner(address)?)?;
+            let described = self.describe_without_history(object)?;
+            Some(Pointee {
+                space: described.space,
+                name: described.name,
+                size: object.size,
+                offset: address - object.base,
+                freed: object.is_freed() && !object.is_freeing(),
+            })
+        })
     }
 }

@@ -42,6 +42,7 @@ impl Session {
             self.report_refusals();
             self.reporter.finish(RunFacts {
                 lost: self.lost,
+                unmarked_pool: self.pools.noticed,
                 device: std::env::var("HIPSAN_DEVICE").unwrap_or_else(|_| "gpu".to_owned()),
                 arch: self.arch.clone(),
             });

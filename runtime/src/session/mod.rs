@@ -20,10 +20,12 @@ mod tables;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use crossbeam::channel::Receiver;
 use hipsan_abi::finding::Record;
+use hipsan_abi::info::Argument;
 use hipsan_host::symbolize::{Process, Symbolizer};
 use hipsan_host::{Finding, Frame, Options, Reporter};
 
@@ -32,7 +34,7 @@ use self::leaks::Leaks;
 use crate::device::{Device, DeviceId};
 use crate::launches::Launch;
 use crate::modules::Module;
-use crate::objects::Objects;
+use crate::objects::{Objects, PoolWatch};
 use crate::stack::Stack;
 use crate::vendor::HAS_LOWER_LEVEL;
 
@@ -97,11 +99,14 @@ pub(crate) struct Session {
     refusals: refusals::Refusals,
     /// The last few, where several with one value may be running.
     recent_launches: VecDeque<(u64, Launch)>,
+    pools: PoolWatch,
     heap_limit: Option<u64>,
     symbols: Process,
     symbolized: RefCell<HashMap<Stack, Vec<Frame>>>,
     /// By the number that the device has for a code object.
     symbolizers: BTreeMap<u64, Option<Symbolizer>>,
+    /// The arguments of the kernels that others built, by that number and the kernel's symbol.
+    binary_arguments: HashMap<(u64, Arc<str>), Vec<Argument>>,
     lost: u64,
     is_damaged: bool,
     has_closed: bool,
@@ -155,10 +160,12 @@ impl Session {
             launches: HashMap::new(),
             refusals: refusals::Refusals::default(),
             recent_launches: VecDeque::new(),
+            pools: PoolWatch::default(),
             heap_limit: None,
             symbols: Process::new(),
             symbolized: RefCell::default(),
             symbolizers: BTreeMap::new(),
+            binary_arguments: HashMap::new(),
             lost: 0,
             is_damaged: false,
             has_closed: false,

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Session;
 use crate::device::Device;
-use crate::objects::{Layer, Life, Object, ObjectId, Objects};
+use crate::objects::{Layer, Life, Object, ObjectId, Objects, Source};
 
 impl Session {
     /// Makes `object` legal on every device.
@@ -57,20 +57,33 @@ impl Session {
         self.forget(gone)
     }
 
-    /// Tells every device that a block has been freed, or is live again. Marks in it end.
+    /// Tells every device that a block has been freed, or is live again. Marks in it end, but for
+    /// those with names: they are freed with it, so that a later use is told by that name.
     pub(crate) fn set_life(&mut self, id: ObjectId, life: Life) -> Result<()> {
         // What happened while the block was live must not be told with the stack that freed it.
         self.drain(false)?;
         let Some(object) = self.objects.get(id) else {
             return Ok(());
         };
-        let marks = self.objects.resting_on(object);
         let extent = object.extent();
-        self.replace(marks, Vec::new())?;
-        self.objects.set_life(id, life);
+        let stays = |mark: &ObjectId| {
+            let is_named = |it: &Object| it.name.is_some() && it.source() == Some(Source::Marked);
+            matches!(life, Life::Freed(_)) && self.objects.get(*mark).is_some_and(is_named)
+        };
+        let (mut changed, ended): (Vec<_>, _) =
+            self.objects.resting_on(object).into_iter().partition(stays);
+        self.replace(ended, Vec::new())?;
+        changed.push(id);
+        for &id in &changed {
+            self.objects.set_life(id, life.clone());
+        }
         self.withdraw_bounds(&[extent])?;
-        let mut devices = self.devices.values_mut();
-        devices.try_for_each(|device| describe(&self.objects, device, id))
+        for device in self.devices.values_mut() {
+            changed
+                .iter()
+                .try_for_each(|&id| describe(&self.objects, device, id))?;
+        }
+        Ok(())
     }
 
     /// What the table takes of a device's memory. All are about the same size.

@@ -2,6 +2,7 @@
 
 mod native;
 pub(crate) mod python;
+pub(crate) mod regions;
 
 use std::sync::Arc;
 
@@ -13,11 +14,13 @@ pub(crate) struct Stack {
     pub(crate) addresses: Arc<[u64]>,
     /// All lines of a Python program have much the same return addresses.
     pub(crate) python: Option<Arc<PythonStack>>,
+    pub(crate) region: Option<Arc<str>>,
 }
 
 pub(crate) fn capture_stack() -> Stack {
     Stack {
         addresses: native::capture(),
         python: python::capture(),
+        region: regions::innermost(),
     }
 }

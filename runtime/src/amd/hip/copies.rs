@@ -12,6 +12,7 @@ use super::vendor::Hip;
 use super::waits::through_hsa;
 use crate::amd::emulator::waiting;
 use crate::copies::{self, Span, linear, rows};
+use crate::frameworks::kokkos;
 use crate::interpose::{In, interpose};
 use crate::objects::Layer;
 use crate::process::with_session;
@@ -134,7 +135,7 @@ checked! {
 
     [hipMemset, hipMemset_spt](to: u64, value: i32, size: u64) Now => [Span::write(to, size)];
     [hipMemsetAsync, hipMemsetAsync_spt](to: u64, value: i32, size: u64, stream: Stream)
-        On(stream) => [Span::write(to, size)];
+        On(stream) => { kokkos::note_fill(to, size); [Span::write(to, size)] };
     [hipMemsetD8](to: u64, value: u8, count: u64) Now => [elements(to, count, 1)];
     [hipMemsetD16](to: u64, value: u16, count: u64) Now => [elements(to, count, 2)];
     [hipMemsetD32](to: u64, value: i32, count: u64) Now => [elements(to, count, 4)];

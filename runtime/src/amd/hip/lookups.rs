@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use super::real::LIBRARIES;
+use crate::frameworks::kokkos;
 use crate::interpose::{Out, interpose};
 use crate::os::loader::{own_definition, stand_in_for, system_dlsym};
 use crate::vendor::{Status, on_success};
@@ -55,10 +56,20 @@ unsafe extern "C" fn choose_dlsym(library: *mut c_void, name: *const c_char) -> 
     let is_handle = library != libc::RTLD_NEXT && library != libc::RTLD_DEFAULT;
     // SAFETY: the program passes a C string.
     let name = || unsafe { CStr::from_ptr(name) }.to_bytes();
-    match is_handle && (name().starts_with(b"hip") || name().starts_with(b"__hip")) {
-        true => dlsym_in_hip as *const () as usize,
-        false => system_dlsym() as usize,
+    match is_handle.then(name) {
+        Some(name) if name.starts_with(b"hip") || name.starts_with(b"__hip") => {
+            dlsym_in_hip as *const () as usize
+        }
+        Some(name) if name.starts_with(b"kokkosp_") => dlsym_in_kokkos_tool as *const () as usize,
+        _ => system_dlsym() as usize,
     }
+}
+
+#[allow(unsafe_code, reason = "is called from C")]
+unsafe extern "C" fn dlsym_in_kokkos_tool(library: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: these are the program's own arguments, and the name is a C string.
+    let (found, name) = unsafe { (system_dlsym()(library, name), CStr::from_ptr(name)) };
+    kokkos::stand_in_for(library as usize, name, found as usize)
 }
 
 #[allow(unsafe_code, reason = "is called from C")]
