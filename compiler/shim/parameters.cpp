@@ -66,8 +66,8 @@ struct Walk {
     for (DINode *node : members) {
       auto *member = cast<DIDerivedType>(node);
       const DIType *inner = bare(member->getBaseType());
-      // A wrapper is known by its own name.
-      bool isNamed = members.size() > 1 && !member->getName().empty();
+      // A wrapper is known by its own name, but what a lambda has captured is not.
+      bool isNamed = (members.size() > 1 || composite->getName().empty()) && !member->getName().empty();
       visit(inner, isNamed ? name + "." + member->getName().str() : name, offset + member->getOffsetInBits() / 8,
             (member->getSizeInBits() || !inner ? member->getSizeInBits() : inner->getSizeInBits()) / 8);
     }

@@ -13,8 +13,8 @@ use crate::{Access, AccessKind, Finding, Frame, Kind, Object, Space, demangle};
 pub trait Program {
     fn module(&self, number: u32) -> Option<&ModuleInfo>;
 
-    /// The object of the runtime's table that starts at `base`. Its offset is ignored.
-    fn object_at(&self, base: u64) -> Option<Object>;
+    /// The object of the runtime's table that starts at `base`; of two, that of this size. Its offset is ignored.
+    fn object_at(&self, base: u64, size: u64) -> Option<Object>;
 }
 
 /// `None` if the record is not one that device-lib could have written. The launch is left out.
@@ -115,11 +115,9 @@ fn object(record: &Record, program: &impl Program) -> Option<Object> {
     let size = record.object_size;
     let object = match Origin::from_wire(record.origin)? {
         Origin::None => return None,
-        Origin::Table => {
-            program
-                .object_at(record.object_base)
-                .unwrap_or(Object::new(Space::Device, size, 0))
-        }
+        Origin::Table => program
+            .object_at(record.object_base, size)
+            .unwrap_or(Object::new(Space::Device, size, 0)),
         Origin::Declared => variable(
             program.module(record.module)?,
             ObjectId(record.object),
@@ -204,7 +202,7 @@ mod tests {
             (number == 3).then_some(self)
         }
 
-        fn object_at(&self, _: u64) -> Option<Object> {
+        fn object_at(&self, _: u64, _: u64) -> Option<Object> {
             None
         }
     }

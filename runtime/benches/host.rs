@@ -135,7 +135,7 @@ impl Program for OneModule {
         Some(&self.0)
     }
 
-    fn object_at(&self, _: u64) -> Option<Object> {
+    fn object_at(&self, _: u64, _: u64) -> Option<Object> {
         Some(Object::new(Space::Device, 4000, 0))
     }
 }

@@ -87,7 +87,7 @@ impl Program for OneModule {
         self.0.as_ref().filter(|_| number == 0)
     }
 
-    fn object_at(&self, _: u64) -> Option<Object> {
+    fn object_at(&self, _: u64, _: u64) -> Option<Object> {
         None
     }
 }

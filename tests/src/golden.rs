@@ -13,13 +13,17 @@ static ALWAYS: Masks = LazyLock::new(|| {
         (r"(?m)^==\d+==", "==PID=="),
         (r"0x[0-9a-f]+", "ADDRESS"),
         // The programs' own files are relative. The others change with the SDK, and so do their lines.
-        (r"(?m)^(    #\d+ .*?) /.*/([^/:\n]+)[:\d]*$", "$1 .../$2"),
+        (r"(?m)^(    #[-\d]+ .*?) /.*/([^/:\n]+)[:\d]*$", "$1 .../$2"),
     ])
 });
 static THREADS: Masks =
     LazyLock::new(|| compile(&[(r"(thread|block) \(\d+,\d+,\d+\)", "$1 (X,Y,Z)")]));
-static DISTANCES: Masks =
-    LazyLock::new(|| compile(&[(r"is \d{3,} bytes (before|after)", "is far from")]));
+static DISTANCES: Masks = LazyLock::new(|| {
+    compile(&[
+        (r"is \d{3,} bytes (before|after)", "is far from"),
+        (r"(?m)= -?\d{3,}(,|$)", "= DISTANCE$1"),
+    ])
+});
 
 fn compile(masks: &[(&str, &'static str)]) -> Vec<(Regex, &'static str)> {
     let compiled = |pattern| Regex::new(pattern).expect("the patterns are constant");

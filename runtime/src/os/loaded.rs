@@ -53,10 +53,6 @@ impl LoadedFile<'_> {
         }
     }
 
-    #[cfg_attr(
-        feature = "cuda",
-        expect(dead_code, reason = "only ROCm's libraries are known")
-    )]
     pub(crate) fn file_name(&self) -> Option<&str> {
         self.path().file_name()?.to_str()
     }

@@ -4,7 +4,6 @@
 
 pub(crate) mod exit;
 pub(crate) mod faults;
-#[cfg(not(feature = "cuda"))]
 pub(crate) mod loaded;
 pub(crate) mod loader;
 pub(crate) mod pages;

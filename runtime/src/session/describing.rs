@@ -14,11 +14,12 @@ impl Program for Session {
         self.modules.get(number as usize).map(|module| &module.info)
     }
 
-    fn object_at(&self, base: u64) -> Option<Object> {
+    fn object_at(&self, base: u64, size: u64) -> Option<Object> {
         // The start of an allocation may lie in a marked block.
         let ids = [self.objects.owner(base), self.objects.below_marks(base)];
-        let mut objects = ids.into_iter().filter_map(|id| self.objects.get(id?));
-        let object = objects.find(|object| object.base == base)?;
+        let objects = ids.into_iter().filter_map(|id| self.objects.get(id?));
+        let starting_there = objects.filter(|object| object.base == base);
+        let object = starting_there.min_by_key(|object| object.size != size)?;
         let mut described = self.describe_object(object, base)?;
         // To a kernel, a block whose free is still queued is live.
         if object.is_freeing() {
