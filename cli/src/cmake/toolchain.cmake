@@ -24,3 +24,5 @@ foreach(package IN ITEMS hip HIP hiprtc)
 endforeach()
 # For find_library(amdhip64), and for rocPRIM, hipCUB, rocBLAS and the like.
 list(APPEND CMAKE_PREFIX_PATH "${CMAKE_CURRENT_LIST_DIR}" "${HIPSAN_ROCM}")
+# That folder has only linker scripts, which must be on no program's search path.
+list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES "${CMAKE_CURRENT_LIST_DIR}/lib")

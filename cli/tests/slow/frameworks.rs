@@ -98,6 +98,14 @@ fn c_openmp_googletest_and_clangd_work_in_one_project() {
         cmake --build build"
     );
     scratch.shell(&build).succeeds().never_says("arning");
+    let dynamic = scratch
+        .shell("readelf --dynamic build/suite")
+        .succeeds()
+        .stdout;
+    assert!(
+        dynamic.contains("RUNPATH") && !dynamic.contains("/cmake-"),
+        "{dynamic}"
+    );
     assert_blames_each_bad_test(scratch.hipsan("run build/suite"));
     assert_blames_each_bad_test(scratch.hipsan("run build/suite --gtest_brief=1"));
     for file in ["suite.cpp", "count.c"] {
