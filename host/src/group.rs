@@ -131,3 +131,47 @@ impl Location {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Object;
+
+    /// An overflow of the object of this name, in this header, called from this place of the user's.
+    fn overflow(header: &str, (line, column): (u32, u32), object: &str) -> Finding {
+        let frame = |file: &str| Frame {
+            file: Some(file.into()),
+            line: Some(line),
+            column: Some(column),
+            ..Frame::default()
+        };
+        Finding {
+            stack: vec![frame(header), frame("/app/main.hip")],
+            object: Some(Object {
+                name: Some(object.into()),
+                ..Object::new(Space::Device, 40, 40)
+            }),
+            ..Finding::new(Kind::HeapBufferOverflow)
+        }
+    }
+
+    #[test]
+    fn one_line_and_object_is_one_bug_whatever_the_column_or_the_header() {
+        let (state, normal) = (
+            "/rocm/include/rocrand/state.h",
+            "/rocm/include/hiprand/normal.h",
+        );
+        let mut groups = Groups::default();
+        let findings = [
+            overflow(state, (7, 3), "states"),
+            overflow(normal, (7, 3), "states"),
+            overflow(state, (7, 20), "states"),
+            overflow(state, (7, 40), "out"),
+            overflow(state, (8, 3), "states"),
+            // The place is known, as when a loop passes each array in turn.
+            overflow(state, (8, 3), "other"),
+        ];
+        let numbers = findings.map(|it| groups.number(&it, groups.count()));
+        assert_eq!((numbers, groups.count()), ([0, 0, 0, 1, 2, 2], 3));
+    }
+}

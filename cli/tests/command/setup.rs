@@ -197,16 +197,18 @@ fn device_libraries_are_found_where_newer_releases_keep_them() {
 }
 
 #[test]
-fn doctor_runs_a_kernel_and_names_the_package_for_the_hosts_sanitizers() {
+fn doctor_runs_a_kernel_and_names_the_packages_for_the_hosts_runtimes() {
     let scratch = Scratch::new();
     scratch
         .hipsan("doctor")
         .succeeds()
-        .prints("ok       host sanitizers")
+        .prints("ok       compiler-rt")
+        .prints("ok       OpenMP")
         .prints("ok       trial kernel      built, run and its bug found");
     let llvm = scratch.llvm_around_compiler();
-    Ran::of(scratch.command("doctor").env("HIPSAN_LLVM", llvm))
-        .prints("apt-get install libclang-rt-22-dev");
+    Ran::of(fresh(&scratch, "doctor").env("HIPSAN_LLVM", llvm))
+        .prints("apt-get install libclang-rt-22-dev")
+        .prints("apt-get install libomp-22-dev");
 }
 
 #[test]

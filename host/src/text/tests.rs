@@ -260,3 +260,43 @@ fn a_librarys_frames_take_one_line_and_its_call_is_quoted() {
         ]
     );
 }
+
+#[test]
+fn a_librarys_kernel_is_told_by_the_users_line_unless_all_is_asked_for() {
+    let long = format!(
+        "void launch<Loop<Policy<{}> > >(Driver)",
+        "Device, ".repeat(20)
+    );
+    let header = Path::new("/deps/core/src/Kokkos_Launch.hpp");
+    let argument = |name: &str| crate::Argument {
+        name: name.into(),
+        value: "1".into(),
+        object: None,
+    };
+    let finding = Finding {
+        kernel: Some(long.clone()),
+        stack: vec![
+            frame("body()", Path::new("/app/main.cpp"), 4, 2),
+            frame("inner()", header, 5, 1),
+            frame(&long, header, 6, 1),
+        ],
+        arguments: vec![argument("n"), argument("driver.chunk")],
+        ..Finding::new(Kind::Trap)
+    };
+    assert_eq!(
+        PLAIN.finding(&finding),
+        "==4711== ERROR: hipsan: trap at /app/main.cpp:4:2 in void launch<Loop<Policy<...> > >(Driver)
+TRAP executed
+    #0 body() /app/main.cpp:4:2
+    #1-2 void launch<Loop<Policy<...> > >(Driver) /deps/core/src/Kokkos_Launch.hpp:6:1
+Its arguments are n = 1, and 1 more
+"
+    );
+    let verbose = Renderer {
+        is_verbose: true,
+        ..PLAIN
+    };
+    let text = verbose.finding(&finding);
+    assert!(text.contains(&format!("#2 {long} ")) && text.contains("#1 inner() "));
+    assert!(text.ends_with("n = 1, driver.chunk = 1\n"));
+}
