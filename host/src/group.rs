@@ -10,24 +10,33 @@ use crate::{Finding, Frame, Kind, Space};
 /// Gives the findings of one bug the same number.
 #[derive(Default)]
 pub(crate) struct Groups {
-    by_location: HashMap<Location, usize>,
-    by_cause: HashMap<Cause, usize>,
+    by_location: HashMap<Location, Vec<usize>>,
+    by_cause: HashMap<Cause, Vec<usize>>,
     count: usize,
 }
 
 impl Groups {
-    /// That of the finding's bug, which is `unused` if the bug is new.
-    pub(crate) fn number(&mut self, finding: &Finding, unused: usize) -> usize {
-        let (location, cause) = (Location::of(finding), Cause::of(finding));
-        if let Some(&known) = self.by_location.get(&location) {
+    /// That of the finding's bug, which is `unused` if the bug is new. Only the bugs that the finding
+    /// `may_join` are considered.
+    pub(crate) fn number(
+        &mut self,
+        finding: &Finding,
+        unused: usize,
+        may_join: impl Fn(usize) -> bool,
+    ) -> usize {
+        let first_in = |bugs: &[usize]| bugs.iter().copied().find(|&bug| may_join(bug));
+        let at_location = self.by_location.entry(Location::of(finding)).or_default();
+        if let Some(known) = first_in(at_location) {
             return known;
         }
-        let number = cause.map_or(unused, |cause| {
-            *self.by_cause.entry(cause).or_insert(unused)
-        });
-        self.by_location.insert(location, number);
-        self.count += usize::from(number == unused);
-        number
+        let with_cause = Cause::of(finding).map(|it| self.by_cause.entry(it).or_default());
+        let known = with_cause.as_deref().and_then(|bugs| first_in(bugs));
+        if known.is_none() {
+            with_cause.into_iter().for_each(|bugs| bugs.push(unused));
+            self.count += 1;
+        }
+        at_location.push(known.unwrap_or(unused));
+        known.unwrap_or(unused)
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -171,7 +180,7 @@ mod tests {
             // The place is known, as when a loop passes each array in turn.
             overflow(state, (8, 3), "other"),
         ];
-        let numbers = findings.map(|it| groups.number(&it, groups.count()));
+        let numbers = findings.map(|it| groups.number(&it, groups.count(), |_| true));
         assert_eq!((numbers, groups.count()), ([0, 0, 0, 1, 2, 2], 3));
     }
 }

@@ -57,3 +57,23 @@ fn related_places_have_a_limit() {
         "saved, line 1: a finding may have at most 256 related places"
     );
 }
+
+#[test]
+fn the_records_of_one_process_stay_apart_though_they_have_one_cause() {
+    let record = |pid: u32, column: u32| {
+        let stack = format!(
+            r#""pid":{pid},"stack":[{{"file":"/a.hip","line":7,"column":{column}}}],"kind""#
+        );
+        FINDING.replace(r#""kind""#, &stack) + "\n"
+    };
+    let records = [record(1, 3), record(1, 9), record(2, 9), record(3, 20)];
+    let text = read(records.concat()).unwrap().text(Path::new("/"), false);
+    assert_eq!(
+        text.matches("Hit 2 times, in 2 processes").count(),
+        2,
+        "{text}"
+    );
+    assert!(
+        text.contains("a.hip:7:3") && text.contains("a.hip:7:9") && !text.contains("a.hip:7:20")
+    );
+}

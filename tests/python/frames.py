@@ -34,6 +34,12 @@ def churn(hip):
         hip.hipFree(Block(hip).address)
 
 
+def pause_after_the_interpreter():
+    """Lets the daemons leave HIP, which crashes if its destructors run during a call."""
+    libc = ctypes.CDLL(None)
+    libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(500_000), None)
+
+
 def main(scenario):
     if scenario == "fork" and os.fork():
         os.wait()
@@ -44,6 +50,8 @@ def main(scenario):
             for hip in [RELEASING, HOLDING, RELEASING]:
                 threading.Thread(target=churn, args=[hip], daemon=True).start()
         free_twice(HOLDING if scenario == "holding" else RELEASING)  # <- main
+        if scenario == "daemons":
+            pause_after_the_interpreter()
 
 
 main(sys.argv[1])  # <- module

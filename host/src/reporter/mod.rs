@@ -152,7 +152,7 @@ impl Reporter {
     fn add_to_group(&mut self, mut finding: Finding, has_room: bool) -> FindingId {
         finding.label.clone_from(&self.label);
         let next = self.counts.len();
-        let group = self.groups.number(&finding, next);
+        let group = self.groups.number(&finding, next, |_| true);
         if group == next {
             self.counts.push(0);
             self.output.record(Outcome::Finding);

@@ -54,7 +54,7 @@ impl Report {
     pub fn add(&mut self, input: impl BufRead, path: &Path) -> Result<()> {
         // Each process's bugs, in the order of its records, until its summary counts them.
         let mut uncounted = BTreeMap::<Process, Vec<usize>>::new();
-        let mut counted_in = BTreeSet::<(Process, usize)>::new();
+        let mut told = BTreeSet::<(Process, usize)>::new();
         let damage = read::records(input, path, |record| match record {
             Record::Finding {
                 pid,
@@ -64,13 +64,11 @@ impl Report {
                 finding,
                 ..
             } => {
-                let index = self.index_of(*finding);
+                let index = self.index_of(*finding, |bug| told.contains(&((rank, pid), bug)));
+                told.insert(((rank, pid), index));
                 let bug = &mut self.bugs[index];
                 bug.ranks.extend(rank.into_iter().chain(ranks));
-                // An earlier release told one bug by several records.
-                if counted_in.insert(((rank, pid), index)) {
-                    bug.processes = bug.processes.saturating_add(processes.unwrap_or(1));
-                }
+                bug.processes = bug.processes.saturating_add(processes.unwrap_or(1));
                 uncounted.entry((rank, pid)).or_default().push(index);
             }
             Record::Summary {
@@ -78,7 +76,7 @@ impl Report {
             } => {
                 let bugs = uncounted.remove(&(rank, pid)).unwrap_or_default();
                 for &bug in &bugs {
-                    counted_in.remove(&((rank, pid), bug));
+                    told.remove(&((rank, pid), bug));
                 }
                 self.add_summary(&bugs, summary);
             }
@@ -139,8 +137,11 @@ impl Report {
         }
     }
 
-    fn index_of(&mut self, finding: Finding) -> usize {
-        let index = self.groups.number(&finding, self.bugs.len());
+    /// `has_told` says whether the finding's process has a record of that bug already. Places that one
+    /// run has told apart stay apart, so that a report of an earlier release loses none.
+    fn index_of(&mut self, finding: Finding, has_told: impl Fn(usize) -> bool) -> usize {
+        let may_join = |bug: usize| !has_told(bug) || self.bugs[bug].finding.stack == finding.stack;
+        let index = self.groups.number(&finding, self.bugs.len(), may_join);
         if index == self.bugs.len() {
             self.bugs.push(Bug {
                 finding,
