@@ -6,7 +6,6 @@
 //! The signatures are those of `Kokkos_Profiling_C_Interface.h`.
 #![allow(unsafe_code, reason = "is called from C, and calls the user's tool")]
 
-use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -23,10 +22,6 @@ const ZEROING: [&str; 2] = ["Kokkos::View::initialization [", "] via memset"];
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct SpaceHandle([u8; 64]);
-
-thread_local! {
-    static IS_ZEROING_VIEW: Cell<bool> = const { Cell::new(false) };
-}
 
 struct Callback {
     name: &'static str,
@@ -62,9 +57,9 @@ callbacks! {
     fn kokkosp_begin_parallel_for(label: Text, device: u32, id: u64) { begin(label); }
     fn kokkosp_begin_parallel_reduce(label: Text, device: u32, id: u64) { begin(label); }
     fn kokkosp_begin_parallel_scan(label: Text, device: u32, id: u64) { begin(label); }
-    fn kokkosp_end_parallel_for(id: u64) { end(); }
-    fn kokkosp_end_parallel_reduce(id: u64) { end(); }
-    fn kokkosp_end_parallel_scan(id: u64) { end(); }
+    fn kokkosp_end_parallel_for(id: u64) { regions::leave(); }
+    fn kokkosp_end_parallel_reduce(id: u64) { regions::leave(); }
+    fn kokkosp_end_parallel_scan(id: u64) { regions::leave(); }
 }
 
 /// Otherwise Kokkos would wait for the device around each launch. The user's tool has the say if there is one.
@@ -109,19 +104,13 @@ fn allocated(label: Text, start: u64, size: u64) {
 }
 
 fn begin(label: Text) {
-    let label = label.read().unwrap_or_default();
-    IS_ZEROING_VIEW.set(label.starts_with(ZEROING[0]) && label.ends_with(ZEROING[1]));
-    regions::enter(label.into());
-}
-
-fn end() {
-    IS_ZEROING_VIEW.set(false);
-    regions::leave();
+    regions::enter(label.read().unwrap_or_default().into());
 }
 
 /// Call it for each fill. The one that zeroes a new View is all that tells of its size before rounding.
 pub(crate) fn note_fill(start: u64, size: u64) {
-    if !IS_ZEROING_VIEW.get() {
+    let is_zeroing = |label: &str| label.starts_with(ZEROING[0]) && label.ends_with(ZEROING[1]);
+    if !regions::innermost().as_deref().is_some_and(is_zeroing) {
         return;
     }
     with_started_session(|session| match session.objects.at(Layer::Marked, start) {

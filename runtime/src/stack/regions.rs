@@ -16,7 +16,7 @@ pub(crate) fn leave() {
     let _ = ENTERED.try_with(|it| it.borrow_mut().pop());
 }
 
-pub(super) fn innermost() -> Option<Arc<str>> {
+pub(crate) fn innermost() -> Option<Arc<str>> {
     ENTERED
         .try_with(|it| it.try_borrow().ok()?.last().cloned())
         .ok()?
