@@ -24,6 +24,14 @@ pub type Listener = extern "C" fn(&Report);
 pub enum Problem {
     /// The events are the two accesses.
     Race,
+    /// The same for the next four. A release orders the write before the read, and nothing acquires.
+    MissingAcquire,
+    /// Both are atomic, but the scope of one does not reach the other's thread.
+    NarrowScope,
+    /// One is atomic, and the other the store of a volatile read, change and write.
+    VolatileUpdate,
+    /// One instruction of one wave makes both.
+    LostUpdate,
     /// The events of this and the next two are the use and the read.
     UninitializedCondition,
     UninitializedAddress,
@@ -32,6 +40,11 @@ pub enum Problem {
     DifferentBarriers,
     /// The events are the barrier, and what a thread that passed it by did next.
     PartialBarrier,
+    /// The events are a use, and the load that has not been waited for.
+    MissingWait,
+    /// The event of this and the next is where the source has the mistake.
+    NarrowBallot,
+    MaskWithoutCaller,
     /// The events are the places of all waves of one workgroup.
     Deadlock,
     /// The event is an access that no instrumented code has judged, and the subject its verdict.
@@ -46,6 +59,8 @@ pub enum Act {
     Atomic,
     /// Of a value.
     Use,
+    /// Of a value from a lane that is idle.
+    Shuffle,
     /// Waiting at one.
     Barrier,
     /// In a loop that changes nothing.
@@ -65,7 +80,8 @@ pub struct Report {
     pub subject: Subject,
     /// For [`Subject::Stack`], one [`Place`](crate::stop::Place) in the function that has the frame.
     pub frame: Array,
-    /// For a [`Problem::BadAccess`]: its assembly text, and the launch's block of arguments.
+    /// For a [`Problem::BadAccess`]: its assembly text, and the launch's block of arguments. A
+    /// [`Problem::MissingWait`] has the first too.
     pub instruction: Array,
     pub arguments: Array,
 }

@@ -36,6 +36,8 @@ pub struct Features {
     pub names_halves: bool,
     /// A release to the device takes an instruction, so it shows in code that has no side table.
     pub shows_releases: bool,
+    /// A wait for vector loads counts the stores among them too.
+    pub counts_stores_with_loads: bool,
     /// A dot product has an inline constant in both halves of a factor.
     pub repeats_dot_constants: bool,
     pub buffers: BufferLayout,
@@ -119,6 +121,7 @@ const CDNA1: Features = Features {
     keeps_other_half: false,
     names_halves: false,
     shows_releases: false,
+    counts_stores_with_loads: true,
     repeats_dot_constants: false,
     buffers: BufferLayout::Gfx9,
     fp8: None,
@@ -152,6 +155,7 @@ const RDNA2: Features = Features {
     workgroup_ids: WorkgroupIds::SgprsWithWave,
     cmpx_writes_mask: false,
     keeps_other_half: true,
+    counts_stores_with_loads: false,
     buffers: BufferLayout::Gfx10,
     matrices: None,
     ..CDNA1

@@ -13,6 +13,7 @@ pub mod answers;
 mod array;
 pub mod checks;
 pub mod finding;
+pub mod footprint;
 pub mod frame;
 pub mod gpus;
 pub mod heap;

@@ -14,6 +14,9 @@ pub const WAVE_FENCE: &str = "wave";
 pub const WORKGROUP_FENCE: &str = "workgroup";
 /// A release to all workgroups.
 pub const DEVICE_FENCE: &str = "device";
+/// Comes before one of the three names above, for an atomic on global memory that has this scope.
+/// One that reaches the whole system has no entry.
+pub const ATOMIC: &str = "atomic ";
 /// `shared OBJECT SIZE ADDRESS`: an LDS variable of the kernel that starts here. A size of 0 means
 /// dynamic LDS, whose address depends on the launch.
 pub const SHARED_VARIABLE: &str = "shared";
@@ -58,6 +61,13 @@ pub enum Tag {
     Own,
     /// An atomic update of less than a word, which the back end widens.
     NarrowAtomic,
+    /// A plain store of what was loaded from there and then changed, as in `*p += 1`.
+    Update,
+    VolatileUpdate,
+    /// An `s_nop` that upper lanes come to when they use a ballot that has lost its upper half.
+    NarrowBallot,
+    /// One that a lane comes to when it passes a mask that does not name it.
+    MaskWithoutCaller,
     /// A call or a barrier. All copies that the optimiser makes of it have the same number.
     Site(u32),
 }
@@ -65,7 +75,7 @@ pub enum Tag {
 impl Tag {
     /// Above any discriminator that LLVM assigns by itself.
     const FIRST: u32 = 0x4000_0000;
-    const SIMPLE: [Self; 7] = [
+    const SIMPLE: [Self; 11] = [
         Self::Plain,
         Self::Merged,
         Self::Local,
@@ -73,8 +83,18 @@ impl Tag {
         Self::Atomic,
         Self::Own,
         Self::NarrowAtomic,
+        Self::Update,
+        Self::VolatileUpdate,
+        Self::NarrowBallot,
+        Self::MaskWithoutCaller,
     ];
     const FIRST_SITE: u32 = 0x6000_0000;
+
+    /// Whether a store with this tag is one that the source makes to an array or through a pointer.
+    pub fn is_store_of_source(self) -> bool {
+        use Tag::*;
+        matches!(self, Plain | Volatile | Atomic | Update | VolatileUpdate)
+    }
 
     /// Keeps only the low 29 bits of a site's number.
     pub fn to_discriminator(self) -> u32 {

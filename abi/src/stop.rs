@@ -6,10 +6,11 @@
 
 pub use crate::array::Array;
 use crate::checks::{Listener, Selection};
+use crate::footprint;
 
 /// For `hsa_system_get_major_extension_table`. Far from the standard's numbers and from AMD's.
 pub const EXTENSION: u16 = 0x3f0;
-pub const MAJOR_VERSION: u16 = 4;
+pub const MAJOR_VERSION: u16 = 5;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -30,7 +31,17 @@ pub struct Table {
     /// like a host that can still end a deadlock. The second is told whether the wait timed out.
     pub begin_wait: Option<extern "C" fn()>,
     pub end_wait: Option<extern "C" fn(bool)>,
+    /// From the next launch on, if races are looked for. Only the first call counts.
+    pub follow_footprints: Option<extern "C" fn(footprint::Listener)>,
+    /// Calls back once with the [`Place`]s of these addresses, and with the last argument. Those of
+    /// code that is no longer loaded are left out.
+    pub locate: Option<extern "C" fn(*const u64, usize, Located, *mut core::ffi::c_void)>,
+    /// Waits until all that was submitted is done, and says whether it is. It gives up after so many
+    /// milliseconds in which no workgroup has started and nothing was copied.
+    pub catch_up: Option<extern "C" fn(u32) -> bool>,
 }
+
+pub type Located = extern "C" fn(Array, *mut core::ffi::c_void);
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

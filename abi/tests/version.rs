@@ -7,9 +7,10 @@ use hipsan_abi::VERSION;
 use hipsan_abi::finding::mix;
 
 /// These never reach a code object. The emulator's extensions have versions of their own.
-const UNVERSIONED: [&str; 6] = [
+const UNVERSIONED: [&str; 7] = [
     "array.rs",
     "checks.rs",
+    "footprint.rs",
     "gpus.rs",
     "lib.rs",
     "models.rs",

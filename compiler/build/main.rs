@@ -22,11 +22,12 @@ const SHIMS: [&str; 11] = [
     "utilities",
 ];
 /// The macros that the shim takes the side table's names from.
-const NAMES: [(&str, &str); 7] = [
+const NAMES: [(&str, &str); 8] = [
     ("SECTION", side_table::SECTION),
     ("WAVE_FENCE", side_table::WAVE_FENCE),
     ("WORKGROUP_FENCE", side_table::WORKGROUP_FENCE),
     ("DEVICE_FENCE", side_table::DEVICE_FENCE),
+    ("ATOMIC", side_table::ATOMIC),
     ("COMPLETE", side_table::COMPLETE),
     ("TAGGED", side_table::TAGGED),
     ("REQUEST", side_table::REQUEST),

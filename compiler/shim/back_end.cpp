@@ -17,6 +17,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
+#include "llvm/Support/AMDGPUAddrSpace.h"
 #include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #include "llvm/Transforms/Utils/Local.h"
 
@@ -78,15 +79,23 @@ StringRef nameOf(const MachineInstr &instruction) {
   return instruction.getMF()->getSubtarget().getInstrInfo()->getName(instruction.getOpcode());
 }
 
+// Without the suffix for one address space. Empty for the whole system.
+StringRef scopeName(const LLVMContext &context, SyncScope::ID scope) {
+  StringRef name = context.getSyncScopeName(scope).value_or("");
+  name.consume_back("one-as");
+  return name.rtrim('-');
+}
+
+StringRef scopeEntry(StringRef name) {
+  if (name == "singlethread" || name == "wavefront")
+    return HIPSAN_WAVE_FENCE;
+  return name == "workgroup" ? HIPSAN_WORKGROUP_FENCE : HIPSAN_DEVICE_FENCE;
+}
+
 // The entry for an operation with this ordering and scope. Empty if it releases to no other thread.
 StringRef releaseEntry(const LLVMContext &context, AtomicOrdering ordering, SyncScope::ID scope) {
-  if (!isReleaseOrStronger(ordering))
-    return "";
-  StringRef name = context.getSyncScopeName(scope).value_or("");
-  name.consume_back("-one-as");
-  if (name == "singlethread")
-    return "";
-  return name == "wavefront" ? HIPSAN_WAVE_FENCE : name == "workgroup" ? HIPSAN_WORKGROUP_FENCE : HIPSAN_DEVICE_FENCE;
+  StringRef name = scopeName(context, scope);
+  return isReleaseOrStronger(ordering) && name != "singlethread" ? scopeEntry(name) : "";
 }
 
 // A barrier orders the workgroup anyway, and code with no other release is quicker to check.
@@ -173,11 +182,16 @@ struct WriteEntries : MachineFunctionPass {
           instruction.eraseFromParent();
         } else if (nameOf(instruction) == "WAVE_BARRIER") {
           entries.add(block, instruction, HIPSAN_WAVE_FENCE);
-        } else if (instruction.mayStore()) {
+        } else {
           for (const MachineMemOperand *access : instruction.memoperands()) {
+            if (!access->isAtomic())
+              continue;
             StringRef entry = releaseEntry(source.getContext(), access->getSuccessOrdering(), access->getSyncScopeID());
-            if (!entry.empty())
+            if (access->isStore() && !entry.empty())
               entries.add(block, instruction, entry);
+            StringRef scope = scopeName(source.getContext(), access->getSyncScopeID());
+            if (!scope.empty() && access->getAddrSpace() != AMDGPUAS::LOCAL_ADDRESS)
+              entries.add(block, instruction, (HIPSAN_ATOMIC + scopeEntry(scope)).str());
           }
         }
       }

@@ -9,7 +9,8 @@ use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::{
     amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
-    lds_heap, pointer_slots, preserve, ptx_registers, ptx_saves, side_table, trap, witness,
+    lane_masks, lds_heap, pointer_slots, preserve, ptx_registers, ptx_saves, side_table, trap,
+    witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -38,6 +39,9 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     let coverage = Coverage::of_checked_sources(module);
     if passes.contains(Passes::TRAP) {
         trap::announce(module, target, &coverage);
+    }
+    if target == Target::Amdgcn && passes.contains(Passes::BOUNDS) {
+        lane_masks::test(module, &coverage);
     }
     if optimising {
         for function in coverage.functions(module) {

@@ -17,6 +17,9 @@ pub struct Finding {
     pub thread: Option<[u32; 3]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
+    /// For a bug in the order of queued work: what made the access, and on which stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
     /// What the other fields cannot say, such as the expression of a failed assertion.
@@ -54,6 +57,7 @@ impl Finding {
             block: None,
             thread: None,
             access: None,
+            work: None,
             object: None,
             message: None,
             stack: Vec::new(),
@@ -96,6 +100,10 @@ pub enum Kind {
     OutOfMemory,
     /// HIP refused a launch, and the program never read the error.
     LaunchFailure,
+    /// A mask of lanes is too narrow, or leaves out the lane that passes it.
+    LaneMask,
+    /// What a load fills is read before the load has been waited for.
+    MissingWait,
 }
 
 /// The same name as in JSON.
@@ -135,8 +143,38 @@ pub struct Related {
     pub waves: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
     #[serde(default)]
     pub stack: Vec<Frame>,
+    /// The host stack of the launch, if the place is in another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launched: Vec<Frame>,
+}
+
+impl Related {
+    pub fn new(role: Role, stack: Vec<Frame>) -> Self {
+        Self {
+            role,
+            block: None,
+            thread: None,
+            waves: None,
+            access: None,
+            work: None,
+            stack,
+            launched: Vec::new(),
+        }
+    }
+}
+
+/// One side of a race between streams, or with the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// A kernel, a call such as `hipMemcpyAsync`, or `host code`.
+    pub name: String,
+    /// Such as `the default stream` or `non-blocking stream 2`. Host code has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +184,10 @@ pub enum Role {
     Conflict,
     /// The read of memory that was never written.
     Origin,
+    /// The shuffle that read an idle lane.
+    Shuffle,
+    /// The load that was not waited for.
+    Load,
     /// Where other waves of the block wait.
     Barrier,
     /// Where a thread that left out the barrier went on.

@@ -36,7 +36,7 @@ pub use error::{Error, Result};
 pub use escape::text as escape;
 pub use finding::{
     Access, AccessKind, Argument, Finding, Frame, Kind, LaunchShape, Object, Pointee, Related,
-    Role, Space,
+    Role, Space, Work,
 };
 pub use json::{Launches, Record, Summary};
 pub use mapped_file::MappedFile;

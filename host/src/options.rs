@@ -78,12 +78,14 @@ pub enum Check {
     Align,
     /// Allocations that are never freed
     Leak,
-    /// Data races, on the emulator
+    /// Data races in kernels, between streams and with the host, on the emulator
     Race,
     /// Use of memory that was never written, on the emulator
     Init,
-    /// Barriers that only part of a workgroup reaches, on the emulator
+    /// Divergent barriers, wrong masks of lanes and missing waits, on the emulator
     Sync,
+    /// All of these that the device allows
+    All,
 }
 
 impl Default for Options {
@@ -107,13 +109,17 @@ impl Options {
     /// The environment variable that carries the options into a checked process.
     pub const VARIABLE: &str = "HIPSAN_OPTIONS";
 
+    pub fn wants(&self, check: Check) -> bool {
+        self.check.contains(&check) || self.check.contains(&Check::All)
+    }
+
     /// The checks that only the emulator can make.
     pub fn emulator_checks(&self) -> hipsan_abi::checks::Selection {
         hipsan_abi::checks::Selection {
-            race: self.check.contains(&Check::Race),
+            race: self.wants(Check::Race),
             strict: self.strict,
-            init: self.check.contains(&Check::Init),
-            sync: self.check.contains(&Check::Sync),
+            init: self.wants(Check::Init),
+            sync: self.wants(Check::Sync),
         }
     }
 

@@ -128,4 +128,5 @@ class _Marks:
 
     def free_postprocess(self, **_: int) -> None:
         if _thread.may_release:
-            sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
+            with self._runtime.own_calls():
+                sys.modules["cupy"].get_default_memory_pool().free_all_blocks()

@@ -9,19 +9,19 @@ use hipsan_host::{Access, AccessKind, Finding, Space};
 
 use crate::objects::{Kind, Object, ObjectId, Source};
 use crate::process::with_session;
+use crate::rows::Rows;
 use crate::session::Session;
 use crate::stack::capture_stack;
 use crate::vendor::{INVALID_VALUE, Status};
 
-/// The bytes from the first to the last that one side of a call touches. They may be host memory
-/// that the runtime knows nothing of.
+/// The bytes that one side of a call touches. They may be host memory that the runtime knows nothing of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
-    kind: AccessKind,
+    pub(crate) kind: AccessKind,
     /// The program's pointer, whose object the span is held to.
     root: u64,
     offset: u64,
-    size: u64,
+    pub(crate) rows: Rows,
 }
 
 impl Span {
@@ -32,7 +32,7 @@ impl Span {
             kind: AccessKind::Read,
             root,
             offset: 0,
-            size,
+            rows: Rows::one(size),
         }
     }
 
@@ -45,9 +45,12 @@ impl Span {
 
     /// Repeats the span `count` times, each `pitch` bytes after the last.
     pub(crate) fn repeated(self, count: u64, pitch: u64) -> Self {
-        let before_last = count.checked_sub(1).filter(|_| self.size > 0);
-        let size = before_last.map_or(0, |n| n.saturating_mul(pitch).saturating_add(self.size));
-        Self { size, ..self }
+        let rows = self.rows.repeated(count, pitch);
+        Self { rows, ..self }
+    }
+
+    pub(crate) fn start(self) -> u64 {
+        self.root.wrapping_add(self.offset)
     }
 
     /// Starts the span `count` times `pitch` bytes later.
@@ -142,14 +145,15 @@ fn is_freed_graph_block(id: ObjectId) -> bool {
 
 fn is_error(object: &Object, span: Span) -> bool {
     let start = (span.root - object.base).saturating_add(span.offset);
-    span.size > 0 && (object.is_freed() || start.saturating_add(span.size) > object.size)
+    span.rows.length() > 0
+        && (object.is_freed() || start.saturating_add(span.rows.length()) > object.size)
 }
 
 /// The finding, without its stack, if the span is no legal use of the object that owns its root.
 pub(crate) fn judge(session: &Session, id: ObjectId, span: Span) -> Option<Finding> {
     use hipsan_host::Kind::{GlobalBufferOverflow, HeapBufferOverflow, HeapUseAfterFree};
     let object = session.objects.get(id).filter(|o| is_error(o, span))?;
-    let address = span.root.wrapping_add(span.offset);
+    let address = span.start();
     let described = session.report_of(id, address)?;
     let kind = match described.space {
         _ if object.is_freed() => HeapUseAfterFree,
@@ -158,7 +162,7 @@ pub(crate) fn judge(session: &Session, id: ObjectId, span: Span) -> Option<Findi
     };
     let access = Access {
         kind: span.kind,
-        size: span.size,
+        size: span.rows.length(),
         address,
     };
     Some(Finding {
@@ -166,20 +170,4 @@ pub(crate) fn judge(session: &Session, id: ObjectId, span: Span) -> Option<Findi
         object: Some(described),
         ..Finding::new(kind)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_box_ends_with_its_last_row_and_never_wraps() {
-        let rows = Span::read(0, 10).repeated(3, 16);
-        assert_eq!(rows.size, 42);
-        let boxed = rows.repeated(2, 64).skip(1, 64).skip(2, 1);
-        assert_eq!((boxed.offset, boxed.size), (66, 106));
-        assert_eq!(rows.repeated(0, 64).size, 0);
-        assert_eq!(Span::read(0, 0).repeated(3, 16).size, 0);
-        assert_eq!(rows.repeated(u64::MAX, 64).size, u64::MAX);
-    }
 }

@@ -84,7 +84,7 @@ impl Device {
         Binding {
             cache: self.table.cache(),
             cache_mask: CACHE_MASK,
-            declared_alignment_mask: if options.check.contains(&Check::Align) {
+            declared_alignment_mask: if options.wants(Check::Align) {
                 u32::MAX
             } else {
                 0

@@ -26,6 +26,8 @@ use crate::vendor::Stream;
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn start() {
         Exit::look_up_all();
+        #[cfg(not(feature = "cuda"))]
+        crate::amd::look_up_system_calls();
         // SAFETY: the loader gives the process's own symbols.
         unsafe { python::look_for_interpreter(loader::global_symbol) };
         process::install_handlers();
@@ -63,6 +65,13 @@ extern "C" fn hipsan_python_is_freed(address: u64) -> c_int {
         let block = session.objects.at(Layer::Exact, address);
         Ok(block.is_some_and(|(_, block)| block.is_freed()).into())
     })
+}
+
+/// For the Python package too. While this is set, the thread's waits are not the script's, and order nothing.
+#[cfg(not(feature = "cuda"))]
+#[unsafe(no_mangle)]
+extern "C" fn hipsan_python_set_own_calls(are_own: c_int) {
+    crate::amd::set_calls_are_ours(are_own != 0);
 }
 
 // The addresses that these are given are only compared, and never followed.

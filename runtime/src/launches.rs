@@ -74,6 +74,7 @@ fn word_at(arguments: &[u8], offset: u32) -> Option<u64> {
     ))
 }
 
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) kernel: Kernel,
     pub(crate) shape: LaunchShape,

@@ -6,9 +6,9 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The system | `stack`, `os`, `interpose` |
-//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `device`, `modules`, `launches`, `launch_limits`, `vendor` |
+//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `device`, `modules`, `launches`, `launch_limits`, `rows`, `vendor` |
 //! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
-//! | The state, as plain data | `queues`, `answered`, `session`, `registry` |
+//! | The state, as plain data | `queues`, `answered`, `ordering`, `watched_pages`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
 //! | What the program's calls mean, for either vendor | `allocator`, `copies`, `refusals`, `testing`, `heap_service` |
 //! | What frameworks say of their arrays | `frameworks` |
@@ -44,14 +44,19 @@ mod modules;
 #[cfg(feature = "cuda")]
 mod nvidia;
 mod objects;
+#[cfg(not(feature = "cuda"))]
+mod ordering;
 mod os;
 mod process;
 #[cfg(not(feature = "cuda"))]
 mod queues;
 mod refusals;
 mod registry;
+mod rows;
 mod session;
 mod stack;
 mod table;
 mod testing;
 mod vendor;
+#[cfg(not(feature = "cuda"))]
+mod watched_pages;

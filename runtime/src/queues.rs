@@ -7,7 +7,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
 
 use crate::hsa::{Handle, Packet, QueuePointer, Ring, Slot};
+use crate::ordering::CallId;
 use crate::stack::{Stack, capture_stack};
+
+/// The call that has written a packet.
+#[derive(Clone)]
+pub(crate) struct Author {
+    pub(crate) stack: Stack,
+    /// If the order of its work is followed.
+    pub(crate) call: Option<CallId>,
+}
 
 /// By doorbell.
 pub(crate) struct Queues(BTreeMap<Handle, Watched>);
@@ -19,7 +28,7 @@ pub(crate) struct Watched {
     /// Earlier packets that were not written in time.
     unwritten: Vec<u64>,
     /// The latest reservations, in order, and who made them.
-    reserved: VecDeque<(Range<u64>, Stack)>,
+    reserved: VecDeque<(Range<u64>, Author)>,
     users: u32,
 }
 
@@ -59,11 +68,11 @@ impl Queues {
 }
 
 impl Watched {
-    pub(crate) fn reserve(&mut self, indices: Range<u64>, stack: Stack) {
+    pub(crate) fn reserve(&mut self, indices: Range<u64>, author: Author) {
         if self.reserved.len() as u64 > self.ring.size() {
             self.reserved.pop_front();
         }
-        self.reserved.push_back((indices, stack));
+        self.reserved.push_back((indices, author));
     }
 
     /// Whether every new packet up to index `last` has been written.
@@ -74,8 +83,8 @@ impl Watched {
         })
     }
 
-    /// Gives `launching` each dispatch up to index `last` that it has not had, with its stack.
-    pub(crate) fn take_dispatches(&mut self, last: u64, launching: impl Fn(&Slot<'_>, Stack)) {
+    /// Gives `launching` each dispatch up to index `last` that it has not had, with its author.
+    pub(crate) fn take_dispatches(&mut self, last: u64, launching: impl Fn(&Slot<'_>, Author)) {
         let mut indices = std::mem::take(&mut self.unwritten);
         indices.retain(|&index| index >= self.oldest(last));
         indices.extend(self.new_indices(last));
@@ -89,11 +98,15 @@ impl Watched {
         }
     }
 
-    /// The stack of the call that reserved this index. Failing that, of the one that rings.
-    fn author(&self, index: u64) -> Stack {
+    /// Who reserved this index. Failing that, who rings.
+    fn author(&self, index: u64) -> Author {
         let at = self.reserved.partition_point(|it| it.0.end <= index);
         let reservation = self.reserved.get(at).filter(|it| it.0.contains(&index));
-        reservation.map_or_else(capture_stack, |(_, stack)| stack.clone())
+        let ringer = || Author {
+            stack: capture_stack(),
+            call: None,
+        };
+        reservation.map_or_else(ringer, |(_, author)| author.clone())
     }
 
     /// The first index whose slot has not been used again by `last`.

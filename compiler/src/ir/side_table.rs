@@ -1,5 +1,7 @@
-//! Ways to leave information in a code object without changing its code.
+//! Ways to leave information for the emulator in a code object.
 
+use llvm_sys::LLVMAttributeFunctionIndex;
+use llvm_sys::core::LLVMGetCallSiteStringAttribute;
 use llvm_sys::prelude::{LLVMMetadataRef, LLVMValueRef};
 
 use super::{Builder, DebugLocation, Value};
@@ -21,6 +23,18 @@ impl Value {
         ));
     }
 
+    /// Whether it is a [marker](Builder::marker) with this attribute.
+    pub(crate) fn is_marker(self, attribute: &str) -> bool {
+        self.is_call()
+            && !llvm!(LLVMGetCallSiteStringAttribute(
+                self.raw_call(),
+                LLVMAttributeFunctionIndex,
+                attribute.as_ptr().cast(),
+                attribute.len() as u32
+            ))
+            .is_null()
+    }
+
     /// Of a function: lets the debug information find variables that were moved into a larger alloca.
     pub(crate) fn declare_moved_variables(self) {
         llvm!(hipsan_declare_moved_variables(self.raw_function()));
@@ -28,6 +42,15 @@ impl Value {
 }
 
 impl Builder {
+    /// Emits an instruction that does nothing, and that stays where it is with this attribute.
+    pub(crate) fn marker(&self, attribute: &str) -> Value {
+        let call = self.call_assembly(self.module.void(), "s_nop 0", "", &[], true);
+        llvm!(hipsan_touch_only_hidden_memory(call.raw_call()));
+        call.add_attribute("nomerge");
+        call.add_attribute(attribute);
+        call
+    }
+
     /// Emits an assembly comment that the optimiser keeps. Its operands are constants.
     pub(crate) fn comment(&self, text: &str, operands: &[Value]) {
         let constraints = vec!["i"; operands.len()].join(",");

@@ -12,6 +12,7 @@ pub(crate) mod gc_roots;
 pub(crate) mod globals;
 pub(crate) mod heap;
 pub(crate) mod intrinsics;
+pub(crate) mod lane_masks;
 pub(crate) mod lds_heap;
 mod passed_roots;
 pub(crate) mod pointer_slots;

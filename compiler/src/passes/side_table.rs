@@ -12,10 +12,13 @@ use hipsan_abi::side_table::{
     REQUEST, SHARED_VARIABLE, TAGGED, Tag, UNCHECKED_FUNCTION, mark_unchecked,
 };
 
+use super::lane_masks::marker_tag;
 use crate::analysis::access::Access;
 use crate::analysis::call_graph::{Kernel, by_using_function};
 use crate::analysis::coverage::Coverage;
+use crate::analysis::locals::{loads_of, local_at};
 use crate::analysis::location::{best_location, has_line};
+use crate::analysis::updates::is_update;
 use crate::context::Context;
 use crate::ir::{Builder, Module, Opcode, Value};
 use crate::settings::{Passes, wants_side_table};
@@ -85,14 +88,18 @@ fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
         LLVMLoad | LLVMStore if instruction.is_atomic() => Tag::Atomic,
         LLVMLoad if instruction.is_volatile() && reaches(instruction, decides) => Tag::Atomic,
         LLVMLoad if swaps && reaches(instruction, is_expected) => Tag::Atomic,
+        LLVMStore if instruction.is_volatile() && is_update(instruction) => Tag::VolatileUpdate,
         LLVMLoad | LLVMStore if instruction.is_volatile() => Tag::Volatile,
-        LLVMStore if local_stored_by(instruction).is_some() => Tag::Local,
+        LLVMStore if local_at(instruction.operand(1)).is_some() => Tag::Local,
         LLVMStore if !has_line(instruction) => Tag::Merged,
+        LLVMStore if is_update(instruction) => Tag::Update,
         LLVMLoad | LLVMStore => Tag::Plain,
         _ if is_comparison(instruction) => Tag::Plain,
         LLVMCall if instruction.is_memory_intrinsic() => Tag::Plain,
         // Libraries write in assembly the atomics that LLVM lacks, such as those of 128 bits.
-        LLVMCall if instruction.is_inline_assembly() => Tag::Atomic,
+        LLVMCall if instruction.is_inline_assembly() => {
+            marker_tag(instruction).unwrap_or(Tag::Atomic)
+        }
         _ => return None,
     })
 }
@@ -110,10 +117,6 @@ fn is_comparison(instruction: Value) -> bool {
     instruction.is(Opcode::LLVMICmp) || across_lanes.iter().any(|name| instruction.calls(name))
 }
 
-fn local_stored_by(store: Value) -> Option<Value> {
-    Some(store.operand(1).without_casts()).filter(|pointer| pointer.is(Opcode::LLVMAlloca))
-}
-
 /// Whether something computed from `load`, and not used as an address, has a user that passes `test`.
 fn reaches(load: Value, test: impl Fn(Value, Value) -> bool) -> bool {
     use Opcode::*;
@@ -127,7 +130,7 @@ fn reaches(load: Value, test: impl Fn(Value, Value) -> bool) -> bool {
             }
             let results = match user.opcode() {
                 Some(LLVMStore) if user.operand(0) == value => {
-                    local_stored_by(user).map(loads_of).unwrap_or_default()
+                    local_at(user.operand(1)).map(loads_of).unwrap_or_default()
                 }
                 Some(LLVMStore | LLVMLoad | LLVMGetElementPtr) => Vec::new(),
                 Some(LLVMAtomicRMW | LLVMAtomicCmpXchg) => Vec::new(),
@@ -137,14 +140,6 @@ fn reaches(load: Value, test: impl Fn(Value, Value) -> bool) -> bool {
         }
     }
     false
-}
-
-fn loads_of(pointer: Value) -> Vec<Value> {
-    let through = |user: Value| match user.is_pointer_cast() {
-        true => loads_of(user),
-        false => Vec::from_iter(user.is(Opcode::LLVMLoad).then_some(user)),
-    };
-    pointer.users().into_iter().flat_map(through).collect()
 }
 
 impl Classified {
@@ -213,6 +208,7 @@ fn is_opaque_access(instruction: Value) -> bool {
         || instruction.is_call()
             && instruction.is_inline_assembly()
             && instruction.metadata(CLASS).is_some()
+            && marker_tag(instruction).is_none()
 }
 
 fn final_tag(instruction: Value) -> Option<Tag> {

@@ -45,6 +45,8 @@ pub struct Progress {
     pub elapsed: Duration,
     pub workgroups_started: u64,
     pub workgroups: u64,
+    /// A workgroup has started since the host was last told.
+    pub has_advanced: bool,
 }
 
 impl Dispatch {

@@ -31,9 +31,9 @@ mod wave;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use checks::Listener;
 #[cfg(feature = "bench")]
 pub use checks::table_writer::TableWriter;
+pub use checks::{Footprint, FootprintListener, Listener};
 pub use descriptor::KernelDescriptor;
 pub use dispatch::{CodeObject, LoadError, Symbol, unsupported_instructions};
 pub use fault::{Cause, Fault};

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use hipsan_abi::checks::Selection;
 
-use crate::checks::{Checks, Listener};
+use crate::checks::{Checks, FootprintListener, Listener};
 use crate::descriptor::KernelDescriptor;
 use crate::dispatch::{CodeMap, CodeObject, LoadError, launch, load};
 use crate::fault::{Cause, Fault};
@@ -46,6 +46,13 @@ impl Machine {
     /// call counts.
     pub fn start_checks(&self, selection: Selection, listener: Listener) {
         self.checks.get_or_init(|| Checks::new(selection, listener));
+    }
+
+    /// Has the race check say what each launch has touched. Only the first call counts.
+    pub fn follow_footprints(&self, listener: FootprintListener) {
+        if let Some(checks) = self.checks.get() {
+            checks.follow_footprints(listener);
+        }
     }
 
     /// Has the checks judge what is not instrumented by the object table with this root node, from

@@ -113,12 +113,16 @@ fn stacks_of(finding: &Finding) -> Vec<(&'static str, &[Frame])> {
         let label = match related.role {
             Role::Conflict => "The other access of the race",
             Role::Origin => "The uninitialised value was read here",
+            Role::Shuffle => "This shuffle read an idle lane",
+            Role::Load => "This load was not waited for",
             Role::Barrier => "Other waves wait here",
             Role::Bypass => "A thread that left out the barrier went on here",
             Role::Spin => "Other waves spin here",
         };
         (label, related.stack.as_slice())
     }));
+    let launches = finding.related.iter().map(|it| it.launched.as_slice());
+    stacks.extend(launches.map(|stack| ("The other kernel was launched here", stack)));
     if let Some(object) = &finding.object {
         stacks.extend([
             ("Declared here", object.declared.as_slice()),

@@ -50,6 +50,10 @@ impl Renderer {
         for related in &finding.related {
             page.line(Style::EVENT, &wording::related(related));
             page.stack_with_source(&related.stack);
+            if !related.launched.is_empty() {
+                page.line(Style::CONTEXT, "That kernel was launched at");
+                page.stack(&related.launched);
+            }
         }
         if let Some(object) = &finding.object {
             page.object(wording::place(finding, object), object);

@@ -1,6 +1,6 @@
 //! The sentences of a report.
 
-use crate::{Access, AccessKind, Finding, Kind, Object, Related, Role, Space, Summary};
+use crate::{Access, AccessKind, Finding, Kind, Object, Related, Role, Space, Summary, Work};
 
 /// More names than this are left to the JSON summary.
 const MAX_NAMED_KERNELS: usize = 5;
@@ -17,6 +17,8 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (None, Kind::BadFree) => {
             "FREE of a pointer that the matching allocator did not return".into()
         }
+        (None, Kind::LaneMask) => "USE of a wrong mask of lanes".into(),
+        (None, Kind::MissingWait) => "USE of a value that may not have arrived".into(),
         (None, Kind::Trap) => "TRAP executed".into(),
         (None, Kind::AssertionFailure) => match &finding.message {
             Some(expression) => format!("ASSERTION `{expression}` failed"),
@@ -33,7 +35,16 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (None, _) if finding.thread.is_some() || finding.block.is_some() => "ACCESS".into(),
         (None, _) => return None,
     };
+    let what = done_in(what, finding.work.as_ref());
     Some(done_by(what, finding.thread, finding.block))
+}
+
+fn done_in(what: String, work: Option<&Work>) -> String {
+    match work.map(|work| (&work.name, &work.stream)) {
+        Some((name, Some(stream))) => format!("{what} by {name} on {stream}"),
+        Some((name, None)) => format!("{what} by {name}"),
+        None => what,
+    }
 }
 
 fn accessing(access: Access) -> String {
@@ -56,7 +67,12 @@ fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> S
 
 /// Leads to the stack of another place that takes part in a finding.
 pub(super) fn related(related: &Related) -> String {
-    let access = related.access.map_or("access".into(), accessing);
+    let other = if related.work.is_some() {
+        "call"
+    } else {
+        "access"
+    };
+    let access = related.access.map_or(other.into(), accessing);
     let thread = triple(related.thread.unwrap_or_default());
     let waves = |one, many| match related.waves {
         Some(count @ 2..) => format!("{count} waves, from thread {thread} on, {many}"),
@@ -64,11 +80,16 @@ pub(super) fn related(related: &Related) -> String {
     };
     match related.role {
         Role::Conflict => done_by(
-            format!("Nothing orders it with the {access}"),
+            done_in(
+                format!("Nothing orders it with the {access}"),
+                related.work.as_ref(),
+            ),
             related.thread,
             related.block,
         ),
         Role::Origin => format!("It comes from memory that was never written, by the {access}"),
+        Role::Shuffle => "It comes from a lane that was idle, by the shuffle at".into(),
+        Role::Load => "No wait stands between it and the load at".into(),
         Role::Barrier => waves("waits at another barrier", "wait at another barrier"),
         Role::Bypass => format!("Its wave's thread {thread} left the barrier out, and went on to"),
         Role::Spin => waves("spins at", "spin at"),

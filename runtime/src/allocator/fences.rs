@@ -10,7 +10,7 @@ use hipsan_host::{Access, Finding, Space};
 
 use crate::objects::{Layer, Object, ObjectId, PAGE, Source};
 use crate::os::faults::{HostFault, catch_faults};
-use crate::os::pages::{ClosedPages, address_space_limit, close};
+use crate::os::pages::{Allowed, ClosedPages, address_space_limit, protect};
 use crate::process::{end_after_device_error, peek_at_registry, with_registry};
 use crate::registry::Registry;
 use crate::session::Session;
@@ -64,7 +64,7 @@ pub(super) fn close_to_host(session: &Session, id: ObjectId) {
     if let Some(object) = object.filter(|it| it.base.is_multiple_of(PAGE))
         && session.objects.at(Layer::Coarse, object.base).is_none()
     {
-        close(pages(object));
+        protect(pages(object), Allowed::Nothing);
         watch(pages(object));
     }
 }

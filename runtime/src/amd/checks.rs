@@ -7,7 +7,7 @@ use hipsan_host::decode::{self, Program};
 use hipsan_host::{Finding, Object, Space, checks};
 
 use super::binaries::BadAccess;
-use super::emulator::{Place, elements, places, text};
+use super::emulator::{Place, elements, frames_at, places, text};
 use crate::process::{end_after_device_error, with_registry, with_session};
 use crate::session::Session;
 
@@ -71,19 +71,17 @@ fn finding(session: &mut Session, received: &Received<'_>) -> Option<Finding> {
         return Some(finding);
     }
     let mut finding = checks::finding(received.report.problem, events.collect())?;
+    if !received.instruction.is_empty() && finding.stack.iter().all(|it| it.line.is_none()) {
+        finding.instruction = Some(received.instruction.clone());
+    }
     finding.object = object(session, received);
     session.name_launch(received.report.packet, &mut finding);
     Some(finding)
 }
 
 fn with_lines(session: &mut Session, event: &Event<Vec<Place<'_>>>) -> checks::Event {
-    // What a load belongs to comes after it. What anything else does comes before.
-    let looks_ahead = event.act == Act::Read;
-    let frames = event.stack.iter().filter_map(|place| {
-        let symbolizer = session.symbolizer(place.code_object, place.file)?;
-        Some(symbolizer.frames_near(place.offset, looks_ahead))
-    });
-    event.with_stack(frames.flatten().collect())
+    let frames = frames_at(session, &event.stack, event.act == Act::Read);
+    event.with_stack(frames)
 }
 
 fn object(session: &mut Session, received: &Received<'_>) -> Option<Object> {

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use hipsan_host::Checking;
 
-use super::binaries;
 use super::errors::queue_failed;
+use super::{binaries, races};
 use crate::hsa::api::{QueueCallback, QueueDescription};
 use crate::hsa::{self, Handle, QueuePointer, Ring, SUCCESS, Slot, Status};
 use crate::interpose::{Out, interpose};
 use crate::launches::Launch;
 use crate::process::{with_queues, with_registry, with_session, with_started_session};
-use crate::stack::{Stack, capture_stack};
+use crate::queues::Author;
+use crate::stack::capture_stack;
 
 const DESCRIPTION_VERSION: u16 = 1;
 const COMPUTE_ENGINE: u8 = 0;
@@ -76,11 +77,11 @@ interpose! {
 
     /// Of its four forms, HIP uses only this one.
     fn [hsa_queue_add_write_index_screlease](queue: QueuePointer, count: u64) |call| {
-        let stack = capture_stack();
+        let author = Author { stack: capture_stack(), call: races::current_call() };
         with_queues(|queues| {
             let first = call();
             match queues.find(queue) {
-                Some(watched) => watched.reserve(first..first + count, stack),
+                Some(watched) => watched.reserve(first..first + count, author),
                 None => refuse_unknown_queue(),
             }
             first
@@ -174,12 +175,16 @@ fn ringing(signal: Handle, last: u64) {
     }
 }
 
-fn launching(slot: &Slot<'_>, stack: Stack) {
-    let Some((mut kernel, stack_bytes)) = with_registry(|it| {
+fn launching(slot: &Slot<'_>, Author { stack, call }: Author) {
+    let Some((mut kernel, stack_bytes, segment_bytes)) = with_registry(|it| {
         let loaded = it.amd.kernels.get(&slot.kernel())?;
         let (limits, is_checked) = (&it.amd.stack_limits, loaded.kernel.module.is_some());
         let stack_for = |least| limits.stack_for(slot.stack_bytes(), least, is_checked);
-        Some((loaded.kernel.clone(), loaded.least_stack.map(stack_for)))
+        Some((
+            loaded.kernel.clone(),
+            loaded.least_stack.map(stack_for),
+            loaded.segment_bytes,
+        ))
     }) else {
         return;
     };
@@ -203,6 +208,12 @@ fn launching(slot: &Slot<'_>, stack: Stack) {
             stack,
             kernel,
         };
+        if races::is_on() {
+            #[allow(unsafe_code, reason = "reads the launch's arguments")]
+            // SAFETY: as above.
+            let segment = unsafe { slot.arguments(segment_bytes as usize) };
+            races::dispatching(session, call, slot.address(), &launch, segment);
+        }
         session.launch(slot.address(), launch)?;
         #[allow(unsafe_code, reason = "writes to the launch's arguments")]
         // SAFETY: the size of the kernel's segment was checked when it was loaded.

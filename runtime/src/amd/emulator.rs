@@ -1,14 +1,18 @@
 //! The HSA extensions that only the emulator has. `hipsan_abi::stop` and `models` describe them.
 #![allow(unsafe_code, reason = "calls the emulator, and reads its arrays")]
 
+use std::ffi::c_void;
+use std::time::Duration;
+
 use anyhow::Result;
 use hipsan_abi::checks::Listener;
-use hipsan_abi::models;
 use hipsan_abi::stop::{self, Array};
-use hipsan_host::{Options, Target};
+use hipsan_abi::{footprint, models};
+use hipsan_host::{Frame, Options, Target};
 
 use crate::hsa::extension;
 use crate::process::{fail_soon, with_registry};
+use crate::session::Session;
 
 /// An instruction in a code object.
 pub(super) struct Place<'a> {
@@ -17,6 +21,16 @@ pub(super) struct Place<'a> {
     pub(super) file: &'a [u8],
     pub(super) offset: u64,
     pub(super) waves: u64,
+}
+
+/// Of an instruction and the calls that led to it. What a load belongs to comes after it, and what
+/// anything else does comes before.
+pub(super) fn frames_at(session: &mut Session, stack: &[Place<'_>], is_load: bool) -> Vec<Frame> {
+    let frames = stack.iter().filter_map(|place| {
+        let symbolizer = session.symbolizer(place.code_object, place.file)?;
+        Some(symbolizer.frames_near(place.offset, is_load))
+    });
+    frames.flatten().collect()
 }
 
 /// Has `best` choose among the models that the devices can be, if there is a choice and it is still
@@ -81,6 +95,35 @@ pub(super) fn covers_kernel(kernel_object: u64) -> bool {
 pub(super) fn leave_out_kernel(kernel_object: u64) {
     if let Some(leave_out) = table().and_then(|table| table.leave_out_kernel) {
         leave_out(kernel_object);
+    }
+}
+
+/// See [`stop::Table::follow_footprints`]. Says whether the device can.
+pub(super) fn follow_footprints(listener: footprint::Listener) -> bool {
+    let follow = table().and_then(|table| table.follow_footprints);
+    follow.map(|follow| follow(listener)).is_some()
+}
+
+/// See [`stop::Table::catch_up`].
+pub(super) fn catch_up(patience: Duration) -> bool {
+    let catch_up = table().and_then(|table| table.catch_up);
+    catch_up.is_some_and(|catch_up| catch_up(patience.as_millis() as u32))
+}
+
+/// Gives `look` the places of those addresses that are in loaded code.
+pub(super) fn locate(addresses: &[u64], mut look: &mut dyn FnMut(&[Place<'_>])) {
+    type Look<'a> = &'a mut dyn FnMut(&[Place<'_>]);
+    extern "C" fn located(found: Array, look: *mut c_void) {
+        // SAFETY: the array is of places and lasts for this call, and the data is what is given below.
+        unsafe { (*look.cast::<Look<'_>>())(&places(found)) }
+    }
+    if let Some(locate) = table().and_then(|table| table.locate) {
+        locate(
+            addresses.as_ptr(),
+            addresses.len(),
+            located,
+            (&raw mut look).cast(),
+        );
     }
 }
 

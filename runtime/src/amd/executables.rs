@@ -125,6 +125,7 @@ fn bind(session: &mut Session, executable: Executable, is_of_rocm: bool) -> Resu
             let loaded = LoadedKernel {
                 kernel,
                 least_stack: symbol.least_stack,
+                segment_bytes: symbol.segment_bytes,
             };
             with_registry(|it| it.amd.kernels.insert(symbol.address, loaded));
         }

@@ -15,9 +15,11 @@ mod errors;
 mod executables;
 mod hip;
 mod mappings;
+mod races;
 mod startup;
 mod stops;
 mod targets;
 mod virtual_memory;
 
 pub(crate) use hip::Hip;
+pub(crate) use races::{look_up_system_calls, set_calls_are_ours};

@@ -2,7 +2,7 @@
 
 use super::hip::Hip;
 use super::mappings::{Purpose, purpose};
-use super::{checks, emulator, errors, targets};
+use super::{checks, emulator, errors, races, targets};
 use crate::hsa::{self, Agent, SUCCESS, Status};
 use crate::interpose::interpose;
 use crate::process::{with_registry, with_session};
@@ -63,6 +63,7 @@ fn start(session: &mut Session) -> anyhow::Result<()> {
     with_registry(|it| it.amd.arch.clone_from(&session.arch));
     targets::learn_devices(&gpus)?;
     emulator::start_checks(&session.options, checks::listen)?;
+    races::start(&session.options);
     errors::watch_for_page_faults()
 }
 
@@ -91,6 +92,10 @@ impl Backend for Rocm {
     fn release_below(&self, base: u64) {
         // SAFETY: it is a block that the program has freed, and none of the runtime's own.
         unsafe { hsa::free(base) };
+    }
+
+    fn report_held(&self, session: &mut Session) {
+        races::finish(session);
     }
 
     fn stop_sharing_tables(&self) {

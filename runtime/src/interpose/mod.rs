@@ -53,7 +53,7 @@ pub(crate) use imports;
 /// ```
 ///
 /// The body is safe code, in which `call()` makes the program's call as it was. With `|call, real|`
-/// it also gets the vendor's function, which takes other arguments and is `unsafe`.
+/// it also gets the vendor's function, which takes other arguments and is `unsafe`. `CALLED` is the name.
 macro_rules! interpose {
     (from $libraries:expr, giving $result:ty; $(
         $(#[$attribute:meta])*
@@ -71,6 +71,8 @@ macro_rules! interpose {
         $call:pat_param, [$($real:ident)?], $body:expr
     )) => {
         const _: () = {
+            #[allow(dead_code, reason = "few bodies need it")]
+            const CALLED: &str = stringify!($name);
             struct Real;
             impl Real {
                 $crate::interpose::imports! {

@@ -5,12 +5,12 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Once, OnceLock};
+use std::sync::{Mutex, Once, OnceLock};
 
 use hipsan_host::AccessKind;
 
 use super::exit::fail_now;
-use super::signals;
+use super::{signals, stepping};
 use crate::stack::{Stack, capture_stack};
 
 pub(crate) struct HostFault {
@@ -24,6 +24,33 @@ struct Pages {
     ours: fn(HostFault) -> !,
 }
 
+/// A fault that the program may go on from.
+pub(crate) struct Interruption<'a> {
+    pub(crate) address: u64,
+    pub(crate) pc: u64,
+    /// `None` where the processor does not say.
+    pub(crate) kind: Option<AccessKind>,
+    pub(crate) can_step: bool,
+    context: &'a libc::ucontext_t,
+}
+
+impl Interruption<'_> {
+    pub(crate) fn stack(&self) -> Stack {
+        describe(self.address, self.context).stack
+    }
+}
+
+pub(crate) enum Resume {
+    /// The fault is not ours.
+    Never,
+    Now,
+    /// For one instruction, after which this is called.
+    ForOneStep(fn()),
+}
+
+static WATCHER: OnceLock<fn(&Interruption<'_>) -> Resume> = OnceLock::new();
+/// A handler that the program has put in place of ours. It gets its place back at its first fault.
+static DISPLACED: Mutex<Option<libc::sigaction>> = Mutex::new(None);
 static PAGES: OnceLock<Pages> = OnceLock::new();
 /// Who gets all other faults.
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
@@ -37,6 +64,20 @@ thread_local! {
 pub(crate) fn catch_faults(is_ours: fn(u64) -> bool, ours: fn(HostFault) -> !) {
     PAGES.get_or_init(|| Pages { is_ours, ours });
     install_handler();
+}
+
+/// Asks `watcher` about each access that a page does not allow. Call it whenever pages are about to be
+/// protected, since the program may have installed a handler of its own.
+pub(crate) fn watch_faults(watcher: fn(&Interruption<'_>) -> Resume) {
+    WATCHER.get_or_init(|| watcher);
+    install_handler();
+    let current = current_action();
+    if current.sa_sigaction != on_fault as *const () as usize
+        && let Ok(mut displaced) = DISPLACED.try_lock()
+    {
+        *displaced = Some(current);
+        take_over_from(current);
+    }
 }
 
 /// Makes a call that bad input can crash. The process then ends as a failure, with `cause`.
@@ -84,15 +125,44 @@ fn install_handler() {
     if IS_INSTALLED.swap(true, Relaxed) {
         return;
     }
-    // SAFETY: zeros are a valid `sigaction`, and the handler has the type that its flags imply.
+    take_over_from(*PREVIOUS.get_or_init(current_action));
+}
+
+fn current_action() -> libc::sigaction {
+    // SAFETY: zeros are a valid `sigaction`.
     unsafe {
-        let mut previous: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &raw mut previous);
-        let mut action = *PREVIOUS.get_or_init(|| previous);
-        action.sa_sigaction = on_fault as *const () as usize;
-        action.sa_flags |= libc::SA_SIGINFO;
-        libc::sigaction(libc::SIGSEGV, &raw const action, std::ptr::null_mut());
+        let mut action = std::mem::zeroed();
+        libc::sigaction(libc::SIGSEGV, std::ptr::null(), &raw mut action);
+        action
     }
+}
+
+fn take_over_from(mut action: libc::sigaction) {
+    action.sa_sigaction = on_fault as *const () as usize;
+    action.sa_flags = action.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
+    // SAFETY: the handler has the type that its flags imply.
+    unsafe { libc::sigaction(libc::SIGSEGV, &raw const action, std::ptr::null_mut()) };
+}
+
+/// Says whether the program goes on.
+fn ask_watcher(address: u64, context: &mut libc::ucontext_t) -> bool {
+    let Some(watcher) = WATCHER.get() else {
+        return false;
+    };
+    let (pc, kind) = faulting_instruction(context);
+    let can_step = stepping::is_possible(context);
+    match watcher(&Interruption {
+        address,
+        pc,
+        kind,
+        can_step,
+        context,
+    }) {
+        Resume::Never => return false,
+        Resume::Now => {}
+        Resume::ForOneStep(after) => stepping::step(context, after),
+    }
+    true
 }
 
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -107,8 +177,21 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
         if let Some(pages) = PAGES.get().filter(|it| !was_sent && (it.is_ours)(address)) {
             (pages.ours)(describe(address, &*context.cast()));
         }
+        const IS_FORBIDDEN: c_int = 2;
+        if (*info).si_code == IS_FORBIDDEN
+            && signals::keeping_errno(|| ask_watcher(address, &mut *context.cast()))
+        {
+            return;
+        }
         if !was_sent {
             fail_if_blaming();
+        }
+        if let Some(displaced) = DISPLACED.try_lock().ok().and_then(|mut it| it.take()) {
+            libc::sigaction(signal, &raw const displaced, std::ptr::null_mut());
+            if was_sent {
+                libc::raise(signal);
+            }
+            return;
         }
         match previous.sa_sigaction {
             libc::SIG_IGN if was_sent => {}

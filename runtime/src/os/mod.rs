@@ -9,3 +9,4 @@ pub(crate) mod loader;
 pub(crate) mod pages;
 pub(crate) mod python_path;
 pub(crate) mod signals;
+mod stepping;

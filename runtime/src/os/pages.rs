@@ -35,11 +35,51 @@ impl Drop for ClosedPages {
     }
 }
 
-/// Makes every access fault, until whoever mapped the pages unmaps them.
-pub(crate) fn close(pages: Range<u64>) {
-    let bytes = (pages.end - pages.start) as usize;
-    // SAFETY: an access to them can now only fault.
-    unsafe { libc::mprotect(pages.start as *mut _, bytes, libc::PROT_NONE) };
+/// What the host's code may do with a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Allowed {
+    Everything,
+    Reads,
+    Nothing,
+}
+
+/// Makes all other accesses fault.
+pub(crate) fn protect(pages: Range<u64>, allowed: Allowed) {
+    let protection = match allowed {
+        Allowed::Everything => libc::PROT_READ | libc::PROT_WRITE,
+        Allowed::Reads => libc::PROT_READ,
+        Allowed::Nothing => libc::PROT_NONE,
+    };
+    // SAFETY: they hold the program's data alone, and an access to them can at worst fault.
+    unsafe {
+        libc::mprotect(
+            pages.start as *mut _,
+            (pages.end - pages.start) as usize,
+            protection,
+        )
+    };
+}
+
+/// `None` if the program has unmapped or protected them.
+pub(crate) fn read_bytes(range: Range<u64>) -> Option<Vec<u8>> {
+    let mut bytes = vec![0u8; (range.end - range.start) as usize];
+    let [to, from] = [bytes.as_mut_ptr(), range.start as *mut u8].map(|start| libc::iovec {
+        iov_base: start.cast(),
+        iov_len: bytes.len(),
+    });
+    // SAFETY: the system checks the source, and the target has the room.
+    let count = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    (count == bytes.len() as isize).then_some(bytes)
+}
+
+/// Does nothing if the program has unmapped or protected them.
+pub(crate) fn write_bytes(start: u64, bytes: &[u8]) {
+    let [from, to] = [bytes.as_ptr(), start as *const u8].map(|start| libc::iovec {
+        iov_base: start.cast_mut().cast(),
+        iov_len: bytes.len(),
+    });
+    // SAFETY: the system checks the target, which is the program's and no value of ours.
+    unsafe { libc::process_vm_writev(libc::getpid(), &from, 1, &to, 1, 0) };
 }
 
 /// What `ulimit -v` allows.

@@ -1,4 +1,4 @@
-//! Signals that end a process.
+//! Signals that end a process, and what any handler needs.
 #![allow(unsafe_code, reason = "calls the C library")]
 
 use std::ffi::c_int;
@@ -37,5 +37,16 @@ pub(crate) fn catch(signal: c_int, handler: extern "C" fn(c_int)) {
             (action.sa_sigaction, action.sa_flags) = (handler as usize, 0);
             libc::sigaction(signal, &raw const action, null_mut());
         }
+    }
+}
+
+/// For work that interrupts the program's, or follows a call whose error the program may read.
+pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: each thread has this word for as long as it lives.
+    unsafe {
+        let before = *libc::__errno_location();
+        let result = work();
+        *libc::__errno_location() = before;
+        result
     }
 }

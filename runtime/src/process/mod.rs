@@ -61,6 +61,17 @@ pub(crate) fn with_started_session<T>(work: impl FnOnce(&mut Session) -> Result<
     PROCESS.run().is_ours().then(|| with_session(work))
 }
 
+/// The same, for code that may be called by a holder of any lock. `None` if it has been.
+pub(crate) fn with_session_if_free<T>(work: impl FnOnce(&mut Session) -> T) -> Option<T> {
+    let run = PROCESS.run();
+    let mut running = run.is_ours().then(|| run.session.lock_if_in_order())??;
+    Some(
+        running
+            .as_mut()?
+            .run(run.failure.get(), |session| Ok(work(session))),
+    )
+}
+
 pub(crate) fn with_registry<T>(work: impl FnOnce(&mut Registry) -> T) -> T {
     work(PROCESS.registry.lock().get_or_insert_default())
 }

@@ -37,6 +37,9 @@ impl Registry {
             self.amd.is_inherited = self.amd.users > 0;
             // They are ids of the parent's session.
             self.amd.mapped.clear();
+            for pages in self.amd.watched_pages.drain(..) {
+                crate::os::pages::protect(pages, crate::os::pages::Allowed::Everything);
+            }
         }
     }
 }

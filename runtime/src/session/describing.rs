@@ -1,11 +1,14 @@
 //! Puts stacks, objects and launches into the words of a finding.
 
+use std::sync::Arc;
+
 use hipsan_abi::info::{self, ModuleInfo};
 use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
 use hipsan_host::{Argument, Finding, Frame, Object, Pointee, Space, arguments, demangle};
 
 use super::Session;
+use crate::launches::Launch;
 use crate::objects::{self, ObjectId};
 use crate::stack::Stack;
 
@@ -107,11 +110,15 @@ impl Session {
     /// Adds the kernel and the launch that had this token.
     pub(crate) fn name_launch(&self, token: u64, finding: &mut Finding) {
         if let Some(launch) = self.launches.get(&token) {
-            finding.kernel = Some(demangle(&launch.kernel.symbol));
-            finding.launch = Some(launch.shape);
-            self.name_call(&launch.stack, finding);
-            finding.arguments = self.arguments(&launch.kernel.arguments, &launch.arguments);
+            self.describe_launch(launch, finding);
         }
+    }
+
+    pub(crate) fn describe_launch(&self, launch: &Launch, finding: &mut Finding) {
+        finding.kernel = Some(demangle(&launch.kernel.symbol));
+        finding.launch = Some(launch.shape);
+        self.name_call(&launch.stack, finding);
+        finding.arguments = self.arguments(&launch.kernel.arguments, &launch.arguments);
     }
 
     /// Adds the call that made the launch.
@@ -136,12 +143,21 @@ impl Session {
         else {
             return;
         };
-        let key = (number, launch.kernel.symbol.clone());
-        let read = || arguments::layout_in_binary(file, &key.1).unwrap_or_default();
-        self.binary_arguments
-            .entry(key.clone())
-            .or_insert_with(read);
-        finding.arguments = self.arguments(&self.binary_arguments[&key], block);
+        let layout = self.binary_layout((number, file), launch.kernel.symbol.clone());
+        finding.arguments = self.arguments(&layout, block);
+    }
+
+    /// Of the kernel with this symbol, as its code object's metadata has it.
+    pub(crate) fn binary_layout(
+        &mut self,
+        (number, file): (u64, &[u8]),
+        symbol: Arc<str>,
+    ) -> Vec<info::Argument> {
+        let known = self.binary_arguments.entry((number, symbol));
+        let read = |(_, symbol): &(u64, Arc<str>)| {
+            arguments::layout_in_binary(file, symbol).unwrap_or_default()
+        };
+        known.or_insert_with_key(read).clone()
     }
 
     fn arguments(&self, layout: &[info::Argument], block: &[u8]) -> Vec<Argument> {

@@ -12,7 +12,9 @@ impl Session {
     pub(crate) fn close_devices(&mut self) -> Result<()> {
         let drained = self.drain(true).and(self.unload_modules(0..u64::MAX));
         let drained = drained.and(self.note_leaks());
-        self.backend.stop_sharing_tables();
+        let backend = self.backend;
+        backend.report_held(self);
+        backend.stop_sharing_tables();
         self.objects.clear();
         #[cfg(not(feature = "cuda"))]
         drop(std::mem::take(&mut self.answered));

@@ -45,7 +45,7 @@ fn is_leak(objects: &Objects, object: &Object) -> bool {
 
 impl Session {
     pub(super) fn note_leaks(&mut self) -> Result<()> {
-        if self.options.check.contains(&Check::Leak) {
+        if self.options.wants(Check::Leak) {
             let leaks = self.objects.iter();
             let leaks = leaks.filter(|(_, object)| is_leak(&self.objects, object));
             let leaks = leaks.map(|(id, object)| (object.base, (id, object.clone())));
@@ -59,7 +59,7 @@ impl Session {
 
     /// A reset would have freed them, though our heap outlasts it.
     pub(crate) fn excuse_blocks_of_kernels(&mut self) -> Result<()> {
-        if self.options.check.contains(&Check::Leak) {
+        if self.options.wants(Check::Leak) {
             let blocks = self.blocks_of_kernels()?;
             self.leaks.reset = blocks.iter().map(|block| block.address).collect();
         }

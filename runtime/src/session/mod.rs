@@ -53,6 +53,9 @@ pub(crate) trait Backend: Sync {
     /// Frees an allocation of the level below the vendor's, if there is one. It waits for nothing.
     fn release_below(&self, _base: u64) {}
 
+    /// The objects are about to be forgotten, and findings that were held back are due.
+    fn report_held(&self, _session: &mut Session) {}
+
     /// The tables are about to fall out of date.
     fn stop_sharing_tables(&self) {}
 
@@ -90,6 +93,10 @@ pub(crate) struct Session {
     pub(crate) overdue_wait: Option<Receiver<()>>,
     #[cfg(not(feature = "cuda"))]
     pub(crate) answered: crate::answered::Answered,
+    #[cfg(not(feature = "cuda"))]
+    pub(crate) ordering: crate::ordering::Ordering,
+    #[cfg(not(feature = "cuda"))]
+    pub(crate) watched: crate::watched_pages::WatchedPages,
     devices: BTreeMap<DeviceId, Device>,
     /// Addresses whose owners have changed since the tables were written.
     unpublished: Vec<Range<u64>>,
@@ -154,6 +161,10 @@ impl Session {
             overdue_wait: None,
             #[cfg(not(feature = "cuda"))]
             answered: Default::default(),
+            #[cfg(not(feature = "cuda"))]
+            ordering: Default::default(),
+            #[cfg(not(feature = "cuda"))]
+            watched: Default::default(),
             devices: BTreeMap::new(),
             unpublished: Vec::new(),
             modules: Vec::new(),

@@ -1,8 +1,9 @@
-//! Hands a finding of the machine's checks to hipsan's runtime.
+//! Hands what the machine's checks have found to hipsan's runtime.
 
 use hipsan_abi::checks::{Listener, Report};
+use hipsan_abi::footprint;
 use hipsan_abi::stop::Array;
-use hipsan_machine::{Dispatch, Finding};
+use hipsan_machine::{Dispatch, Finding, Footprint};
 
 use super::stop::Places;
 use crate::executables::Executables;
@@ -36,5 +37,15 @@ pub(super) fn report(
         frame: frame.array(),
         instruction: Array::of(finding.instruction.as_bytes()),
         arguments: Array::of(&finding.arguments),
+    });
+}
+
+pub(super) fn pass_on(listener: footprint::Listener, dispatch: &Dispatch, footprint: &Footprint) {
+    let sites = footprint.sites.iter();
+    let sites = Vec::from_iter(sites.map(|site| site.with_stack(Array::of(&site.stack))));
+    listener(&footprint::Footprint {
+        packet: dispatch.packet,
+        sites: Array::of(&sites),
+        tiles: Array::of(&footprint.tiles),
     });
 }

@@ -1,12 +1,14 @@
 //! Copies, which the host's processor does in place of a DMA engine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Instant;
 
 use hipsan_machine::copy_words;
 
 use super::Resources;
+use super::activity::Activity;
 use super::seniority::Seniority;
 use crate::client;
 use crate::signals::Signal;
@@ -43,13 +45,19 @@ impl Transfer {
 pub(crate) struct Copies {
     resources: Arc<Resources>,
     seniority: Arc<Seniority>,
+    activity: Arc<Activity>,
 }
 
 impl Copies {
-    pub(super) fn new(resources: &Resources, seniority: &Arc<Seniority>) -> Self {
+    pub(super) fn new(
+        resources: &Resources,
+        seniority: &Arc<Seniority>,
+        activity: &Arc<Activity>,
+    ) -> Self {
         Self {
             resources: Arc::new(resources.clone()),
             seniority: Arc::clone(seniority),
+            activity: Arc::clone(activity),
         }
     }
 
@@ -93,6 +101,8 @@ impl Copies {
         dependencies.retain(|signal| signal.load() != 0);
         let (is_ready, submitted) = (dependencies.is_empty(), Instant::now());
         let (resources, seniority) = (Arc::clone(&self.resources), Arc::clone(&self.seniority));
+        let activity = Arc::clone(&self.activity);
+        activity.copies_queued.fetch_add(1, SeqCst);
         let job = move || {
             seniority.wait_for_those_before(submitted);
             for signal in dependencies {
@@ -102,7 +112,11 @@ impl Copies {
                     .wait_until(None, || signal.load() == 0);
             }
             let start_time = resources.clock.now();
+            activity.copies_running.fetch_add(1, SeqCst);
             transfers.for_each(|transfer| transfer.run(&resources));
+            activity.advance();
+            activity.copies_running.fetch_sub(1, SeqCst);
+            activity.copies_queued.fetch_sub(1, SeqCst);
             resources
                 .signals
                 .complete(completion, start_time..resources.clock.now());
@@ -112,6 +126,9 @@ impl Copies {
             return Ok(());
         }
         let spawned = thread::Builder::new().spawn(job);
-        spawned.map(drop).map_err(|_| Status::OUT_OF_RESOURCES)
+        spawned.map(drop).map_err(|_| {
+            self.activity.copies_queued.fetch_sub(1, SeqCst);
+            Status::OUT_OF_RESOURCES
+        })
     }
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hipsan_abi::checks::{Listener, Selection};
+use hipsan_abi::footprint;
 use hipsan_machine::{Dispatch, Statistics};
 
+use super::activity::Activity;
 use super::failure::{Failures, FaultHandler};
 use super::seniority::Seniority;
 use super::statistics::StatisticsFile;
@@ -28,12 +30,13 @@ impl Kernels {
     pub(super) fn new(
         resources: &Resources,
         seniority: &Arc<Seniority>,
+        activity: &Arc<Activity>,
         settings: &Settings,
     ) -> Self {
         Self {
             resources: resources.clone(),
             seniority: Arc::clone(seniority),
-            supervisor: Supervisor::new(resources, settings.time_limit),
+            supervisor: Supervisor::new(resources, activity, settings.time_limit),
             failures: Failures::new(resources),
             statistics: settings.statistics.clone().map(StatisticsFile::new),
         }
@@ -49,6 +52,12 @@ impl Kernels {
                 checks::report(listener, &executables, dispatch, finding, occurrences);
             }),
         );
+    }
+
+    pub(crate) fn follow_footprints(&self, listener: footprint::Listener) {
+        let pass_on =
+            move |dispatch: &_, footprint: &_| checks::pass_on(listener, dispatch, footprint);
+        self.resources.machine.follow_footprints(Box::new(pass_on));
     }
 
     pub(crate) fn add_fault_handler(&self, handler: FaultHandler) {

@@ -1,5 +1,6 @@
 //! Does the work that a program submits: the packets of its queues, and its copies.
 
+mod activity;
 mod checks;
 mod copies;
 mod failure;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use hipsan_machine::Machine;
 
+use self::activity::Activity;
 use self::copies::Copies;
 pub(crate) use self::copies::Transfer;
 use self::kernels::Kernels;
@@ -22,7 +24,7 @@ use self::queues::Queues;
 pub(crate) use self::queues::{ErrorCallback, QUEUE_SIZES};
 pub(crate) use self::ring::Header as QueueHeader;
 use self::seniority::Seniority;
-pub(crate) use self::stop::current_stop;
+pub(crate) use self::stop::{Places, current_stop};
 use crate::client::Client;
 use crate::clock::Clock;
 use crate::executables::Executables;
@@ -52,10 +54,11 @@ pub(crate) struct Execution {
 impl Execution {
     pub(crate) fn new(resources: &Resources, settings: &Settings) -> Self {
         let seniority = Arc::new(Seniority::new(resources));
-        let kernels = Arc::new(Kernels::new(resources, &seniority, settings));
+        let activity = Arc::new(Activity::default());
+        let kernels = Arc::new(Kernels::new(resources, &seniority, &activity, settings));
         Self {
-            queues: Queues::new(resources, &kernels),
-            copies: Copies::new(resources, &seniority),
+            queues: Queues::new(resources, &kernels, &activity),
+            copies: Copies::new(resources, &seniority, &activity),
             kernels,
         }
     }

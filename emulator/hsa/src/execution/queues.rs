@@ -10,6 +10,7 @@ use std::time::Duration;
 use hipsan_machine::Dispatch;
 
 use super::Resources;
+use super::activity::Activity;
 use super::kernels::Kernels;
 use super::ring::{DispatchPacket, Packet, Ring};
 use crate::clock::Clock;
@@ -37,6 +38,9 @@ struct Queue {
     ring: Ring,
     on_error: Option<ErrorCallback>,
     destroyed: AtomicBool,
+    /// How many packets it has executed.
+    executed: AtomicU64,
+    activity: Arc<Activity>,
     signals: Arc<Signals>,
     kernels: Arc<Kernels>,
     clock: Clock,
@@ -45,15 +49,21 @@ struct Queue {
 pub(crate) struct Queues {
     resources: Resources,
     kernels: Arc<Kernels>,
+    activity: Arc<Activity>,
     live: Mutex<Vec<Arc<Queue>>>,
     next_id: AtomicU64,
 }
 
 impl Queues {
-    pub(super) fn new(resources: &Resources, kernels: &Arc<Kernels>) -> Self {
+    pub(super) fn new(
+        resources: &Resources,
+        kernels: &Arc<Kernels>,
+        activity: &Arc<Activity>,
+    ) -> Self {
         Self {
             resources: resources.clone(),
             kernels: Arc::clone(kernels),
+            activity: Arc::clone(activity),
             live: Mutex::default(),
             next_id: AtomicU64::new(0),
         }
@@ -87,6 +97,8 @@ impl Queues {
             ring,
             on_error,
             destroyed: AtomicBool::new(false),
+            executed: AtomicU64::new(0),
+            activity: Arc::clone(&self.activity),
             signals: Arc::clone(signals),
             kernels: Arc::clone(&self.kernels),
             clock: self.resources.clock.clone(),
@@ -112,6 +124,17 @@ impl Queues {
             .store(true, Ordering::Release);
         self.resources.signals.changes.notify();
         Ok(())
+    }
+
+    /// See [`Table::catch_up`](hipsan_abi::stop::Table::catch_up).
+    pub(crate) fn catch_up(&self, patience: Duration) -> bool {
+        let (queues, changes) = (lock(&self.live).clone(), &self.resources.signals.changes);
+        let is_empty = |queue: &Arc<Queue>| {
+            queue.ring.doorbell.load() < queue.executed.load(Ordering::Acquire) as i64
+                || queue.destroyed.load(Ordering::Acquire)
+        };
+        self.activity
+            .catch_up(changes, patience, || queues.iter().all(is_empty))
     }
 
     /// Rings a doorbell.
@@ -181,15 +204,17 @@ impl Queue {
             let (packet, completion) = self.ring.read(index);
             if matches!(packet, Packet::Dispatch(_)) && completion.is_none() {
                 // HIP waits for a kernel through a packet behind it.
-                self.signals
-                    .changes
-                    .wait_until(Some(LATENCY), || self.ring.doorbell.load() > index as i64);
+                self.signals.changes.wait_until(Some(LATENCY), || {
+                    self.ring.doorbell.load() > index as i64 || self.activity.is_awaited()
+                });
             }
             let Some(times) = self.execute(packet, index)? else {
                 break;
             };
             // Only now may the slot be reused: a running kernel reads its packet.
             self.ring.retire(index);
+            self.executed.store(index + 1, Ordering::Release);
+            self.activity.advance();
             match completion {
                 Some(completion) => self.signals.complete(completion, times),
                 None => self.signals.changes.notify(),

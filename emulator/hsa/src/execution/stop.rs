@@ -18,14 +18,14 @@ pub(crate) extern "C" fn current_stop() -> *const Stop {
 }
 
 /// Keeps the files alive that its places point to.
-pub(super) struct Places {
+pub(crate) struct Places {
     places: Vec<Place>,
     _objects: Vec<Loaded>,
 }
 
 impl Places {
     /// Takes addresses, each with the number of waves there.
-    pub(super) fn of(
+    pub(crate) fn of(
         executables: &Executables,
         waves: impl IntoIterator<Item = (u64, usize)>,
     ) -> Self {
@@ -43,7 +43,7 @@ impl Places {
         Self { places, _objects }
     }
 
-    pub(super) fn array(&self) -> Array {
+    pub(crate) fn array(&self) -> Array {
         Array::of(&self.places)
     }
 }

@@ -1,13 +1,14 @@
 //! Watches over long kernels: shows their progress, and stops them on Ctrl-C or after a time limit.
 
 use std::io::{IsTerminal, Write as _};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hipsan_machine::{Cause, Dispatch, Fault, Host, Progress};
 
 use super::Resources;
+use super::activity::Activity;
 use crate::{interrupt, lock};
 
 const SHOW_PROGRESS_AFTER: Duration = Duration::from_secs(3);
@@ -16,6 +17,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 
 pub(super) struct Supervisor {
     resources: Resources,
+    activity: Arc<Activity>,
     time_limit: Option<Duration>,
     running_kernels: AtomicUsize,
     /// When the progress line was drawn, if it is on the screen.
@@ -23,9 +25,14 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(super) fn new(resources: &Resources, time_limit: Option<Duration>) -> Self {
+    pub(super) fn new(
+        resources: &Resources,
+        activity: &Arc<Activity>,
+        time_limit: Option<Duration>,
+    ) -> Self {
         Self {
             resources: resources.clone(),
+            activity: Arc::clone(activity),
             time_limit,
             running_kernels: AtomicUsize::new(0),
             drawn: Mutex::default(),
@@ -68,7 +75,11 @@ impl Host for Supervisor {
             elapsed,
             workgroups_started,
             workgroups,
+            has_advanced,
         } = progress;
+        if has_advanced {
+            self.activity.advance();
+        }
         if elapsed > SHOW_PROGRESS_AFTER {
             let mut drawn = lock(&self.drawn);
             if drawn.is_none_or(|time| time.elapsed() > REDRAW_INTERVAL) {

@@ -27,7 +27,11 @@ pub(super) trait Checker {
     /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
     fn instruction(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
 
-    /// Is asked when the wave gets its turn, and after each of its accesses.
+    /// Before each access, shuffle, cache operation and marker of the compiler's, whatever lanes it
+    /// has. It comes after [`Self::instruction`].
+    fn issued(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
+
+    /// Is asked when the wave gets its turn, and after each of its accesses, shuffles and waits.
     fn follows_values(&self, _wave: usize) -> bool {
         false
     }
@@ -48,6 +52,9 @@ pub(super) trait Checker {
 
     /// The wave has released what it did so far.
     fn fence(&mut self, _at: &Position, _scope: Scope) {}
+
+    /// The wave has dropped what its caches held, so it sees all that it knows to be released.
+    fn acquired(&mut self, _at: &Position) {}
 
     /// The wave has signalled the barrier, and runs on.
     fn signalled(&mut self, _at: &Position) {}
@@ -81,6 +88,8 @@ pub(super) struct Position {
     pub(super) own: Option<OwnCode>,
     /// The instruction has cache policy bits that an atomic or volatile access would have.
     pub(super) is_coherent: bool,
+    /// See [`SideTable::atomic_scope_at`](crate::side_table::SideTable::atomic_scope_at).
+    pub(super) scope: Option<Scope>,
     /// Is there if the instruction may reach global memory, and no instrumented code has judged that.
     pub(super) unchecked: Option<Unchecked>,
     /// Outermost first, with the stack pointers in bytes of one lane. Each has a number that stands

@@ -14,7 +14,7 @@ use crate::descriptor::KernelDescriptor;
 use crate::finding::Finding;
 use crate::grid::Dispatch;
 use crate::lock;
-use crate::memory::AddressSpace;
+use crate::memory::{AddressSpace, Space};
 use crate::side_table::{Hidden, SharedLayout, SideTable};
 use crate::target::Arch;
 
@@ -117,6 +117,14 @@ impl<'a> CheckedLaunch<'a> {
                 listener,
                 known: Mutex::default(),
             },
+        }
+    }
+
+    /// For a flat address in LDS or global memory.
+    pub(super) fn subject_at(&self, space: Space, address: u64) -> Subject {
+        match space {
+            Space::Lds => self.layout.subject_at(address as u32),
+            _ => self.heap.subject_at(address),
         }
     }
 }

@@ -29,4 +29,5 @@ pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;
 pub use launch::Listener;
 pub(crate) use observer::{Concern, Note, Observer};
+pub use race::{Footprint, FootprintListener};
 pub(crate) use roster::{Checks, LaunchChecks};

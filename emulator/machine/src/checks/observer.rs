@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::checker::{Checker, Position, Unchecked};
 use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
-use crate::decode::{BarrierStep, Control, Op};
+use crate::decode::{BarrierStep, Control, Move, Op};
 use crate::execute::{Event, Watcher};
 use crate::grid::Group;
 use crate::lanes::{join, lanes_of};
@@ -21,7 +21,7 @@ use crate::wave::{Call, Wave};
 pub(crate) enum Concern {
     /// It only computes or branches.
     Values,
-    /// An access, a fence or a barrier.
+    /// An access, a shuffle, a fence, a barrier or a marker.
     Events,
     /// An access that no instrumented code has judged, or a call or return, for that one's stack.
     UncheckedAccesses,
@@ -31,6 +31,7 @@ pub(crate) enum Concern {
 pub(crate) struct Note {
     pub(crate) concern: Concern,
     is_coherent: bool,
+    scope: Option<Scope>,
     tag: Option<Tag>,
     own: Option<OwnCode>,
     /// One that comes just before it.
@@ -44,11 +45,13 @@ impl Note {
         let shows_fence = matches!(
             op,
             Op::Control(Control::Cache {
-                reaches_device: true
+                reaches_device: true,
+                ..
             })
         );
         let guessed = (shows_fence && !table.is_exact).then_some(Scope::Device);
         let fence = table.fence_at(pc).or(guessed);
+        let tag = table.tag_at(pc);
         let concern = match &op {
             Op::Memory(access)
                 if access.route.may_reach_global_memory() && table.is_unchecked_at(pc) =>
@@ -56,9 +59,12 @@ impl Note {
                 Concern::UncheckedAccesses
             }
             Op::Control(Control::Jump { .. }) => Concern::UncheckedAccesses,
-            Op::Memory(_) | Op::Control(Control::Barrier(_) | Control::GridBarrier(_)) => {
+            Op::Memory(_)
+            | Op::Move(Move::Gather { .. })
+            | Op::Control(Control::Barrier(_) | Control::GridBarrier(_) | Control::Cache { .. }) => {
                 Concern::Events
             }
+            _ if matches!(tag, Some(Tag::NarrowBallot | Tag::MaskWithoutCaller)) => Concern::Events,
             _ if fence.is_some() => Concern::Events,
             Op::Control(_)
             | Op::Scalar(_)
@@ -71,7 +77,8 @@ impl Note {
         Self {
             concern,
             is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
-            tag: table.tag_at(pc),
+            scope: table.atomic_scope_at(pc),
+            tag,
             own: table.own_code_at(pc),
             fence,
             op,
@@ -178,6 +185,7 @@ impl<'a> Observer<'a> {
         let at = &mut self.positions[self.current];
         (at.pc, at.exec) = (wave.pc, wave.exec());
         (at.tag, at.own, at.is_coherent) = (note.tag, note.own, note.is_coherent);
+        at.scope = note.scope;
         at.unchecked = match &note.op {
             Op::Memory(access) if note.concern == Concern::UncheckedAccesses => {
                 Some(Unchecked::of(&access.route, wave))
@@ -190,6 +198,10 @@ impl<'a> Observer<'a> {
         if let Some(watch) = &mut self.spin_watch {
             watch.instruction(&note.op);
         }
+        if note.concern > Concern::Values && self.concern < Concern::UncheckedAccesses {
+            self.tell(|checker, at| checker.issued(at, wave, &note.op));
+        }
+        let at = &self.positions[self.current];
         // A branch around a fence may end at the same address.
         if let Some(scope) = note.fence.filter(|_| at.exec != 0 && at.own.is_none()) {
             self.tell(|checker, at| checker.fence(at, scope));
@@ -208,10 +220,18 @@ impl<'a> Observer<'a> {
     /// After an instruction that did not stop the wave.
     #[inline(always)]
     pub(crate) fn after(&mut self, wave: &Wave, note: &Note) {
-        let Op::Control(control) = &note.op else {
-            return;
+        let control = match &note.op {
+            Op::Control(control) => control,
+            Op::Memory(_) | Op::Move(Move::Gather { .. })
+                if self.concern < Concern::UncheckedAccesses =>
+            {
+                return self.find_followers();
+            }
+            _ => return,
         };
         match control {
+            Control::Wait(_) => self.find_followers(),
+            Control::Cache { acquires: true, .. } => self.tell(|checker, at| checker.acquired(at)),
             Control::Jump { .. } => self.follow_calls(wave),
             Control::GridBarrier(_) => self.tell(|checker, at| checker.grid_barrier(at)),
             Control::Barrier(BarrierStep::Wait) => self.tell(|checker, at| checker.passed(at)),
@@ -277,7 +297,6 @@ impl Watcher for Observer<'_> {
     fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
         if self.concern < Concern::UncheckedAccesses {
             self.tell(|checker, at| checker.accessed(at, event, incoming));
-            self.find_followers();
         }
     }
 }

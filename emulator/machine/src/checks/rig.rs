@@ -10,7 +10,9 @@ use hipsan_abi::table::{Class, Record};
 use super::table_writer::TableWriter;
 use super::{Checks, Kernel, Note, Observer};
 use crate::barrier::Barrier;
-use crate::decode::{FlatAccess, Format, MemoryOp, Op, Part, Route, Segment, Transfer, Uniform};
+use crate::decode::{
+    Control, FlatAccess, Format, MemoryOp, Op, Part, Route, Segment, Transfer, Uniform,
+};
 use crate::descriptor::KernelDescriptor;
 use crate::execute::{Context, Staging, compile};
 use crate::fault::Stop;
@@ -31,6 +33,12 @@ pub(super) const NO_CHECKS: Selection = Selection {
     sync: false,
     strict: false,
 };
+
+/// Releases and acquires, in code with no side table.
+pub(super) const FENCE: Op = Op::Control(Control::Cache {
+    reaches_device: true,
+    acquires: true,
+});
 
 /// One workgroup.
 pub(super) struct Rig<'a> {

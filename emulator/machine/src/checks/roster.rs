@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use hipsan_abi::checks::Selection;
 
 use super::checker::Checker;
 use super::launch::{CheckedLaunch, HeapBlocks, Kernel, Listener};
 use super::observer::Observer;
+use super::race::FootprintListener;
 use super::{bounds, init, race, sync};
 use crate::fault::Fault;
 use crate::lock;
@@ -19,6 +20,7 @@ use crate::memory::AddressSpace;
 pub(crate) struct Checks {
     selection: Selection,
     listener: Listener,
+    footprint_listener: OnceLock<FootprintListener>,
     /// The root node of the runtime's object table, or zero.
     table: AtomicU64,
     /// The descriptors of the kernels whose bounds are not checked.
@@ -34,12 +36,17 @@ impl Checks {
         Self {
             selection,
             listener,
+            footprint_listener: OnceLock::new(),
             table: AtomicU64::new(0),
             left_out: Mutex::default(),
             heap: HeapBlocks::default(),
             unwritten: selection.init.then(init::Unwritten::default),
             sources: init::Sources::default(),
         }
+    }
+
+    pub(crate) fn follow_footprints(&self, listener: FootprintListener) {
+        self.footprint_listener.get_or_init(|| listener);
     }
 
     pub(crate) fn use_table(&self, root: u64) {
@@ -135,6 +142,10 @@ impl<'a> LaunchChecks<'a> {
         }
         if launch.selection.sync && !launch.kernel.table.is_of_runtime {
             checkers.push(Box::new(sync::Barriers::new(launch)));
+            checkers.push(Box::new(sync::Scoreboard::new(launch)));
+            if launch.kernel.table.is_exact {
+                checkers.push(Box::new(sync::LaneMasks(launch)));
+            }
         }
         Observer::new(launch.kernel.arch, Some(launch), checkers)
     }
@@ -151,6 +162,10 @@ impl<'a> LaunchChecks<'a> {
             race.report_held(&self.launch);
         }
         self.launch.findings.report_recurrences();
+        if let Some((race, listener)) = self.race.as_ref().zip(self.checks.footprint_listener.get())
+        {
+            listener(self.launch.kernel.dispatch, &race.footprint());
+        }
         let race = self.race.as_ref().map(race::Shared::shadow_size);
         let init = self
             .checks

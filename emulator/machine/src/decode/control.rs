@@ -21,13 +21,16 @@ const WORKGROUP_BARRIER: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Control {
-    /// A wait or a hint. Instructions complete in order here, so there is nothing to wait for or
-    /// to tune.
+    /// A hint, or a wait for something that takes no time here.
     Nothing,
+    /// Instructions complete in order here, so only the checks take note of it.
+    Wait(Outstanding),
     /// Writes a cache back, or invalidates it.
     Cache {
         /// A fence among workgroups needs it.
         reaches_device: bool,
+        /// Later loads see what other workgroups have released.
+        acquires: bool,
     },
     End,
     Sleep,
@@ -64,6 +67,14 @@ pub(crate) enum Control {
         operands: u8,
     },
     StopIndexing,
+}
+
+/// How many accesses of each kind may still be under way after a wait. `None` is any number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Outstanding {
+    pub(crate) vector: Option<u16>,
+    pub(crate) lds: Option<u16>,
+    pub(crate) scalar: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,9 +135,21 @@ pub(super) fn decode(asm: &mut Assembly<'_>) -> Decoded<Control> {
             asm.flag("gds");
             Control::GridBarrier(asm.vgpr()?)
         }
-        "global_inv" | "global_wb" | "global_wbinv" => Control::Cache {
-            reaches_device: matches!(asm.value("scope"), Some("SCOPE_DEV" | "SCOPE_SYS")),
-        },
+        "global_inv" | "global_wb" | "global_wbinv" => {
+            let reaches_device = matches!(asm.value("scope"), Some("SCOPE_DEV" | "SCOPE_SYS"));
+            Control::Cache {
+                reaches_device,
+                acquires: reaches_device && asm.mnemonic != "global_wb",
+            }
+        }
+        "buffer_inv" => {
+            let [acquires, _] = ["sc1", "sc0"].map(|bit| asm.flag(bit));
+            Control::Cache {
+                reaches_device: true,
+                acquires,
+            }
+        }
+        name if name.starts_with("s_wait") => wait(asm),
         "s_branch" => branch(Condition::Always, asm),
         "s_cbranch_scc0" => branch(Condition::Scc(false), asm),
         "s_cbranch_scc1" => branch(Condition::Scc(true), asm),
@@ -205,17 +228,19 @@ fn without_operands(name: &str) -> Option<Control> {
         | "s_incperflevel"
         | "s_decperflevel"
         | "s_version" => Control::Nothing,
-        _ if name.starts_with("s_wait") || name.contains("_prefetch_") => Control::Nothing,
+        _ if name.contains("_prefetch_") => Control::Nothing,
         // Each barrier brings its own count, so there is nothing to set up.
         "ds_gws_init" => Control::Nothing,
         // It swaps the halves of a wave of 64, and the GPUs that have it run waves of 32 here.
         "v_permlane64_b32" => Control::Nothing,
-        "buffer_wbl2" | "buffer_inv" | "buffer_wbinvl1_vol" | "buffer_gl1_inv" => Control::Cache {
+        "buffer_wbl2" | "buffer_wbinvl1_vol" | "buffer_gl1_inv" => Control::Cache {
             reaches_device: true,
+            acquires: name != "buffer_wbl2",
         },
         "buffer_invl2" | "buffer_wbinvl1" | "buffer_gl0_inv" | "s_dcache_inv"
         | "s_dcache_inv_vol" | "s_dcache_wb" | "s_dcache_wb_vol" | "s_gl1_inv" => Control::Cache {
             reaches_device: false,
+            acquires: name == "buffer_wbinvl1",
         },
         "s_endpgm" => Control::End,
         "s_sleep" | "s_sleep_var" => Control::Sleep,
@@ -224,6 +249,27 @@ fn without_operands(name: &str) -> Option<Control> {
         "s_barrier_wait" => Control::Barrier(BarrierStep::Wait),
         "s_set_gpr_idx_off" => Control::StopIndexing,
         _ => return None,
+    })
+}
+
+fn wait(asm: &mut Assembly<'_>) -> Control {
+    let [vmcnt, lgkmcnt] = ["vmcnt", "lgkmcnt"].map(|name| asm.count(name));
+    let bits = asm.immediate();
+    let [low, high] = [bits, bits >> 8].map(|field| Some(field & 63));
+    let (vector, lds, scalar) = match asm.mnemonic {
+        "s_waitcnt" => (vmcnt, lgkmcnt, lgkmcnt),
+        "s_waitcnt_vmcnt" | "s_wait_loadcnt" => (low, None, None),
+        "s_waitcnt_lgkmcnt" => (None, low, low),
+        "s_wait_dscnt" | "s_wait_storecnt_dscnt" => (None, low, None),
+        "s_wait_loadcnt_dscnt" => (high, low, None),
+        "s_wait_kmcnt" => (None, None, low),
+        "s_wait_idle" => (Some(0), Some(0), Some(0)),
+        _ => return Control::Nothing,
+    };
+    Control::Wait(Outstanding {
+        vector,
+        lds,
+        scalar,
     })
 }
 

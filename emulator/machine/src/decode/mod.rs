@@ -13,11 +13,14 @@ mod matrix;
 mod memory;
 mod moves;
 mod operand;
+mod reads;
 mod scalar;
 mod syntax;
 mod vector;
 
-pub(crate) use control::{BarrierStep, BitField, Condition, Control, HardwareRegister, Target};
+pub(crate) use control::{
+    BarrierStep, BitField, Condition, Control, HardwareRegister, Outstanding, Target,
+};
 pub(crate) use disassembler::Disassembler;
 #[cfg(test)]
 pub(crate) use function::Signature;

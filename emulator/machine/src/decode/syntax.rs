@@ -362,6 +362,12 @@ impl<'a> Assembly<'a> {
         self.value(name).map(parse).transpose()
     }
 
+    /// Looks at a modifier such as `vmcnt(2)`.
+    pub(super) fn count(&self, name: &str) -> Option<u16> {
+        let mut counts = self.modifiers.iter().filter_map(|it| it.strip_prefix(name));
+        counts.next()?.trim_matches(['(', ')']).parse().ok()
+    }
+
     /// Takes a modifier such as `quad_perm:[1,0,3,2]`.
     pub(super) fn list(&mut self, name: &str) -> Decoded<Option<Vec<usize>>> {
         let parse = |text: &str| {

@@ -113,6 +113,8 @@ struct Launch<'a> {
     grid: &'a Grid<'a>,
     total: u64,
     next_workgroup: AtomicU64,
+    /// How many had started when the host was last told.
+    told_started: AtomicU64,
     start_time: Instant,
     /// When a worker was last not known to be stuck, and how often one has been found so since.
     last_progress: Mutex<(Instant, u32)>,
@@ -130,6 +132,7 @@ impl<'a> Launch<'a> {
             total: grid.kernel.dispatch.workgroup_count(),
             last_progress: Mutex::new((Instant::now(), 0)),
             next_workgroup: AtomicU64::new(0),
+            told_started: AtomicU64::new(0),
             start_time: Instant::now(),
             stopped: AtomicBool::new(false),
             fault: OnceLock::new(),
@@ -177,10 +180,12 @@ impl<'a> Launch<'a> {
     }
 
     fn supervise(&self) {
+        let started = self.total - self.unclaimed();
         let progress = Progress {
             elapsed: self.start_time.elapsed(),
-            workgroups_started: self.total - self.unclaimed(),
+            workgroups_started: started,
             workgroups: self.total,
+            has_advanced: self.told_started.fetch_max(started, Ordering::Relaxed) < started,
         };
         if !self
             .grid

@@ -13,7 +13,7 @@ use crate::wave::{Mode, Wave};
 
 pub(super) fn compile(op: Control) -> Execute {
     match op {
-        Control::Nothing => on_wave(|_| {}),
+        Control::Nothing | Control::Wait(_) => on_wave(|_| {}),
         Control::Cache { .. } => on_wave(|_| fence(Ordering::SeqCst)),
         Control::End => Box::new(|_, _, _| Err(Stop::End)),
         Control::Sleep => Box::new(|_, _, _| Err(Stop::Sleep)),

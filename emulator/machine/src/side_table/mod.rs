@@ -24,12 +24,23 @@ pub type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
 /// Starts the names of the kernels with which HIP copies and fills memory.
 const RUNTIME_KERNELS: &str = "__amd_rocclr_";
 
-/// Whom a fence releases to.
+/// Whom a fence releases to, or an atomic is atomic for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Wave,
     Workgroup,
     Device,
+}
+
+impl Scope {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            side_table::WAVE_FENCE => Some(Self::Wave),
+            side_table::WORKGROUP_FENCE => Some(Self::Workgroup),
+            side_table::DEVICE_FENCE => Some(Self::Device),
+            _ => None,
+        }
+    }
 }
 
 /// All addresses are loaded ones.
@@ -48,6 +59,10 @@ pub struct SideTable {
     has_unchecked_part: bool,
     /// Sorted.
     fences: Vec<(u64, Scope)>,
+    /// Of those that do not reach the whole system.
+    atomic_scopes: BTreeMap<u64, Scope>,
+    /// Some access that passes for an atomic is none to other workgroups.
+    pub has_narrow_atomics: bool,
     variables: Vec<Variable>,
     /// Sorted.
     functions: Vec<Function>,
@@ -82,6 +97,8 @@ impl SideTable {
             .sort_by_key(|&(address, tag)| (address, tag.is_some()));
         table.fences.sort_unstable();
         let mut tags = table.tags.iter().filter_map(|&(_, tag)| tag);
+        table.has_narrow_atomics = table.atomic_scopes.values().any(|&it| it < Scope::Device)
+            || (tags.clone()).any(|it| Tag::from_discriminator(it) == Some(Tag::VolatileUpdate));
         table.has_unchecked_part = table.is_exact
             && (tags.any(side_table::is_unchecked)
                 || table.functions.iter().any(|it| table.is_foreign(it)));
@@ -99,10 +116,13 @@ impl SideTable {
                 other if other.starts_with(side_table::UNCHECKED_FUNCTION) => {
                     self.tagged.insert(address, false);
                 }
-                side_table::WAVE_FENCE => self.fences.push((address, Scope::Wave)),
-                side_table::WORKGROUP_FENCE => self.fences.push((address, Scope::Workgroup)),
-                side_table::DEVICE_FENCE => self.fences.push((address, Scope::Device)),
-                other => self.variables.extend(Variable::parse(address, other)),
+                other => {
+                    let at = |name| Some((address, Scope::named(name)?));
+                    self.fences.extend(at(other));
+                    let atomic = other.strip_prefix(side_table::ATOMIC);
+                    self.atomic_scopes.extend(atomic.and_then(at));
+                    self.variables.extend(Variable::parse(address, other));
+                }
             }
         }
     }
@@ -178,6 +198,11 @@ impl SideTable {
         let after = self.fences.partition_point(|&(address, _)| address <= pc);
         let &(address, scope) = self.fences.get(after.checked_sub(1)?)?;
         (address == pc).then_some(scope)
+    }
+
+    /// `None` if the instruction is no atomic on global memory, or may reach the whole system.
+    pub fn atomic_scope_at(&self, pc: u64) -> Option<Scope> {
+        self.atomic_scopes.get(&pc).copied()
     }
 
     /// Whether anything but a barrier may order the accesses of two waves.

@@ -5,16 +5,20 @@ use hip_sys::hiprt::{hipExtent, hipMallocSignalMemory, hipPitchedPtr};
 use hipsan_host::Space;
 
 use super::layouts::{AllocationNode, GraphNode, spans_of};
+use super::order;
+use super::ordered_copies::Transfer;
 use super::real::{self, LIBRARIES};
 use super::vendor::Hip;
 use super::waits::through_hsa;
 use crate::allocator::{self, stream_ordered};
 use crate::amd::emulator::waiting;
 use crate::amd::mappings::{Purpose, with_purpose};
+use crate::amd::races;
 use crate::amd::virtual_memory::add_graph_block;
 use crate::copies;
 use crate::interpose::{Out, interpose};
 use crate::objects::{Block, Source};
+use crate::ordering::Usage;
 use crate::process::with_registry;
 use crate::vendor::{SUCCESS, Status, Stream, Vendor, on_success, outcome};
 
@@ -34,7 +38,11 @@ interpose! {
             return call();
         }
         // SAFETY: only the size differs.
-        allocate(address, size, direct(Space::Device), |size| unsafe { real(address, size, flags) })
+        let status = allocate(address, size, direct(Space::Device), |size| unsafe { real(address, size, flags) });
+        if status == SUCCESS && flags != 0 && races::is_on() {
+            with_registry(|it| it.amd.fine_grained.insert(address.get()));
+        }
+        status
     };
 
     fn [hipMallocManaged](address: Out<u64>, size: u64, flags: u32) |_, real| {
@@ -74,34 +82,48 @@ interpose! {
 
     fn [hipFree, hipHostFree, hipFreeHost](address: u64) |call| {
         with_registry(|it| it.amd.pools.freeing(address));
-        waiting(|| allocator::free::<Hip>(address, call))
+        order::releasing(address, || waiting(|| allocator::free::<Hip>(address, call)))
     };
 
     fn [hipMallocAsync](address: Out<u64>, size: u64, stream: Stream) |_, real| {
         // SAFETY: only the size differs.
-        allocate_on(stream, None, address, size, |size| unsafe { real(address, size, stream) })
+        allocate_on((CALLED, stream), None, address, size, |size| unsafe { real(address, size, stream) })
     };
 
     fn [hipMallocFromPoolAsync](address: Out<u64>, size: u64, pool: u64, stream: Stream) |_, real| {
         // SAFETY: only the size differs.
-        allocate_on(stream, Some(pool), address, size, |size| unsafe { real(address, size, pool, stream) })
+        allocate_on((CALLED, stream), Some(pool), address, size, |size| unsafe { real(address, size, pool, stream) })
     };
 
     fn [hipFreeAsync](address: u64, stream: Stream) |call| {
         with_registry(|it| it.amd.pools.freeing(address));
-        stream_ordered::free_on::<Hip>(stream, address, call)
+        let free = || stream_ordered::free_on::<Hip>(stream, address, call);
+        match order::running(stream).map(|_| order::pooled_block(address)) {
+            None => free(),
+            Some(None) => order::releasing(address, free),
+            Some(block) => order::in_stream((CALLED, Usage::Free), stream, free, || block),
+        }
     };
 
     fn [hipGraphAddMemAllocNode](node: u64, graph: u64, after: u64, count: u64, allocation: Out<AllocationNode>) |call| {
         on_success(call(), || add_node(allocation.read()))
     };
 
-    fn [hipGraphAddNode](node: u64, graph: u64, after: u64, count: u64, parameters: Out<GraphNode>) |call| {
-        let status = copies::checked(&spans_of(parameters.read()), || true, call);
-        on_success(status, || add_node(parameters.read().and_then(|it| it.allocation())))
+    fn [hipGraphAddNode](node: Out<u64>, graph: u64, after: u64, count: u64, parameters: Out<GraphNode>) |call| {
+        let spans = &spans_of(parameters.read());
+        on_success(copies::checked(spans, || true, call), || {
+            Transfer { name: CALLED, spans }.keep_for(node.get());
+            add_node(parameters.read().and_then(|it| it.allocation()))
+        })
     };
 
-    fn [hipHostRegister](address: u64, size: u64, flags: u32) |call| with_purpose(Purpose::Requested, call);
+    fn [hipHostRegister](address: u64, size: u64, flags: u32) |call| {
+        on_success(with_purpose(Purpose::Requested, call), || {
+            if races::is_on() {
+                races::host::add_host_memory(address..address.saturating_add(size));
+            }
+        })
+    };
 
     fn [hipMemCreate](handle: u64, size: u64, properties: u64, flags: u64) |call| {
         allocator::with_all_memory::<Hip, ()>(|| outcome(call(), || ())).err().unwrap_or(SUCCESS)
@@ -134,7 +156,9 @@ fn allocate(
     call: impl Fn(u64) -> Status,
 ) -> Status {
     let call = |size| outcome(followed(|| call(size)), || address.get());
-    allocator::allocate::<Hip>(size, call, block)
+    on_success(allocator::allocate::<Hip>(size, call, block), || {
+        order::allocated(address.get())
+    })
 }
 
 /// `result` gives the address, and the bytes from one row or slice to the next.
@@ -144,12 +168,15 @@ fn allocate_rows(
     result: impl Fn() -> (u64, u64),
 ) -> Status {
     let call = |count| outcome(followed(|| call(count)), &result);
-    allocator::allocate_rows::<Hip>(shape, call, direct(Space::Device))
+    on_success(
+        allocator::allocate_rows::<Hip>(shape, call, direct(Space::Device)),
+        || order::allocated(result().0),
+    )
 }
 
 /// `pool` is `None` for the current one of the stream's device.
 fn allocate_on(
-    stream: Stream,
+    (name, stream): (&'static str, Stream),
     pool: Option<u64>,
     address: Out<u64>,
     size: u64,
@@ -177,7 +204,10 @@ fn allocate_on(
         return call(MORE_THAN_ANY_DEVICE);
     }
     let block = || Block::new(Source::Pool(pool), Space::Device, device);
-    let status = allocate(address, size, block, call);
+    let call = || allocate(address, size, block, call);
+    let status = order::in_stream((name, Usage::Allocate), stream, call, || {
+        order::pooled_block(address.get())
+    });
     if status == SUCCESS && size > 0 {
         let base = address.get();
         with_registry(|it| it.amd.pools.allocated(pool, device, base, size));

@@ -7,44 +7,63 @@ use super::layouts::{
     BatchedCopy3d, Copy3d, DriverCopy2d, DriverCopy3d, DriverFill, GraphNode, Parameters,
     PeerCopy3d, box_span, spans_of,
 };
+use super::order::meant;
+use super::ordered_copies::Transfer;
 use super::real::{self, LIBRARIES};
 use super::vendor::Hip;
 use super::waits::through_hsa;
 use crate::amd::emulator::waiting;
 use crate::copies::{self, Span, linear, rows};
 use crate::frameworks::kokkos;
-use crate::interpose::{In, interpose};
+use crate::interpose::{In, Out, interpose};
 use crate::objects::Layer;
 use crate::process::with_session;
-use crate::vendor::{SUCCESS, Status, Stream, Vendor};
+use crate::vendor::{SUCCESS, Status, Stream, Vendor, on_success};
 
 /// Each line names functions with one signature, says when they copy, and gives their spans.
 macro_rules! checked {
     ($($names:tt $parameters:tt $when:expr => $spans:expr;)*) => {
         interpose! {
             from LIBRARIES, giving Status;
-            $(fn $names $parameters |call| checked(&$spans, $when, call);)*
+            $(fn $names $parameters |call| checked(CALLED, &$spans, $when, call);)*
         }
     };
 }
 
-fn checked(spans: &[Span], when: When, call: impl FnOnce() -> Status) -> Status {
-    copies::checked(spans, || when.is_for_graph(), || through_hsa(waiting(call)))
+fn checked(
+    name: &'static str,
+    spans: &[Span],
+    when: When,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    let (transfer, call) = (Transfer { name, spans }, || through_hsa(waiting(call)));
+    let ordered = || match when {
+        Now => transfer.queue(meant(name, 0), call),
+        On(stream) => transfer.queue(meant(name, stream), call),
+        AsNode(node) => on_success(call(), || transfer.keep_for(node.get())),
+        InNode(node) => on_success(call(), || transfer.keep_for(node)),
+        InRunnable(graph, node) => on_success(call(), || transfer.change_in(graph, node)),
+    };
+    copies::checked(spans, || when.is_for_graph(), ordered)
 }
 
-enum When {
+#[derive(Clone, Copy)]
+enum When<'call> {
     Now,
     On(Stream),
-    InGraph,
+    /// The call adds a node to a graph, changes one, or changes one of an executable graph.
+    AsNode(Out<'call, u64>),
+    InNode(u64),
+    InRunnable(u64, u64),
 }
-use When::{InGraph, Now, On};
+use When::{AsNode, InNode, InRunnable, Now, On};
 
-impl When {
-    fn is_for_graph(&self) -> bool {
-        match *self {
+impl When<'_> {
+    fn is_for_graph(self) -> bool {
+        match self {
             Now => false,
             On(stream) => Hip::is_capturing(stream),
-            InGraph => true,
+            AsNode(_) | InNode(_) | InRunnable(..) => true,
         }
     }
 }
@@ -173,46 +192,46 @@ checked! {
         (to: u64, pitch: u64, array: u64, x: u64, y: u64, width: u64, height: u64, kind: u32, stream: Stream)
         On(stream) => [Span::write(to, width).repeated(height, pitch)];
 
-    [hipGraphAddMemcpyNode1D](node: u64, graph: u64, after: u64, count: u64, to: u64, from: u64, size: u64, kind: u32)
-        InGraph => linear(to, from, size);
-    [hipGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: In<Copy3d>) InGraph => spans(copy);
-    [hipGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
+    [hipGraphAddMemcpyNode1D](node: Out<u64>, graph: u64, after: u64, count: u64, to: u64, from: u64, size: u64, kind: u32)
+        AsNode(node) => linear(to, from, size);
+    [hipGraphAddMemcpyNode](node: Out<u64>, graph: u64, after: u64, count: u64, copy: In<Copy3d>) AsNode(node) => spans(copy);
+    [hipGraphAddMemsetNode](node: Out<u64>, graph: u64, after: u64, count: u64, fill: In<hipMemsetParams>) AsNode(node) => spans(fill);
     [hipGraphAddMemcpyNodeToSymbol]
-        (node: u64, graph: u64, after: u64, count: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
-        InGraph => to_symbol(symbol, from, size, offset);
+        (node: Out<u64>, graph: u64, after: u64, count: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
+        AsNode(node) => to_symbol(symbol, from, size, offset);
     [hipGraphAddMemcpyNodeFromSymbol]
-        (node: u64, graph: u64, after: u64, count: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
-        InGraph => from_symbol(to, symbol, size, offset);
-    [hipDrvGraphAddMemcpyNode](node: u64, graph: u64, after: u64, count: u64, copy: In<DriverCopy3d>, context: u64)
-        InGraph => spans(copy);
-    [hipDrvGraphAddMemsetNode](node: u64, graph: u64, after: u64, count: u64, fill: In<DriverFill>, context: u64)
-        InGraph => driver_fill(fill);
+        (node: Out<u64>, graph: u64, after: u64, count: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
+        AsNode(node) => from_symbol(to, symbol, size, offset);
+    [hipDrvGraphAddMemcpyNode](node: Out<u64>, graph: u64, after: u64, count: u64, copy: In<DriverCopy3d>, context: u64)
+        AsNode(node) => spans(copy);
+    [hipDrvGraphAddMemsetNode](node: Out<u64>, graph: u64, after: u64, count: u64, fill: In<DriverFill>, context: u64)
+        AsNode(node) => driver_fill(fill);
 
-    [hipGraphNodeSetParams](node: u64, parameters: In<GraphNode>) InGraph => spans(parameters);
-    [hipGraphMemcpyNodeSetParams](node: u64, copy: In<Copy3d>) InGraph => spans(copy);
-    [hipGraphMemsetNodeSetParams](node: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
-    [hipGraphMemcpyNodeSetParams1D](node: u64, to: u64, from: u64, size: u64, kind: u32) InGraph => linear(to, from, size);
+    [hipGraphNodeSetParams](node: u64, parameters: In<GraphNode>) InNode(node) => spans(parameters);
+    [hipGraphMemcpyNodeSetParams](node: u64, copy: In<Copy3d>) InNode(node) => spans(copy);
+    [hipGraphMemsetNodeSetParams](node: u64, fill: In<hipMemsetParams>) InNode(node) => spans(fill);
+    [hipGraphMemcpyNodeSetParams1D](node: u64, to: u64, from: u64, size: u64, kind: u32) InNode(node) => linear(to, from, size);
     [hipGraphMemcpyNodeSetParamsToSymbol](node: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
-        InGraph => to_symbol(symbol, from, size, offset);
+        InNode(node) => to_symbol(symbol, from, size, offset);
     [hipGraphMemcpyNodeSetParamsFromSymbol](node: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
-        InGraph => from_symbol(to, symbol, size, offset);
-    [hipDrvGraphMemcpyNodeSetParams](node: u64, copy: In<DriverCopy3d>) InGraph => spans(copy);
+        InNode(node) => from_symbol(to, symbol, size, offset);
+    [hipDrvGraphMemcpyNodeSetParams](node: u64, copy: In<DriverCopy3d>) InNode(node) => spans(copy);
 
-    [hipGraphExecNodeSetParams](graph: u64, node: u64, parameters: In<GraphNode>) InGraph => spans(parameters);
-    [hipGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: In<Copy3d>) InGraph => spans(copy);
-    [hipGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: In<hipMemsetParams>) InGraph => spans(fill);
+    [hipGraphExecNodeSetParams](graph: u64, node: u64, parameters: In<GraphNode>) InRunnable(graph, node) => spans(parameters);
+    [hipGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: In<Copy3d>) InRunnable(graph, node) => spans(copy);
+    [hipGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: In<hipMemsetParams>) InRunnable(graph, node) => spans(fill);
     [hipGraphExecMemcpyNodeSetParams1D](graph: u64, node: u64, to: u64, from: u64, size: u64, kind: u32)
-        InGraph => linear(to, from, size);
+        InRunnable(graph, node) => linear(to, from, size);
     [hipGraphExecMemcpyNodeSetParamsToSymbol]
         (graph: u64, node: u64, symbol: u64, from: u64, size: u64, offset: u64, kind: u32)
-        InGraph => to_symbol(symbol, from, size, offset);
+        InRunnable(graph, node) => to_symbol(symbol, from, size, offset);
     [hipGraphExecMemcpyNodeSetParamsFromSymbol]
         (graph: u64, node: u64, to: u64, symbol: u64, size: u64, offset: u64, kind: u32)
-        InGraph => from_symbol(to, symbol, size, offset);
+        InRunnable(graph, node) => from_symbol(to, symbol, size, offset);
     [hipDrvGraphExecMemcpyNodeSetParams](graph: u64, node: u64, copy: In<DriverCopy3d>, context: u64)
-        InGraph => spans(copy);
+        InRunnable(graph, node) => spans(copy);
     [hipDrvGraphExecMemsetNodeSetParams](graph: u64, node: u64, fill: In<DriverFill>, context: u64)
-        InGraph => driver_fill(fill);
+        InRunnable(graph, node) => driver_fill(fill);
 
     [hipStreamWriteValue32](stream: Stream, to: u64, value: u32, flags: u32) On(stream) => [Span::write(to, 4)];
     [hipStreamWriteValue64](stream: Stream, to: u64, value: u64, flags: u32) On(stream) => [Span::write(to, 8)];
@@ -241,13 +260,13 @@ interpose! {
         let [to, from, sizes] = [to, from, sizes].map(|array| unsafe { array.read_all(count) });
         let copies = to.into_iter().zip(from).zip(sizes);
         let spans = copies.flat_map(|((to, from), size)| linear(to, from, size));
-        checked(&Vec::from_iter(spans), On(stream), call)
+        checked(CALLED, &Vec::from_iter(spans), On(stream), call)
     };
 
     #[allow(unsafe_code, reason = "reads the program's array")]
     fn [hipMemcpy3DBatchAsync](count: usize, copies: In<BatchedCopy3d>, failed: u64, flags: u64, stream: Stream) |call| {
         // SAFETY: the array has this many.
         let copies = unsafe { copies.read_all(count) };
-        checked(&Vec::from_iter(copies.iter().flat_map(Parameters::spans)), On(stream), call)
+        checked(CALLED, &Vec::from_iter(copies.iter().flat_map(Parameters::spans)), On(stream), call)
     };
 }

@@ -2,6 +2,7 @@
 
 use hipsan_host::Space;
 
+use super::order;
 use super::real::{self, LIBRARIES};
 use super::vendor::Hip;
 use super::waits::waited;
@@ -20,7 +21,7 @@ interpose! {
     /// not wait for kernels first, and those that still run would find their memory freed.
     fn [hipDeviceReset]() |call| {
         Hip::wait_before_free();
-        let status = with_purpose(Purpose::Reset, call);
+        let status = order::unfollowed(|| with_purpose(Purpose::Reset, call));
         forget_unmapped_blocks();
         let device = Hip::current_device();
         with_registry(|it| it.amd.pools.reset(device));
@@ -42,9 +43,12 @@ interpose! {
         }
         if !with_registry(|it| it.amd.fat_binaries.get(&binary).is_some_and(|it| it.is_unloadable)) {
             let _limit = is_exiting.then(limit_last_wait);
-            with_purpose(Purpose::Unregister, || waiting(call));
+            order::unloading(|| with_purpose(Purpose::Unregister, || waiting(call)));
         }
-        with_registry(|it| it.amd.fat_binaries.remove(&binary));
+        with_registry(|it| {
+            it.amd.fat_binaries.remove(&binary);
+            it.amd.managed_variables.retain(|&(owner, _)| owner != binary);
+        });
     };
 }
 

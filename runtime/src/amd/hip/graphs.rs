@@ -1,53 +1,29 @@
-//! The allocation and free nodes of graphs, where HIP keeps their memory mapped between launches.
+//! Executable graphs, and their allocation and free nodes where HIP keeps the memory mapped between launches.
 //!
 //! Up to 7.2, HIP maps and unmaps a block at its nodes, which `virtual_memory` sees. Later versions map
 //! it once. Such a block is live from the call that launches its allocation node until the graph that
 //! has its free node has ended.
 
-use super::layouts::{ALLOCATION_NODE, AllocationNode, FREE_NODE};
-use super::real::{self, LIBRARIES};
+use super::graph_plans::{Graph, plan};
+use super::order;
+use super::real::LIBRARIES;
 use super::vendor::Hip;
+use crate::amd::races::{self, host};
 use crate::interpose::{Out, interpose};
 use crate::objects::{Layer, Life, Object, ObjectId, Source};
+use crate::ordering::graphs::Plan;
 use crate::process::{with_registry, with_session};
 use crate::registry::amd::GraphBlocks;
 use crate::session::Session;
 use crate::stack::capture_stack;
 use crate::vendor::{SUCCESS, Status, Stream, Vendor, on_success};
 
-const STREAM_PER_THREAD: Stream = 2;
-
-/// A `hipGraph_t`. Only the program makes one.
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-struct Graph(u64);
-
-impl Graph {
-    /// Call it once HIP has accepted the graph.
-    #[allow(unsafe_code, reason = "calls HIP")]
-    fn blocks(self) -> GraphBlocks {
-        let mut blocks = GraphBlocks::default();
-        let (mut count, mut kind, mut address) = (0, 0, 0);
-        // SAFETY: the nodes are HIP's own, and each result has a place.
-        unsafe {
-            real::hipGraphGetNodes(self.0, std::ptr::null_mut(), &mut count);
-            let mut nodes = vec![0; count];
-            if count > 0 {
-                real::hipGraphGetNodes(self.0, nodes.as_mut_ptr(), &mut count);
-            }
-            for node in nodes {
-                real::hipGraphNodeGetType(node, &mut kind);
-                if kind == ALLOCATION_NODE {
-                    let mut parameters = AllocationNode::default();
-                    real::hipGraphMemAllocNodeGetParams(node, &mut parameters);
-                    blocks.allocated.push(parameters.address);
-                } else if kind == FREE_NODE {
-                    real::hipGraphMemFreeNodeGetParams(node, &mut address);
-                    blocks.freed.push(address);
-                }
-            }
-        }
-        blocks
+/// Call it once HIP has accepted the graph.
+fn blocks_of(graph: Graph) -> GraphBlocks {
+    let nodes = graph.nodes();
+    GraphBlocks {
+        allocated: nodes.iter().filter_map(|node| node.allocated()).collect(),
+        freed: nodes.iter().filter_map(|node| node.freed()).collect(),
     }
 }
 
@@ -68,24 +44,53 @@ interpose! {
 
     fn [hipGraphExecDestroy](runnable: u64) |call| {
         with_registry(|it| it.amd.graphs.remove(&runnable));
+        if races::is_on() {
+            order::with_ordering(|it| it.graphs.plans.remove(&runnable));
+        }
         call()
     };
 
-    fn [hipGraphLaunch](runnable: u64, stream: Stream) |call| launch(runnable, stream, call);
-
-    fn [hipGraphLaunch_spt](runnable: u64, stream: Stream) |call| {
-        launch(runnable, if stream == 0 { STREAM_PER_THREAD } else { stream }, call)
+    fn [hipGraphLaunch, hipGraphLaunch_spt](runnable: u64, stream: Stream) |call| {
+        let stream = order::meant(CALLED, stream);
+        launch(runnable, stream, || in_order(runnable, stream, call))
     };
 }
 
+fn in_order(runnable: u64, stream: Stream, call: impl FnOnce() -> Status) -> Status {
+    let Some(stream) = order::running(stream) else {
+        return call();
+    };
+    // What the words held that the graph is about to download.
+    let prepare = |session: &mut Session| {
+        let words = session
+            .ordering
+            .graphs
+            .plans
+            .get(&runnable)
+            .map(Plan::words)
+            .unwrap_or_default();
+        host::old_words(session, words)
+    };
+    order::queueing(prepare, call, |session, id, words| {
+        for (work, written) in session.ordering.queue_graph(id, stream, runnable) {
+            for (start, old) in words.iter().filter(|(start, _)| written.contains(start)) {
+                host::add_download(session, &work, *start, old.clone());
+            }
+        }
+        true
+    })
+}
+
 fn instantiated(runnable: u64, graph: Graph) {
-    let blocks = graph.blocks();
+    plan(runnable, graph, false);
+    let blocks = blocks_of(graph);
     with_registry(|it| it.amd.graphs.insert(runnable, blocks));
 }
 
 /// HIP may keep the old nodes' addresses or take the new ones, so no free is certain any more.
 fn updated(runnable: u64, graph: Graph) {
-    let new = graph.blocks();
+    plan(runnable, graph, true);
+    let new = blocks_of(graph);
     with_registry(|it| {
         if let Some(blocks) = it.amd.graphs.get_mut(&runnable) {
             blocks.allocated.extend(new.allocated);

@@ -6,6 +6,7 @@ use hip_sys::hiprt::hipDeviceAttribute_t as Attribute;
 use hip_sys::hiprt::{dim3, hipFuncAttributes};
 use hipsan_host::LaunchShape;
 
+use super::order::{launching, meant};
 use super::real::{self, LIBRARIES};
 use super::{images, limits};
 use crate::interpose::{Text, interpose};
@@ -42,7 +43,8 @@ interpose! {
         stub: u64, grid: dim3, block: dim3, arguments: u64, shared: u64, stream: Stream
     ) |call| {
         let caller = if refusals::take_stub() { Caller::Stub } else { Caller::Program };
-        Request { stub, grid, block, shared, stream }.make(caller, call)
+        let request = Request { stub, grid, block, shared, stream };
+        launching(meant(CALLED, stream), [0; 2], || request.make(caller, call))
     };
 
     fn [hipExtLaunchKernel](
@@ -50,7 +52,8 @@ interpose! {
         start: u64, stop: u64, flags: i32
     ) |call| {
         refusals::report_if_replaced(peek_at_last_error);
-        Request { stub, grid, block, shared, stream }.make(Caller::ProgramOr("hipExtLaunchKernelGGL"), call)
+        let request = Request { stub, grid, block, shared, stream };
+        launching(stream, [start, stop], || request.make(Caller::ProgramOr("hipExtLaunchKernelGGL"), call))
     };
 
     fn [hipGetLastError, hipPeekAtLastError]() |call| {

@@ -14,6 +14,15 @@ const MEMORY_ARRAY: u32 = 10;
 const OPERAND_POINTER: u32 = 1;
 const COPY_NODE: u32 = hipGraphNodeTypeMemcpy as u32;
 const FILL_NODE: u32 = hipGraphNodeTypeMemset as u32;
+pub(super) const KERNEL_NODE: u32 = 0;
+pub(super) const HOST_NODE: u32 = 3;
+pub(super) const CHILD_NODE: u32 = 4;
+pub(super) const WAIT_NODE: u32 = 6;
+pub(super) const RECORD_NODE: u32 = 7;
+pub(super) const SEMAPHORE_SIGNAL_NODE: u32 = 8;
+pub(super) const BATCH_NODE: u32 = 14;
+/// To and from symbols too.
+pub(super) const COPYING_NODES: [u32; 4] = [COPY_NODE, FILL_NODE, 12, 13];
 pub(super) const ALLOCATION_NODE: u32 = 10;
 pub(super) const FREE_NODE: u32 = 11;
 const NO_SPANS: [Span; 2] = [Span::NONE; 2];
@@ -283,6 +292,21 @@ pub(super) struct AllocationNode {
     access: [u64; 2],
     pub(super) size: u64,
     pub(super) address: u64,
+}
+
+/// `hipKernelNodeParams`
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(super) struct KernelNode {
+    block: [u32; 3],
+    /// The address of a list that gives the arguments as one buffer.
+    pub(super) extra: u64,
+    /// A stub, or a `hipFunction_t`.
+    pub(super) function: u64,
+    pub(super) grid: [u32; 3],
+    /// The address of a pointer to each.
+    pub(super) arguments: u64,
+    shared_bytes: u32,
 }
 
 /// `hipGraphNodeParams`

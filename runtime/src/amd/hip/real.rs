@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use hip_sys::hiprt::hipFuncAttributes;
 
-use super::layouts::AllocationNode;
+use super::layouts::{AllocationNode, KernelNode};
 use crate::interpose::imports;
 use crate::vendor::{Status, Stream};
 
@@ -51,6 +51,15 @@ imports! {
     fn hipThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
     fn hipLaunchHostFunc(stream: Stream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status;
     fn hipGraphGetNodes(graph: u64, nodes: *mut u64, count: *mut usize) -> Status;
+    fn hipGraphNodeGetDependencies(node: u64, nodes: *mut u64, count: *mut usize) -> Status;
+    fn hipGraphChildGraphNodeGetGraph(node: u64, graph: *mut u64) -> Status;
+    fn hipGraphEventRecordNodeGetEvent(node: u64, event: *mut u64) -> Status;
+    fn hipGraphEventWaitNodeGetEvent(node: u64, event: *mut u64) -> Status;
+    fn hipGraphKernelNodeGetParams(node: u64, parameters: *mut KernelNode) -> Status;
+    fn hipKernelNameRef(function: u64) -> *const c_char;
+    fn hipStreamGetCaptureInfo_v2(
+        stream: Stream, state: *mut u32, id: *mut u64, graph: *mut u64, last: *mut *const u64, count: *mut usize,
+    ) -> Status;
     fn hipGraphNodeGetType(node: u64, kind: *mut u32) -> Status;
     fn hipGraphMemAllocNodeGetParams(node: u64, parameters: *mut AllocationNode) -> Status;
     fn hipGraphMemFreeNodeGetParams(node: u64, address: *mut u64) -> Status;

@@ -58,6 +58,18 @@ pub(crate) struct Amd {
     pub(crate) graphs: BTreeMap<u64, GraphBlocks>,
     /// For each address of a graph's block, how often a launch has allocated it.
     pub(crate) graph_lives: BTreeMap<u64, u64>,
+
+    /// Each with the handle of its fat binary.
+    pub(crate) managed_variables: Vec<(u64, Range<u64>)>,
+    /// The rest is kept only under `--check race`. The end of all that is pinned, managed or registered,
+    /// by its start.
+    pub(crate) host_memory: BTreeMap<u64, u64>,
+    /// Those of its pages that may be protected.
+    pub(crate) watched_pages: Vec<Range<u64>>,
+    /// The blocks from `hipExtMallocWithFlags` that are not coarse-grained.
+    pub(crate) fine_grained: BTreeSet<u64>,
+    /// The events that other processes can wait for.
+    pub(crate) exported_events: BTreeSet<u64>,
 }
 
 pub(crate) struct FatBinary {
@@ -83,6 +95,8 @@ pub(crate) struct LoadedKernel {
     pub(crate) kernel: Kernel,
     /// If it may recurse, so that its launches choose the size of its stack: the least that it needs.
     pub(crate) least_stack: Option<u32>,
+    /// Of its block of arguments.
+    pub(crate) segment_bytes: u32,
 }
 
 /// Memory that HSA takes back by something other than the GPU's address for it.

@@ -185,10 +185,8 @@ impl Init<'_> {
         let address = event.space.flat(event.access.addresses[lane]) + 4 * word as u64;
         let mut error = None;
         if taint.bits != 0 && taint.origin.computed {
-            let is_to_array = matches!(
-                at.tag,
-                Some(Tag::Plain | Tag::Merged | Tag::Volatile | Tag::Atomic)
-            );
+            let is_to_array =
+                (at.tag).is_some_and(|tag| tag.is_store_of_source() || tag == Tag::Merged);
             if event.space == Space::Global {
                 // One mistake is reported once.
                 error = Some(std::mem::take(&mut taint).origin);

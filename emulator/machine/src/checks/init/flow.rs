@@ -6,13 +6,13 @@ use hipsan_abi::side_table::Tag;
 
 use super::Init;
 use super::registers::Registers;
-use super::sources::{Taint, first_undefined, spoilt};
+use super::sources::{Origin, Taint, first_undefined, spoilt};
 use crate::checks::checker::Position;
 use crate::decode::{
-    BarrierStep, Condition, Control, Conversion, MatrixOp, Move, Op, Target, Uniform, Word,
+    BarrierStep, Condition, Control, Conversion, MatrixOp, Move, Op, Pattern, Target, Uniform, Word,
 };
 use crate::execute::{source_lane, swapped_with};
-use crate::lanes::{LANES, lanes_of};
+use crate::lanes::{LANES, lanes_of, low_bits};
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
 
@@ -62,6 +62,7 @@ impl Init<'_> {
             Control::ReadRegister { to, .. } => registers.define_scalars(to, 1),
             Control::Barrier(BarrierStep::SignalAndTest) => registers.define_scalars(Sgpr::SCC, 1),
             Control::Nothing
+            | Control::Wait(_)
             | Control::Cache { .. }
             | Control::End
             | Control::Sleep
@@ -165,6 +166,29 @@ impl Init<'_> {
                     .or(kept);
                 first_undefined(steering.into_iter().chain(value))
             }),
+        }
+    }
+
+    /// HIP leaves it undefined what a shuffle gets from an idle lane. The hardware gives zero.
+    pub(super) fn spoil_idle_sources(&mut self, at: &Position, wave: &Wave, op: &Op) {
+        let Op::Move(Move::Gather {
+            to,
+            pattern: pattern @ Pattern::Pull { .. },
+            ..
+        }) = op
+        else {
+            return;
+        };
+        if at.exec == low_bits(wave.size() as u32) || at.own.is_some() {
+            return;
+        }
+        for lane in lanes_of(at.exec).filter(|&lane| source_lane(pattern, wave, lane).is_none()) {
+            let origin = Origin {
+                source: self.tracer.shuffle(at),
+                ..Origin::default()
+            };
+            let bits = u32::MAX;
+            self.waves[at.wave].set(*to, lane, Taint { bits, origin });
         }
     }
 

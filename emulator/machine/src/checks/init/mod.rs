@@ -113,6 +113,10 @@ impl Checker for Init<'_> {
         }
     }
 
+    fn issued(&mut self, at: &Position, wave: &Wave, op: &Op) {
+        self.spoil_idle_sources(at, wave, op);
+    }
+
     fn access(&mut self, _: &Position, event: &Event<'_>, _: &mut dyn FnMut(&mut Data)) {
         if event.space == Space::Global && event.act() == Act::Write {
             let lanes = partial_lanes(event.access);

@@ -68,7 +68,7 @@ pub(super) fn first_undefined(taints: impl IntoIterator<Item = Taint>) -> Taint 
         .unwrap_or_default()
 }
 
-/// A load that has read memory that was never written, and what became of the value.
+/// A load of memory that was never written, or a shuffle from an idle lane, and what became of the value.
 #[derive(Clone)]
 struct Source {
     read: Moment,
@@ -79,6 +79,7 @@ struct Source {
 
 #[derive(Clone)]
 enum Holder {
+    IdleLane,
     Global,
     Lds(Arc<SharedLayout>),
     /// Innermost first: an instruction of each running function, and its frame's bytes.
@@ -89,6 +90,7 @@ enum Holder {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
     Read([u64; 2], Space, u64, u32),
+    Shuffle([u64; 2]),
     Use([u64; 2], SourceId),
 }
 
@@ -158,6 +160,14 @@ impl<'a> Tracer<'a> {
                 Space::Lds => Holder::Lds(Arc::clone(layout)),
                 Space::Scratch => Holder::Stack(frames(at, dispatch.private_segment_size)),
             },
+            first_use: None,
+        })
+    }
+
+    pub(super) fn shuffle(&mut self, at: &Position) -> SourceId {
+        self.intern(Key::Shuffle([at.pc, at.context()]), |_| Source {
+            read: at.moment(Act::Shuffle, 0),
+            holder: Holder::IdleLane,
             first_use: None,
         })
     }
@@ -237,6 +247,7 @@ impl Holder {
     fn subject_at(&self, address: u64, heap: &HeapBlocks) -> (Subject, Option<u64>) {
         let offset = address as u32;
         match self {
+            Self::IdleLane => (Subject::None, None),
             Self::Global => (heap.subject_at(address), None),
             Self::Lds(layout) => (layout.subject_at(offset), None),
             Self::Stack(frames) => match frames.iter().find(|(_, [base, _])| *base <= offset) {

@@ -6,7 +6,9 @@
 //!
 //! It departs from the C++ memory model where working GPU code does:
 //!
-//! - Every atomic read acquires. CUDA's own last-block reduction has no fence on that side.
+//! - Every atomic read orders what follows. Only a plain read of global memory needs an acquire too.
+//! - An atomic that comes right after a fence and returns its result has that acquire, since the wave's
+//!   caches are empty. CUDA's own last-block reduction has no other. `--strict` does not accept it.
 //! - A fence releases through any later atomic write of a wave that knows of it, as in
 //!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
 //! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
@@ -14,13 +16,17 @@
 //! - Without a side table, so do some plain ones. `plain_flags` says which.
 //! - Reads that a compiler has added are forgiven, as far as `excuses` can tell them.
 //!
-//! It misses races between launches, and what is hidden by a flag that happened to be read.
+//! It misses what is hidden by a flag that happened to be read. Races between launches are the runtime's
+//! to find, from each one's `footprint`.
 
 mod clock;
 mod excuses;
+mod footprint;
+mod lost_updates;
 mod order;
 mod piece;
 mod plain_flags;
+mod reaches;
 mod shadow;
 mod shared;
 #[cfg(test)]
@@ -28,8 +34,10 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hipsan_abi::checks::Act;
+use hipsan_abi::footprint::Manner;
 use hipsan_abi::side_table::Tag;
 use rustc_hash::FxHashMap;
 
@@ -37,14 +45,15 @@ use super::checker::{Checker, Position};
 use super::launch::{CheckedLaunch, Kernel};
 use crate::decode::{Atomic, Transfer};
 use crate::execute::{Event, Moved};
-use crate::lanes::{LANES, Row, lanes_of, low_bits};
+use crate::lanes::{LANES, Row, has_lane, lanes_of, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
 use crate::side_table::Scope;
 use excuses::Excuse;
+pub use footprint::{Footprint, FootprintListener};
 use order::Order;
 use piece::{Piece, Run, Runs};
-use plain_flags::{PlainFlags, Role};
+use plain_flags::Role;
 use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};
 pub(super) use shared::Shared;
 use shared::{Flags, PAGE, STRIPES, Site, SiteNumbers, Stripe, stripe_of};
@@ -56,8 +65,12 @@ pub(super) struct Race<'a> {
     policy: Policy,
     /// The code shows no release fences, so each atomic write is taken to have one.
     assumes_fences: bool,
-    /// `None` where a side table says what is a flag, and under `--strict`.
-    plain_flags: Option<PlainFlags>,
+    /// Not where a side table says what is a flag, nor under `--strict`.
+    has_plain_flags: bool,
+    /// A bit for each wave that has at most read single words of global memory since it last released
+    /// to the device, and since it last acquired.
+    just_released: u64,
+    just_acquired: u64,
     lds: Vec<Line>,
     lds_flags: Flags,
     /// Changes at each barrier, which empties the shadow of LDS.
@@ -68,6 +81,14 @@ pub(super) struct Race<'a> {
     sites: SiteNumbers,
     /// What the memory held before a store, once that is needed.
     old: Box<Data>,
+}
+
+/// What an access is taken for.
+#[derive(Clone, Copy)]
+struct Class {
+    kind: Kind,
+    role: Option<Role>,
+    manner: Manner,
 }
 
 impl<'a> Race<'a> {
@@ -89,9 +110,13 @@ impl<'a> Race<'a> {
                 is_local: false,
                 observes: false,
                 minds_reads: false,
+                is_cached: false,
+                minds_scopes: false,
             },
             assumes_fences: !table.is_exact && !arch.features().shows_releases,
-            plain_flags: (!table.is_exact && !launch.selection.strict).then(PlainFlags::default),
+            has_plain_flags: !table.is_exact && !launch.selection.strict,
+            just_released: 0,
+            just_acquired: 0,
             lds: vec![Line::default(); lines as usize],
             lds_flags: Flags::default(),
             interval: 0,
@@ -105,7 +130,7 @@ impl<'a> Race<'a> {
     fn kind(&self, at: &Position, event: &Event<'_>) -> Kind {
         let [read, write] = match at.tag {
             Some(Tag::Atomic | Tag::NarrowAtomic) => [Kind::AtomicRead, Kind::AtomicWrite],
-            Some(Tag::Volatile) => [Kind::VolatileRead, Kind::VolatileWrite],
+            Some(Tag::Volatile | Tag::VolatileUpdate) => [Kind::VolatileRead, Kind::VolatileWrite],
             None if at.is_coherent => [Kind::AtomicRead, Kind::AtomicWrite],
             // There an atomic store looks like any other.
             None if self.assumes_fences && event.space == Space::Global => {
@@ -138,8 +163,39 @@ impl<'a> Race<'a> {
             && event.space == Space::Global
     }
 
-    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64, role: Option<Role>) -> u16 {
-        let key = [at.pc, at.context(), stride, role.map_or(0, |it| it as u64)];
+    /// What the access is to other launches.
+    fn manner(&self, at: &Position, event: &Event<'_>, kind: Kind) -> Manner {
+        let Access {
+            lanes,
+            addresses,
+            size,
+        } = event.access;
+        let is_one_word = || {
+            let first = addresses[lanes.trailing_zeros() as usize % LANES];
+            size <= 8 && lanes_of(lanes).all(|lane| addresses[lane] == first)
+        };
+        match event.moved {
+            Moved::Vector(Transfer::Atomic { atomic, .. }) => match atomic {
+                Atomic::Swap => Manner::Raise,
+                _ => Manner::Update,
+            },
+            _ if kind == Kind::Read => Manner::Read,
+            _ if event.act() == Act::Read => Manner::Poll,
+            // Where a volatile store looks like any other, it is one only by its shape.
+            _ if kind != Kind::Write && (at.tag.is_some() || at.is_coherent) => Manner::Raise,
+            _ if (kind != Kind::Write || has_lane(self.just_released, at.wave))
+                && is_one_word() =>
+            {
+                Manner::Raise
+            }
+            _ => Manner::Write,
+        }
+    }
+
+    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64, class: Class) -> u16 {
+        let Class { role, manner, .. } = class;
+        let variant = role.map_or(0, |it| it as u64) << 8 | manner as u64;
+        let key = [at.pc, at.context(), stride, variant];
         *self.sites.entry(key).or_insert_with(|| {
             let (sites, numbers) = &mut *lock(&self.shared.sites);
             *numbers.entry(key).or_insert_with(|| {
@@ -152,7 +208,10 @@ impl<'a> Race<'a> {
                     stride,
                     act: Some(event.act()),
                     role,
+                    manner,
+                    stays_on_device: at.scope.is_some(),
                 });
+                self.shared.reaches.note(sites.len() - 1, at);
                 sites.len() as u16 - 1
             })
         })
@@ -211,11 +270,24 @@ impl<'a> Race<'a> {
         }
     }
 
+    fn leave_fence_behind(&mut self, at: &Position, event: &Event<'_>) {
+        if has_lane(self.just_acquired, at.wave) && returns_result(event) && self.policy.is_lenient
+        {
+            self.order.invalidate(at.wave);
+        }
+        // Scalar loads fetch arguments, such as the flag's address, and count as one lane's.
+        let is_poll = event.act() == Act::Read && event.access.lanes.is_power_of_two();
+        if !is_poll {
+            self.just_released &= !(1 << at.wave);
+            self.just_acquired &= !(1 << at.wave);
+        }
+    }
+
     fn record(
         &mut self,
         at: &Position,
         event: &Event<'_>,
-        (kind, role): (Kind, Option<Role>),
+        class: Class,
         runs: Runs,
         peek: &mut dyn FnMut(&mut Data),
     ) {
@@ -224,19 +296,20 @@ impl<'a> Race<'a> {
         if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
             return;
         }
-        let stamp = Stamp::new(kind, self.site(at, event, runs.stride, role), at.wave, time);
+        let (kind, is_global) = (class.kind, event.space == Space::Global);
+        let stamp = Stamp::new(
+            kind,
+            self.site(at, event, runs.stride, class),
+            at.wave,
+            time,
+        );
         let may_show = self.may_show(event, kind);
         let policy = Policy {
             is_local: event.space == Space::Lds,
-            observes: kind == Kind::AtomicRead
-                || matches!(
-                    event.moved,
-                    Moved::Vector(Transfer::Atomic {
-                        old_to: Some(_),
-                        ..
-                    })
-                ),
+            observes: kind == Kind::AtomicRead || returns_result(event),
             minds_reads: may_show.is_some(),
+            is_cached: kind == Kind::Read && is_global && !at.is_coherent,
+            minds_scopes: is_global && self.launch.kernel.table.has_narrow_atomics,
             ..self.policy
         };
         let mut piece = Piece {
@@ -293,14 +366,22 @@ impl<'a> Race<'a> {
     }
 }
 
+fn returns_result(event: &Event<'_>) -> bool {
+    matches!(
+        event.moved,
+        Moved::Vector(Transfer::Atomic {
+            old_to: Some(_),
+            ..
+        })
+    )
+}
+
 impl Checker for Race<'_> {
     fn start(&mut self, waves: &[Position]) {
         self.order.start(waves[0].group.index, waves.len());
         self.interval = self.interval.wrapping_add(1);
         self.lds_flags.clear();
-        if let Some(flags) = &mut self.plain_flags {
-            *flags = PlainFlags::default();
-        }
+        (self.just_released, self.just_acquired) = (0, 0);
     }
 
     fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
@@ -327,8 +408,9 @@ impl Checker for Race<'_> {
             return;
         }
         self.order.before_access(at.wave);
-        let flags = self.plain_flags.as_mut();
-        let role = flags.and_then(|flags| flags.role(at.wave, event, !at.is_coherent));
+        let may_have_role = self.has_plain_flags && !at.is_coherent;
+        let is_fenced = has_lane(self.just_released, at.wave);
+        let role = plain_flags::role(event, is_fenced).filter(|_| may_have_role);
         let kind = match role {
             Some(Role::Raises) => Kind::AtomicWrite,
             _ => self.kind(at, event),
@@ -350,7 +432,14 @@ impl Checker for Race<'_> {
         if !matches!(kind, Kind::Read | Kind::Write) || role.is_some() {
             self.synchronize(at, event);
         }
-        self.record(at, event, (kind, role), runs, peek);
+        if kind.is_store() && self.policy.is_lenient && !runs.is_one_ramp_of(lanes) {
+            lost_updates::check(self.launch, at, event, peek);
+        }
+        let manner = self.manner(at, event, kind);
+        self.record(at, event, Class { kind, role, manner }, runs, peek);
+        if event.space == Space::Global && self.just_released | self.just_acquired != 0 {
+            self.leave_fence_behind(at, event);
+        }
     }
 
     fn accessed(&mut self, _: &Position, _: &Event<'_>, _: Option<&Data>) {
@@ -359,9 +448,15 @@ impl Checker for Race<'_> {
 
     fn fence(&mut self, at: &Position, scope: Scope) {
         self.order.fence(at.wave, scope);
-        if let Some(flags) = self.plain_flags.as_mut().filter(|_| scope == Scope::Device) {
-            flags.fence(at.wave);
+        if scope == Scope::Device {
+            self.just_released |= 1 << at.wave;
+            self.shared.has_fenced.store(true, Relaxed);
         }
+    }
+
+    fn acquired(&mut self, at: &Position) {
+        self.order.invalidate(at.wave);
+        self.just_acquired |= 1 << at.wave;
     }
 
     fn signalled(&mut self, at: &Position) {
@@ -382,6 +477,7 @@ impl Checker for Race<'_> {
         let released = &mut *lock(&self.shared.grid_barrier);
         self.order.release(at.wave, released);
         self.order.acquire(at.wave, released);
+        self.order.invalidate(at.wave);
     }
 
     fn allocated(&mut self, block: Range<u64>) {

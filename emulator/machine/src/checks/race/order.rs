@@ -4,6 +4,9 @@
 //! its accesses. A fence makes a snapshot of what the wave knows, an atomic or volatile write leaves
 //! the snapshot at its address, and an atomic or volatile read picks up what is there.
 //!
+//! To know of a write is enough for all but a plain read, which may find an old line in a cache. That
+//! takes an invalidation too, which serves the whole workgroup, since its waves share their caches.
+//!
 //! A barrier usually orders all before it with all after it. Where a wave makes accesses between its
 //! signal and its wait, the signal is a release and the wait an acquire instead.
 
@@ -38,6 +41,8 @@ pub(super) struct Order {
     floor: u32,
     waves: Vec<WaveOrder>,
     barrier: SplitBarrier,
+    /// What its waves knew when they last invalidated the caches.
+    visible: Clock,
 }
 
 #[derive(Default)]
@@ -55,6 +60,7 @@ impl Order {
     pub(super) fn start(&mut self, group: u64, waves: usize) {
         (self.group, self.now, self.floor) = (group, 0, 0);
         self.barrier = SplitBarrier::default();
+        self.visible = Clock::default();
         self.waves.clear();
         self.waves.resize(waves, WaveOrder::default());
     }
@@ -72,6 +78,16 @@ impl Order {
         let is_acquired = || acquired.as_ref().is_some_and(|known| epoch < known[other]);
         group == self.group && (epoch < self.floor || is_acquired())
             || !device.is_empty() && epoch < device.get(group, other)
+    }
+
+    /// Whether a plain read is sure to see what a wave did in `epoch`, given that it is ordered after.
+    #[inline]
+    pub(super) fn sees(&self, group: u64, other: usize, epoch: u32) -> bool {
+        group == self.group || epoch < self.visible.get(group, other)
+    }
+
+    pub(super) fn invalidate(&mut self, wave: usize) {
+        self.visible.join(&self.waves[wave].device);
     }
 
     pub(super) fn fence(&mut self, wave: usize, scope: Scope) {

@@ -15,7 +15,7 @@ use crate::execute::Event;
 use crate::finding::{Finding, Moment, moment};
 use crate::lanes::{LANES, low_bits};
 use crate::lock;
-use crate::memory::{Access, Data, Space};
+use crate::memory::{Access, Data};
 use crate::simd;
 
 /// Gives the first lane and the length of each run of lanes whose addresses are a stride apart.
@@ -66,6 +66,11 @@ impl Runs {
             continuing,
             stride,
         }
+    }
+
+    /// Whether no two of `lanes` can have one address, since they make one run.
+    pub(super) fn is_one_ramp_of(&self, lanes: u64) -> bool {
+        self.starts.is_power_of_two() && self.starts | self.continuing == lanes
     }
 }
 
@@ -192,7 +197,7 @@ impl Piece<'_, '_> {
         Some((Pair { read, write }, excuse))
     }
 
-    fn describe(&self, earlier: Entry) -> Finding {
+    fn describe(&self, problem: Problem, earlier: Entry) -> Finding {
         let byte = u64::from(earlier.bytes.trailing_zeros());
         let lane = self.lane_at(self.line + byte);
         let present = Moment {
@@ -227,11 +232,22 @@ impl Piece<'_, '_> {
             )
         };
         Finding {
-            subject: match self.event.space {
-                Space::Lds => self.launch.layout.subject_at((self.line + byte) as u32),
-                _ => self.launch.heap.subject_at(self.line + byte),
-            },
-            ..Finding::new(Problem::Race, vec![present, other])
+            subject: self.launch.subject_at(self.event.space, self.line + byte),
+            ..Finding::new(problem, vec![present, other])
+        }
+    }
+
+    #[cold]
+    fn report(&self, problem: Problem, earlier: Entry) {
+        let sites = [self.stamp.site(), earlier.stamp.site()];
+        let role = |site: usize| lock(&self.shared.sites).0[site].role;
+        if plain_flags::agree(sites.map(role)) {
+            return;
+        }
+        let describe = || self.describe(problem, earlier);
+        match (&self.shared.excuses, self.possible_excuse(earlier.stamp)) {
+            (Some(excuses), Some((pair, excuse))) => excuses.hold(pair, excuse, describe),
+            _ => report(self.launch, sites, describe),
         }
     }
 }
@@ -275,17 +291,22 @@ impl Judge for Piece<'_, '_> {
         changed
     }
 
-    #[cold]
     fn race(&mut self, earlier: Entry) {
-        let sites = [self.stamp.site(), earlier.stamp.site()];
-        let role = |site: usize| lock(&self.shared.sites).0[site].role;
-        if plain_flags::agree(sites.map(role)) {
-            return;
+        self.report(Problem::Race, earlier);
+    }
+
+    #[inline(always)]
+    fn read_after(&mut self, write: Entry) {
+        let (group, epoch) = self.group_and_epoch(write.stamp);
+        if !self.order.sees(group, write.stamp.wave(), epoch) {
+            self.report(Problem::MissingAcquire, write);
         }
-        let describe = || self.describe(earlier);
-        match (&self.shared.excuses, self.possible_excuse(earlier.stamp)) {
-            (Some(excuses), Some((pair, excuse))) => excuses.hold(pair, excuse, describe),
-            _ => report(self.launch, sites, describe),
+    }
+
+    fn beside_atomic(&mut self, earlier: Entry, relation: Relation) {
+        let stamps = [self.stamp, earlier.stamp];
+        if let Some(problem) = self.shared.reaches.problem(stamps, relation) {
+            self.report(problem, earlier);
         }
     }
 

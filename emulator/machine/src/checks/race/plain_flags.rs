@@ -14,7 +14,6 @@
 use hipsan_abi::checks::Act;
 
 use crate::execute::Event;
-use crate::lanes::has_lane;
 use crate::memory::Space;
 
 /// What a plain access may be to such a flag.
@@ -29,34 +28,15 @@ pub(super) fn agree(roles: [Option<Role>; 2]) -> bool {
     roles.contains(&Some(Role::Raises)) && roles.contains(&Some(Role::Polls))
 }
 
-/// Follows the waves of one workgroup.
-#[derive(Default)]
-pub(super) struct PlainFlags {
-    /// A bit for each wave that has at most polled global memory since its last fence.
-    fenced: u64,
-}
-
-impl PlainFlags {
-    pub(super) fn fence(&mut self, wave: usize) {
-        self.fenced |= 1 << wave;
-    }
-
-    /// Must be told of each access. `is_plain` is false for what is atomic or volatile anyway.
-    #[inline(always)]
-    pub(super) fn role(&mut self, wave: usize, event: &Event<'_>, is_plain: bool) -> Option<Role> {
-        if event.space != Space::Global {
-            return None;
-        }
-        let is_one_word = event.access.lanes.is_power_of_two() && event.access.size == 4;
-        let role = match event.act() {
-            Act::Read if is_one_word => return is_plain.then_some(Role::Polls),
-            Act::Write if is_one_word && is_plain && has_lane(self.fenced, wave) => {
-                Some(Role::Raises)
-            }
-            _ => None,
-        };
-        self.fenced &= !(1 << wave);
-        role
+/// `is_fenced` says that the wave has at most polled global memory since its last fence.
+#[inline(always)]
+pub(super) fn role(event: &Event<'_>, is_fenced: bool) -> Option<Role> {
+    let is_one_word = event.access.lanes.is_power_of_two() && event.access.size == 4;
+    match event.act() {
+        _ if !is_one_word || event.space != Space::Global => None,
+        Act::Read => Some(Role::Polls),
+        Act::Write if is_fenced => Some(Role::Raises),
+        _ => None,
     }
 }
 
@@ -64,8 +44,7 @@ impl PlainFlags {
 mod tests {
     use hipsan_abi::checks::Selection;
 
-    use crate::checks::rig::{NO_CHECKS, Rig, access, load, store, with_launch};
-    use crate::decode::{Control, Op};
+    use crate::checks::rig::{FENCE, NO_CHECKS, Rig, access, load, store, with_launch};
     use crate::lanes::Row;
     use crate::target::Vgpr;
 
@@ -97,13 +76,13 @@ mod tests {
             *writer.waves[0].vgpr_mut(Vgpr(0)) = Row([7; _]);
             writer.step(0, 4, 1, access(store(4, Vgpr(0)), data, None, false));
             if handover.has_fence {
-                let reaches_device = true;
-                writer.step(0, 8, 1, Op::Control(Control::Cache { reaches_device }));
+                writer.step(0, 8, 1, FENCE);
             }
             poll(&mut writer);
             let raise = access(store(4, Vgpr(0)), flag, None, false);
             writer.step(0, 12, handover.raising_lanes, raise);
             poll(&mut reader);
+            reader.step(0, 8, 1, FENCE);
             reader.step(0, 16, 0b11, access(load(4, Vgpr(1)), data, None, false));
             reader.found().len()
         })

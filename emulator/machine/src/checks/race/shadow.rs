@@ -44,6 +44,15 @@ impl Kind {
         matches!(self, Self::Write | Self::VolatileWrite)
     }
 
+    /// Whether it is atomic or volatile.
+    fn is_coherent(self) -> bool {
+        !matches!(self, Self::Read | Self::Write | Self::Overwritten)
+    }
+
+    fn only_reads(self) -> bool {
+        matches!(self, Self::Read | Self::VolatileRead | Self::AtomicRead)
+    }
+
     /// A bit for each kind of earlier access that this one must be ordered after.
     #[inline(always)]
     fn conflicts(self) -> u8 {
@@ -141,6 +150,12 @@ pub(super) trait Judge {
 
     fn race(&mut self, earlier: Entry);
 
+    /// The access is ordered after this write. Only if the policy says that it is cached.
+    fn read_after(&mut self, write: Entry);
+
+    /// Only being atomic keeps the two from racing. Only if the policy asks for it.
+    fn beside_atomic(&mut self, earlier: Entry, relation: Relation);
+
     /// The access has bytes in common with this plain read. Only if the policy asks for it.
     fn met(&self, read: Stamp);
 }
@@ -156,6 +171,9 @@ pub(super) struct Policy {
     /// The access is an atomic one that returns what it has read.
     pub(super) observes: bool,
     pub(super) minds_reads: bool,
+    /// The access is a read of global memory that a cache may serve.
+    pub(super) is_cached: bool,
+    pub(super) minds_scopes: bool,
 }
 
 #[derive(Clone, Default)]
@@ -186,6 +204,10 @@ impl Line {
             .for_each(|entry| entry.bytes &= !bytes);
     }
 
+    pub(super) fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
     /// Bytes beyond its own.
     pub(super) fn spilled_size(&self) -> usize {
         usize::from(self.entries.spilled()) * self.entries.capacity() * size_of::<Entry>()
@@ -196,6 +218,7 @@ impl Line {
         if new.bytes & !self.settled == 0
             && new.stamp.kind() == self.settled_kind
             && !policy.observes
+            && !(policy.minds_scopes && new.stamp.kind().is_coherent())
         {
             return;
         }
@@ -265,7 +288,16 @@ impl Line {
                     if bytes != 0 {
                         judge.race(Entry { bytes, ..*entry });
                     }
+                } else if policy.is_cached {
+                    judge.read_after(Entry { bytes, ..*entry });
                 }
+            } else if policy.minds_scopes
+                && relation != Relation::Ordered
+                && kind.is_coherent()
+                && earlier.is_coherent()
+                && !(kind.only_reads() && earlier.only_reads())
+            {
+                judge.beside_atomic(Entry { bytes, ..*entry }, relation);
             }
             let is_peer = earlier == kind || (earlier, kind) == (Kind::Observed, Kind::AtomicWrite);
             let mut dropped = match relation {

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use hipsan_abi::checks::{Act, Problem};
+use hipsan_abi::footprint::Manner;
 use rustc_hash::FxHashMap;
 
 use super::excuses::Excuses;
 use super::order::Released;
 use super::plain_flags::Role;
+use super::reaches::Reaches;
 use super::shadow::{LINE, Line, Stamp};
 use crate::checks::launch::{CheckedLaunch, Kernel};
 use crate::finding::Finding;
@@ -21,7 +24,7 @@ pub(super) const STRIPES: usize = 16;
 pub(super) const STRIPE_WIDTH: u64 = 4096;
 
 pub(super) type Page = [Line; (PAGE / LINE) as usize];
-/// By an instruction, its context, its stride and its role.
+/// By an instruction, its context, its stride, and its role and manner.
 pub(super) type SiteNumbers = FxHashMap<[u64; 4], u16>;
 /// By the address of a word, or of a smaller flag.
 pub(super) type Flags = FxHashMap<u64, Released>;
@@ -47,6 +50,8 @@ pub(super) struct Site {
     pub(super) stride: u64,
     pub(super) act: Option<Act>,
     pub(super) role: Option<Role>,
+    pub(super) manner: Manner,
+    pub(super) stays_on_device: bool,
 }
 
 /// What the workgroups of a launch share.
@@ -54,7 +59,10 @@ pub(in crate::checks) struct Shared {
     pub(super) stripes: [Mutex<Stripe>; STRIPES],
     /// The first stands for all that find no room.
     pub(super) sites: Mutex<(Vec<Site>, SiteNumbers)>,
+    pub(super) reaches: Reaches,
     pub(super) grid_barrier: Mutex<Released>,
+    /// Some wave has released to the device.
+    pub(super) has_fenced: AtomicBool,
     /// The fewer workgroups there are, the more epochs each can have.
     pub(super) epoch_bits: u32,
     /// Memory in which the program cannot have a race: what the launch is described in, and the
@@ -89,7 +97,9 @@ impl Shared {
         Self {
             stripes: Default::default(),
             sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
+            reaches: Reaches::new(kernel.table),
             grid_barrier: Mutex::default(),
+            has_fenced: AtomicBool::new(false),
             epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
             ignored: [buffer.unwrap_or_default(), arguments, packet],
             excuses: (!kernel.table.is_exact).then(Excuses::new),

@@ -5,7 +5,9 @@ use std::ops::Range;
 use fastrand::Rng;
 use hipsan_abi::checks::Selection;
 
-use crate::checks::rig::{NO_CHECKS, Rig, WAVES, access, launch_of, load, store, with_launch};
+use crate::checks::rig::{
+    FENCE, NO_CHECKS, Rig, WAVES, access, launch_of, load, store, with_launch,
+};
 use crate::decode::{Atomic, BarrierStep, Control, Op, Transfer};
 use crate::side_table::SideTable;
 use crate::target::{SHARED_APERTURE, Vgpr};
@@ -33,6 +35,8 @@ struct Access {
 struct Model {
     clocks: [Clock; 2 * WAVES],
     flags: [Clock; 2],
+    /// For each workgroup, what its waves knew at their fences.
+    visible: [Clock; 2],
     accesses: Vec<Access>,
     /// For each wave, its clock at each barrier that it has signalled.
     signals: [Vec<Clock>; 2 * WAVES],
@@ -60,14 +64,8 @@ impl Model {
         let flag_address = rig.buffer + 2048 + 64 * flag as u64;
         match random.u32(..20) {
             0..3 => {
-                rig.step(
-                    index,
-                    pc,
-                    1,
-                    Op::Control(Control::Cache {
-                        reaches_device: true,
-                    }),
-                );
+                rig.step(index, pc, 1, FENCE);
+                join(&mut self.visible[group], &self.clocks[wave]);
                 rig.step(
                     index,
                     pc,
@@ -110,11 +108,13 @@ impl Model {
                 let transfer = if new.writes { store } else { load }(size, Vgpr(2));
                 rig.step(index, pc, 1, access(transfer, base + offset, None, false));
                 let races = self.accesses.iter().any(|old| {
+                    let is_cached = !new.writes && old.wave / WAVES != group;
+                    let is_stale = is_cached && old.time > self.visible[group][old.wave];
                     (old.writes || new.writes)
                         && old.lds == new.lds
                         && old.bytes.start < new.bytes.end
                         && new.bytes.start < old.bytes.end
-                        && old.time > self.clocks[wave][old.wave]
+                        && (is_stale || old.time > self.clocks[wave][old.wave])
                 });
                 self.accesses.push(new);
                 return races;

@@ -1,4 +1,4 @@
-//! `--check sync`: barriers that only part of a workgroup reaches.
+//! Barriers that only part of a workgroup reaches.
 //!
 //! Waves meet at different barriers if the barriers, or the calls that led to them, have different
 //! places in the source.
@@ -12,13 +12,13 @@
 use hipsan_abi::checks::{Act, Problem};
 use hipsan_abi::side_table::Tag;
 
-use super::checker::{Checker, Position};
-use super::launch::CheckedLaunch;
+use crate::checks::checker::{Checker, Position};
+use crate::checks::launch::CheckedLaunch;
 use crate::execute::Event;
 use crate::finding::{Finding, by_place};
 use crate::memory::{Data, Space};
 
-pub(super) struct Barriers<'a> {
+pub(in crate::checks) struct Barriers<'a> {
     launch: &'a CheckedLaunch<'a>,
     /// For each wave, the lanes that have missed no barrier.
     faithful: Vec<u64>,
@@ -34,7 +34,7 @@ struct Skip {
 }
 
 impl<'a> Barriers<'a> {
-    pub(super) fn new(launch: &'a CheckedLaunch<'a>) -> Self {
+    pub(in crate::checks) fn new(launch: &'a CheckedLaunch<'a>) -> Self {
         Self {
             launch,
             faithful: Vec::new(),
@@ -74,10 +74,7 @@ impl Checker for Barriers<'_> {
         if !self.skips.is_empty()
             && event.act() != Act::Read
             && event.space != Space::Scratch
-            && matches!(
-                at.tag,
-                Some(Tag::Plain | Tag::Volatile | Tag::Atomic | Tag::NarrowAtomic)
-            )
+            && (at.tag).is_some_and(|tag| tag.is_store_of_source() || tag == Tag::NarrowAtomic)
         {
             self.settle(at, event.act(), |skip| skip.barrier.exec & at.exec != 0);
         }
