@@ -35,10 +35,21 @@ pub(crate) fn is_update(store: Value) -> bool {
         let callee = value.is_call().then(|| value.callee()).flatten();
         callee.is_some_and(|it| ACROSS_LANES.iter().any(|part| it.name().contains(part)))
     };
-    sources(store.operand(0), is_arithmetic).iter().any(is_old)
-        && !sources(store.operand(0), |_| true)
-            .iter()
-            .any(crosses_lanes)
+    let changes_old = |&value: &Value| {
+        let inputs = || sources(value, |it| is_arithmetic(it) || passes_on(it));
+        is_arithmetic(value) && inputs().iter().any(is_old)
+    };
+    let value = store.operand(0);
+    sources(value, passes_on).iter().any(changes_old)
+        && !sources(value, |_| true).iter().any(crosses_lanes)
+}
+
+fn passes_on(value: Value) -> bool {
+    use Opcode::*;
+    matches!(
+        value.opcode(),
+        Some(LLVMTrunc | LLVMZExt | LLVMSExt | LLVMFPTrunc | LLVMFPExt | LLVMPHI)
+    )
 }
 
 fn is_arithmetic(value: Value) -> bool {
@@ -47,7 +58,6 @@ fn is_arithmetic(value: Value) -> bool {
         value.opcode(),
         Some(LLVMAdd | LLVMSub | LLVMMul | LLVMXor | LLVMShl | LLVMLShr | LLVMAShr)
             | Some(LLVMSDiv | LLVMUDiv | LLVMFAdd | LLVMFSub | LLVMFMul | LLVMFDiv | LLVMFNeg)
-            | Some(LLVMTrunc | LLVMZExt | LLVMSExt | LLVMFPTrunc | LLVMFPExt | LLVMPHI)
     ) || value.calls("llvm.fmuladd")
         || value.calls("llvm.fma.")
 }
@@ -86,8 +96,8 @@ fn is_same(a: Value, b: Value, depth: u32) -> bool {
     }
     let repeats = match a.opcode() {
         Some(LLVMAlloca | LLVMPHI | LLVMAtomicRMW | LLVMAtomicCmpXchg) => false,
-        // Such as the one behind `threadIdx.x`.
-        Some(LLVMCall) => a.arguments().is_empty(),
+        // Such as those behind `threadIdx.x`.
+        Some(LLVMCall) => a.arguments().is_empty() || a.calls("__ockl_get_"),
         _ => true,
     };
     let (ours, theirs) = (a.operands(), b.operands());

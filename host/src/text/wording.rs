@@ -11,7 +11,7 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (_, Kind::UninitializedRead) if !finding.related.is_empty() => {
             "USE of an uninitialised value".into()
         }
-        (Some(access), _) => accessing(access),
+        (Some(access), _) => accessing(access, finding.work.as_ref()),
         (None, Kind::Deadlock) => "LOOP that waits for what nobody will write, entered".into(),
         (None, Kind::DoubleFree) => "FREE of memory that is already free".into(),
         (None, Kind::BadFree) => {
@@ -47,13 +47,17 @@ fn done_in(what: String, work: Option<&Work>) -> String {
     }
 }
 
-fn accessing(access: Access) -> String {
+fn accessing(access: Access, work: Option<&Work>) -> String {
     let verb = match access.kind {
         AccessKind::Read => "READ",
         AccessKind::Write => "WRITE",
         AccessKind::Atomic => "ATOMIC",
     };
-    format!("{verb} of size {} at {:#x}", access.size, access.address)
+    match work.is_some_and(|work| work.stream.is_none()) {
+        // Of the host's own access, only one byte is known.
+        true => format!("{verb} at {:#x}", access.address),
+        false => format!("{verb} of size {} at {:#x}", access.size, access.address),
+    }
 }
 
 fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> String {
@@ -67,12 +71,11 @@ fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> S
 
 /// Leads to the stack of another place that takes part in a finding.
 pub(super) fn related(related: &Related) -> String {
-    let other = if related.work.is_some() {
-        "call"
-    } else {
-        "access"
+    let access = match (related.access, &related.work) {
+        (Some(access), work) => accessing(access, work.as_ref()),
+        (None, Some(_)) => "allocation".into(),
+        (None, None) => "access".into(),
     };
-    let access = related.access.map_or(other.into(), accessing);
     let thread = triple(related.thread.unwrap_or_default());
     let waves = |one, many| match related.waves {
         Some(count @ 2..) => format!("{count} waves, from thread {thread} on, {many}"),

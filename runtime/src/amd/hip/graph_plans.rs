@@ -123,12 +123,10 @@ impl NodeHandle {
                 layouts::HOST_NODE | layouts::SEMAPHORE_SIGNAL_NODE | layouts::BATCH_NODE => {
                     Action::Signal
                 }
-                layouts::ALLOCATION_NODE => task(whole(
-                    "a graph's allocation",
-                    Usage::Allocate,
-                    self.allocated(),
-                )),
-                layouts::FREE_NODE => task(whole("a graph's free", Usage::Free, self.freed())),
+                layouts::ALLOCATION_NODE => {
+                    task(whole("a graph's node", Usage::Allocate, self.allocated()))
+                }
+                layouts::FREE_NODE => task(whole("a graph's node", Usage::Free, self.freed())),
                 kind if layouts::COPYING_NODES.contains(&kind) => {
                     task(with_ordering(|it| it.graphs.copies.get(&self.0).cloned()))
                 }
