@@ -57,7 +57,13 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
         source, run_flags, ..
     } = program;
     let built = compile(source, target, &build.flags)?;
-    let run = execute(source, &built, run_flags, &[])?;
+    let mut run_flags = run_flags.clone();
+    run_flags.extend(
+        scoreboard(target)
+            .into_iter()
+            .filter(|_| !program.has_bugs()),
+    );
+    let run = execute(source, &built, &run_flags, &[])?;
     run.explain(program.verify(&run))?;
     // Unoptimised code has other frames.
     if !program.has_bugs() || target.level != MAIN.level || program.excluded.contains(&MAIN) {
@@ -89,11 +95,18 @@ fn test_benchmark(Benchmark { name, source }: &Benchmark, target: Target) -> Res
     let built = compile(source, target, &[])?;
     // With a mark on each buffer, the bounds are as tight as they can be in either layout.
     for layout in ["separate", "marked"] {
-        let run = execute(source, &built, &[], &["small", "1", layout])?;
+        let run = execute(source, &built, &scoreboard(target), &["small", "1", layout])?;
         run.explain(Benchmark::milliseconds(name, &run))?;
         run.explain(run.ensure_all_launches_checked())?;
     }
     Ok(())
+}
+
+/// Compiled code never lacks a wait, so all of it tests the scoreboard. One run of each program goes without.
+fn scoreboard(target: Target) -> Vec<String> {
+    Vec::from_iter(
+        (target.arch != MAIN.arch || target.level != MAIN.level).then(|| "--check=sync".to_owned()),
+    )
 }
 
 /// Working there keeps the paths in reports short and the same everywhere.

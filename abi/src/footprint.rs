@@ -54,6 +54,8 @@ pub enum Manner {
     #[default]
     Read,
     Write,
+    /// A plain store of one word that may be a flag, since its launch has fences or would not show them.
+    WriteWord,
     /// An atomic or volatile read.
     Poll,
     /// A write that may tell others to go on: an atomic or volatile store, an exchange, a word stored

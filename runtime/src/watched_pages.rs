@@ -61,7 +61,8 @@ pub(crate) struct WatchedPages {
     pub(crate) is_device_idle: bool,
     /// The last wait for that was given up.
     pub(crate) is_device_stuck: bool,
-    pub(crate) waits_given_up: u32,
+    /// How often that has happened at each call.
+    waits_given_up: FxHashMap<Stack, u32>,
     steps: u32,
     steps_by_page: FxHashMap<u64, u32>,
 }
@@ -84,13 +85,18 @@ fn outside(range: &Range<u64>, hole: &Range<u64>) -> impl Iterator<Item = Range<
 }
 
 impl WatchedPages {
-    /// How long to wait for the device now.
-    pub(crate) fn patience(&self) -> Duration {
+    /// How long this call is to wait for the device.
+    pub(crate) fn patience(&self, call: &Stack) -> Duration {
         let [first, least] = PATIENCE;
+        let given_up = self.waits_given_up.get(call).copied().unwrap_or(0);
         match self.is_device_stuck {
             true => Duration::ZERO,
-            false => least.max(first / (1 << self.waits_given_up.min(16))),
+            false => least.max(first / (1 << (2 * given_up).min(16))),
         }
+    }
+
+    pub(crate) fn give_up_waiting(&mut self, call: Stack) {
+        *self.waits_given_up.entry(call).or_default() += 1;
     }
 
     /// Each is some bytes, the pages that their memory has to itself, and what is to be allowed.

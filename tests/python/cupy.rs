@@ -46,6 +46,17 @@ fn a_correct_program_is_right_and_silent_and_its_kernels_are_built_once() {
 }
 
 #[test]
+fn our_waits_at_a_free_hide_no_race_between_streams() {
+    let cache = tempfile::tempdir().unwrap();
+    let run = cupy(&["--check", "race"], &["streams.py"], cache.path());
+    let [race] = &run.findings[..] else {
+        panic!("{}", run.stderr)
+    };
+    let lines = [&race.launched, &race.related[0].launched].map(|stack| stack[0].line);
+    assert_eq!(lines, [Some(12), Some(9)]);
+}
+
+#[test]
 fn each_mistake_with_one_array_is_reported_at_its_line() {
     let cache = tempfile::tempdir().unwrap();
     let pytest = ["-m", "pytest", "-p", "no:cacheprovider", "test_bugs.py"];

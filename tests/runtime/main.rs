@@ -11,6 +11,7 @@ mod hardware;
 mod labels;
 mod loading;
 mod memory;
+mod order;
 mod processes;
 mod refusals;
 mod stress;

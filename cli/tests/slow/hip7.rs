@@ -9,15 +9,16 @@ const CORRECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/pass");
 fn programs_are_checked_on_hip_7() {
     let scratch = Scratch::without_space();
     scratch.shell(&format!("'{UNPACK}'")).succeeds();
-    let run = |source: &str, flags: &str| {
+    let run_with = |source: &str, flags: &str, options: &str, arguments: &str| {
         scratch.shell(&format!(
             r#"export ROCM_PATH=$PWD/root/usr; lib=$ROCM_PATH/lib/x86_64-linux-gnu
             export COMPRESSED_BUNDLE_FORMAT_VERSION=3
             hipsan cc -O2 {flags} '{source}' -o app \
                 -Wl,--dynamic-linker="$lib/ld-linux-x86-64.so.2",--allow-shlib-undefined
-            hipsan run --device emulator --require-checked env LD_LIBRARY_PATH="$lib" ./app"#
+            hipsan run --device emulator --require-checked {options} env LD_LIBRARY_PATH="$lib" ./app {arguments}"#
         ))
     };
+    let run = |source: &str, flags: &str| run_with(source, flags, "", "");
     for (flags, device) in [
         ("--offload-arch=gfx90a", "gfx90a"),
         ("--offload-arch=gfx11-generic", "gfx1100"),
@@ -43,6 +44,21 @@ fn programs_are_checked_on_hip_7() {
     )
     .exits(1)
     .says("7 findings (9 times)");
+
+    // Its graphs and copies are scheduled in other ways.
+    let racing = |program: &str, arguments| {
+        run_with(
+            &format!("{CORRECT}/../{program}.hip"),
+            "--offload-arch=gfx942",
+            "--check race",
+            arguments,
+        )
+    };
+    racing("runtime/programs/random-order", "0 300")
+        .exits(1)
+        .prints("ok");
+    racing("pass/race/streams", "").succeeds().prints("ok");
+    racing("fail/race/host", "").exits(1).says("7 findings;");
 
     for program in [
         "api/allocators",

@@ -208,16 +208,17 @@ impl Ordering {
 
     fn touch(&mut self, objects: &Objects, tile: u64, access: &Arc<Access>, bytes: Bytes) {
         if self.exposure.is_possible && self.exposure.is_hosts(objects, tile + bytes.first()) {
-            match access.usage {
-                // The host may poll it, at a time when its accesses cannot be seen.
-                Usage::Raise => self.suspects.published.join(&access.work.clock),
-                Usage::Update if !access.stays_on_device => {
-                    self.suspects.published.join(&access.work.clock)
-                }
-                Usage::Poll => {}
-                usage => self
-                    .exposure
-                    .add(tile, !usage.only_reads(), access.work.tick),
+            // The host may poll it, at a time when its accesses cannot be seen.
+            let may_be_flag = match access.usage {
+                Usage::Update => !access.stays_on_device,
+                Usage::WriteWord => matches!(access.work.maker, Maker::Kernel(_)),
+                usage => usage == Usage::Raise,
+            };
+            if may_be_flag {
+                self.publish(&access.work.clock);
+            } else if access.usage != Usage::Poll {
+                self.exposure
+                    .add(tile, !access.usage.only_reads(), access.work.tick);
             }
         }
         let next_call = self.schedule.next_call;

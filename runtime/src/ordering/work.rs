@@ -87,7 +87,7 @@ pub(crate) enum Usage {
     Poll,
     Raise,
     Update,
-    /// By a copy or a fill of [a word](WORD), which may be a flag, or by the host's own code.
+    /// Of [one word](WORD) that may be a flag: by a copy, a fill or the host's own code, or as [`Manner`] says.
     ReadWord,
     WriteWord,
     Allocate,
@@ -102,6 +102,7 @@ impl From<Manner> for Usage {
         match manner {
             Manner::Read => Self::Read,
             Manner::Write => Self::Write,
+            Manner::WriteWord => Self::WriteWord,
             Manner::Poll => Self::Poll,
             Manner::Raise => Self::Raise,
             Manner::Update => Self::Update,

@@ -18,11 +18,7 @@ use crate::finding::{Finding, MAX_DEPTH, by_place, moment};
 use crate::grid::Group;
 use crate::lanes::{Row, lanes_of};
 use crate::memory::{Data, PAGE_SIZE, Space};
-use crate::side_table::Hidden;
 use crate::wave::Wave;
-
-/// Of the block in which the waves of a cooperative launch count their arrivals.
-const GRID_BARRIER_SIZE: u64 = 48;
 
 #[derive(Clone)]
 pub(crate) struct SpinWatch {
@@ -39,11 +35,9 @@ pub(crate) struct SpinWatch {
 
 impl SpinWatch {
     pub(crate) fn new(kernel: &Kernel<'_>) -> Self {
-        let barrier = kernel.hidden_argument(Hidden::GridBarrier);
         Self {
             description: kernel.description(),
-            grid_barrier: barrier
-                .map_or(0..0, |start| start..start.saturating_add(GRID_BARRIER_SIZE)),
+            grid_barrier: kernel.grid_barrier(),
             has_moved: false,
             polled: BTreeSet::new(),
             awaits_other_workgroups: false,

@@ -21,6 +21,8 @@ use crate::target::Arch;
 /// Far more than HIP passes. A damaged descriptor may claim any size.
 const MAX_ARGUMENT_BYTES: u32 = 1 << 16;
 const MAX_INSTRUCTION_BYTES: usize = 16;
+/// Of the block in which the waves of a cooperative launch count their arrivals.
+const GRID_BARRIER_SIZE: u64 = 48;
 
 /// Is given a finding and how often it has occurred since it was last given.
 pub type Listener = Box<dyn Fn(&Dispatch, &Finding, u64) + Send + Sync>;
@@ -44,6 +46,12 @@ impl Kernel<'_> {
             (self.dispatch.packet, 64),
         ];
         parts.map(|(start, size)| start..start.saturating_add(size))
+    }
+
+    /// Where a grid's `sync()` counts its workgroups, if the hardware does not.
+    pub(super) fn grid_barrier(&self) -> Range<u64> {
+        let start = self.hidden_argument(Hidden::GridBarrier);
+        start.map_or(0..0, |start| start..start.saturating_add(GRID_BARRIER_SIZE))
     }
 
     /// Empty if they cannot be read.

@@ -12,7 +12,7 @@ use crate::amd::mappings::{Purpose, with_purpose};
 use crate::interpose::interpose;
 use crate::objects::{Layer, Source};
 use crate::process::{limit_last_wait, with_registry, with_session};
-use crate::vendor::{Status, Vendor};
+use crate::vendor::{SUCCESS, Status, Vendor};
 
 interpose! {
     from LIBRARIES, giving Status;
@@ -21,7 +21,7 @@ interpose! {
     /// not wait for kernels first, and those that still run would find their memory freed.
     fn [hipDeviceReset]() |call| {
         Hip::wait_before_free();
-        let status = order::unfollowed(|| with_purpose(Purpose::Reset, call));
+        let status = order::giving_up(|| with_purpose(Purpose::Reset, call));
         forget_unmapped_blocks();
         let device = Hip::current_device();
         with_registry(|it| it.amd.pools.reset(device));
@@ -43,7 +43,10 @@ interpose! {
         }
         if !with_registry(|it| it.amd.fat_binaries.get(&binary).is_some_and(|it| it.is_unloadable)) {
             let _limit = is_exiting.then(limit_last_wait);
-            order::unloading(|| with_purpose(Purpose::Unregister, || waiting(call)));
+            order::giving_up(|| {
+                with_purpose(Purpose::Unregister, || waiting(call));
+                SUCCESS
+            });
         }
         with_registry(|it| {
             it.amd.fat_binaries.remove(&binary);

@@ -114,15 +114,16 @@ pub(super) fn unfollowed(call: impl FnOnce() -> Status) -> Status {
     queueing(|_| (), call, enter)
 }
 
-/// For a call that may free managed variables, and must not start HSA.
-pub(super) fn unloading(call: impl FnOnce()) {
-    match races::is_on() {
-        true => drop(unfollowed(|| {
-            call();
-            SUCCESS
-        })),
-        false => call(),
+/// For a call that waits for all work and then frees memory, and must not start HSA.
+pub(super) fn giving_up(call: impl FnOnce() -> Status) -> Status {
+    if !races::is_on() {
+        return call();
     }
+    let enter = |session: &mut Session, _, clock: Clock| {
+        host::waited(session, &clock, false);
+        false
+    };
+    queueing(|session| session.ordering.everything(), call, enter)
 }
 
 /// Whether a success may come of a loop that polls.

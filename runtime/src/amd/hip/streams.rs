@@ -42,8 +42,14 @@ fn created(status: Status, stream: Out<Stream>, flags: u32) -> Status {
 }
 
 fn recording(event: u64, stream: Stream, call: impl FnOnce() -> Status) -> Status {
-    let stream = running(stream);
-    on_success(call(), || {
+    let is_exported = races::is_on() && with_registry(|it| it.amd.exported_events.contains(&event));
+    let (handle, stream) = (stream, running(stream));
+    let status = if is_exported {
+        signalling(handle, call)
+    } else {
+        call()
+    };
+    on_success(status, || {
         if let Some(stream) = stream {
             with_ordering(|it| it.streams.record(event, stream));
         }
@@ -135,12 +141,7 @@ interpose! {
 
     fn [hipExtStreamCreateWithCUMask](stream: Out<Stream>, words: u32, mask: u64) |call| created(call(), stream, 0);
 
-    fn [hipEventRecord, hipEventRecord_spt](event: u64, stream: Stream) |call| {
-        match races::is_on() && with_registry(|it| it.amd.exported_events.contains(&event)) {
-            true => signalling(meant(CALLED, stream), || recording(event, meant(CALLED, stream), call)),
-            false => recording(event, meant(CALLED, stream), call),
-        }
-    };
+    fn [hipEventRecord, hipEventRecord_spt](event: u64, stream: Stream) |call| recording(event, meant(CALLED, stream), call);
 
     fn [hipEventRecordWithFlags](event: u64, stream: Stream, flags: u32) |call| recording(event, stream, call);
 

@@ -25,6 +25,7 @@ use crate::os::faults::{Interruption, Resume, watch_faults};
 use crate::os::pages::{Allowed, protect, read_bytes, write_bytes};
 use crate::process::{with_registry, with_session, with_session_if_free};
 use crate::session::Session;
+use crate::stack::capture_stack;
 use crate::watched_pages::{Download, HostRace, overlap, pages_around};
 
 /// So many reads of one address by one instruction are polling, and so many of any kind are not.
@@ -80,16 +81,13 @@ pub(in crate::amd) fn begin_call(session: &mut Session) {
 
 /// Call it after that call, with no lock held. `may_expose` says that its work could use the host's memory.
 pub(in crate::amd) fn end_call(may_expose: bool) {
-    let patience = with_session(|session| {
+    let is_given_up = !catch_up_if(|session| {
         let exposure = &session.ordering.exposure;
-        let is_needed = exposure.is_possible && (may_expose || !exposure.is_empty());
-        Ok(is_needed.then(|| session.watched.patience()))
+        exposure.is_possible && (may_expose || !exposure.is_empty())
     });
-    let is_given_up = patience.is_some_and(|it| !emulator::catch_up(it) && !it.is_zero());
     with_session(|session| {
         session.watched.calls -= 1;
         session.watched.is_device_stuck |= is_given_up;
-        session.watched.waits_given_up += u32::from(is_given_up);
         close(session);
         Ok(())
     });
@@ -97,16 +95,24 @@ pub(in crate::amd) fn end_call(may_expose: bool) {
 
 /// A host function has been queued. Its accesses are seen if it runs before the next call opens the pages.
 pub(in crate::amd) fn await_callback() {
-    let patience = with_session(|session| {
-        let is_watching = session.watched.is_device_idle && !session.ordering.exposure.is_empty();
-        Ok(is_watching.then(|| session.watched.patience()))
-    });
-    if patience.is_some_and(|it| !emulator::catch_up(it)) {
+    catch_up_if(|session| session.watched.is_device_idle && !session.ordering.exposure.is_empty());
+}
+
+/// False if it has waited for the device in vain.
+fn catch_up_if(is_needed: impl FnOnce(&Session) -> bool) -> bool {
+    if !with_session(|session| Ok(is_needed(session))) {
+        return true;
+    }
+    let call = capture_stack();
+    let patience = with_session(|session| Ok(session.watched.patience(&call)));
+    let is_given_up = !patience.is_zero() && !emulator::catch_up(patience);
+    if is_given_up {
         with_session(|session| {
-            session.watched.waits_given_up += 1;
+            session.watched.give_up_waiting(call);
             Ok(())
         });
     }
+    !is_given_up
 }
 
 /// The host has waited for all that `clock` knows. A query may be part of a loop that polls.

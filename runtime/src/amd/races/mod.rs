@@ -18,8 +18,13 @@ pub(crate) use self::system_calls::look_up_system_calls;
 use super::emulator::{self, elements};
 use crate::launches::Launch;
 use crate::ordering::{CallId, Footprint};
-use crate::process::with_session;
+use crate::process::{with_registry, with_session};
 use crate::session::Session;
+
+/// Leaves these checks out of `--check race`, so that their benchmark has something to compare with.
+const BASELINE: &str = "HIPSAN_NO_STREAM_CHECKS";
+/// Starts the names of the kernels that run a code object's constructors. HIP waits for them itself.
+const CONSTRUCTORS: &str = "amdgcn.device.";
 
 const UNKNOWN: u8 = 0;
 const OFF: u8 = 1;
@@ -33,7 +38,7 @@ thread_local! {
 }
 
 pub(super) fn is_on() -> bool {
-    STATE.load(SeqCst) == ON
+    STATE.load(SeqCst) == ON && !with_registry(|it| it.amd.is_inherited)
 }
 
 /// The same before HSA has started. `start_hsa` is called if the answer depends on the device.
@@ -45,7 +50,8 @@ pub(super) fn will_be_on(start_hsa: impl FnOnce()) -> bool {
 }
 
 pub(super) fn start(options: &Options) {
-    let is_on = options.wants(Check::Race) && emulator::follow_footprints(hear_footprint);
+    let is_wanted = options.wants(Check::Race) && std::env::var_os(BASELINE).is_none();
+    let is_on = is_wanted && emulator::follow_footprints(hear_footprint);
     STATE.store(if is_on { ON } else { OFF }, SeqCst);
 }
 
@@ -101,11 +107,13 @@ pub(super) fn dispatching(
     }
     host::open(session);
     session.watched.is_device_idle = false;
-    // The reporter tells each failure once.
-    session.reporter.error(
-        "a kernel was launched by no call of HIP's that hipsan knows, so its races with other launches \
-         cannot be found. AMD_DIRECT_DISPATCH=0 has this effect",
-    );
+    if !launch.kernel.symbol.starts_with(CONSTRUCTORS) {
+        // The reporter tells each failure once.
+        session.reporter.error(
+            "a kernel was launched by no call of HIP's that hipsan knows, so its races with other \
+             launches cannot be found. AMD_DIRECT_DISPATCH=0 has this effect",
+        );
+    }
 }
 
 extern "C" fn hear_footprint(given: &footprint::Footprint) {

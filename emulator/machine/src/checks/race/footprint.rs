@@ -50,6 +50,8 @@ impl Shared {
         let sites = sites.iter().map(|site| Site {
             manner: match site.manner {
                 Manner::Update if has_fenced => Manner::Raise,
+                Manner::WriteWord if has_fenced && self.assumes_fences => Manner::Raise,
+                Manner::WriteWord if !has_fenced && !self.assumes_fences => Manner::Write,
                 other => other,
             },
             size: site.size as u32,

@@ -9,6 +9,7 @@
 //! - Every atomic read orders what follows. Only a plain read of global memory needs an acquire too.
 //! - An atomic that comes right after a fence and returns its result has that acquire, since the wave's
 //!   caches are empty. CUDA's own last-block reduction has no other. `--strict` does not accept it.
+//! - So does a grid's `sync()`, although that of ROCm 6.3 has no fence after its wait.
 //! - A fence releases through any later atomic write of a wave that knows of it, as in
 //!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
 //! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
@@ -63,8 +64,6 @@ pub(super) struct Race<'a> {
     shared: &'a Shared,
     order: Order,
     policy: Policy,
-    /// The code shows no release fences, so each atomic write is taken to have one.
-    assumes_fences: bool,
     /// Not where a side table says what is a flag, nor under `--strict`.
     has_plain_flags: bool,
     /// A bit for each wave that has at most read single words of global memory since it last released
@@ -94,10 +93,7 @@ struct Class {
 impl<'a> Race<'a> {
     pub(super) fn new(launch: &'a CheckedLaunch<'a>, shared: &'a Shared) -> Self {
         let Kernel {
-            arch,
-            dispatch,
-            table,
-            ..
+            dispatch, table, ..
         } = launch.kernel;
         let lines = u64::from(dispatch.group_segment_size).div_ceil(LINE);
         Self {
@@ -113,7 +109,6 @@ impl<'a> Race<'a> {
                 is_cached: false,
                 minds_scopes: false,
             },
-            assumes_fences: !table.is_exact && !arch.features().shows_releases,
             has_plain_flags: !table.is_exact && !launch.selection.strict,
             just_released: 0,
             just_acquired: 0,
@@ -133,7 +128,7 @@ impl<'a> Race<'a> {
             Some(Tag::Volatile | Tag::VolatileUpdate) => [Kind::VolatileRead, Kind::VolatileWrite],
             None if at.is_coherent => [Kind::AtomicRead, Kind::AtomicWrite],
             // There an atomic store looks like any other.
-            None if self.assumes_fences && event.space == Space::Global => {
+            None if self.shared.assumes_fences && event.space == Space::Global => {
                 [Kind::Read, Kind::VolatileWrite]
             }
             _ => [Kind::Read, Kind::Write],
@@ -181,13 +176,11 @@ impl<'a> Race<'a> {
             },
             _ if kind == Kind::Read => Manner::Read,
             _ if event.act() == Act::Read => Manner::Poll,
-            // Where a volatile store looks like any other, it is one only by its shape.
             _ if kind != Kind::Write && (at.tag.is_some() || at.is_coherent) => Manner::Raise,
-            _ if (kind != Kind::Write || has_lane(self.just_released, at.wave))
-                && is_one_word() =>
-            {
-                Manner::Raise
-            }
+            _ if is_one_word() => match has_lane(self.just_released, at.wave) {
+                true => Manner::Raise,
+                false => Manner::WriteWord,
+            },
             _ => Manner::Write,
         }
     }
@@ -426,11 +419,14 @@ impl Checker for Race<'_> {
         }
         // A flag is raised by one lane. To follow all stores so would take a clock for each word.
         let may_be_flag = kind == Kind::VolatileWrite && event.access.lanes.is_power_of_two();
-        if self.assumes_fences && (kind == Kind::AtomicWrite || may_be_flag) {
+        if self.shared.assumes_fences && (kind == Kind::AtomicWrite || may_be_flag) {
             self.order.fence(at.wave, Scope::Device);
         }
         if !matches!(kind, Kind::Read | Kind::Write) || role.is_some() {
             self.synchronize(at, event);
+            if self.shared.grid_counter.contains(&first) {
+                self.order.invalidate(at.wave);
+            }
         }
         if kind.is_store() && self.policy.is_lenient && !runs.is_one_ramp_of(lanes) {
             lost_updates::check(self.launch, at, event, peek);

@@ -61,6 +61,9 @@ pub(in crate::checks) struct Shared {
     pub(super) sites: Mutex<(Vec<Site>, SiteNumbers)>,
     pub(super) reaches: Reaches,
     pub(super) grid_barrier: Mutex<Released>,
+    pub(super) grid_counter: Range<u64>,
+    /// The code shows no release fences, so each atomic write is taken to have one.
+    pub(super) assumes_fences: bool,
     /// Some wave has released to the device.
     pub(super) has_fenced: AtomicBool,
     /// The fewer workgroups there are, the more epochs each can have.
@@ -99,6 +102,8 @@ impl Shared {
             sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
             reaches: Reaches::new(kernel.table),
             grid_barrier: Mutex::default(),
+            grid_counter: kernel.grid_barrier(),
+            assumes_fences: !kernel.table.is_exact && !kernel.arch.features().shows_releases,
             has_fenced: AtomicBool::new(false),
             epoch_bits: Stamp::TIME_BITS.saturating_sub(group_bits).min(31),
             ignored: [buffer.unwrap_or_default(), arguments, packet],
