@@ -4,7 +4,7 @@
 use crate::array::Array;
 
 /// Memory is described in aligned pieces of this many bytes.
-pub const TILE: u64 = 1024;
+pub const TILE: u64 = 4096;
 
 /// A bit for each byte of a tile.
 pub type Bits = [u64; TILE as usize / 64];

@@ -126,7 +126,7 @@ class _Marks:
             self._runtime.mark_freed(mem_ptr, stream)
             _thread.may_release = not self._captured_streams and not _thread.is_in_pool
 
-    def free_postprocess(self, **_: int) -> None:
+    def free_postprocess(self, *, mem_ptr: int, **_: int) -> None:
         if _thread.may_release:
-            with self._runtime.own_calls():
-                sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
+            self._runtime.will_free(mem_ptr)
+            sys.modules["cupy"].get_default_memory_pool().free_all_blocks()

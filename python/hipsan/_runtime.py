@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +43,9 @@ class Runtime:
         """Waits for all devices, and says whether they became idle in this time."""
         return bool(self._library.hipsan_settle(round(min(max(seconds, 0), 1e6) * 1000)))
 
-    @contextlib.contextmanager
-    def own_calls(self) -> Iterator[None]:
-        """The waits in here are not the script's, so they must hide none of its races."""
-        self._library.hipsan_python_set_own_calls(1)
-        try:
-            yield
-        finally:
-            self._library.hipsan_python_set_own_calls(0)
+    def will_free(self, block: int) -> None:
+        """Its `hipFree` is not the script's, so that wait must hide none of the script's races."""
+        self._library.hipsan_python_will_free(ctypes.c_void_p(block))
 
     def set_label(self, label: str | None) -> None:
         """For this process, and the children that it starts from now on."""

@@ -1,5 +1,6 @@
 // Ways to use streams, for streams.rs. It takes a way's name and a number of rounds, and prints the
-// seconds that they took and the process's most resident KiB.
+// seconds that they took, on the clock and of all processors, and the process's
+// most resident KiB.
 #include <sys/resource.h>
 
 #include <chrono>
@@ -58,10 +59,12 @@ int main(int, char** arguments) {
        }}};
   auto& round = ways.at(way);
   round(0), waitForKernels();
+  clock_t used = clock();
   auto start = std::chrono::steady_clock::now();
   for (int index = 0; index < atoi(arguments[2]); ++index) round(index);
   waitForKernels();
   rusage usage;
   getrusage(RUSAGE_SELF, &usage);
-  printf("%f %ld\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), usage.ru_maxrss);
+  std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
+  printf("%f %f %ld\n", passed.count(), double(clock() - used) / CLOCKS_PER_SEC, usage.ru_maxrss);
 }

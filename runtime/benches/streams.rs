@@ -20,15 +20,15 @@ const WAYS: [(&str, &str, u32); 7] = [
     ("The same, relayed between two streams", "relay", 4000),
     ("The same on managed memory", "small-managed", 4000),
 ];
-const TURNS: usize = 7;
+const TURNS: usize = 11;
 
 fn hipsan() -> Command {
     let bench = std::env::current_exe().unwrap();
     Command::new(bench.parent().unwrap().with_file_name("hipsan"))
 }
 
-/// Seconds, and MiB.
-fn measure(program: &Path, way: &str, rounds: u32, checks_streams: bool) -> [f64; 2] {
+/// Seconds on the clock and of all processors, and KiB.
+fn measure(program: &Path, way: &str, rounds: u32, checks_streams: bool) -> [f64; 3] {
     let mut run = hipsan();
     run.args(["run", "--device=emulator", "--check=race"])
         .arg(program)
@@ -39,11 +39,8 @@ fn measure(program: &Path, way: &str, rounds: u32, checks_streams: bool) -> [f64
     let output = run.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let text = String::from_utf8(output.stdout).unwrap();
-    let (seconds, kib) = text.trim().split_once(' ').unwrap();
-    [
-        seconds.parse().unwrap(),
-        kib.parse::<f64>().unwrap() / 1024.0,
-    ]
+    let mut numbers = text.split_whitespace().map(|it| it.parse().unwrap());
+    [(); 3].map(|()| numbers.next().unwrap())
 }
 
 fn main() {
@@ -55,27 +52,25 @@ fn main() {
         .status();
     assert!(built.expect("`./x build` builds hipsan").success());
 
-    println!("| Each round | Without, ms | Times that |\n|---|---|---|");
-    let mut mean = 1.0;
+    println!("| Each round | Without, ms | Times that | In processor time |\n|---|---|---|---|");
     for (title, way, rounds) in WAYS {
-        let mut best = [f64::MAX; 2];
+        let mut best = [[f64::MAX; 3]; 2];
         for _ in 0..TURNS {
             for (best, checks_streams) in best.iter_mut().zip([false, true]) {
-                *best = best.min(measure(&program, way, rounds, checks_streams)[0]);
+                let new = measure(&program, way, rounds, checks_streams);
+                *best = std::array::from_fn(|index| best[index].min(new[index]));
             }
         }
-        let ratio = best[1] / best[0];
-        mean *= ratio.powf(1.0 / WAYS.len() as f64);
-        println!(
-            "| {title} | {:.2} | {ratio:.2} |",
-            best[0] * 1e3 / f64::from(rounds)
-        );
+        let [without, with] = best;
+        let milliseconds = without[0] * 1e3 / f64::from(rounds);
+        let [passed, used] = [0, 1].map(|index| with[index] / without[index]);
+        println!("| {title} | {milliseconds:.2} | {passed:.2} | {used:.2} |");
     }
-    println!("| Geometric mean | | {mean:.2} |\n");
 
-    println!("| Most resident MiB, with no wait | 10,000 launches | 100,000 |\n|---|---|---|");
+    println!("\n| Most resident MiB, with no wait | 10,000 launches | 100,000 |\n|---|---|---|");
     for (title, way, _) in &WAYS[4..] {
-        let [few, many] = [10_000, 100_000].map(|rounds| measure(&program, way, rounds, true)[1]);
+        let [few, many] =
+            [10_000, 100_000].map(|rounds| measure(&program, way, rounds, true)[2] / 1024.0);
         println!("| {title} | {few:.0} | {many:.0} |");
     }
 }

@@ -67,11 +67,11 @@ extern "C" fn hipsan_python_is_freed(address: u64) -> c_int {
     })
 }
 
-/// For the Python package too. While this is set, the thread's waits are not the script's, and order nothing.
+/// For the Python package too, before it has a pool give a block back to HIP.
 #[cfg(not(feature = "cuda"))]
 #[unsafe(no_mangle)]
-extern "C" fn hipsan_python_set_own_calls(are_own: c_int) {
-    crate::amd::set_calls_are_ours(are_own != 0);
+extern "C" fn hipsan_python_will_free(address: u64) {
+    crate::amd::expect_own_free(address);
 }
 
 // The addresses that these are given are only compared, and never followed.

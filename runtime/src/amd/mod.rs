@@ -22,4 +22,4 @@ mod targets;
 mod virtual_memory;
 
 pub(crate) use hip::Hip;
-pub(crate) use races::{look_up_system_calls, set_calls_are_ours};
+pub(crate) use races::{expect_own_free, look_up_system_calls};

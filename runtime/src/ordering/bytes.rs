@@ -57,10 +57,13 @@ impl Bytes {
 
     /// Says whether any is left.
     pub(super) fn remove(&mut self, other: &Self) -> bool {
+        if other.0.is_none() {
+            return false;
+        }
         let left: Bits = std::array::from_fn(|word| self.bits()[word] & !other.bits()[word]);
         let is_any_left = left != [0; _];
         if is_any_left {
-            **self.0.get_or_insert_default() = left;
+            *self = Self::new(&left);
         }
         is_any_left
     }

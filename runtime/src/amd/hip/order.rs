@@ -72,13 +72,15 @@ pub(super) fn queueing<T>(
         Ok((session.ordering.schedule.begin_call(), prepare(session)))
     });
     let status = races::during(id, call);
-    let may_expose = with_session(|session| {
+    let has_ended = with_session(|session| {
         let may_expose = status == SUCCESS && enter(session, id, prepared);
         session.ordering.schedule.end_call(id);
         races::judge(session);
-        Ok(may_expose)
+        Ok(host::try_end_call(session, may_expose))
     });
-    host::end_call(may_expose);
+    if !has_ended {
+        host::end_call_once_idle();
+    }
     status
 }
 
@@ -139,7 +141,7 @@ pub(super) fn awaiting(
     awaited: impl FnOnce() -> Clock,
     call: impl FnOnce() -> Status,
 ) -> Status {
-    if !is_on() || races::are_calls_ours() {
+    if !is_on() {
         return call();
     }
     let clock = awaited();
@@ -191,7 +193,7 @@ pub(super) fn releasing(address: u64, call: impl FnOnce() -> Status) -> Status {
             it.amd.host_memory.remove(&address);
             it.amd.fine_grained.remove(&address);
         });
-        if !races::are_calls_ours() {
+        if !races::is_own_free(address) {
             host::waited(session, &clock, false);
         }
         false

@@ -79,30 +79,41 @@ pub(in crate::amd) fn begin_call(session: &mut Session) {
     trust_downloads(session, |_, it| it.thread != thread);
 }
 
-/// Call it after that call, with no lock held. `may_expose` says that its work could use the host's memory.
-pub(in crate::amd) fn end_call(may_expose: bool) {
-    let is_given_up = !catch_up_if(|session| {
-        let exposure = &session.ordering.exposure;
-        exposure.is_possible && (may_expose || !exposure.is_empty())
-    });
+/// Call it after that call. `may_expose` says that its work could use the host's memory. If this gives
+/// false, [`end_call_once_idle`] must follow.
+pub(in crate::amd) fn try_end_call(session: &mut Session, may_expose: bool) -> bool {
+    let exposure = &session.ordering.exposure;
+    let must_wait = exposure.is_possible && (may_expose || !exposure.is_empty());
+    if !must_wait {
+        end_call(session);
+    }
+    !must_wait
+}
+
+/// Call it with no lock held.
+pub(in crate::amd) fn end_call_once_idle() {
+    let is_given_up = !catch_up();
     with_session(|session| {
-        session.watched.calls -= 1;
         session.watched.is_device_stuck |= is_given_up;
-        close(session);
+        end_call(session);
         Ok(())
     });
 }
 
+fn end_call(session: &mut Session) {
+    session.watched.calls -= 1;
+    close(session);
+}
+
 /// A host function has been queued. Its accesses are seen if it runs before the next call opens the pages.
 pub(in crate::amd) fn await_callback() {
-    catch_up_if(|session| session.watched.is_device_idle && !session.ordering.exposure.is_empty());
+    if with_session(|it| Ok(it.watched.is_device_idle && !it.ordering.exposure.is_empty())) {
+        catch_up();
+    }
 }
 
 /// False if it has waited for the device in vain.
-fn catch_up_if(is_needed: impl FnOnce(&Session) -> bool) -> bool {
-    if !with_session(|session| Ok(is_needed(session))) {
-        return true;
-    }
+fn catch_up() -> bool {
     let call = capture_stack();
     let patience = with_session(|session| Ok(session.watched.patience(&call)));
     let is_given_up = !patience.is_zero() && !emulator::catch_up(patience);

@@ -34,7 +34,7 @@ static STATE: AtomicU8 = AtomicU8::new(UNKNOWN);
 
 thread_local! {
     static CALL: Cell<Option<CallId>> = const { Cell::new(None) };
-    static ARE_CALLS_OURS: Cell<bool> = const { Cell::new(false) };
+    static OWN_FREE: Cell<u64> = const { Cell::new(0) };
 }
 
 pub(super) fn is_on() -> bool {
@@ -84,13 +84,13 @@ pub(super) fn during<T>(id: CallId, call: impl FnOnce() -> T) -> T {
     result
 }
 
-/// While this is set, the thread's waits order nothing, since the program would not make them alone.
-pub(crate) fn set_calls_are_ours(are_ours: bool) {
-    ARE_CALLS_OURS.set(are_ours);
+/// The thread is about to free this block, which the program alone would not. So that orders nothing.
+pub(crate) fn expect_own_free(address: u64) {
+    OWN_FREE.set(address);
 }
 
-pub(super) fn are_calls_ours() -> bool {
-    ARE_CALLS_OURS.get()
+pub(super) fn is_own_free(address: u64) -> bool {
+    OWN_FREE.take() == address
 }
 
 /// Call it before the kernel can start. `segment` is all of its block of arguments.
