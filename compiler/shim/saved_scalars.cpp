@@ -87,9 +87,11 @@ struct SaveScalars : MachineFunctionPass {
     const TargetRegisterInfo &registers = *kernel.getSubtarget().getRegisterInfo();
     for (MachineBasicBlock &block : kernel)
       for (const auto &live : block.liveins())
-        if (registers.regsOverlap(live.PhysReg, lanesOf(kernel)))
-          return kernel.getFunction().getContext().diagnose(
-              DiagnosticInfoUnsupported(kernel.getFunction(), "hipsan needs LLVM's default register allocator"));
+        // A tuple is listed as a whole, though only a part of it may be live.
+        for (MCRegUnitMaskIterator part(live.PhysReg, &registers); part.isValid(); ++part)
+          if (((*part).second & live.LaneMask).any() && registers.hasRegUnit(lanesOf(kernel), (*part).first))
+            return kernel.getFunction().getContext().diagnose(
+                DiagnosticInfoUnsupported(kernel.getFunction(), "hipsan needs LLVM's default register allocator"));
   }
 
   static SmallVector<MCRegister> changedScalars(const MachineFunction &function) {

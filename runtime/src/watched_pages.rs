@@ -100,9 +100,9 @@ impl WatchedPages {
     }
 
     /// Each is some bytes, the pages that their memory has to itself, and what is to be allowed.
-    pub(crate) fn close(&mut self, stretches: Vec<(Range<u64>, Range<u64>, Allowed)>) {
+    pub(crate) fn close(&mut self, parts: Vec<(Range<u64>, Range<u64>, Allowed)>) {
         let mut wanted = Vec::new();
-        for (bytes, own_pages, allowed) in stretches {
+        for (bytes, own_pages, allowed) in parts {
             wanted.extend(overlap(&pages_around(&bytes), &own_pages).map(|pages| (pages, allowed)));
             let shared = outside(&bytes, &own_pages);
             self.copies

@@ -74,6 +74,19 @@ fn correct_calls_of_rocblas_are_silent_under_every_check() {
     }
 }
 
+/// On this GPU, `reduce_by_key` has a tuple of registers that spans the one which verdicts are lent.
+#[test]
+fn rocprim_builds_and_is_silent_under_every_check() {
+    let script = format!(
+        "hipsan cc -O2 --offload-arch=gfx1100 '{MATH}/select.hip' -o app
+        hipsan run --device emulator --check all ./app"
+    );
+    Scratch::without_space()
+        .shell(&script)
+        .succeeds()
+        .prints("ok");
+}
+
 #[test]
 fn a_bad_buffer_is_reported_at_the_call_of_rocblas() {
     let scratch = scratch();

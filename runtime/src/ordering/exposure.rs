@@ -9,8 +9,8 @@ use hipsan_host::Space;
 use super::clock::{Clock, Tick};
 use crate::objects::{Kind, Objects, PAGE};
 
-/// The host's accesses are only seen in the last so many stretches.
-const MAX_STRETCHES: usize = 256;
+/// The host's accesses are only seen in the last so many parts.
+const MAX_PARTS: usize = 256;
 
 /// A block, a registered range or a variable that both the host's code and kernels may use.
 #[derive(Clone, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(crate) struct HostMemory {
 }
 
 /// The part of one such memory from the first to the last tile that one work reads, or writes.
-pub(crate) struct Stretch {
+pub(crate) struct ExposedPart {
     pub(crate) bytes: Range<u64>,
     pub(crate) is_written: bool,
     tick: Tick,
@@ -33,9 +33,9 @@ pub(crate) struct Exposure {
     pub(crate) is_possible: bool,
     pub(crate) managed_variables: Vec<Range<u64>>,
     /// Oldest first.
-    stretches: VecDeque<Stretch>,
+    parts: VecDeque<ExposedPart>,
     /// Those of the work in hand, and the last object that it has touched.
-    new: Vec<(HostMemory, Stretch)>,
+    new: Vec<(HostMemory, ExposedPart)>,
     last: (Range<u64>, Option<HostMemory>),
 }
 
@@ -89,7 +89,7 @@ impl Exposure {
             }
             None => self.new.push((
                 memory.clone(),
-                Stretch {
+                ExposedPart {
                     bytes,
                     is_written,
                     tick,
@@ -101,29 +101,29 @@ impl Exposure {
     pub(super) fn end_work(&mut self) {
         self.last = Default::default();
         for (_, new) in self.new.drain(..) {
-            self.stretches.retain(|old| {
+            self.parts.retain(|old| {
                 (old.tick.track, &old.bytes, old.is_written)
                     != (new.tick.track, &new.bytes, new.is_written)
             });
-            self.stretches.push_back(new);
-            if self.stretches.len() > MAX_STRETCHES {
-                self.stretches.pop_front();
+            self.parts.push_back(new);
+            if self.parts.len() > MAX_PARTS {
+                self.parts.pop_front();
             }
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.stretches.is_empty()
+        self.parts.is_empty()
     }
 
     /// Those that `host` does not know. The others are dropped.
-    pub(crate) fn stretches(&mut self, host: &Clock) -> &VecDeque<Stretch> {
-        self.stretches.retain(|it| !host.knows(it.tick));
-        &self.stretches
+    pub(crate) fn parts(&mut self, host: &Clock) -> &VecDeque<ExposedPart> {
+        self.parts.retain(|it| !host.knows(it.tick));
+        &self.parts
     }
 
     /// One mistake is reported once.
     pub(crate) fn drop_around(&mut self, address: u64) {
-        self.stretches.retain(|it| !it.bytes.contains(&address));
+        self.parts.retain(|it| !it.bytes.contains(&address));
     }
 }

@@ -46,6 +46,19 @@ __global__ void chainThroughReleaseAndAcquire(int* sums, int* ready) {
   __hip_atomic_store(&ready[blockIdx.x], 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
 }
 
+// Each block moves its part down by one block, once the flag says that the one before has read its own.
+__global__ void shiftInPlace(int* values, int* haveRead) {
+  int* own = values + (blockIdx.x + 1) * THREADS + threadIdx.x;
+  int value = *own;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __hip_atomic_store(&haveRead[blockIdx.x], 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    while (blockIdx.x > 0 && !__hip_atomic_load(&haveRead[blockIdx.x - 1], __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)) {}
+  }
+  __syncthreads();
+  own[-THREADS] = value;
+}
+
 __global__ void countUnderLock(int* lock, int* count) {
   if (threadIdx.x % warpSize != 0) return;
   while (atomicCAS(lock, 0, 1) != 0) {}
@@ -135,6 +148,9 @@ int main() {
   EXPECT(out.read().back() == BLOCKS);
   chainThroughReleaseAndAcquire<<<BLOCKS, 64>>>(out, released);
   EXPECT(out.read().back() == BLOCKS);
+  DeviceArray<int> shifted(sequence((BLOCKS + 1) * THREADS));
+  shiftInPlace<<<BLOCKS, THREADS>>>(shifted, DeviceArray<int>(BLOCKS));
+  EXPECT(shifted.read()[3 * THREADS] == 4 * THREADS);
   countUnderLock<<<BLOCKS, THREADS>>>(lock, count);
   EXPECT(count.read()[0] == BLOCKS * THREADS);
   handOverInLds<<<2, THREADS>>>(out);

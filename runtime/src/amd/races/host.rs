@@ -240,9 +240,9 @@ fn close(session: &mut Session) {
     watched.is_device_stuck &= !watched.is_device_idle;
     if watched.is_device_idle && !ordering.exposure.is_empty() {
         let known = ordering.known_to_host();
-        let stretches = ordering.exposure.stretches(&known).iter();
-        let stretches = Vec::from_iter(stretches.map(|it| (it.bytes.clone(), it.is_written)));
-        let wanted = stretches.into_iter().filter_map(|(bytes, is_written)| {
+        let parts = ordering.exposure.parts(&known).iter();
+        let parts = Vec::from_iter(parts.map(|it| (it.bytes.clone(), it.is_written)));
+        let wanted = parts.into_iter().filter_map(|(bytes, is_written)| {
             let memory = ordering.exposure.memory_at(objects, bytes.start)?;
             let allowed = if is_written {
                 Allowed::Nothing

@@ -12,6 +12,7 @@
 //! - So does a grid's `sync()`, although that of ROCm 6.3 has no fence after its wait.
 //! - A fence releases through any later atomic write of a wave that knows of it, as in
 //!   `__threadfence(); __syncthreads(); if (first) atomicInc(...)`.
+//! - A flag releases earlier reads with no fence, except under `--strict`.
 //! - Whoever has seen an atomic's result may overwrite it, as the last block resets its counter.
 //! - Volatile accesses carry releases as atomics do, and never race with them.
 //! - Without a side table, so do some plain ones. `plain_flags` says which.
@@ -231,6 +232,13 @@ impl<'a> Race<'a> {
             size,
         } = event.access;
         let (act, mut previous) = (event.act(), None);
+        let observes = act == Act::Read || returns_result(event);
+        // A flag is raised by one lane, and most updates are none. Each word would take its own clock.
+        let passes_reads = act != Act::Read
+            && lanes.is_power_of_two()
+            && event.space == Space::Global
+            && self.policy.is_lenient
+            && self.order.finish_reads(at.wave, act == Act::Write);
         // Any byte of a widened atomic's word may be the flag.
         let step = if at.tag == Some(Tag::NarrowAtomic) {
             1
@@ -255,8 +263,11 @@ impl<'a> Race<'a> {
                     flags.remove(&word);
                 } else if let Some(released) = flags.get(&word) {
                     self.order.acquire(at.wave, released);
+                    if observes {
+                        self.order.acquire_reads(at.wave, released);
+                    }
                 }
-                if act != Act::Read && self.order.has_released(at.wave) {
+                if passes_reads || act != Act::Read && self.order.has_released(at.wave) {
                     self.order.release(at.wave, flags.entry(word).or_default());
                 }
             }

@@ -4,6 +4,9 @@
 //! its accesses. A fence makes a snapshot of what the wave knows, an atomic or volatile write leaves
 //! the snapshot at its address, and an atomic or volatile read picks up what is there.
 //!
+//! A read leaves nothing in a cache that others need, so a flag passes reads on without any fence. That
+//! is how rocPRIM selects in place: a block's count says that it has read its part of the input.
+//!
 //! To know of a write is enough for all but a plain read, which may find an old line in a cache. That
 //! takes an invalidation too, which serves the whole workgroup, since its waves share their caches.
 //!
@@ -18,6 +21,7 @@ use crate::side_table::Scope;
 #[derive(Clone, Default)]
 pub(super) struct Released {
     device: Clock,
+    reads: Clock,
     /// To the waves of one workgroup only.
     workgroup: Option<(u64, Box<Epochs>)>,
 }
@@ -27,6 +31,8 @@ struct WaveOrder {
     epoch: u32,
     /// What it knows to have been released to the whole device.
     device: Clock,
+    /// Further epochs, of which it knows only the reads to be done.
+    reads: Clock,
     /// What it has acquired from its own workgroup since the last barrier.
     acquired: Option<Box<Epochs>>,
     /// What it has released to its own workgroup since then.
@@ -80,6 +86,12 @@ impl Order {
             || !device.is_empty() && epoch < device.get(group, other)
     }
 
+    /// The same, for what it has only read.
+    #[inline]
+    pub(super) fn knows_reads(&self, wave: usize, group: u64, other: usize, epoch: u32) -> bool {
+        epoch < self.waves[wave].reads.get(group, other)
+    }
+
     /// Whether a plain read is sure to see what a wave did in `epoch`, given that it is ordered after.
     #[inline]
     pub(super) fn sees(&self, group: u64, other: usize, epoch: u32) -> bool {
@@ -90,22 +102,45 @@ impl Order {
         self.visible.join(&self.waves[wave].device);
     }
 
-    pub(super) fn fence(&mut self, wave: usize, scope: Scope) {
+    fn begin_epoch(&mut self, wave: usize) {
         self.now = self.now.saturating_add(1);
-        let (all, order) = (self.waves.len(), &mut self.waves[wave]);
-        order.epoch = self.now;
+        self.waves[wave].epoch = self.now;
+    }
+
+    /// Of the wave's own workgroup.
+    fn known_epochs(&self, wave: usize) -> Epochs {
+        let order = &self.waves[wave];
+        let mut known: Epochs = order.acquired.as_deref().copied().unwrap_or_default();
+        known[..self.waves.len()]
+            .iter_mut()
+            .for_each(|epoch| *epoch = self.floor.max(*epoch));
+        known[wave] = order.epoch;
+        known
+    }
+
+    pub(super) fn fence(&mut self, wave: usize, scope: Scope) {
+        self.begin_epoch(wave);
         if scope == Scope::Wave {
             return;
         }
-        let mut known: Epochs = order.acquired.as_deref().copied().unwrap_or_default();
-        known[..all]
-            .iter_mut()
-            .for_each(|epoch| *epoch = self.floor.max(*epoch));
-        known[wave] = self.now;
+        let (known, order) = (self.known_epochs(wave), &mut self.waves[wave]);
         **order.released.get_or_insert_default() = known;
         if scope == Scope::Device {
             order.device.raise(self.group, &known);
         }
+    }
+
+    /// The wave is about to raise a flag, which then releases the reads before the last barrier, and its
+    /// own since if `with_own`. Says whether there are any.
+    pub(super) fn finish_reads(&mut self, wave: usize, with_own: bool) -> bool {
+        if with_own {
+            self.begin_epoch(wave);
+        }
+        if with_own || self.waves[wave].reads.get(self.group, wave) < self.floor {
+            let known = self.known_epochs(wave);
+            self.waves[wave].reads.raise(self.group, &known);
+        }
+        !self.waves[wave].reads.is_empty()
     }
 
     pub(super) fn signal(&mut self, wave: usize) {
@@ -148,17 +183,23 @@ impl Order {
     }
 
     pub(super) fn pass_barrier(&mut self, wave: usize) {
-        self.acquire(wave, &self.barrier.completed.clone());
+        let completed = self.barrier.completed.clone();
+        self.acquire(wave, &completed);
+        self.acquire_reads(wave, &completed);
     }
 
     fn order_all(&mut self) {
         self.now = self.now.saturating_add(1);
         self.floor = self.now;
-        let mut device = Clock::default();
-        self.waves.iter().for_each(|wave| device.join(&wave.device));
+        let (mut device, mut reads) = (Clock::default(), Clock::default());
+        for wave in &self.waves {
+            device.join(&wave.device);
+            reads.join(&wave.reads);
+        }
         self.waves.fill(WaveOrder {
             epoch: self.now,
             device,
+            reads,
             ..WaveOrder::default()
         });
     }
@@ -170,6 +211,7 @@ impl Order {
     pub(super) fn release(&self, wave: usize, to: &mut Released) {
         let order = &self.waves[wave];
         to.device.join(&order.device);
+        to.reads.join(&order.reads);
         match (&mut to.workgroup, &order.released) {
             (Some((group, known)), Some(released)) if *group == self.group => {
                 join_epochs(known, released)
@@ -177,6 +219,11 @@ impl Order {
             (slot, Some(released)) => *slot = Some((self.group, released.clone())),
             (_, None) => {}
         }
+    }
+
+    /// For a wave that has seen the value of the flag.
+    pub(super) fn acquire_reads(&mut self, wave: usize, from: &Released) {
+        self.waves[wave].reads.join(&from.reads);
     }
 
     pub(super) fn acquire(&mut self, wave: usize, from: &Released) {

@@ -263,6 +263,8 @@ impl Judge for Piece<'_, '_> {
                 || earlier.time() != self.stamp.time()
         } else {
             self.order.knows(wave, group, earlier.wave(), epoch)
+                || earlier.kind() == Kind::Read
+                    && self.order.knows_reads(wave, group, earlier.wave(), epoch)
         };
         match (is_ordered, is_near) {
             (true, _) => Relation::Ordered,
