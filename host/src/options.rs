@@ -349,4 +349,15 @@ mod tests {
         assert!(message("--json r.%r").contains("after % comes"));
         assert!(message("--check everything").contains("align"));
     }
+
+    #[test]
+    fn all_checks_are_those_that_the_device_allows() {
+        let all = Options::from_flags(b"--check all").unwrap();
+        let checks = all.emulator_checks();
+        assert!(checks.race && checks.init && checks.sync && !checks.strict);
+        assert!(all.wants(Check::Leak) && all.wants(Check::Align));
+        assert!(all.refuse_emulator_checks().is_ok());
+        let named = Options::from_flags(b"--check all,race").unwrap();
+        assert!(named.refuse_emulator_checks().is_err());
+    }
 }

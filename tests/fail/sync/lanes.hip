@@ -7,6 +7,7 @@
 // expect: lane-mask at=wrapped thread=32,0,0 message=ballot
 // expect: lane-mask at=mask thread=32,0,0 message=leaves
 // expect: uninitialized-read at=largest other=shuffle
+// expect: uninitialized-read at=broadcast other=broadcast
 // expect: missing-wait at=second other=second
 // expect: missing-wait at=shared other=shared
 #include "../../support.h"
@@ -29,6 +30,10 @@ __global__ void largestOfFew(int* out) {
   if (next > own) __builtin_amdgcn_s_sleep(1);  // <- largest
 }
 
+__global__ void fromLaneThatLeft(int* out) {
+  if (threadIdx.x != 0) out[threadIdx.x] = 3 * __shfl(out[threadIdx.x], 0);  // <- broadcast
+}
+
 __global__ void waitForOneOfTwo(int* out) {
   int a, b;
   asm volatile("global_load_dword %0, %2, off\n global_load_dword %1, %2, off offset:4\n s_waitcnt vmcnt(1)\n v_add_u32 %0, %0, %1\n s_waitcnt vmcnt(0)" : "=&v"(a), "=&v"(b) : "v"(out));  // <- second
@@ -49,6 +54,7 @@ int main() {
   anyLate<<<1, 64>>>(out);
   fullMaskOf32<<<1, 64>>>(out);
   largestOfFew<<<1, 64>>>(out);
+  fromLaneThatLeft<<<1, 64>>>(out);
   waitForOneOfTwo<<<1, 1>>>(out);
   waitOnWrongCounter<<<1, 1>>>(out);
   waitForKernels();

@@ -29,7 +29,7 @@ __global__ void reduceEight(int* out) {
   if (threadIdx.x >= 8) return;
   int sum = 1;
   for (int step = 4; step; step /= 2) sum += __shfl_down(sum, step);
-  if (threadIdx.x == 0) *out = sum;
+  out[threadIdx.x] = 2 * __shfl(sum, 0);
 }
 
 __global__ void oneAddress(int* out) {
@@ -53,7 +53,7 @@ int main() {
   shuffleInGroups<<<1, 64>>>(out);
   EXPECT(out.read()[62] == 63);
   reduceEight<<<1, 64>>>(out);
-  EXPECT(out.read()[0] == 8);
+  EXPECT(out.read()[7] == 16);
   out.clear();
   oneAddress<<<1, 32>>>(out);
   EXPECT(out.read()[3] == 6 && out.read()[4] == 1);

@@ -1,4 +1,4 @@
-"""Reads an array on one stream while another fills it. A free lies between them, which orders nothing."""
+"""Reads an array on one stream while another fills it. The free between them orders nothing."""
 
 import cupy as cp
 

@@ -27,6 +27,11 @@ pub(super) trait Checker {
     /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
     fn instruction(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
 
+    /// Whether it is to be told of what is [issued](Self::issued).
+    fn minds_issue(&self) -> bool {
+        false
+    }
+
     /// Before each access, shuffle, cache operation and marker of the compiler's, whatever lanes it
     /// has. It comes after [`Self::instruction`].
     fn issued(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}

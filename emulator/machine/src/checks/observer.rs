@@ -91,6 +91,8 @@ pub(crate) struct Observer<'a> {
     checkers: Vec<Box<dyn Checker + 'a>>,
     /// A bit for each checker that wants to be told of each instruction of the running wave.
     followers: u64,
+    /// The same for [`Checker::issued`].
+    minding_issue: u64,
     /// The least that the checkers mind when none follows values, and the least that is minded now.
     usual_concern: Concern,
     concern: Concern,
@@ -112,7 +114,9 @@ impl<'a> Observer<'a> {
         checkers: Vec<Box<dyn Checker + 'a>>,
     ) -> Self {
         let minds_little = checkers.iter().all(|it| it.minds_only_unchecked_accesses());
+        let minds_issue = checkers.iter().map(|it| it.minds_issue());
         Self {
+            minding_issue: minds_issue.rfold(0, |all, minds| all << 1 | u64::from(minds)),
             launch,
             checkers,
             usual_concern: match minds_little {
@@ -198,10 +202,11 @@ impl<'a> Observer<'a> {
         if let Some(watch) = &mut self.spin_watch {
             watch.instruction(&note.op);
         }
-        if note.concern > Concern::Values && self.concern < Concern::UncheckedAccesses {
-            self.tell(|checker, at| checker.issued(at, wave, &note.op));
+        if note.concern > Concern::Values {
+            for checker in lanes_of(self.minding_issue) {
+                self.checkers[checker].issued(at, wave, &note.op);
+            }
         }
-        let at = &self.positions[self.current];
         // A branch around a fence may end at the same address.
         if let Some(scope) = note.fence.filter(|_| at.exec != 0 && at.own.is_none()) {
             self.tell(|checker, at| checker.fence(at, scope));

@@ -113,6 +113,10 @@ impl Checker for Init<'_> {
         }
     }
 
+    fn minds_issue(&self) -> bool {
+        true
+    }
+
     fn issued(&mut self, at: &Position, wave: &Wave, op: &Op) {
         self.spoil_idle_sources(at, wave, op);
     }

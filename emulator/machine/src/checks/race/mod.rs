@@ -171,6 +171,7 @@ impl<'a> Race<'a> {
             size <= 8 && lanes_of(lanes).all(|lane| addresses[lane] == first)
         };
         match event.moved {
+            _ if event.space != Space::Global => Manner::default(),
             Moved::Vector(Transfer::Atomic { atomic, .. }) => match atomic {
                 Atomic::Swap => Manner::Raise,
                 _ => Manner::Update,

@@ -17,6 +17,10 @@ pub(in crate::checks) struct LaneMasks<'a>(pub(in crate::checks) &'a CheckedLaun
 impl Checker for LaneMasks<'_> {
     fn start(&mut self, _: &[Position]) {}
 
+    fn minds_issue(&self) -> bool {
+        true
+    }
+
     fn issued(&mut self, at: &Position, _: &Wave, op: &Op) {
         let problem = match at.tag {
             Some(Tag::NarrowBallot) => Problem::NarrowBallot,

@@ -124,6 +124,12 @@ impl Board {
         first
     }
 
+    #[inline(always)]
+    fn awaits_any(&self, first: usize, count: usize) -> bool {
+        let is_awaited = |register| self.awaited.get(register).is_some_and(|&it| it != 0);
+        is_awaited(first) || (first + 1..first + count).any(is_awaited)
+    }
+
     fn loads(&self) -> impl Iterator<Item = &Load> {
         self.counters.iter().flat_map(|counter| &counter.loads)
     }
@@ -284,12 +290,15 @@ impl Checker for Scoreboard<'_> {
             _ if wave.register_offsets != [0; 4] => {}
             _ => op.for_each_read(wave.size() / 32, &mut |first, count| {
                 let Some(first) = number(first) else { return };
-                let awaited = self.waves[at.wave].awaited.get(first..first + count);
-                if awaited.is_some_and(|loads| loads.iter().any(|&loads| loads != 0)) {
+                if self.waves[at.wave].awaits_any(first, count) {
                     self.check_read(at, op, first..first + count);
                 }
             }),
         }
+    }
+
+    fn minds_issue(&self) -> bool {
+        true
     }
 
     fn issued(&mut self, at: &Position, wave: &Wave, op: &Op) {
