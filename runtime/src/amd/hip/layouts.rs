@@ -390,7 +390,10 @@ mod tests {
                 operand(OPERAND_POINTER, 0, 0),
                 operand(OPERAND_POINTER, 16, 4)
             ),
-            [Span::read(64, 60), Span::write(64, 2 * 64 + 16 + 10)]
+            [
+                Span::read(64, 60),
+                Span::write(64, 10).repeated(2, 16).repeated(3, 64)
+            ]
         );
         let array = || operand(2, 0, 0);
         assert_eq!(spans(array(), array()), NO_SPANS);

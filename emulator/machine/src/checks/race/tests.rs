@@ -107,14 +107,15 @@ impl Model {
                 let base = new.lds.map_or(rig.buffer, |_| SHARED_APERTURE);
                 let transfer = if new.writes { store } else { load }(size, Vgpr(2));
                 rig.step(index, pc, 1, access(transfer, base + offset, None, false));
-                let races = self.accesses.iter().any(|old| {
-                    let is_cached = !new.writes && old.wave / WAVES != group;
-                    let is_stale = is_cached && old.time > self.visible[group][old.wave];
-                    (old.writes || new.writes)
-                        && old.lds == new.lds
-                        && old.bytes.start < new.bytes.end
-                        && new.bytes.start < old.bytes.end
-                        && (is_stale || old.time > self.clocks[wave][old.wave])
+                let races = new.bytes.clone().any(|byte| {
+                    let earlier = (self.accesses.iter())
+                        .filter(|old| old.lds == new.lds && old.bytes.contains(&byte));
+                    let is_stale = earlier.clone().rfind(|old| old.writes).is_some_and(|last| {
+                        let is_cached = !new.writes && last.wave / WAVES != group;
+                        is_cached && last.time > self.visible[group][last.wave]
+                    });
+                    let mut conflicts = earlier.filter(|old| old.writes || new.writes);
+                    is_stale || conflicts.any(|old| old.time > self.clocks[wave][old.wave])
                 });
                 self.accesses.push(new);
                 return races;
