@@ -126,6 +126,8 @@ pub enum Action {
     Trap(Option<StringId>),
     /// With the expression that was false.
     Assert(Option<StringId>),
+    /// Takes a block of the device heap for this variable.
+    Declare(ObjectId),
 }
 
 /// A variable that the source declares.

@@ -71,6 +71,10 @@ impl Llvm {
         self.part(&["bin/opt"], "llvm-22")
     }
 
+    pub(crate) fn archiver(&self) -> Result<PathBuf> {
+        self.part(&["bin/llvm-ar"], "llvm-22")
+    }
+
     /// The shared library, whose disassembler the emulator loads.
     pub(crate) fn library(&self) -> Result<PathBuf> {
         self.part(&["lib/libLLVM.so.22.1", "lib64/libLLVM.so.22.1"], "llvm-22")

@@ -6,7 +6,7 @@ use crate::console::say;
 use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::sdk::{Cuda, Rocm};
+use crate::sdk::{Cuda, Offload, Rocm};
 use crate::{cc, console};
 
 pub(crate) const EXAMPLES: &str = "\
@@ -38,11 +38,12 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let llvm = Llvm::set_up()?;
     let clang = llvm.clang()?;
     console::print(format!("clang 22 is ready: {}\n", clang.display()))?;
-    // Many programs need neither.
-    for error in [CompilerRt::set_up(&llvm), OpenMp::set_up(&llvm)]
-        .into_iter()
-        .filter_map(Result::err)
-    {
+    // Many programs need none of these.
+    let mut extras = vec![CompilerRt::set_up(&llvm), OpenMp::set_up(&llvm)];
+    if !args.nvidia {
+        extras.push(Offload::set_up(&llvm));
+    }
+    for error in extras.into_iter().filter_map(Result::err) {
         say!("{error:#}; builds that need it will fail");
     }
     console::print(if args.nvidia {

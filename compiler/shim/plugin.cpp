@@ -11,9 +11,14 @@ extern "C" {
 bool hipsan_at_start(LLVMModuleRef module, bool optimising);
 bool hipsan_after_inlining(LLVMValueRef function);
 bool hipsan_after_loop_optimisation(LLVMValueRef function);
-bool hipsan_at_end(LLVMModuleRef module, bool optimising, bool linking);
-bool hipsan_after_link_time_optimisation(LLVMModuleRef module);
+bool hipsan_at_end(LLVMModuleRef module, bool optimising);
+bool hipsan_at_link_start(LLVMModuleRef module, bool optimising);
+bool hipsan_at_link_end(LLVMModuleRef module, bool optimising);
 bool hipsan_alone(LLVMModuleRef module, const char *passes, size_t length);
+}
+
+extern "C" {
+bool hipsan_keeps_lds_variables(LLVMModuleRef module);
 }
 
 // In back_end.cpp.
@@ -43,19 +48,20 @@ struct HipsanFunctionPass : PassInfoMixin<HipsanFunctionPass> {
   }
 };
 
-void addFinalPass(ModulePassManager &passes, OptimizationLevel level, bool linking) {
-  passes.addPass(HipsanPass([=](LLVMModuleRef module) {
-    return hipsan_at_end(module, level != OptimizationLevel::O0, linking);
-  }));
+template <bool (*stage)(LLVMModuleRef, bool)> void add(ModulePassManager &passes, OptimizationLevel level) {
+  passes.addPass(HipsanPass([=](LLVMModuleRef module) { return stage(module, level != OptimizationLevel::O0); }));
+}
+
+// The back end's hook at the end of a link comes before ours, and would merge the LDS variables. It
+// does the same again when it generates code.
+bool shouldRun(StringRef pass, Any unit) {
+  auto module = any_cast<const Module *>(&unit);
+  return pass != "AMDGPULowerModuleLDSPass" || !module || !hipsan_keeps_lds_variables(wrap(*module));
 }
 
 void registerCallbacks(PassBuilder &builder) {
   joinBackEnd();
-  builder.registerPipelineStartEPCallback([](ModulePassManager &passes, OptimizationLevel level) {
-    passes.addPass(HipsanPass([=](LLVMModuleRef module) {
-      return hipsan_at_start(module, level != OptimizationLevel::O0);
-    }));
-  });
+  builder.registerPipelineStartEPCallback(add<hipsan_at_start>);
   builder.registerCGSCCOptimizerLateEPCallback([](CGSCCPassManager &passes, OptimizationLevel level) {
     if (level != OptimizationLevel::O0)
       passes.addPass(createCGSCCToFunctionPassAdaptor(HipsanFunctionPass(hipsan_after_inlining)));
@@ -65,14 +71,12 @@ void registerCallbacks(PassBuilder &builder) {
   });
   builder.registerOptimizerLastEPCallback(
       [](ModulePassManager &passes, OptimizationLevel level, ThinOrFullLTOPhase) {
-        addFinalPass(passes, level, false);
+        add<hipsan_at_end>(passes, level);
       });
-  // By the last hook of link-time optimisation, the back end has merged the LDS variables.
-  builder.registerFullLinkTimeOptimizationEarlyEPCallback(
-      [](ModulePassManager &passes, OptimizationLevel level) { addFinalPass(passes, level, true); });
-  builder.registerFullLinkTimeOptimizationLastEPCallback([](ModulePassManager &passes, OptimizationLevel) {
-    passes.addPass(HipsanPass(hipsan_after_link_time_optimisation));
-  });
+  builder.registerFullLinkTimeOptimizationEarlyEPCallback(add<hipsan_at_link_start>);
+  builder.registerFullLinkTimeOptimizationLastEPCallback(add<hipsan_at_link_end>);
+  if (auto *instrumentation = builder.getPassInstrumentationCallbacks())
+    instrumentation->registerShouldRunOptionalPassCallback(shouldRun);
   builder.registerPipelineParsingCallback(
       [](StringRef name, ModulePassManager &passes, ArrayRef<PassBuilder::PipelineElement>) {
         if (!name.consume_front("hipsan<") || !name.consume_back(">"))

@@ -7,6 +7,7 @@ use crate::analysis::coverage::{self, Coverage};
 use crate::context::Context;
 use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
+use crate::passes::openmp::{self, globalized};
 use crate::passes::{
     amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
     lane_masks, lds_heap, pointer_slots, preserve, ptx_registers, ptx_saves, side_table, trap,
@@ -35,6 +36,7 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     heap::declare_allocator(module, target);
     coverage::apply_annotations(module);
     coverage::note_for_inlining(module);
+    globalized::sort_out(module);
     preserve::run(module);
     let coverage = Coverage::of_checked_sources(module);
     if passes.contains(Passes::TRAP) {
@@ -82,6 +84,32 @@ pub(crate) fn after_loop_optimisation(function: Value) -> bool {
         preserve::allow_speculation(function);
     }
     false
+}
+
+pub(crate) fn at_link_start(module: Module, optimising: bool) -> Result<bool, String> {
+    if !awaits_link_time_optimisation(module) {
+        return at_end(module, optimising, true);
+    }
+    openmp::adopt_runtime(module);
+    globalized::pin_allocator(module);
+    module
+        .definitions()
+        .into_iter()
+        .for_each(preserve::forbid_speculation);
+    Ok(true)
+}
+
+/// Whether the checks go in after the link's optimiser. LDS must then be laid out later still.
+pub(crate) fn awaits_link_time_optimisation(module: Module) -> bool {
+    openmp::is_offloaded(module) && Passes::noted(module, BEGUN).is_some()
+}
+
+pub(crate) fn at_link_end(module: Module, optimising: bool) -> Result<bool, String> {
+    if awaits_link_time_optimisation(module) {
+        globalized::move_to_heap(module);
+        return at_end(module, optimising, true);
+    }
+    Ok(before_back_end(module))
 }
 
 pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<bool, String> {
@@ -150,7 +178,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
 }
 
 /// With `-fgpu-rdc` this runs again, after the optimiser has.
-pub(crate) fn before_back_end(module: Module) -> bool {
+fn before_back_end(module: Module) -> bool {
     Target::of(module) == Target::Amdgcn && amdgcn::ready_traps(module)
 }
 

@@ -84,18 +84,36 @@ unsafe extern "C" fn hipsan_after_loop_optimisation(function: LLVMValueRef) -> b
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool, linking: bool) -> bool {
+unsafe extern "C" fn hipsan_at_end(module: LLVMModuleRef, optimising: bool) -> bool {
     // SAFETY: LLVM lends the module to the pass.
     let module = unsafe { Module::from_raw(module) };
-    run(module, || pipeline::at_end(module, optimising, linking))
+    run(module, || pipeline::at_end(module, optimising, false))
 }
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hipsan_after_link_time_optimisation(module: LLVMModuleRef) -> bool {
+unsafe extern "C" fn hipsan_at_link_start(module: LLVMModuleRef, optimising: bool) -> bool {
     // SAFETY: LLVM lends the module to the pass.
     let module = unsafe { Module::from_raw(module) };
-    run(module, || Ok(pipeline::before_back_end(module)))
+    run(module, || pipeline::at_link_start(module, optimising))
+}
+
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_at_link_end(module: LLVMModuleRef, optimising: bool) -> bool {
+    // SAFETY: LLVM lends the module to the pass.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || pipeline::at_link_end(module, optimising))
+}
+
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_keeps_lds_variables(module: LLVMModuleRef) -> bool {
+    // SAFETY: LLVM lends the module to the callback.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || {
+        Ok(pipeline::awaits_link_time_optimisation(module))
+    })
 }
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]

@@ -81,8 +81,8 @@ pub fn variable(info: &ModuleInfo, id: ObjectId, size: u64) -> Option<Object> {
 fn kind(fault: Fault, action: Option<Action>, object: Option<&Object>, stack: &[Frame]) -> Kind {
     match (fault, object.map(|object| object.space)) {
         (Fault::OutOfBounds | Fault::Jump, Some(Space::Global)) => Kind::GlobalBufferOverflow,
-        (Fault::OutOfBounds, Some(Space::Shared)) => Kind::SharedBufferOverflow,
-        (Fault::OutOfBounds, Some(Space::Stack)) => Kind::StackBufferOverflow,
+        (Fault::OutOfBounds | Fault::Jump, Some(Space::Shared)) => Kind::SharedBufferOverflow,
+        (Fault::OutOfBounds | Fault::Jump, Some(Space::Stack)) => Kind::StackBufferOverflow,
         (Fault::OutOfBounds | Fault::Jump, _) => Kind::HeapBufferOverflow,
         (Fault::Dead, Some(Space::Stack)) => {
             // Inlining turns a return into the end of a scope.
@@ -123,16 +123,32 @@ fn object(record: &Record, program: &impl Program) -> Option<Object> {
             ObjectId(record.object),
             size,
         )?,
-        Origin::Heap => Object {
-            allocated: frames(record.allocated, program),
-            freed: frames(record.freed, program),
-            ..Object::new(Space::DeviceHeap, size, 0)
-        },
+        Origin::Heap => heap_block([record.allocated, record.freed], size, program),
     };
     Some(Object {
         offset: record.address.wrapping_sub(record.object_base) as i64,
         ..object
     })
+}
+
+/// A block of the device heap, or the variable that lives in one.
+pub fn heap_block([allocated, freed]: [Location; 2], size: u64, program: &impl Program) -> Object {
+    let variable = site(allocated, program).and_then(|(info, site)| match site.action {
+        Action::Declare(id) => variable(info, id, size),
+        _ => None,
+    });
+    let allocated = frames(allocated, program);
+    match variable {
+        Some(variable) => Object {
+            declared: allocated.into_iter().next(),
+            ..variable
+        },
+        None => Object {
+            allocated,
+            freed: frames(freed, program),
+            ..Object::new(Space::DeviceHeap, size, 0)
+        },
+    }
 }
 
 fn site(location: Location, program: &impl Program) -> Option<(&ModuleInfo, info::Site)> {

@@ -1,4 +1,4 @@
-//! Itanium C++ symbol names as people write them.
+//! The symbols of C++ and of OpenMP, as people would name them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,9 +7,32 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::limits::{MAX_DEMANGLED_BYTES, MAX_DEMANGLER_DEPTH};
 
-/// `_Z5scalePfi` as `scale(float*, int)`. Any other name comes back unchanged.
+/// How the names of OpenMP's kernels begin.
+pub(crate) const TARGET_REGION: &str = "target region at line ";
+
+/// `_Z5scalePfi` as `scale(float*, int)`. What clang outlines for OpenMP is named after its place. Any
+/// other name comes back unchanged.
 pub fn demangle(symbol: &str) -> String {
+    let own = symbol.split("_omp_outlined").next().unwrap_or(symbol);
+    name_region(own).unwrap_or_else(|| demangle_function(own))
+}
+
+fn demangle_function(symbol: &str) -> String {
     demangle_itanium(symbol).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// The symbol is `__omp_offloading_DEVICE_INODE_FUNCTION_lLINE`, and then what tells its parts apart.
+fn name_region(symbol: &str) -> Option<String> {
+    let place = symbol
+        .strip_prefix("__omp_offloading_")?
+        .splitn(3, '_')
+        .nth(2)?;
+    let (function, rest) = place.rsplit_once("_l")?;
+    let line: u32 = rest.split(['_', '.']).next()?.parse().ok()?;
+    Some(format!(
+        "{TARGET_REGION}{line} of {}",
+        demangle_function(function)
+    ))
 }
 
 fn demangle_itanium(symbol: &str) -> Option<String> {

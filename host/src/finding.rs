@@ -50,6 +50,12 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub(crate) fn is_in_target_region(&self) -> bool {
+        self.kernel
+            .as_ref()
+            .is_some_and(|name| name.starts_with(crate::demangle::TARGET_REGION))
+    }
+
     pub fn new(kind: Kind) -> Self {
         Self {
             kind,
@@ -232,6 +238,8 @@ impl Object {
 pub enum Space {
     /// From `hipMalloc` and its relatives.
     Device,
+    /// The device's copy of what one of OpenMP's `map` clauses names.
+    Section,
     Pinned,
     Managed,
     /// From `malloc` or `new` in a kernel.

@@ -33,10 +33,13 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     define_wavefront_size(&mut clang, request);
     define_predicates(&mut clang);
     if request.links() {
-        clang.add(["--hip-link", "-no-hip-rt"]);
+        if !request.is_offloading {
+            clang.add(["--hip-link", "-no-hip-rt"]);
+        }
         if request.checked {
             clang.link(&Library::Runtime.find()?)?;
         }
+        // OpenMP's runtime then finds HSA's loaded.
         clang.link(&rocm.runtime())?;
     }
     // Such a library holds its device code already linked, so that any linker can take it.

@@ -24,6 +24,14 @@ pub(crate) fn take_architectures(args: Vec<OsString>) -> Result<(Vec<Arch>, Vec<
                     .with_context(|| format!("{text} needs a value"))?;
                 add(&mut archs, &list.to_string_lossy())?;
             }
+            _ if text.starts_with("-Xopenmp-target") => {
+                let value = args.next();
+                let text = value.as_ref().map(|it| it.to_string_lossy());
+                match text.as_deref().and_then(|it| it.strip_prefix("-march=")) {
+                    Some(list) => add(&mut archs, list)?,
+                    None => others.extend([Some(arg), value].into_iter().flatten()),
+                }
+            }
             _ if takes_value(&text) => {
                 others.extend([Some(arg), args.next()].into_iter().flatten())
             }

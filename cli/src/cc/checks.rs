@@ -66,7 +66,7 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
             clang.for_device("-Wp,-fdebug-info-for-profiling");
         }
     }
-    if request.relocatable_device_code {
+    if request.relocatable_device_code || request.is_offloading {
         // Tells the plugin to leave the checks to the link, where the module is whole.
         clang.env("HIPSAN_RDC", "1");
         if request.has_flag_starting_with("-foffload-lto=thin") {

@@ -12,6 +12,7 @@ const TAKES_VALUE: &[&str] = &[
 
 pub(super) fn takes_value(flag: &str) -> bool {
     // -Xclang, -Xlinker, -Xarch_device, -Xoffload-linker and so on.
-    let forwards = flag.starts_with("-X") && !flag.contains('=');
+    let forwards =
+        flag.starts_with("-X") && !flag.contains('=') || flag.starts_with("-Xopenmp-target=");
     forwards || flag == "-x" || TAKES_VALUE.contains(&flag)
 }

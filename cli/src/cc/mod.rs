@@ -8,6 +8,7 @@ mod host_flags;
 mod host_libraries;
 mod invocation;
 mod nvidia;
+mod openmp;
 mod request;
 mod response_file;
 mod stamp;
@@ -37,6 +38,7 @@ Takes the arguments of hipcc and clang++ (`hipsan cc -help` lists them), and the
 
 Examples:
   hipsan cc -O2 --offload-arch=gfx942 app.hip -o app
+  hipsan cc -O2 --offload-arch=gfx942 -fhipsan-driver=clang -fopenmp regions.cpp -o app
   make HIPCC='hipsan cc'";
 
 #[rustfmt::skip]
@@ -48,13 +50,18 @@ const HEADERS: [(&str, &str); 3] = [
 
 /// Runs clang, which prints its own diagnostics, and returns its status.
 pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
-    let request = Request::parse(response_file::expand(args)?)?;
+    let mut request = Request::parse(response_file::expand(args)?)?;
     let vendor = request.archs[0].vendor();
     ensure!(
         request.archs.iter().all(|arch| arch.vendor() == vendor),
         "one build cannot serve both AMD and NVIDIA ({}); build once for each",
         arch::list(&request.archs)
     );
+
+    request.is_offloading = openmp::is_offloading(&request)?;
+    if !request.is_offloading {
+        openmp::warn_of_regions_on_host(&request);
+    }
 
     let llvm = Llvm::find()?;
     let driver = llvm.clang()?;
@@ -69,6 +76,9 @@ pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
     }
     let include = include_folder()?;
     clang.add(["-isystem".as_ref(), include.as_os_str()]);
+    if request.is_offloading && request.links() {
+        openmp::link(&mut clang, &llvm)?;
+    }
     host_libraries::add(&mut clang, &request, &llvm)?;
     // As with hipcc and nvcc, kernels are optimised unless the user says otherwise.
     if !request.has_optimization_level {

@@ -26,7 +26,7 @@ const CPP_SOURCES: &[&str] = &["cpp", "cc", "cxx", "c++", "C"];
 
 /// Whose habits to follow where the two differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Driver {
+pub(super) enum Driver {
     /// Compiles C++ files as HIP, whatever their name suggests.
     Hipcc,
     Clang,
@@ -56,6 +56,7 @@ pub(super) struct Request {
     pub(super) args: Vec<Arg>,
     /// At least one.
     pub(super) archs: Vec<Arch>,
+    pub(super) names_architecture: bool,
     pub(super) checked: bool,
     pub(super) passes: Vec<Pass>,
     pub(super) lds: LdsMode,
@@ -64,7 +65,9 @@ pub(super) struct Request {
     pub(super) has_optimization_level: bool,
     /// With LLVM's own runtime.
     pub(super) uses_openmp: bool,
-    driver: Driver,
+    /// For the GPU, its `target` regions. `hipsan cc` settles it.
+    pub(super) is_offloading: bool,
+    pub(super) driver: Driver,
     has_inputs: bool,
     stops_before_linking: bool,
     /// The user's `-x` that is in force.
@@ -74,12 +77,14 @@ pub(super) struct Request {
 impl Request {
     pub(super) fn parse(args: Vec<OsString>) -> Result<Self> {
         let (mut archs, args) = take_architectures(args)?;
-        if archs.is_empty() {
+        let names_architecture = !archs.is_empty();
+        if !names_architecture {
             archs = gpu::default_architectures();
         }
         let mut request = Self {
             args: Vec::new(),
             archs,
+            names_architecture,
             checked: true,
             passes: Pass::ALL.into(),
             lds: LdsMode::default(),
@@ -87,6 +92,7 @@ impl Request {
             has_full_debug_info: false,
             has_optimization_level: false,
             uses_openmp: false,
+            is_offloading: false,
             driver: Driver::Hipcc,
             has_inputs: false,
             stops_before_linking: false,
@@ -164,13 +170,20 @@ impl Request {
         self.has_inputs && !self.stops_before_linking
     }
 
+    pub(super) fn inputs(&self) -> impl Iterator<Item = (&Path, &Language)> {
+        self.args.iter().filter_map(|arg| match arg {
+            Arg::Input(path, language) => Some((Path::new(path), language)),
+            Arg::Flag(_) | Arg::Value(_) => None,
+        })
+    }
+
     /// Whether there are sources, none of which may hold kernels, and nothing to link.
     pub(super) fn is_for_the_host_alone(&self) -> bool {
-        let is_host_code = |arg: &Arg| match arg {
-            Arg::Input(_, language) => self.host_language(language).is_some_and(|it| it != "none"),
-            Arg::Flag(_) | Arg::Value(_) => true,
-        };
-        self.has_inputs && self.stops_before_linking && self.args.iter().all(is_host_code)
+        let is_host_code = |(_, it)| self.host_language(it).is_some_and(|it| it != "none");
+        self.has_inputs
+            && self.stops_before_linking
+            && !self.is_offloading
+            && self.inputs().all(is_host_code)
     }
 
     pub(super) fn has_flag_starting_with(&self, start: &str) -> bool {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::sdk::{Cuda, Rocm};
+use crate::sdk::{Cuda, Offload, Rocm};
 use crate::{arch, console, gpu};
 
 pub(crate) fn run() -> Result<ExitCode> {
@@ -23,6 +23,7 @@ pub(crate) fn run() -> Result<ExitCode> {
             report.required("libLLVM", llvm.library());
             report.optional("compiler-rt", CompilerRt::find(&llvm).map(|it| it.builtins));
             report.optional("OpenMP", OpenMp::find(&llvm).map(|it| it.library()));
+            report.optional("OpenMP offload", Offload::find(&llvm).map(|it| it.device));
         }
         Err(error) => report.required("clang 22", Err(error)),
     }

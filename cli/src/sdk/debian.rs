@@ -25,6 +25,14 @@ impl Release {
     }
 
     pub(super) fn open_all(names: &[&str]) -> Result<Self> {
+        Self::read(["deb", "Packages"], names)
+    }
+
+    pub(super) fn open_sources(name: &str) -> Result<Self> {
+        Self::read(["deb-src", "Sources"], &[name])
+    }
+
+    fn read([kind, list]: [&str; 2], names: &[&str]) -> Result<Self> {
         let state = temporary_folder()?;
         for folder in ["lists/partial", "cache/archives/partial", "empty"] {
             fs::create_dir_all(state.path().join(folder))?;
@@ -32,7 +40,7 @@ impl Release {
         fs::write(state.path().join("status"), "")?;
         let mirror = mirror()?;
         let source =
-            |name| format!("deb [signed-by={KEYRING} target=Packages] {mirror} {name} main\n");
+            |name| format!("{kind} [signed-by={KEYRING} target={list}] {mirror} {name} main\n");
         let sources: String = names.iter().map(source).collect();
         fs::write(state.path().join("sources.list"), sources)?;
         let release = Self { state };
@@ -103,6 +111,25 @@ impl Release {
             )?;
         }
         Ok(())
+    }
+
+    /// These folders of a package's upstream source.
+    pub(super) fn unpack_source(&self, package: &str, folders: &[&str], into: &Path) -> Result<()> {
+        say!("downloading the source of {package}");
+        fs::create_dir_all(into)?;
+        let downloads = tempfile::tempdir_in(into)?;
+        let mut apt = self.apt("apt-get");
+        apt.args(["source", "--download-only", "--only-source", package]);
+        capture(apt.current_dir(&downloads))?;
+        let mut files = fs::read_dir(&downloads)?.flatten();
+        let archive = files.find(|it| it.file_name().to_string_lossy().contains(".orig.tar."));
+        let archive = archive.with_context(|| format!("{package} has no upstream source"))?;
+        let mut tar = Command::new("tar");
+        tar.args(["--extract", "--no-same-owner", "--strip-components=1"]);
+        tar.arg(joined("--file=", archive.path()));
+        tar.args(["--wildcards", "--no-wildcards-match-slash"]);
+        tar.args(folders.iter().map(|folder| format!("*/{folder}")));
+        capture(tar.current_dir(into)).map(drop)
     }
 
     fn apt(&self, tool: &str) -> Command {

@@ -7,6 +7,7 @@ mod cuda;
 mod debian;
 mod glibc;
 mod math;
+mod offload;
 mod rocm;
 
 use std::path::Path;
@@ -19,6 +20,7 @@ use crate::console::say;
 
 pub(crate) use self::asan::asan_device_libraries;
 pub(crate) use self::cuda::Cuda;
+pub(crate) use self::offload::Offload;
 pub(crate) use self::rocm::Rocm;
 
 const LLVM_VERSION: u32 = 22;

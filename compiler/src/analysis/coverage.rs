@@ -79,10 +79,10 @@ pub(crate) fn has_no_sanitize(instruction: Value) -> bool {
     instruction.metadata("nosanitize").is_some()
 }
 
-/// Whether a global is LLVM's, HIP's or ours rather than the program's.
+/// Whether a global is LLVM's, HIP's, OpenMP's or ours rather than the program's.
 pub(crate) fn is_reserved(global: Value) -> bool {
     let name = global.name();
-    ["llvm.", "__oclc_", "__hip_cuid_", symbols::PREFIX]
+    ["llvm.", "__oclc_", "__hip_cuid_", "__omp_", symbols::PREFIX]
         .iter()
         .any(|start| name.starts_with(start))
 }
@@ -114,6 +114,12 @@ pub(crate) fn note_for_inlining(module: Module) {
             function.add_attribute(CHECKED_SOURCE);
         }
     }
+}
+
+/// For a function of a library's that calls the program back. It is covered, and its accesses are not.
+pub(crate) fn adopt_unchecked(function: Value) {
+    exempt_accesses(function);
+    function.add_attribute(CHECKED_SOURCE);
 }
 
 pub(crate) fn remove_notes(module: Module) {

@@ -31,6 +31,15 @@ impl Module {
             .into_owned()
     }
 
+    pub(crate) fn has_flag(self, name: &str) -> bool {
+        !llvm!(LLVMGetModuleFlag(
+            self.raw(),
+            name.as_ptr().cast(),
+            name.len()
+        ))
+        .is_null()
+    }
+
     /// Makes the compilation fail with this message.
     pub(crate) fn emit_error(self, message: &str) {
         llvm!(hipsan_emit_error(

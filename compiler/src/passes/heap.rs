@@ -6,6 +6,7 @@ use hipsan_abi::symbols::{
     CHECKED_ALLOC, CHECKED_FREE, CHECKED_FREE_IN_FRAME, PLAIN_ALLOC, PLAIN_FREE,
 };
 
+use super::openmp::{self, globalized};
 use crate::context::Context;
 use crate::ir::{Builder, Module, Value};
 use crate::settings::Passes;
@@ -23,7 +24,7 @@ pub(crate) fn is_free(function: Value) -> bool {
 
 /// Replaces the vendor's allocator with declarations of ours, which take and return integers.
 pub(crate) fn declare_allocator(module: Module, target: Target) {
-    let vendors = if target == Target::Nvptx {
+    let vendors = if target == Target::Nvptx || openmp::is_offloaded(module) {
         ["malloc", "free"]
     } else {
         [PLAIN_ALLOC, PLAIN_FREE]
@@ -56,7 +57,8 @@ pub(crate) fn declare_allocator(module: Module, target: Target) {
 
 /// The `Location` of `instruction`, to which device-lib adds the module's number.
 pub(crate) fn location(context: &mut Context, instruction: Value) -> Value {
-    let site = context.info.site(instruction, Action::Call);
+    let action = globalized::variable(context, instruction).map_or(Action::Call, Action::Declare);
+    let site = context.info.site(instruction, action);
     context.module.i64(Location::site(0, site.0).0)
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod heap;
 pub(crate) mod intrinsics;
 pub(crate) mod lane_masks;
 pub(crate) mod lds_heap;
+pub(crate) mod openmp;
 mod passed_roots;
 pub(crate) mod pointer_slots;
 pub(crate) mod preserve;

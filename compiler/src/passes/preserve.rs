@@ -14,9 +14,7 @@ const VECTOR_PROMOTION_LIMIT: &str = "amdgpu-promote-alloca-to-vector-max-regs";
 
 pub(crate) fn run(module: Module) {
     for function in module.definitions() {
-        function.add_attribute(NO_SPECULATION);
-        function.add_attribute(KEEP_NULL_ACCESSES);
-        function.set_attribute(VECTOR_PROMOTION_LIMIT, "0");
+        forbid_speculation(function);
         // Unoptimised code calls these. Inlined, they show the user's line and the pointer's root.
         let name = function.name();
         if heap::is_wrapper(&name) || is_atomic_wrapper(&name) {
@@ -28,6 +26,12 @@ pub(crate) fn run(module: Module) {
             }
         }
     }
+}
+
+pub(crate) fn forbid_speculation(function: Value) {
+    function.add_attribute(NO_SPECULATION);
+    function.add_attribute(KEEP_NULL_ACCESSES);
+    function.set_attribute(VECTOR_PROMOTION_LIMIT, "0");
 }
 
 /// LLVM gives a kernel with that attribute a hostcall buffer, which needs atomics across PCIe.

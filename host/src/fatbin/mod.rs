@@ -2,6 +2,7 @@
 
 mod bundle;
 mod compressed;
+mod offload;
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -15,7 +16,10 @@ pub use self::bundle::{Bundle, bundles, targets_of_bundles};
 use crate::target::SPIRV;
 use crate::{Error, Result, Target};
 
-const SECTION: &str = ".hip_fatbin";
+/// Holds HIP's bundles.
+pub const HIP_SECTION: &str = ".hip_fatbin";
+/// Holds OpenMP's images.
+pub const OPENMP_SECTION: &str = ".llvm.offloading";
 
 type ElfHeader = elf::FileHeader64<LittleEndian>;
 
@@ -24,6 +28,13 @@ pub struct CodeObject<'a> {
     /// The processor alone: `gfx942`, also for `gfx942:xnack+`.
     pub arch: String,
     pub bytes: Cow<'a, [u8]>,
+}
+
+impl<'a> CodeObject<'a> {
+    fn new(target: &Target, bytes: Cow<'a, [u8]>) -> Self {
+        let arch = target.processor().to_owned();
+        Self { arch, bytes }
+    }
 }
 
 /// The amdgcn code objects in a file, in order. A host file has one for each architecture and
@@ -41,14 +52,31 @@ pub fn code_objects(file: &[u8]) -> Result<Vec<CodeObject<'_>>> {
             .section_by_name(name)
             .map_or(Ok(&[][..]), |section| section.data())
     };
-    if matches!(&parsed, object::File::Elf64(elf) if elf.elf_header().e_machine.get(elf.endian()) == elf::EM_AMDGPU)
-    {
-        // The metadata note spells out the target, which saves a table of every GPU's number.
-        let target = Target::named_in(section(".note")?).ok_or(Error::UnnamedArchitecture)?;
-        let (arch, bytes) = (target.processor().to_owned(), file.into());
-        return Ok(vec![CodeObject { arch, bytes }]);
+    if is_for_amdgcn(&parsed) {
+        let target = target_of(&parsed).ok_or(Error::UnnamedArchitecture)?;
+        return Ok(vec![CodeObject::new(&target, file.into())]);
     }
-    objects_of_bundles(section(SECTION)?)
+    let mut objects = objects_of_bundles(section(HIP_SECTION)?)?;
+    let images = openmp_images(section(OPENMP_SECTION)?);
+    objects.extend(images.map(|(target, image)| CodeObject::new(&target, image.into())));
+    Ok(objects)
+}
+
+fn is_for_amdgcn(file: &object::File<'_>) -> bool {
+    matches!(file, object::File::Elf64(elf) if elf.elf_header().e_machine.get(elf.endian()) == elf::EM_AMDGPU)
+}
+
+/// The metadata note spells it out, which saves a table of every GPU's number.
+fn target_of(code_object: &object::File<'_>) -> Option<Target> {
+    Target::named_in(code_object.section_by_name(".note")?.data().ok()?)
+}
+
+/// The amdgcn code objects in an [`OPENMP_SECTION`].
+pub fn openmp_images(section: &[u8]) -> impl Iterator<Item = (Target, &[u8])> {
+    offload::images(section).filter_map(|image| {
+        let parsed = object::File::parse(image).ok().filter(is_for_amdgcn)?;
+        Some((target_of(&parsed)?, image))
+    })
 }
 
 fn objects_of_bundles(bytes: &[u8]) -> Result<Vec<CodeObject<'_>>> {
@@ -57,10 +85,7 @@ fn objects_of_bundles(bytes: &[u8]) -> Result<Vec<CodeObject<'_>>> {
         let bundle = bundle?;
         let entries = bundle.entries();
         let machine_code = entries.filter(|(target, _)| target.processor() != SPIRV);
-        objects.extend(machine_code.map(|(target, bytes)| CodeObject {
-            arch: target.processor().to_owned(),
-            bytes,
-        }));
+        objects.extend(machine_code.map(|(target, bytes)| CodeObject::new(target, bytes)));
     }
     Ok(objects)
 }
@@ -74,13 +99,13 @@ pub fn has_nvidia_code(file: &[u8]) -> bool {
     })
 }
 
-/// Where a program or library has its bundles, from its load address. Reads the headers alone.
-pub fn addresses_of_bundles(path: &Path) -> Option<Range<u64>> {
+/// Where a program or library has a section, from its load address. Reads the headers alone.
+pub fn addresses_of(path: &Path, section: &str) -> Option<Range<u64>> {
     let file = &ReadCache::new(File::open(path).ok()?);
     let sections = ElfHeader::parse(file).ok()?.sections(LittleEndian, file);
     let (_, section) = sections
         .ok()?
-        .section_by_name(LittleEndian, SECTION.as_bytes())?;
+        .section_by_name(LittleEndian, section.as_bytes())?;
     let start = section.sh_addr(LittleEndian);
     Some(start..start.checked_add(section.sh_size(LittleEndian))?)
 }

@@ -14,6 +14,7 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libhipsan_",
     "libamdhip64",
     "libhsa-runtime64",
+    "libomptarget",
     "libcudart",
     "libcuda.",
 ];

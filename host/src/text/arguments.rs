@@ -46,6 +46,7 @@ fn phrase(argument: &Argument) -> String {
 
 fn object(object: &Pointee) -> String {
     let what = match object.space {
+        Space::Section => "section",
         Space::Pinned => "pinned allocation",
         Space::Managed => "managed allocation",
         Space::Global | Space::Shared | Space::Stack => "variable",

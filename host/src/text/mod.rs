@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use self::excerpt::Excerpt;
 use crate::origin::{first_user_frame, is_in_library_source, library_call, prebuilt_library};
-use crate::{Finding, Frame, Object, Summary, escape};
+use crate::{Finding, Frame, Object, Space, Summary, escape};
 
 pub(crate) struct Renderer {
     pub(crate) color: bool,
@@ -48,7 +48,7 @@ impl Renderer {
             page.line(Style::CONTEXT, &note);
         }
         for related in &finding.related {
-            page.line(Style::EVENT, &wording::related(related));
+            page.line(Style::EVENT, &wording::related(finding, related));
             page.stack_with_source(&related.stack);
             if !related.launched.is_empty() {
                 page.line(Style::CONTEXT, "That kernel was launched at");
@@ -166,10 +166,14 @@ impl Page<'_> {
     }
 
     fn object(&mut self, place: String, object: &Object) {
+        let [made, ended] = match object.space {
+            Space::Section => ["mapped", "unmapped"],
+            _ => ["allocated", "freed"],
+        };
         let history = [
             ("declared", object.declared.as_slice()),
-            ("allocated", &object.allocated),
-            ("freed", &object.freed),
+            (made, &object.allocated),
+            (ended, &object.freed),
         ];
         let mut place = Some(place);
         for (verb, stack) in history.into_iter().filter(|(_, stack)| !stack.is_empty()) {

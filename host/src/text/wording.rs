@@ -36,7 +36,7 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (None, _) => return None,
     };
     let what = done_in(what, finding.work.as_ref());
-    Some(done_by(what, finding.thread, finding.block))
+    Some(done_by(what, finding, finding.thread, finding.block))
 }
 
 fn done_in(what: String, work: Option<&Work>) -> String {
@@ -60,7 +60,17 @@ fn accessing(access: Access, work: Option<&Work>) -> String {
     }
 }
 
-fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> String {
+fn done_by(
+    what: String,
+    finding: &Finding,
+    thread: Option<[u32; 3]>,
+    block: Option<[u32; 3]>,
+) -> String {
+    if let (Some([thread, 0, 0]), Some([team, 0, 0]), true) =
+        (thread, block, finding.is_in_target_region())
+    {
+        return format!("{what} by thread {thread} of team {team}");
+    }
     match (thread.map(triple), block.map(triple)) {
         (Some(thread), Some(block)) => format!("{what} by thread {thread} of block {block}"),
         (Some(thread), None) => format!("{what} by thread {thread}"),
@@ -70,7 +80,7 @@ fn done_by(what: String, thread: Option<[u32; 3]>, block: Option<[u32; 3]>) -> S
 }
 
 /// Leads to the stack of another place that takes part in a finding.
-pub(super) fn related(related: &Related) -> String {
+pub(super) fn related(finding: &Finding, related: &Related) -> String {
     let access = match (related.access, &related.work) {
         (Some(access), work) => accessing(access, work.as_ref()),
         (None, Some(_)) => "allocation".into(),
@@ -87,6 +97,7 @@ pub(super) fn related(related: &Related) -> String {
                 format!("Nothing orders it with the {access}"),
                 related.work.as_ref(),
             ),
+            finding,
             related.thread,
             related.block,
         ),
@@ -103,6 +114,12 @@ pub(super) fn related(related: &Related) -> String {
 pub(super) fn notes(finding: &Finding) -> Vec<String> {
     let address = finding.access.map(|access| access.address);
     let explanation = match (finding.kind, address) {
+        (Kind::NullDereference, Some(_)) if finding.is_in_target_region() => {
+            Some("The pointer is null, as one to data that is not mapped is in a target region: is a map clause missing?".into())
+        }
+        (Kind::WildAccess, Some(address)) if finding.object.is_none() && finding.is_in_target_region() => Some(format!(
+            "{address:#x} is in no memory that the device can reach: is it the host's, and its map clause missing?"
+        )),
         (Kind::NullDereference, Some(0)) => Some("The pointer is null".into()),
         (Kind::NullDereference, Some(address)) => Some(format!("{address:#x} is an offset from a null pointer")),
         (Kind::WildAccess, Some(address)) if finding.object.is_none() => Some(format!(
@@ -165,6 +182,7 @@ fn noun(kind: Kind, object: &Object) -> String {
     let size = object.size;
     let what = match (object.space, &object.name) {
         (Space::Device, _) => "device allocation",
+        (Space::Section, _) => "mapped section",
         (Space::Pinned, _) => "pinned host allocation",
         (Space::Managed, _) => "managed allocation",
         (Space::DeviceHeap, _) => "device heap block",
@@ -197,20 +215,24 @@ fn indefinite_article(mut number: u64) -> &'static str {
 }
 
 pub(super) fn launch(finding: &Finding) -> Option<String> {
-    let shape = finding.launch.map(|shape| {
-        format!(
-            " with <<<{}, {}>>>",
-            triple(shape.grid),
-            triple(shape.block)
-        )
-    });
+    let is_region = finding.is_in_target_region();
+    let shape = finding
+        .launch
+        .map(|shape| match (is_region, shape.grid, shape.block) {
+            (true, [1, 1, 1], [threads, 1, 1]) => format!(" with 1 team of {threads} threads"),
+            (true, [teams, 1, 1], [threads, 1, 1]) => {
+                format!(" with {teams} teams of {threads} threads")
+            }
+            (_, grid, block) => format!(" with <<<{}, {}>>>", triple(grid), triple(block)),
+        });
+    let what = if is_region { "region" } else { "kernel" };
     let at = if finding.launched.is_empty() {
         ""
     } else {
         " at"
     };
     (shape.is_some() || !at.is_empty())
-        .then(|| format!("The kernel was launched{}{at}", shape.unwrap_or_default()))
+        .then(|| format!("The {what} was launched{}{at}", shape.unwrap_or_default()))
 }
 
 /// What the run may have missed.

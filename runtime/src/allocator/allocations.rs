@@ -13,19 +13,48 @@ pub(crate) fn allocate<V: Vendor>(
     call: impl Fn(u64) -> Result<u64, Status>,
     block: impl FnOnce() -> Block,
 ) -> Status {
-    let padded = with_session(|session| {
-        let (usage, turn) = (session.objects.usage(), session.allocations);
-        session.allocations += 1;
-        Ok(padding::padded(size, session.options.redzone, usage, turn))
-    });
-    let Some(padded) = padded.filter(|_| size > 0) else {
+    let Some(padded) = padded_size(size) else {
         return call(size).err().unwrap_or(SUCCESS);
     };
     let attempt = |asked| Ok((call(asked)?, size, asked - size));
     follow::<V>([padded, size], attempt, block)
 }
 
-/// The same for `count` rows or slices of at least `width` bytes each, whose red zone is one more.
+fn padded_size(size: u64) -> Option<u64> {
+    let padded = with_session(|session| {
+        let (usage, turn) = (session.objects.usage(), session.allocations);
+        session.allocations += 1;
+        Ok(padding::padded(size, session.options.redzone, usage, turn))
+    });
+    padded.filter(|_| size > 0)
+}
+
+/// The same for a block that is allocated at the level below the vendor's, and with its statuses.
+/// `describe` completes the object.
+pub(crate) fn allocate_below<S: Default>(
+    size: u64,
+    call: impl Fn(u64) -> Result<u64, S>,
+    block: Block,
+    describe: impl FnOnce(Object) -> Object,
+) -> S {
+    let attempt = |asked| Ok((call(asked)?, asked));
+    let padded = padded_size(size).and_then(|it| attempt(it).ok());
+    let (base, whole) = match padded.map_or_else(|| attempt(size), Ok) {
+        Ok(extent) => extent,
+        Err(status) => return status,
+    };
+    let object = describe(Object {
+        red_zone: whole - size,
+        ..Object::new(base, size, Kind::Block(block))
+    });
+    with_session(|session| {
+        session.add_unpublished(Object::new(base, whole, Kind::Coarse))?;
+        session.add(object)
+    });
+    S::default()
+}
+
+/// As [`allocate`], for `count` rows or slices of at least `width` bytes each, whose red zone is one more.
 /// `call` takes their number, and gives the address and the bytes from one to the next.
 pub(crate) fn allocate_rows<V: Vendor>(
     [width, count]: [u64; 2],

@@ -89,6 +89,19 @@ pub(super) fn free_other(address: u64, call: impl FnOnce() -> Status) -> Status 
     status
 }
 
+/// The same for `omp_target_free`, which ends the process over a pointer that HSA does not know.
+pub(crate) fn free_offloaded(address: u64, call: impl FnOnce()) {
+    free_other(address, || {
+        if address != 0
+            && with_session(|it| Ok(it.is_following() && it.objects.below_marks(address).is_none()))
+        {
+            return INVALID_VALUE;
+        }
+        call();
+        SUCCESS
+    });
+}
+
 /// Reports a free of `address`, which the object owns, unless it is the start of a live block.
 pub(super) fn is_refused(
     session: &mut Session,

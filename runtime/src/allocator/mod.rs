@@ -8,7 +8,9 @@ mod padding;
 pub(crate) mod quarantine;
 pub(crate) mod stream_ordered;
 
-#[cfg(not(feature = "cuda"))]
-pub(crate) use self::allocations::with_all_memory;
 pub(crate) use self::allocations::{allocate, allocate_rows};
+#[cfg(not(feature = "cuda"))]
+pub(crate) use self::allocations::{allocate_below, with_all_memory};
 pub(crate) use self::frees::free;
+#[cfg(not(feature = "cuda"))]
+pub(crate) use self::frees::free_offloaded;

@@ -107,6 +107,20 @@ pub(crate) fn take_from_vendor(
     hold_below(session, id).map(|()| true)
 }
 
+/// The block of OpenMP's that starts at `base`.
+pub(crate) fn offloaded_at(session: &Session, base: u64) -> Option<ObjectId> {
+    let (id, object) = session.objects.at(Layer::Exact, base)?;
+    (object.base == base && object.source() == Some(Source::Offload)).then_some(id)
+}
+
+/// Call it when OpenMP's runtime frees such a block, by when its kernels have ended.
+pub(crate) fn take_offloaded(session: &mut Session, id: ObjectId, freed: Stack) -> Result<()> {
+    session.drain(false)?;
+    session.set_life(id, Life::Freed(freed))?;
+    session.objects.set_source(id, Source::Below);
+    hold_below(session, id)
+}
+
 /// For a freed block that only the level below the vendor's still has.
 fn hold_below(session: &mut Session, id: ObjectId) -> Result<()> {
     let Some(object) = session.objects.get(id) else {

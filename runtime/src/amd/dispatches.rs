@@ -75,8 +75,8 @@ interpose! {
 interpose! {
     from hsa::LIBRARIES, giving u64;
 
-    /// Of its four forms, HIP uses only this one.
-    fn [hsa_queue_add_write_index_screlease](queue: QueuePointer, count: u64) |call| {
+    /// Of its four forms, HIP uses the first and libomptarget the second.
+    fn [hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_relaxed](queue: QueuePointer, count: u64) |call| {
         let author = Author { stack: capture_stack(), call: races::current_call() };
         with_queues(|queues| {
             let first = call();

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 
+use super::openmp;
 use crate::allocator::quarantine::{give_up_below, take_from_vendor};
 use crate::hsa::api::OUT_OF_RESOURCES;
 use crate::hsa::{self, Handle, SUCCESS, Status};
@@ -111,13 +112,19 @@ fn shared_with_gpu(base: u64, size: u64) {
 interpose! {
     from hsa::LIBRARIES, giving Status;
 
-    fn [hsa_amd_memory_pool_allocate](pool: Handle, size: u64, flags: u32, address: Out<u64>) |call| {
-        mapped(with_all_memory(call), address, size)
+    #[allow(unsafe_code, reason = "calls HSA")]
+    fn [hsa_amd_memory_pool_allocate](pool: Handle, size: u64, flags: u32, address: Out<u64>) |call, real| {
+        // SAFETY: only the size differs.
+        let with_size = |size| match with_all_memory(|| unsafe { real(pool, size, flags, address) }) {
+            SUCCESS => Ok(address.get()),
+            status => Err(status),
+        };
+        openmp::allocate(pool, size, with_size).unwrap_or_else(|| mapped(with_all_memory(call), address, size))
     };
 
     fn [hsa_amd_memory_pool_free](address: u64) |call| {
         let reset = (PURPOSE.get() == Purpose::Reset).then(capture_stack);
-        if with_session(|session| take_from_vendor(session, address, reset)) {
+        if openmp::free(address) || with_session(|session| take_from_vendor(session, address, reset)) {
             return SUCCESS;
         }
         unmapping(address);

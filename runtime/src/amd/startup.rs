@@ -2,7 +2,7 @@
 
 use super::hip::Hip;
 use super::mappings::{Purpose, purpose};
-use super::{checks, emulator, errors, races, targets};
+use super::{checks, emulator, errors, openmp, races, targets};
 use crate::hsa::{self, Agent, SUCCESS, Status};
 use crate::interpose::interpose;
 use crate::process::{with_registry, with_session};
@@ -13,6 +13,7 @@ interpose! {
 
     fn [hsa_init]() |call| {
         with_registry(|it| it.amd.has_started = true);
+        openmp::turn_pool_off();
         targets::choose_model();
         let status = call();
         let has_hsa = status == SUCCESS;

@@ -18,7 +18,7 @@ pub(super) const NO_GPU: &str = "there is no usable AMD GPU, so nothing was chec
 /// A library of ROCm's has hundreds, all for the same targets.
 const BUNDLES_READ_OF_A_FILE: usize = 8;
 
-/// The targets of one bundle.
+/// The targets of one bundle, or of a file's OpenMP regions.
 struct Unit {
     targets: Vec<Target>,
     is_in_program: bool,
@@ -34,10 +34,18 @@ impl Unit {
         let mut units = Vec::new();
         LoadedFile::visit_all(|file| {
             let bundles = fatbin::targets_of_bundles(file.bundles().unwrap_or_default());
-            units.extend(bundles.take(BUNDLES_READ_OF_A_FILE).map(|targets| Self {
-                targets,
-                is_in_program: file.is_program(),
-            }));
+            let images = file.section(fatbin::OPENMP_SECTION).unwrap_or_default();
+            let of_openmp = Vec::from_iter(fatbin::openmp_images(images).map(|it| it.0));
+            let of_openmp = Some(of_openmp).filter(|targets| !targets.is_empty());
+            units.extend(
+                bundles
+                    .take(BUNDLES_READ_OF_A_FILE)
+                    .chain(of_openmp)
+                    .map(|targets| Self {
+                        targets,
+                        is_in_program: file.is_program(),
+                    }),
+            );
         });
         units
     }

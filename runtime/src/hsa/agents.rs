@@ -143,6 +143,10 @@ impl Agent {
 }
 
 impl Pool {
+    pub(crate) fn handle(self) -> Handle {
+        self.handle
+    }
+
     /// Makes the allocations from a coarse-grained pool fine-grained.
     pub(crate) fn for_pcie(self) -> Self {
         let flags = ALLOCATE_FOR_PCIE;

@@ -21,7 +21,7 @@ pub(crate) struct Object {
     pub(crate) kind: Kind,
     /// Empty unless one of the program's own calls made it.
     pub(crate) allocated: Stack,
-    /// From `hipsan_set_name`.
+    /// From `hipsan_set_name`, or a `map` clause.
     pub(crate) name: Option<Arc<str>>,
 }
 
@@ -49,6 +49,8 @@ pub(crate) struct Block {
     pub(crate) space: Space,
     pub(crate) device: i32,
     pub(crate) life: Life,
+    /// It holds what one of OpenMP's `map` clauses names.
+    pub(crate) is_section: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,8 @@ pub(crate) enum Source {
         allocated: Location,
         freed: Location,
     },
+    /// OpenMP's offload runtime, which frees it through the level below the vendor's.
+    Offload,
     /// A graph's node, which allocates it anew at the same address in each replay.
     Graph,
     /// Another process.
@@ -101,6 +105,7 @@ impl Block {
             space,
             device,
             life: Life::Live,
+            is_section: false,
         }
     }
 

@@ -80,7 +80,12 @@ impl LoadedFile<'_> {
 
     /// Its offload bundles, end to end.
     pub(crate) fn bundles(&self) -> Option<&[u8]> {
-        let section = fatbin::addresses_of_bundles(self.path())?;
+        self.section(fatbin::HIP_SECTION)
+    }
+
+    /// One that holds GPU code.
+    pub(crate) fn section(&self, name: &str) -> Option<&[u8]> {
+        let section = fatbin::addresses_of(self.path(), name)?;
         let (start, end) = (
             self.base.checked_add(section.start)?,
             self.base.checked_add(section.end)?,

@@ -34,6 +34,12 @@ impl NextDefinition {
         self.address.store(address, Relaxed);
         Some(address)
     }
+
+    /// For a function of the C library's, which may have been loaded before this library.
+    pub(crate) fn find_anywhere(&self) -> Option<usize> {
+        self.find(&[])
+            .or_else(|| global_symbol(self.name).filter(|&it| !is_own(it)))
+    }
 }
 
 /// A function of a library that may be loaded under any name, and more than once.

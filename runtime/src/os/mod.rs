@@ -2,6 +2,8 @@
 //!
 //! This library is never unloaded, so the handlers that are registered here stay valid.
 
+#[cfg(not(feature = "cuda"))]
+pub(crate) mod environment;
 pub(crate) mod exit;
 pub(crate) mod faults;
 pub(crate) mod loaded;

@@ -66,23 +66,24 @@ impl Session {
     }
 
     pub(super) fn describe_object(&self, object: &objects::Object, address: u64) -> Option<Object> {
-        let (allocated, freed) = match object.source() {
+        let described = match object.source() {
             Some(objects::Source::Kernel { allocated, freed }) => {
-                (decode::frames(allocated, self), decode::frames(freed, self))
+                let block = decode::heap_block([allocated, freed], object.size, self);
+                let name = object.name.as_deref().map(str::to_owned).or(block.name);
+                Object { name, ..block }
             }
             _ => {
                 let freed = object.block().and_then(objects::Block::freed);
-                (
-                    self.frames(&object.allocated),
-                    freed.map_or(Vec::new(), |stack| self.frames(stack)),
-                )
+                Object {
+                    allocated: self.frames(&object.allocated),
+                    freed: freed.map_or(Vec::new(), |stack| self.frames(stack)),
+                    ..self.describe_without_history(object)?
+                }
             }
         };
         Some(Object {
             offset: address.wrapping_sub(object.base) as i64,
-            allocated,
-            freed,
-            ..self.describe_without_history(object)?
+            ..described
         })
     }
 
@@ -98,6 +99,7 @@ impl Session {
             }
             objects::Kind::Block(block) => match block.source {
                 objects::Source::Kernel { .. } => unnamed(Space::DeviceHeap),
+                _ if block.is_section => unnamed(Space::Section),
                 _ => unnamed(block.space),
             },
         };

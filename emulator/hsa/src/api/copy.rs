@@ -1,4 +1,4 @@
-//! Copies, in one and in three dimensions.
+//! Copies, in one and in three dimensions, and fills.
 
 use super::{List, Out, SignalHandle, platform};
 use crate::execution::Transfer;
@@ -6,6 +6,7 @@ use crate::status::{Outcome, Status};
 use crate::topology::{Agent, AgentHandle};
 
 const BOTH_ENGINES_FREE: u32 = 3;
+const WORDS_FILLED_AT_ONCE: u64 = 1 << 14;
 
 /// `hsa_pitched_ptr_t`.
 #[derive(Clone, Copy)]
@@ -51,6 +52,15 @@ export! {
     fn hsa_memory_copy(to: u64, from: u64, size: u64) {
         // SAFETY: the caller passes valid ranges.
         platform().execution.copies.copy_now(unsafe { Transfer::new(to, from, size) }?)
+    }
+
+    fn hsa_amd_memory_fill(to: u64, value: u32, count: u64) {
+        let words = vec![value; count.min(WORDS_FILLED_AT_ONCE) as usize];
+        (0..count).step_by(WORDS_FILLED_AT_ONCE as usize).try_for_each(|first| {
+            let size = 4 * (count - first).min(WORDS_FILLED_AT_ONCE);
+            // SAFETY: the caller passes a valid range, and the words last until the copy is done.
+            platform().execution.copies.copy_now(unsafe { Transfer::new(to + 4 * first, words.as_ptr() as u64, size) }?)
+        })
     }
 
     fn hsa_amd_memory_async_copy(

@@ -51,6 +51,12 @@ export! {
         platform().executables.freeze(executable)
     }
 
+    fn hsa_executable_validate(executable: u64, problem: Out) {
+        // Loading has refused what is wrong.
+        platform().executables.objects(executable)?;
+        problem.put(0u32)
+    }
+
     fn hsa_executable_get_symbol_by_name(executable: u64, name: Text, _agent: usize, symbol: Out) {
         symbol.put(platform().executables.symbol_named(executable, &name.read()?)?)
     }

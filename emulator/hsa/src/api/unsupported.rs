@@ -1,5 +1,5 @@
-//! Functions that HIP links against, for features that the emulator does not have: images,
-//! sharing with graphics and storage interfaces, and SVM. Each says so and fails.
+//! Functions that HIP and libomptarget link against, for features that the emulator does not have: images,
+//! sharing with graphics and storage interfaces, SVM, and HSA 1.0's way to load code. Each says so and fails.
 
 use super::starter;
 use crate::status::Status;
@@ -23,4 +23,6 @@ unsupported! {
     hsa_ext_image_export hsa_ext_image_import hsa_ext_sampler_create hsa_ext_sampler_destroy
     hsa_ext_sampler_create_v2 hsa_amd_agent_set_async_scratch_limit hsa_amd_ais_file_read
     hsa_amd_ais_file_write hsa_amd_portable_export_dmabuf hsa_amd_vmem_retain_alloc_handle
+    hsa_code_object_deserialize hsa_code_object_destroy hsa_executable_create
+    hsa_executable_load_code_object
 }

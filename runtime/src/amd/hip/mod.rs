@@ -23,4 +23,5 @@ mod textures;
 mod vendor;
 mod waits;
 
+pub(super) use self::real::LIBRARIES;
 pub(crate) use self::vendor::Hip;

@@ -14,7 +14,7 @@ use crate::vendor::{Status, Stream};
 
 /// HIP 6 has a second copy of hiprtc in itself. A program that loads both means the first. PyTorch's
 /// own copies have no number.
-pub(super) const LIBRARIES: &[&CStr] = &[
+pub(in crate::amd) const LIBRARIES: &[&CStr] = &[
     c"libhiprtc.so.6",
     c"libhiprtc.so.7",
     c"libamdhip64.so.6",

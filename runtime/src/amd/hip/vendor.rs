@@ -19,13 +19,20 @@ pub(crate) struct Hip;
 
 impl Hip {
     pub(in crate::amd) fn wait_for_all_devices() {
-        // SAFETY: it takes no arguments.
-        Self::on_each_device(|| unsafe { real::hipDeviceSynchronize() });
+        if Self::is_in_use() {
+            // SAFETY: it takes no arguments.
+            Self::on_each_device(|| unsafe { real::hipDeviceSynchronize() });
+        }
     }
 
-    /// For a thread of our own. A program may use HSA alone, and has no HIP to wait with then.
+    /// A program may use OpenMP or HSA alone, and has no HIP to wait with then.
+    fn is_in_use() -> bool {
+        real::LIBRARIES.iter().any(|library| is_loaded(library))
+    }
+
+    /// For a thread of our own.
     pub(in crate::amd) fn wait_beside_program() {
-        if !real::LIBRARIES.iter().any(|library| is_loaded(library)) {
+        if !Self::is_in_use() {
             return;
         }
         let mut mode = RELAXED_CAPTURE_MODE;

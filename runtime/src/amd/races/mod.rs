@@ -16,6 +16,7 @@ use hipsan_host::{Check, Options};
 
 pub(crate) use self::system_calls::look_up_system_calls;
 use super::emulator::{self, elements};
+use super::openmp;
 use crate::launches::Launch;
 use crate::ordering::{CallId, Footprint};
 use crate::process::{with_registry, with_session};
@@ -107,7 +108,8 @@ pub(super) fn dispatching(
     }
     host::open(session);
     session.watched.is_device_idle = false;
-    if !launch.kernel.symbol.starts_with(CONSTRUCTORS) {
+    // OpenMP orders its regions by tasks, which are not followed.
+    if !launch.kernel.symbol.starts_with(CONSTRUCTORS) && !openmp::is_calling() {
         // The reporter tells each failure once.
         session.reporter.error(
             "a kernel was launched by no call of HIP's that hipsan knows, so its races with other \
