@@ -27,6 +27,10 @@ pub const UNCHECKED_FUNCTION: &str = "unchecked";
 /// are then missing, and the tags in a memory clause are wrong.
 pub const COMPLETE: &str = "complete";
 
+/// The file of OpenMP's runtime, and of the helpers that clang writes for it. Tags need lines, and
+/// that code has none of its own.
+pub const OPENMP_FILE: &str = "<openmp>";
+
 /// In IR, the attribute of a function that has tags.
 pub const TAGGED: &str = "hipsan-tagged";
 /// In IR, starts an assembly comment that asks for an entry, to be ended with its operand's address.

@@ -36,7 +36,7 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     heap::declare_allocator(module, target);
     coverage::apply_annotations(module);
     coverage::note_for_inlining(module);
-    globalized::sort_out(module);
+    openmp::prepare(module);
     preserve::run(module);
     let coverage = Coverage::of_checked_sources(module);
     if passes.contains(Passes::TRAP) {
@@ -106,7 +106,7 @@ pub(crate) fn awaits_link_time_optimisation(module: Module) -> bool {
 
 pub(crate) fn at_link_end(module: Module, optimising: bool) -> Result<bool, String> {
     if awaits_link_time_optimisation(module) {
-        globalized::move_to_heap(module);
+        openmp::finish(module);
         return at_end(module, optimising, true);
     }
     Ok(before_back_end(module))

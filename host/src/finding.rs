@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use hipsan_abi::side_table::OPENMP_FILE;
 use serde::{Deserialize, Serialize};
+
+use crate::demangle::TARGET_REGION;
 
 /// One bug, with everything that a report says about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,10 +53,37 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// clang cuts a target region into several functions, with calls of OpenMP's runtime between.
+    pub(crate) fn join_outlined_frames(&mut self) {
+        if !self.is_in_target_region() {
+            return;
+        }
+        // A program that others built has no lines for the runtime.
+        let is_of_runtime = |frame: &Frame| match (&frame.file, &frame.function) {
+            (Some(file), _) => file.ends_with(OPENMP_FILE),
+            (None, name) => name.as_ref().is_some_and(|it| it.starts_with("__kmpc_")),
+        };
+        let others = self.related.iter_mut().map(|it| &mut it.stack);
+        let history = self
+            .object
+            .iter_mut()
+            .flat_map(|it| [&mut it.allocated, &mut it.freed]);
+        for stack in [&mut self.stack].into_iter().chain(others).chain(history) {
+            stack.retain(|it| !is_of_runtime(it));
+            stack.dedup_by(|outer, inner| {
+                let is_region = inner
+                    .function
+                    .as_ref()
+                    .is_some_and(|it| it.starts_with(TARGET_REGION));
+                outer.function == inner.function && (is_region || outer.line == inner.line)
+            });
+        }
+    }
+
     pub(crate) fn is_in_target_region(&self) -> bool {
         self.kernel
             .as_ref()
-            .is_some_and(|name| name.starts_with(crate::demangle::TARGET_REGION))
+            .is_some_and(|name| name.starts_with(TARGET_REGION))
     }
 
     pub fn new(kind: Kind) -> Self {

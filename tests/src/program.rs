@@ -45,7 +45,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Every `fail/TOPIC/*.hip` and `pass/TOPIC/*.hip` below `root`, in order of name.
+    /// Every source in `fail/TOPIC` and `pass/TOPIC` below `root`, in order of name.
     pub fn find_all(root: &Path) -> Result<Vec<Self>> {
         let mut programs = Vec::new();
         for verdict in ["fail", "pass"] {
@@ -209,10 +209,12 @@ fn directives(text: &str) -> Vec<(&str, String)> {
     found
 }
 
-/// The `.hip` files in a folder, in order of name.
+/// The sources in a folder, in order of name.
 pub(crate) fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = sorted_entries(folder)?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "hip"));
+    let is_source =
+        |extension: &std::ffi::OsStr| ["hip", "cpp", "c"].iter().any(|it| extension == *it);
+    paths.retain(|path| path.extension().is_some_and(is_source));
     Ok(paths)
 }
 

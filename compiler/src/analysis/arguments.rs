@@ -48,7 +48,9 @@ pub(crate) fn describe_parameters(kernel: Value) -> Vec<Argument> {
             ..part
         })
     };
-    placed.enumerate().flat_map(describe).collect()
+    // OpenMP's runtime puts an argument of its own first.
+    let hidden = usize::from(kernel.name().starts_with("__omp_offloading_"));
+    placed.enumerate().skip(hidden).flat_map(describe).collect()
 }
 
 /// That of a parameter which is passed by value, though it looks like a pointer.

@@ -362,7 +362,7 @@ impl Builder {
         ));
     }
 
-    fn call_as(&self, signature: Type, callee: Value, arguments: &[Value]) -> Value {
+    pub(crate) fn call_as(&self, signature: Type, callee: Value, arguments: &[Value]) -> Value {
         let parameters = signature.parameter_count();
         assert!(
             arguments.len() == parameters

@@ -290,6 +290,17 @@ impl Value {
         Some(llvm!(LLVMGetEnumAttributeValue(found)))
     }
 
+    /// Of a function.
+    pub(crate) fn remove_from_parameters(self, attribute: &str) {
+        for index in 1..=self.parameters().len() as u32 {
+            llvm!(LLVMRemoveEnumAttributeAtIndex(
+                self.raw(),
+                index,
+                attribute_kind(attribute)
+            ));
+        }
+    }
+
     fn argument_attribute(self, name: &str) -> Option<LLVMAttributeRef> {
         let function = self.function();
         let index = function

@@ -9,6 +9,7 @@ use super::{Builder, DebugLocation, Value};
 #[allow(unsafe_code, reason = "declares functions of the shim")]
 unsafe extern "C" {
     fn hipsan_set_location(instruction: LLVMValueRef, at: LLVMMetadataRef, discriminator: u32);
+    fn hipsan_place_in_file(function: LLVMValueRef, file: *const u8, length: usize);
     fn hipsan_touch_only_hidden_memory(call: LLVMValueRef);
     fn hipsan_declare_moved_variables(function: LLVMValueRef);
 }
@@ -20,6 +21,15 @@ impl Value {
             self.raw_instruction(),
             location.raw(),
             discriminator
+        ));
+    }
+
+    /// Of a function: if it has no debug information, puts all of it on the first line of `file`.
+    pub(crate) fn place_in_file(self, file: &str) {
+        llvm!(hipsan_place_in_file(
+            self.raw_function(),
+            file.as_ptr(),
+            file.len()
         ));
     }
 

@@ -13,6 +13,7 @@ use hipsan_abi::side_table::{
 };
 
 use super::lane_masks::marker_tag;
+use super::openmp;
 use crate::analysis::access::Access;
 use crate::analysis::call_graph::{Kernel, by_using_function};
 use crate::analysis::coverage::Coverage;
@@ -86,6 +87,7 @@ fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
         LLVMAtomicRMW | LLVMAtomicCmpXchg if is_narrow(instruction) => Tag::NarrowAtomic,
         LLVMAtomicRMW | LLVMAtomicCmpXchg => Tag::Atomic,
         LLVMLoad | LLVMStore if instruction.is_atomic() => Tag::Atomic,
+        LLVMLoad | LLVMStore if openmp::is_of_runtime(instruction) => Tag::Atomic,
         LLVMLoad if instruction.is_volatile() && reaches(instruction, decides) => Tag::Atomic,
         LLVMLoad if swaps && reaches(instruction, is_expected) => Tag::Atomic,
         LLVMStore if instruction.is_volatile() && is_update(instruction) => Tag::VolatileUpdate,

@@ -113,7 +113,8 @@ impl Reporter {
 
     /// Reports the finding, unless the options hide it or its group has been reported. Counting is
     /// [`Self::add_count`]'s job.
-    pub fn report(&mut self, finding: Finding) -> FindingId {
+    pub fn report(&mut self, mut finding: Finding) -> FindingId {
+        finding.join_outlined_frames();
         if !ends_the_program(finding.kind) {
             let kernel = finding.kernel.as_deref();
             if kernel.is_some_and(|kernel| !self.options.selects(kernel)) {
@@ -128,7 +129,8 @@ impl Reporter {
     }
 
     /// For a finding that ends the process, which no option hides.
-    pub fn report_fatal(&mut self, finding: Finding) -> FindingId {
+    pub fn report_fatal(&mut self, mut finding: Finding) -> FindingId {
+        finding.join_outlined_frames();
         self.add_to_group(finding, true)
     }
 

@@ -219,9 +219,12 @@ pub(super) fn launch(finding: &Finding) -> Option<String> {
     let shape = finding
         .launch
         .map(|shape| match (is_region, shape.grid, shape.block) {
-            (true, [1, 1, 1], [threads, 1, 1]) => format!(" with 1 team of {threads} threads"),
             (true, [teams, 1, 1], [threads, 1, 1]) => {
-                format!(" with {teams} teams of {threads} threads")
+                format!(
+                    " with {} of {}",
+                    counted(teams.into(), "team", "teams"),
+                    counted(threads.into(), "thread", "threads")
+                )
             }
             (_, grid, block) => format!(" with <<<{}, {}>>>", triple(grid), triple(block)),
         });

@@ -96,8 +96,8 @@ fn object(session: &mut Session, received: &Received<'_>) -> Option<Object> {
             offset,
             location,
         } => Object {
-            allocated: decode::frames(Location(location), session),
-            ..Object::new(Space::DeviceHeap, size, offset as i64)
+            offset: offset as i64,
+            ..decode::heap_block([Location(location), Location::default()], size, session)
         },
         Subject::SharedVariable {
             kernel_object,

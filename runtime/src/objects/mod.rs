@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 #[cfg(not(feature = "cuda"))]
 pub(crate) use self::bounds::Bounds;
-pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Source};
+pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Section, Source};
 use self::overlapping::Overlapping;
 pub(crate) use self::pools::PoolWatch;
 

@@ -49,8 +49,16 @@ pub(crate) struct Block {
     pub(crate) space: Space,
     pub(crate) device: i32,
     pub(crate) life: Life,
-    /// It holds what one of OpenMP's `map` clauses names.
-    pub(crate) is_section: bool,
+    pub(crate) section: Option<Section>,
+}
+
+/// Of a block that holds what one of OpenMP's `map` clauses names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Section {
+    /// How far before the block a region's pointer lies, as for `x[1000:500]`.
+    pub(crate) bias: u64,
+    /// libomptarget may never unmap what a user-defined mapper has mapped.
+    pub(crate) is_of_mapper: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +113,7 @@ impl Block {
             space,
             device,
             life: Life::Live,
-            is_section: false,
+            section: None,
         }
     }
 
@@ -144,6 +152,11 @@ impl Object {
         self.base..end.saturating_add(self.red_zone)
     }
 
+    pub(crate) fn distance_to(&self, address: u64) -> u64 {
+        let end = self.base.saturating_add(self.size);
+        (self.base.saturating_sub(address)).max(address.saturating_sub(end))
+    }
+
     /// The bytes that it takes from the device.
     pub(crate) fn footprint(&self) -> u64 {
         (self.size + self.red_zone).next_multiple_of(PAGE)
@@ -154,6 +167,10 @@ impl Object {
             Kind::Block(block) => Some(block),
             _ => None,
         }
+    }
+
+    pub(crate) fn section(&self) -> Option<Section> {
+        self.block()?.section
     }
 
     pub(crate) fn source(&self) -> Option<Source> {

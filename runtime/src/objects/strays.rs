@@ -9,6 +9,21 @@ const REACH_OF_ARGUMENT: u64 = 2 << 30;
 const REACH: u64 = 256 << 20;
 
 impl Objects {
+    /// The nearest of OpenMP's sections that a launch was given a biased pointer to, and that an index
+    /// from that pointer may have missed. A root that lies outside its object cannot name it.
+    pub(crate) fn section_missed(&self, address: u64, arguments: &[u8]) -> Option<&Object> {
+        let is_missed = |object: &&Object| {
+            let bias = object.section().map_or(0, |it| it.bias);
+            let root = object.base.wrapping_sub(bias);
+            bias > 0
+                && !object.is_freed()
+                && address.wrapping_sub(root) < bias + object.size + REACH
+                && words(arguments).any(|it| it == root)
+        };
+        let missed = self.iter().map(|(_, object)| object).filter(is_missed);
+        missed.min_by_key(|object| object.distance_to(address))
+    }
+
     /// The object that follows the red zone that `address` is in, if that is the likelier one to have
     /// been meant than the zone's own, which starts at `base`.
     pub(crate) fn underflowed(&self, base: u64, address: u64, arguments: &[u8]) -> Option<&Object> {
@@ -25,10 +40,7 @@ impl Objects {
 
     /// `arguments` is the launch's block of them. `None` if the pointer itself looks wild.
     pub(crate) fn strayed_from(&self, address: u64, arguments: &[u8]) -> Option<&Object> {
-        let distance = |object: &&Object| {
-            let end = object.base.saturating_add(object.size);
-            (object.base.saturating_sub(address)).max(address.saturating_sub(end))
-        };
+        let distance = |object: &&Object| object.distance_to(address);
         // What HIP has allocated for itself has no stack.
         let passed = words(arguments).filter_map(|word| self.get(self.owner(word)?));
         let passed = passed.filter(|it| !it.allocated.addresses.is_empty());

@@ -37,9 +37,15 @@ impl Session {
     pub(crate) fn frames(&self, stack: &Stack) -> Vec<Frame> {
         let mut known = self.symbolized.borrow_mut();
         let frames = known.entry(stack.clone());
-        let symbolize = || match &stack.python {
-            Some(python) => self.symbols.frames_with_python(&stack.addresses, python),
-            None => self.symbols.frames(&stack.addresses),
+        let symbolize = || {
+            let mut frames = match &stack.python {
+                Some(python) => self.symbols.frames_with_python(&stack.addresses, python),
+                None => self.symbols.frames(&stack.addresses),
+            };
+            if let Some(call) = frames.first_mut().filter(|it| it.file.is_some()) {
+                call.line = call.line.or(stack.line);
+            }
+            frames
         };
         frames.or_insert_with(symbolize).clone()
     }
@@ -99,7 +105,7 @@ impl Session {
             }
             objects::Kind::Block(block) => match block.source {
                 objects::Source::Kernel { .. } => unnamed(Space::DeviceHeap),
-                _ if block.is_section => unnamed(Space::Section),
+                _ if block.section.is_some() => unnamed(Space::Section),
                 _ => unnamed(block.space),
             },
         };

@@ -1,6 +1,6 @@
 //! Gathers what the process knows about a jump from one object into another, for the verdict on it.
 
-use hipsan_abi::finding::{Origin, Record};
+use hipsan_abi::finding::{Fault, Origin, Record};
 use hipsan_host::decode::Program;
 use hipsan_host::jump::{self, Doubt};
 
@@ -26,7 +26,36 @@ impl Session {
         self.recent_launches.push_back((token, launch));
     }
 
+    /// Blames an error on a section with a biased pointer, if that is nearer than what the device has blamed.
+    pub(super) fn blame_section(&self, record: &mut Record) {
+        let is_stray = record.fault == Fault::Wild as u32
+            || record.fault == Fault::OutOfBounds as u32 && record.origin == Origin::Table as u32;
+        let launch = self.launches.get(&record.launch).filter(|_| is_stray);
+        let Some(section) =
+            launch.and_then(|it| self.objects.section_missed(record.address, &it.arguments))
+        else {
+            return;
+        };
+        let blamed = self
+            .objects
+            .owner(record.object_base)
+            .and_then(|id| self.objects.get(id));
+        if blamed
+            .is_none_or(|it| section.distance_to(record.address) < it.distance_to(record.address))
+        {
+            (record.fault, record.origin) = (Fault::OutOfBounds as u32, Origin::Table as u32);
+            (record.object_base, record.object_size) = (section.base, section.size);
+        }
+    }
+
     pub(super) fn is_meant(&self, record: &Record, arguments: Option<&[u8]>) -> bool {
+        let hit = self
+            .objects
+            .owner(record.address)
+            .and_then(|id| self.objects.get(id)?.section());
+        if hit.is_some_and(|section| section.bias == record.distance) {
+            return true;
+        }
         let recent = self.recent_launches.iter();
         let launches: Vec<_> = recent
             .filter_map(|(token, launch)| (*token == record.launch).then_some(launch))

@@ -36,7 +36,8 @@ impl Leaks {
 fn is_leak(objects: &Objects, object: &Object) -> bool {
     !object.is_freed()
         && match object.source() {
-            Some(Source::Direct | Source::Pool(_) | Source::Offload) => true,
+            Some(Source::Direct | Source::Pool(_)) => true,
+            Some(Source::Offload) => object.section().is_none_or(|it| !it.is_of_mapper),
             // It has memory only once its graph has run.
             Some(Source::Graph) => objects.at(Layer::Coarse, object.base).is_some(),
             _ => false,

@@ -31,7 +31,8 @@ impl Session {
                     .map(|record| (id, record)),
             );
         }
-        for (device, record) in records {
+        for (device, mut record) in records {
+            self.blame_section(&mut record);
             let finding = self
                 .is_genuine(&record)
                 .then(|| decode::finding(&record, self));

@@ -15,6 +15,8 @@ pub(crate) struct Stack {
     /// All lines of a Python program have much the same return addresses.
     pub(crate) python: Option<Arc<PythonStack>>,
     pub(crate) region: Option<Arc<str>>,
+    /// That of the innermost call, for where the optimiser has lost it. OpenMP's calls say theirs.
+    pub(crate) line: Option<u32>,
 }
 
 pub(crate) fn capture_stack() -> Stack {
@@ -22,5 +24,6 @@ pub(crate) fn capture_stack() -> Stack {
         addresses: native::capture(),
         python: python::capture(),
         region: regions::innermost(),
+        line: None,
     }
 }

@@ -9,6 +9,7 @@ use hipsan_abi::symbols::{PLAIN_ALLOC, PLAIN_FREE};
 
 use crate::context::Context;
 use crate::ir::{Builder, Module, Opcode, Value};
+use crate::target::is_shared_variable;
 
 const ALLOCATE: &str = "__kmpc_alloc_shared";
 const RELEASE: &str = "__kmpc_free_shared";
@@ -17,7 +18,7 @@ const VARIABLE: &str = "hipsan.globalized";
 const ALIGNMENT: u64 = 16;
 
 /// Call it before the optimiser, which could erase an overflow before the variable is a local again.
-pub(crate) fn sort_out(module: Module) {
+pub(super) fn sort_out(module: Module) {
     for call in module.calls_to(ALLOCATE) {
         match call.operand(0).as_integer() {
             Some(size) if stays_in_function(call) => return_to_stack(call, size as u64),
@@ -76,7 +77,19 @@ pub(crate) fn pin_allocator(module: Module) {
     module.keep(&functions);
 }
 
-pub(crate) fn move_to_heap(module: Module) {
+/// The optimiser calls a variable that it has moved to LDS `NAME_shared`, perhaps with a number.
+pub(super) fn restore_names(module: Module) {
+    for variable in module.variables() {
+        if is_shared_variable(variable)
+            && variable.is_local()
+            && let Some((name, _)) = variable.name().rsplit_once("_shared")
+        {
+            variable.set_name(&format!("{name}.shared"));
+        }
+    }
+}
+
+pub(super) fn move_to_heap(module: Module) {
     let word = module.int(64);
     for (name, ours, result) in [
         (ALLOCATE, PLAIN_ALLOC, word),

@@ -105,7 +105,10 @@ impl Checks {
             let arguments = kernel.memory.extent_of(kernel.dispatch.kernarg);
             unwritten.forget(arguments.unwrap_or_default().start);
         }
-        let looks_for_races = self.selection.race && !kernel.table.is_of_runtime;
+        // hipsan's runtime says so.
+        let hides_openmps_state = kernel.table.is_of_openmp && !kernel.table.is_exact;
+        let looks_for_races =
+            self.selection.race && !kernel.table.is_of_runtime && !hides_openmps_state;
         Some(LaunchChecks {
             checks: self,
             bounds: judges_bounds.then(|| bounds::Shared::new(&kernel, table)),
@@ -141,7 +144,10 @@ impl<'a> LaunchChecks<'a> {
             )));
         }
         if launch.selection.sync && !launch.kernel.table.is_of_runtime {
-            checkers.push(Box::new(sync::Barriers::new(launch)));
+            // In OpenMP's runtime, a team's first thread and its workers meet from different places.
+            if !launch.kernel.table.is_of_openmp {
+                checkers.push(Box::new(sync::Barriers::new(launch)));
+            }
             checkers.push(Box::new(sync::Scoreboard::new(launch)));
             if launch.kernel.table.is_exact {
                 checkers.push(Box::new(sync::LaneMasks(launch)));

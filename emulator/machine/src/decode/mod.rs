@@ -57,6 +57,14 @@ pub(crate) enum Op {
     Unsupported(String),
 }
 
+impl Op {
+    /// Whether it loads as many bytes from LDS as a pointer has.
+    pub(crate) fn may_load_pointer_from_lds(&self) -> bool {
+        matches!(self, Self::Memory(MemoryOp { route: Route::Lds(access), .. })
+            if matches!(access.transfers[..], [(load @ Transfer::Load { .. }, _)] if load.size() == 8))
+    }
+}
+
 /// The part of a compute unit that executes an instruction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Unit {

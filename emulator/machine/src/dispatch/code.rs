@@ -19,6 +19,9 @@ pub(super) struct Compiled {
     pub(super) unit: Unit,
     /// In bytes.
     pub(super) size: u8,
+    /// OpenMP's runtime counts on waves that keep in step after a barrier, as a GPU's do. In a dynamic
+    /// schedule, all must read a pointer in LDS before the first has got round to changing it.
+    pub(super) ends_turn: bool,
 }
 
 pub(crate) struct Code {
@@ -73,6 +76,7 @@ impl Code {
                 size,
             } = Instruction::decode(self.disassembler, &self.words[index..]);
             let execute = compile(&op);
+            let ends_turn = self.side_table.is_of_openmp && op.may_load_pointer_from_lds();
             let note = Note::new(self.start + 4 * index as u64, op, &self.side_table);
             Compiled {
                 execute,
@@ -81,6 +85,7 @@ impl Code {
                 registers,
                 unit,
                 size,
+                ends_turn,
             }
         })
     }

@@ -111,6 +111,9 @@ impl<'a> Core<'a> {
                     break;
                 }
             }
+            if instruction.ends_turn {
+                break;
+            }
         }
         Ok(())
     }

@@ -50,6 +50,7 @@ pub struct SideTable {
     pub is_exact: bool,
     pub is_of_runtime: bool,
     pub is_of_triton: bool,
+    pub is_of_openmp: bool,
     /// It has hipsan's checks, even if it has lost its table.
     is_instrumented: bool,
     /// Sorted. Each holds until the next, and is the discriminator of a tag.
@@ -80,6 +81,7 @@ impl SideTable {
     pub fn read(elf: &Elf<'_>, base: u64) -> Self {
         let mut table = Self {
             is_of_runtime: exports(elf, |name| name.starts_with(RUNTIME_KERNELS)),
+            is_of_openmp: exports(elf, |name| name.starts_with("__omp_offloading_")),
             is_instrumented: is_built_by_hipsan(elf),
             is_of_triton: has_debug_string(elf, b"triton"),
             ..Self::of_functions(elf, base)

@@ -43,7 +43,7 @@ struct Directive<'call> {
 struct Clauses<'call> {
     version: u32,
     count: u32,
-    bases: u64,
+    bases: In<'call, u64>,
     starts: In<'call, u64>,
     sizes: In<'call, u64>,
     kinds: In<'call, u64>,
@@ -58,9 +58,9 @@ interpose! {
     fn [__tgt_target_kernel](
         directive: In<Directive>, device: i64, teams: i32, threads: i32, region: u64, clauses: In<Clauses>,
     ) |call| {
-        let status = mapping(device, clauses.read(), call);
+        let status = mapping(directive, device, clauses.read(), call);
         if status != SUCCESS && !names_host(device) {
-            fell_back(directive.read().and_then(|it| it.place.read()));
+            fell_back(place(directive));
         }
         status
     };
@@ -79,19 +79,19 @@ interpose! {
     from LIBRARIES, giving ();
 
     fn [__tgt_target_data_begin_mapper](
-        directive: u64, device: i64, count: u32, bases: u64, starts: In<u64>, sizes: In<u64>, kinds: In<u64>,
+        directive: In<Directive>, device: i64, count: u32, bases: In<u64>, starts: In<u64>, sizes: In<u64>, kinds: In<u64>,
         names: In<Text>, mappers: In<u64>,
-    ) |call| mapping(device, Some(Clauses { version: 0, count, bases, starts, sizes, kinds, names, mappers }), call);
+    ) |call| mapping(directive, device, Some(Clauses { version: 0, count, bases, starts, sizes, kinds, names, mappers }), call);
 
     fn [__tgt_target_data_begin_nowait_mapper](
-        directive: u64, device: i64, count: u32, bases: u64, starts: In<u64>, sizes: In<u64>, kinds: In<u64>,
+        directive: In<Directive>, device: i64, count: u32, bases: In<u64>, starts: In<u64>, sizes: In<u64>, kinds: In<u64>,
         names: In<Text>, mappers: In<u64>, dependences: i32, list: u64, unaliased: i32, unaliased_list: u64,
-    ) |call| mapping(device, Some(Clauses { version: 0, count, bases, starts, sizes, kinds, names, mappers }), call);
+    ) |call| mapping(directive, device, Some(Clauses { version: 0, count, bases, starts, sizes, kinds, names, mappers }), call);
 
     fn [__tgt_push_mapper_component](mapper: u64, base: u64, start: u64, size: u64, kind: u64, name: Text) |call| {
         with_call(|current| {
             if let Wanted::Sections(sections, device) = &mut current.as_mut()?.wanted {
-                let item = item(start, size, kind, name.read());
+                let item = Item::new([base, start, size, kind], &name.read().unwrap_or_default());
                 sections.put_first(Sections::new([item].into_iter(), |at| is_present(at, *device)));
             }
             Some(())
@@ -110,11 +110,11 @@ interpose! {
 interpose! {
     from LIBRARIES, giving u64;
 
-    fn [omp_target_alloc, llvm_omp_target_alloc_device](size: u64, device: i32) |call| during(Wanted::Block(Space::Device, size), call);
+    fn [omp_target_alloc, llvm_omp_target_alloc_device](size: u64, device: i32) |call| during(Wanted::Block(Space::Device, size), None, call);
 
-    fn [llvm_omp_target_alloc_host](size: u64, device: i32) |call| during(Wanted::Block(Space::Pinned, size), call);
+    fn [llvm_omp_target_alloc_host](size: u64, device: i32) |call| during(Wanted::Block(Space::Pinned, size), None, call);
 
-    fn [llvm_omp_target_alloc_shared](size: u64, device: i32) |call| during(Wanted::Block(Space::Managed, size), call);
+    fn [llvm_omp_target_alloc_shared](size: u64, device: i32) |call| during(Wanted::Block(Space::Managed, size), None, call);
 
     fn [omp_target_memset](to: u64, value: i32, size: u64, device: i32) |call| {
         checked(&[Span::write(to, size)], || { call(); SUCCESS });
@@ -136,40 +136,51 @@ fn checked(spans: &[Span], call: impl FnOnce() -> i32) -> i32 {
     }
 }
 
-fn item(start: u64, size: u64, kind: u64, name: Option<String>) -> Item {
-    Item {
-        host: start..start.saturating_add(size),
-        kind,
-        name: Item::name_in(&name.unwrap_or_default()).into(),
-    }
-}
-
 #[allow(unsafe_code, reason = "reads the program's arrays")]
-fn mapping<T>(device: i64, clauses: Option<Clauses<'_>>, call: impl FnOnce() -> T) -> T {
+fn mapping<T>(
+    directive: In<'_, Directive<'_>>,
+    device: i64,
+    clauses: Option<Clauses<'_>>,
+    call: impl FnOnce() -> T,
+) -> T {
     let Some((device, clauses)) = gpu(device).zip(clauses) else {
         return call();
     };
     let count = clauses.count as usize;
     // SAFETY: each array has this many elements.
-    let ([starts, sizes, kinds, mappers], names) = unsafe {
-        let numbers = [
-            clauses.starts,
-            clauses.sizes,
-            clauses.kinds,
-            clauses.mappers,
-        ];
+    let ([bases, starts, sizes, kinds, mappers], names) = unsafe {
+        let Clauses {
+            bases,
+            starts,
+            sizes,
+            kinds,
+            mappers,
+            names,
+            ..
+        } = clauses;
         (
-            numbers.map(|it| it.read_all(count)),
-            clauses.names.read_all(count),
+            [bases, starts, sizes, kinds, mappers].map(|it| it.read_all(count)),
+            names.read_all(count),
         )
     };
-    let items = (starts.into_iter().zip(sizes).zip(kinds).enumerate())
-        .filter(|(index, _)| mappers.get(*index).is_none_or(|&mapper| mapper == 0))
-        .map(|(index, ((start, size), kind))| {
-            item(start, size, kind, names.get(index).and_then(|it| it.read()))
-        });
+    let has_no_mapper = |&index: &usize| mappers.get(index).is_none_or(|&mapper| mapper == 0);
+    let items = (0..count).filter(has_no_mapper).map(|index| {
+        let fields =
+            [&bases, &starts, &sizes, &kinds].map(|it| it.get(index).copied().unwrap_or(0));
+        Item::new(
+            fields,
+            &names
+                .get(index)
+                .and_then(|it| it.read())
+                .unwrap_or_default(),
+        )
+    });
     let sections = Sections::new(items, |at| is_present(at, device));
-    let result = during(Wanted::Sections(sections, device), call);
+    let result = during(
+        Wanted::Sections(sections, device),
+        place(directive).map(|it| it.1),
+        call,
+    );
     // The call has waited for its kernel, and the program should not get past that kernel's errors.
     with_session(|session| session.drain(false));
     result
@@ -198,14 +209,18 @@ fn is_present(host: u64, device: i32) -> bool {
     unsafe { omp_target_is_present(host, device) != 0 }
 }
 
-fn fell_back(place: Option<String>) {
-    let place = place.unwrap_or_default();
-    let at = match Vec::from_iter(place.rsplitn(6, ';'))[..] {
-        [_, _, _, line, _, file] if line != "0" => {
-            format!(" at {}:{line}", file.trim_start_matches(';'))
-        }
-        _ => String::new(),
+/// Its file and line. Both are known only with debug information.
+fn place(directive: In<'_, Directive<'_>>) -> Option<(String, u32)> {
+    let text = directive.read()?.place.read()?;
+    let [_, _, _, line, _, file] = Vec::from_iter(text.rsplitn(6, ';'))[..] else {
+        return None;
     };
+    let line = line.parse().ok().filter(|&it| it > 0)?;
+    Some((file.trim_start_matches(';').to_owned(), line))
+}
+
+fn fell_back(place: Option<(String, u32)>) {
+    let at = place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"));
     let cause = match std::env::var("OMP_TARGET_OFFLOAD") {
         Ok(policy) if policy.eq_ignore_ascii_case("disabled") => {
             "OMP_TARGET_OFFLOAD turns offloading off"

@@ -6,6 +6,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::objects::Section;
+
 /// Bits of a clause's type.
 const POINTER_AND_OBJECT: u64 = 0x10;
 const PRIVATE: u64 = 0x80;
@@ -17,8 +19,9 @@ const ALIGNMENT: u64 = 16;
 
 /// One item of a clause.
 pub(super) struct Item {
-    pub(super) host: Range<u64>,
-    pub(super) kind: u64,
+    host: Range<u64>,
+    kind: u64,
+    pub(super) section: Section,
     /// As the clause spells it. Empty without debug information.
     pub(super) name: Arc<str>,
 }
@@ -32,12 +35,24 @@ pub(super) struct Sections {
 }
 
 impl Item {
-    /// `text` is `;NAME;FILE;LINE;COLUMN;;`.
-    pub(super) fn name_in(text: &str) -> &str {
+    /// `base` is the address that a region indexes from. `text` is `;NAME;FILE;LINE;COLUMN;;`.
+    pub(super) fn new([base, start, size, kind]: [u64; 4], text: &str) -> Self {
         let name = text.rsplitn(6, ';').last().unwrap_or_default();
-        Some(name.trim_start_matches(';'))
-            .filter(|&it| it != "unknown")
-            .unwrap_or_default()
+        let name = Some(name.trim_start_matches(';')).filter(|&it| it != "unknown");
+        let base = if kind & POINTER_AND_OBJECT == 0 {
+            base
+        } else {
+            start
+        };
+        Self {
+            host: start..start.saturating_add(size),
+            kind,
+            section: Section {
+                bias: start.saturating_sub(base),
+                is_of_mapper: false,
+            },
+            name: name.unwrap_or_default().into(),
+        }
     }
 
     fn takes_memory(&self) -> bool {
@@ -58,14 +73,15 @@ impl Sections {
 
     /// Adds those of a user-defined mapper, which come next.
     pub(super) fn put_first(&mut self, others: Self) {
-        for item in others.pending {
+        for mut item in others.pending {
+            item.section.is_of_mapper = true;
             self.pending.insert(self.from_mapper, item);
             self.from_mapper += 1;
         }
     }
 
-    /// The name of the one that `size` bytes are for.
-    pub(super) fn take(&mut self, size: u64) -> Option<Arc<str>> {
+    /// The one that `size` bytes are for.
+    pub(super) fn take(&mut self, size: u64) -> Option<Item> {
         let fits = |item: &Item| {
             let padding = size.checked_sub(item.host.end - item.host.start);
             padding.is_some_and(|it| it <= item.host.start % ALIGNMENT)
@@ -74,7 +90,7 @@ impl Sections {
         self.pending
             .retain(|it| !taken.host.contains(&it.host.start));
         self.from_mapper = 0;
-        Some(taken.name)
+        Some(taken)
     }
 }
 
@@ -83,15 +99,17 @@ mod tests {
     use super::*;
 
     fn item(name: &str, host: Range<u64>, kind: u64) -> Item {
-        let name = name.into();
-        Item { host, kind, name }
+        let text = format!(";{name};a.c;3;7;;");
+        Item::new([0, host.start, host.end - host.start, kind], &text)
     }
 
     #[test]
-    fn a_name_is_what_the_clause_says() {
-        assert_eq!(Item::name_in(";y[0:n - 1];a.c;3;7;;"), "y[0:n - 1]");
-        assert_eq!(Item::name_in(";unknown;unknown;0;0;;"), "");
-        assert_eq!(Item::name_in(""), "");
+    fn an_item_has_the_clauses_words_and_its_distance_from_the_base() {
+        let name = |text| Item::new([0; 4], text).name.to_string();
+        assert_eq!(name(";y[0:n - 1];a.c;3;7;;"), "y[0:n - 1]");
+        assert_eq!([";unknown;unknown;0;0;;", ""].map(name), ["", ""]);
+        let bias = |kind| Item::new([1000, 1040, 80, kind], "").section.bias;
+        assert_eq!([1, POINTER_AND_OBJECT].map(bias), [40, 0]);
     }
 
     #[test]
@@ -106,7 +124,7 @@ mod tests {
             item("y", 3000..3400, 1),
         ];
         let mut sections = Sections::new(items.into_iter(), |at| at == 0);
-        let mut next = |size| sections.take(size).map(|it| it.to_string());
+        let mut next = |size| sections.take(size).map(|it| it.name.to_string());
         let names = [400, 44, 400, 400].map(&mut next);
         assert_eq!(
             names.each_ref().map(Option::as_deref),
@@ -121,7 +139,7 @@ mod tests {
         let mut sections = absent("later", 0);
         sections.put_first(absent("v", 100));
         sections.put_first(absent("v.data", 200));
-        let names = [64; 3].map(|size| sections.take(size).unwrap().to_string());
+        let names = [64; 3].map(|size| sections.take(size).unwrap().name.to_string());
         assert_eq!(names, ["v", "v.data", "later"]);
     }
 }

@@ -34,6 +34,8 @@ enum Wanted {
 
 struct Call {
     wanted: Wanted,
+    /// Of its directive.
+    line: Option<u32>,
     /// Captured when it is first needed.
     stack: Option<Stack>,
 }
@@ -58,9 +60,15 @@ fn with_call<T>(work: impl FnOnce(&mut Option<Call>) -> Option<T>) -> Option<T> 
     CALL.try_with(|call| work(&mut call.borrow_mut())).ok()?
 }
 
-fn during<T>(wanted: Wanted, call: impl FnOnce() -> T) -> T {
+fn during<T>(wanted: Wanted, line: Option<u32>, call: impl FnOnce() -> T) -> T {
     let stack = None;
-    let outer = with_call(|it| it.replace(Call { wanted, stack }));
+    let outer = with_call(|it| {
+        it.replace(Call {
+            wanted,
+            line,
+            stack,
+        })
+    });
     let result = call();
     with_call(|it| std::mem::replace(it, outer));
     result
@@ -76,20 +84,33 @@ pub(super) fn allocate(
     size: u64,
     call: impl Fn(u64) -> Result<u64, Status>,
 ) -> Option<Status> {
-    let (space, name, stack) = with_call(|current| {
-        let Call { wanted, stack } = current.as_mut()?;
-        let (space, name) = match wanted {
+    let (space, item, stack) = with_call(|current| {
+        let Call {
+            wanted,
+            line,
+            stack,
+        } = current.as_mut()?;
+        let (space, item) = match wanted {
             Wanted::Sections(..) | Wanted::Block(Space::Device, _) if !is_of_a_gpu(pool) => None,
             Wanted::Sections(sections, _) => Some((Space::Device, sections.take(size))),
             Wanted::Block(space, asked) => (*asked == size).then_some((*space, None)),
         }?;
-        Some((space, name, stack.get_or_insert_with(capture_stack).clone()))
+        Some((
+            space,
+            item,
+            stack
+                .get_or_insert_with(|| Stack {
+                    line: *line,
+                    ..capture_stack()
+                })
+                .clone(),
+        ))
     })?;
     let block = Block {
-        is_section: name.is_some(),
+        section: item.as_ref().map(|it| it.section),
         ..Block::new(Source::Offload, space, Block::NO_DEVICE)
     };
-    let name = name.filter(|name| !name.is_empty());
+    let name = item.map(|it| it.name).filter(|name| !name.is_empty());
     Some(allocate_below(size, call, block, |object| Object {
         name,
         allocated: stack,

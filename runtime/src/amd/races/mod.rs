@@ -108,8 +108,15 @@ pub(super) fn dispatching(
     }
     host::open(session);
     session.watched.is_device_idle = false;
-    // OpenMP orders its regions by tasks, which are not followed.
-    if !launch.kernel.symbol.starts_with(CONSTRUCTORS) && !openmp::is_calling() {
+    if openmp::is_calling() {
+        // OpenMP orders its regions by tasks, which are not followed.
+        if launch.kernel.module.is_none() && !launch.kernel.symbol.starts_with(CONSTRUCTORS) {
+            session.reporter.error(
+                "the races of a target region can be told from its runtime's only if `hipsan cc` \
+                 has built it; build it so, or leave `race` out of --check",
+            );
+        }
+    } else if !launch.kernel.symbol.starts_with(CONSTRUCTORS) {
         // The reporter tells each failure once.
         session.reporter.error(
             "a kernel was launched by no call of HIP's that hipsan knows, so its races with other \
