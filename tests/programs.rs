@@ -27,7 +27,7 @@ fn main() -> Result<ExitCode> {
             }
         }
     }
-    for benchmark in Benchmark::find_all()? {
+    for benchmark in Benchmark::with_openmp()? {
         for target in rotation.targets(&benchmark.name, &[]) {
             if target.level == MAIN.level {
                 let name = format!("bench/{} {} {}", benchmark.name, target.level, target.arch);
@@ -91,8 +91,19 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
     Ok(())
 }
 
-fn test_benchmark(Benchmark { name, source }: &Benchmark, target: Target) -> Result<()> {
-    let built = compile(source, target, &[])?;
+fn test_benchmark(
+    Benchmark {
+        name,
+        source,
+        flags,
+    }: &Benchmark,
+    target: Target,
+) -> Result<()> {
+    let built = compile(
+        source,
+        target,
+        &Vec::from_iter(flags.iter().map(|&it| it.to_owned())),
+    )?;
     // With a mark on each buffer, the bounds are as tight as they can be in either layout.
     for layout in ["separate", "marked"] {
         let run = execute(source, &built, &scoreboard(target), &["small", "1", layout])?;

@@ -70,7 +70,7 @@ fn measure_part(args: &Args) -> Result<()> {
     if groups.is_empty() {
         groups.extend(Group::ALL);
     }
-    let mut benchmarks = Benchmark::find_all()?;
+    let mut benchmarks = Benchmark::with_openmp()?;
     benchmarks.retain(|it| parts.is_empty() || parts.iter().any(|&part| it.name.contains(part)));
     groups.retain(|group| benchmarks.iter().any(|it| group.has(&it.name)));
     ensure!(
@@ -95,7 +95,7 @@ fn measure_part(args: &Args) -> Result<()> {
 
 fn rewrite_page() -> Result<()> {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
-    let benchmarks = Benchmark::find_all()?;
+    let benchmarks = Benchmark::with_openmp()?;
     let mut parts = Vec::new();
     for arch in ARCHS {
         let measurer = Measurer::afresh(arch)?;

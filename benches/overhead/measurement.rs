@@ -27,8 +27,10 @@ impl<'a> Measurer<'a> {
         let measurer = Self::at(arch)?;
         let modified = |file: &Path| fs::metadata(file).and_then(|file| file.modified()).ok();
         let mut last_edit = Some(SystemTime::UNIX_EPOCH);
-        for source in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels"))? {
-            last_edit = last_edit.max(modified(&source?.path()));
+        for folder in ["kernels", "openmp"] {
+            for source in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))? {
+                last_edit = last_edit.max(modified(&source?.path()));
+            }
         }
         for builds in fs::read_dir(&measurer.folder)? {
             let builds = builds?.path();
@@ -55,7 +57,12 @@ impl<'a> Measurer<'a> {
         flags: &[&str],
     ) -> Result<Suite> {
         let mut programs = Vec::new();
-        for Benchmark { name, source } in benchmarks.iter().filter(|it| group.has(&it.name)) {
+        for Benchmark {
+            name,
+            source,
+            flags: for_compiler,
+        } in benchmarks.iter().filter(|it| group.has(&it.name))
+        {
             eprintln!("{}, {}: {name}", self.arch, group.name);
             let builds = self.folder.join(name);
             fs::create_dir_all(&builds)?;
@@ -64,6 +71,7 @@ impl<'a> Measurer<'a> {
             bench.args(["bench", "--device=emulator"]).args(flags);
             bench.arg("--keep").arg(builds).arg("--json").arg(&file);
             bench.args(["--", "-O2", &format!("--offload-arch={}", self.arch)]);
+            bench.args(*for_compiler);
             succeed(bench.arg(source).args(["--", "small", "1", group.layout]))?;
             let mut program = Program::read(&file)?;
             program.count_pointers_in_structs(&fs::read_to_string(source)?)?;

@@ -1,4 +1,4 @@
-//! The programs of `benches/kernels`. They are correct, so they double as a test for false reports.
+//! The programs of `benches/kernels` and `benches/openmp`. They are correct, so they double as a test for false reports.
 
 use std::path::{Path, PathBuf};
 
@@ -7,12 +7,14 @@ use anyhow::{Context, Result, ensure};
 use crate::Run;
 use crate::program::sources_in;
 
-const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../benches/kernels");
+const BENCHES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../benches");
 
 #[derive(Clone, Debug)]
 pub struct Benchmark {
     pub name: String,
     pub source: PathBuf,
+    /// For `hipsan cc`.
+    pub flags: &'static [&'static str],
 }
 
 /// The benchmarks that come by their pointers in one way, with their buffers in one layout.
@@ -28,7 +30,7 @@ pub struct Group {
 
 impl Group {
     #[rustfmt::skip]
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::new("separate", None, "separate", "Separate allocations"),
         Self::new("arena", None, "arena", "In an arena"),
         Self::new("marked", None, "marked", "In an arena, marked"),
@@ -39,6 +41,7 @@ impl Group {
         Self::new("lanes-arena", Some("lane-"), "arena", "For each lane, into an arena"),
         Self::new("biased", Some("biased-"), "separate", "Biased pointers"),
         Self::new("unrolled", Some("unrolled-"), "arena", "Unrolled, in an arena"),
+        Self::new("openmp", Some("openmp-"), "separate", "OpenMP"),
     ];
 
     const fn new(
@@ -62,12 +65,23 @@ impl Group {
 }
 
 impl Benchmark {
-    /// In order of name.
+    /// Those in HIP, in order of name.
     pub fn find_all() -> Result<Vec<Self>> {
-        let sources = sources_in(&Path::new(KERNELS).canonicalize()?)?;
+        Self::find_in("kernels", &[])
+    }
+
+    /// The same, and then those in OpenMP.
+    pub fn with_openmp() -> Result<Vec<Self>> {
+        let openmp = Self::find_in("openmp", &["-fhipsan-driver=clang", "-fopenmp"])?;
+        Ok([Self::find_all()?, openmp].concat())
+    }
+
+    fn find_in(folder: &str, flags: &'static [&'static str]) -> Result<Vec<Self>> {
+        let sources = sources_in(&Path::new(BENCHES).join(folder).canonicalize()?)?;
         let benchmark = |source: PathBuf| Self {
             name: source.file_stem().unwrap_or_default().display().to_string(),
             source,
+            flags,
         };
         Ok(sources.into_iter().map(benchmark).collect())
     }

@@ -163,9 +163,15 @@ fn write(file: &Path, text: &str) -> Result<()> {
 /// microseconds, its user time and its memory.
 fn device_milliseconds(listing: &str, times: &str) -> f64 {
     let is_for_device = |job: &str| {
-        ["\"-fcuda-is-device\"", "\"elf64_amdgpu\""]
-            .iter()
-            .any(|flag| job.contains(flag))
+        // The last links OpenMP's device code, and then the host's, which is quick.
+        [
+            "\"-fcuda-is-device\"",
+            "\"elf64_amdgpu\"",
+            "\"-fopenmp-is-target-device\"",
+            "clang-linker-wrapper\"",
+        ]
+        .iter()
+        .any(|flag| job.contains(flag))
     };
     let jobs = listing.lines().filter(|line| line.starts_with(" \""));
     let microseconds: u64 = jobs

@@ -17,7 +17,9 @@ use rustc_hash::FxHashMap;
 
 #[cfg(not(feature = "cuda"))]
 pub(crate) use self::bounds::Bounds;
-pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Section, Source};
+#[cfg(not(feature = "cuda"))]
+pub(crate) use self::object::Section;
+pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Source};
 use self::overlapping::Overlapping;
 pub(crate) use self::pools::PoolWatch;
 

@@ -83,6 +83,19 @@ int main() {
   }
   EXPECT(y[0] == 127 && y[255] == 0);
 
+#pragma omp target teams distribute parallel for num_teams(2) thread_limit(4) map(to : x[:n]) map(from : y[:8])
+  for (int row = 0; row < 8; ++row) {
+    int low = n, total = 0;
+#pragma omp parallel for reduction(min : low)
+    for (int i = 0; i < 10; ++i)
+      low = std::min(low, x[row * 10 + i]);
+#pragma omp parallel for reduction(+ : total)
+    for (int i = 0; i < 10; ++i)
+      total += x[row * 10 + i] - low;
+    y[row] = total + low;
+  }
+  EXPECT(y[0] == 45 && y[7] == 115);
+
   int count = 0, singles = 0, critical = 0;
 #pragma omp target parallel num_threads(128) map(count, singles, critical)
   {

@@ -11,7 +11,7 @@ use hipsan_abi::side_table::OPENMP_FILE;
 use crate::analysis::call_graph::by_using_function;
 use crate::analysis::coverage;
 use crate::ir::{Builder, Module, Opcode, Ordering, Predicate, Value};
-use crate::target::flat_pointer;
+use crate::target::{flat_pointer, is_kernel};
 
 pub(crate) fn is_offloaded(module: Module) -> bool {
     module.has_flag("openmp-device")
@@ -35,6 +35,13 @@ pub(crate) fn prepare(module: Module) {
 /// Call it at the start of the link. The runtime's functions pass frame records on as the program's do,
 /// and its own accesses and variables are left alone.
 pub(crate) fn adopt_runtime(module: Module) {
+    // clang says so of every parallel region, though nested ones recurse through the runtime. The
+    // kernel would get too little stack. The optimiser works it out again where it holds.
+    let called = module
+        .definitions()
+        .into_iter()
+        .filter(|&it| !is_kernel(it));
+    called.for_each(|it| it.remove_attribute("norecurse"));
     // It is built once for all GPUs.
     let mut runtime = module.definitions();
     runtime.retain(|function| !function.has_attribute("target-cpu"));

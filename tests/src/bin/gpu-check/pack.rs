@@ -133,7 +133,7 @@ fn select(args: &Args) -> Result<(Vec<Target>, Vec<PathBuf>)> {
         }));
         sources.push(program.source);
     }
-    for Benchmark { name, source } in Benchmark::find_all()? {
+    for Benchmark { name, source, .. } in Benchmark::find_all()? {
         if !args.selection.has_benchmark(&name) {
             continue;
         }
