@@ -45,6 +45,10 @@ impl Arch {
         }
     }
 
+    pub(crate) fn is_spirv(&self) -> bool {
+        Target::new(&self.0).is_spirv()
+    }
+
     pub(crate) fn has_xnack(&self) -> bool {
         self.xnack() == Some(true)
     }
@@ -73,7 +77,7 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        if !name.starts_with("gfx") && !name.starts_with("sm_") {
+        if !name.starts_with("gfx") && !name.starts_with("sm_") && !Target::new(name).is_spirv() {
             bail!("unknown architecture `{name}`; give a name such as gfx942 or sm_90");
         }
         Ok(Self(name.to_owned()))

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod sdk;
 mod setup;
+mod spirv;
 mod symbolize;
 
 use std::env;
@@ -95,6 +96,10 @@ enum Command {
     /// For hipsan's own use
     #[command(hide = true)]
     ListAgents { library: PathBuf },
+    #[command(hide = true)]
+    EmitSpirv(spirv::EmitArgs),
+    #[command(hide = true)]
+    LowerSpirv(spirv::LowerArgs),
 }
 
 /// Runs the command line of this process.
@@ -140,6 +145,8 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Symbolize(args) => symbolize::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Setup(args) => setup::run(&args).map(|()| ExitCode::SUCCESS),
         Command::ListAgents { library } => agents::list(&library).map(|()| ExitCode::SUCCESS),
+        Command::EmitSpirv(args) => spirv::emit(&args).map(|()| ExitCode::SUCCESS),
+        Command::LowerSpirv(args) => spirv::lower(args).map(|()| ExitCode::SUCCESS),
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

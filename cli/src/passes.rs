@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub(crate) enum Pass {
     Trap,
     Globals,
@@ -23,7 +24,7 @@ impl Pass {
 }
 
 /// Where `__shared__` variables live in a checked kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub(crate) enum LdsMode {
     #[default]
     Native,
@@ -43,4 +44,14 @@ pub(crate) fn parse<T: ValueEnum>(flag: &str, name: &str) -> Result<T> {
         let known = join(T::value_variants(), ", ");
         anyhow!("unknown value `{name}` for {flag}; choose from {known}")
     })
+}
+
+/// What the command line of `hipsan cc` has said of the device's code.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// Such as `-O2`.
+    pub(crate) level: String,
+    pub(crate) passes: Vec<Pass>,
+    pub(crate) lds: LdsMode,
+    pub(crate) has_full_debug_info: bool,
 }

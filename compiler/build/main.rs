@@ -8,9 +8,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 11] = [
+const SHIMS: [&str; 12] = [
     "back_end",
     "forks",
+    "from_spirv",
     "handles",
     "loops",
     "ranges",

@@ -23,6 +23,8 @@ bool hipsan_keeps_lds_variables(LLVMModuleRef module);
 
 // In back_end.cpp.
 void joinBackEnd();
+// In from_spirv.cpp.
+void lowerFromSpirv(Module &module, StringRef processor, StringRef features);
 
 namespace {
 
@@ -79,6 +81,14 @@ void registerCallbacks(PassBuilder &builder) {
     instrumentation->registerShouldRunOptionalPassCallback(shouldRun);
   builder.registerPipelineParsingCallback(
       [](StringRef name, ModulePassManager &passes, ArrayRef<PassBuilder::PipelineElement>) {
+        if (name.consume_front("hipsan-from-spirv<") && name.consume_back(">")) {
+          passes.addPass(HipsanPass([target = name.str()](LLVMModuleRef module) {
+            auto [processor, features] = StringRef(target).split(';');
+            lowerFromSpirv(*unwrap(module), processor, features);
+            return true;
+          }));
+          return true;
+        }
         if (!name.consume_front("hipsan<") || !name.consume_back(">"))
           return false;
         passes.addPass(HipsanPass([list = name.str()](LLVMModuleRef module) {

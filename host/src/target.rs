@@ -13,7 +13,7 @@ const OLD_FAMILIES: [(&str, &[&str]); 2] = [
 ];
 
 /// HIP compiles such code for whatever device it finds.
-pub(crate) const SPIRV: &str = "amdgcnspirv";
+const SPIRV: &str = "amdgcnspirv";
 
 /// A processor, and the features that are fixed: code that leaves one out runs with either setting.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,10 @@ impl Target {
 
     pub fn processor(&self) -> &str {
         self.0.split(':').next().unwrap_or_default()
+    }
+
+    pub fn is_spirv(&self) -> bool {
+        self.0 == SPIRV
     }
 
     /// Whether code for this target runs on `device`. A feature that either leaves out is no obstacle.

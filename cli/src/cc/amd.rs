@@ -4,13 +4,15 @@ use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::invocation::Invocation;
 use super::request::Request;
+use crate::arch::Arch;
 use crate::libraries::Library;
 use crate::process::joined;
 use crate::sdk::Rocm;
+use crate::spirv;
 
 const BUNDLE_FORMAT: &str = "COMPRESSED_BUNDLE_FORMAT_VERSION";
 const WAVEFRONT_MACROS: [&str; 2] = ["__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"];
@@ -32,6 +34,20 @@ pub(super) fn plan(request: &Request) -> Result<Invocation> {
     clang.add(sdk_flags(&rocm));
     define_wavefront_size(&mut clang, request);
     define_predicates(&mut clang);
+    if request.archs.iter().any(Arch::is_spirv) {
+        ensure!(
+            !request.is_offloading,
+            "OpenMP offload needs the GPU's own architecture, such as gfx942"
+        );
+        let settings = request.checked.then(|| request.settings());
+        let (tools, variables) = spirv::hand_over(settings.as_ref())?;
+        clang.add([joined("-B", tools)]);
+        variables
+            .into_iter()
+            .for_each(|(name, value)| clang.env(name, value));
+        // LLVM cannot write SPIR-V that calls a hidden function of another library.
+        clang.add(["-Xarch_amdgcnspirv", "-fvisibility=default"]);
+    }
     if request.links() {
         if !request.is_offloading {
             clang.add(["--hip-link", "-no-hip-rt"]);
@@ -102,7 +118,8 @@ fn define_wavefront_size(clang: &mut Invocation, request: &Request) {
         .then_some(64);
     for name in WAVEFRONT_MACROS {
         clang.add(["-Xarch_host".into(), format!("-D{name}=64")]);
-        for arch in &request.archs {
+        // SPIR-V asks the device.
+        for arch in request.archs.iter().filter(|it| !it.is_spirv()) {
             let size = forced.unwrap_or(arch.wavefront_size());
             clang.add([format!("-Xarch_{arch}"), format!("-D{name}={size}")]);
         }

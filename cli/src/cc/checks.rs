@@ -5,13 +5,11 @@ use std::path::Path;
 use super::invocation::Invocation;
 use super::request::Request;
 use crate::arch::Vendor;
-use crate::passes;
+use crate::passes::{self, Settings};
 use crate::process::joined;
 
-/// The flags that only the device's compilation gets. Each must be a single argument.
-const DEVICE_FLAGS: &[&str] = &[
-    // Reports name stack variables.
-    "-fno-discard-value-names",
+/// For whichever compilation optimises the device's code. Each must be a single argument.
+pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
     // An access merged from two branches has no source line.
     "-mllvm=-simplifycfg-sink-common=false",
     "-mllvm=-simplifycfg-hoist-common=false",
@@ -23,6 +21,12 @@ const DEVICE_FLAGS: &[&str] = &[
     "-mllvm=-enable-constraint-elimination=false",
     // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
     "-mllvm=-cgpp-huge-func=0",
+];
+
+/// The other flags that only the device's compilation gets.
+const DEVICE_FLAGS: &[&str] = &[
+    // Reports name stack variables.
+    "-fno-discard-value-names",
     // Without ASan these attributes leave no trace in IR, so turn them into ones that do.
     "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
     "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
@@ -35,7 +39,7 @@ const DEVICE_FLAGS: &[&str] = &[
 
 pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plugin: &Path) {
     clang.for_device(joined("-fpass-plugin=", plugin));
-    for flag in DEVICE_FLAGS {
+    for flag in [OPTIMIZER_FLAGS, DEVICE_FLAGS].concat() {
         clang.for_device(flag);
     }
     // For hipsan.h, and for programs that want to know.
@@ -46,7 +50,6 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
     clang.add(["-Xarch_host", "-fno-optimize-sibling-calls"]);
     if !request.has_full_debug_info {
         clang.add(["-g"]);
-        clang.env("HIPSAN_NO_DEBUG_RECORDS", "1");
     }
     match vendor {
         // The race check reads the line table as it lies, and needs its discriminators.
@@ -83,6 +86,19 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
             ]),
         }
     }
-    clang.env("HIPSAN_PASSES", passes::join(&request.passes, ","));
-    clang.env("HIPSAN_LDS", passes::join(&[request.lds], ""));
+    for (name, value) in variables(&request.settings()) {
+        clang.env(name, value);
+    }
+}
+
+/// What the plugin reads from its environment.
+pub(crate) fn variables(settings: &Settings) -> Vec<(&'static str, String)> {
+    let mut variables = vec![
+        ("HIPSAN_PASSES", passes::join(&settings.passes, ",")),
+        ("HIPSAN_LDS", passes::join(&[settings.lds], "")),
+    ];
+    if !settings.has_full_debug_info {
+        variables.push(("HIPSAN_NO_DEBUG_RECORDS", "1".into()));
+    }
+    variables
 }

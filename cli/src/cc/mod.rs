@@ -2,7 +2,7 @@
 
 mod amd;
 mod archs;
-mod checks;
+pub(crate) mod checks;
 mod flag_values;
 mod host_flags;
 mod host_libraries;

@@ -12,7 +12,7 @@ use super::flag_values::takes_value;
 use super::host_flags::is_for_the_host;
 use crate::arch::Arch;
 use crate::gpu;
-use crate::passes::{self, LdsMode, Pass};
+use crate::passes::{self, LdsMode, Pass, Settings};
 
 /// Flags after which no host link happens.
 #[rustfmt::skip]
@@ -165,6 +165,18 @@ impl Request {
         })
     }
 
+    pub(super) fn settings(&self) -> Settings {
+        let level = self
+            .value_after("-O")
+            .map_or("3".into(), OsStr::to_string_lossy);
+        Settings {
+            level: format!("-O{level}"),
+            passes: self.passes.clone(),
+            lds: self.lds,
+            has_full_debug_info: self.has_full_debug_info,
+        }
+    }
+
     /// False for queries such as `--version`, where a library of ours would start a link.
     pub(super) fn links(&self) -> bool {
         self.has_inputs && !self.stops_before_linking
@@ -236,6 +248,8 @@ impl Request {
                     .map(|pass| passes::parse(name, pass))
                     .collect::<Result<_>>()?;
             }
+            // It is the only way that we write SPIR-V.
+            "-use-spirv-backend" => {}
             "--genco" => {
                 self.stops_before_linking = true;
                 self.args.push(Arg::Flag("--cuda-device-only".into()));

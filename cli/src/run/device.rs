@@ -52,6 +52,8 @@ impl Code {
                     .filter(|arch| !archs.contains(arch)),
             );
         }
+        archs
+            .extend(fatbin::spirv_target(&file).and_then(|it| it.to_string().parse::<Arch>().ok()));
         if archs.is_empty() {
             Self::Unknown
         } else {

@@ -239,6 +239,23 @@ impl Rocm {
         }
     }
 
+    /// Those that clang links into HIP code for `arch` by default.
+    pub(crate) fn device_libraries(&self, arch: &Arch) -> Vec<PathBuf> {
+        let isa = ISA_LIBRARY_PREFIX.to_owned() + arch.processor().trim_start_matches("gfx");
+        let lanes = match arch.wavefront_size() {
+            64 => "oclc_wavefrontsize64_on",
+            _ => "oclc_wavefrontsize64_off",
+        };
+        #[rustfmt::skip]
+        let names = [
+            "ocml", "ockl", "oclc_daz_opt_off", "oclc_unsafe_math_off", "oclc_finite_only_off",
+            "oclc_correctly_rounded_sqrt_on", lanes, &isa, "oclc_abi_version_600",
+        ];
+        // Later releases have dropped some of the switches.
+        let files = names.map(|name| self.bitcode.join(name).with_added_extension("bc"));
+        files.into_iter().filter(|file| file.is_file()).collect()
+    }
+
     /// Fails unless the device libraries serve `arch`.
     pub(crate) fn require(&self, arch: &Arch) -> Result<()> {
         let files = fs::read_dir(&self.bitcode)
@@ -252,7 +269,7 @@ impl Rocm {
                 ))
             })
             .collect();
-        if known.iter().any(|name| name == arch.processor()) {
+        if arch.is_spirv() || known.iter().any(|name| name == arch.processor()) {
             return Ok(());
         }
         known.retain(|name| !name.ends_with("generic"));

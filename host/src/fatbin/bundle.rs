@@ -75,6 +75,18 @@ impl<'a> Bundle<'a> {
         self.bytes.into_owned()
     }
 
+    pub fn spirv(&self) -> Option<Cow<'a, [u8]>> {
+        Some(self.entries().find(|(target, _)| target.is_spirv())?.1)
+    }
+
+    /// The machine code that runs on `device`, with its target.
+    pub fn code_for(&self, device: &Target) -> Option<(Target, Vec<u8>)> {
+        let (target, code) = self
+            .entries()
+            .find(|(it, _)| !it.is_spirv() && it.runs_on(device))?;
+        Some((target.clone(), code.into_owned()))
+    }
+
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Target, Cow<'a, [u8]>)> {
         self.entries.iter().map(|(target, range)| {
             let bytes = match &self.bytes {
@@ -84,6 +96,31 @@ impl<'a> Bundle<'a> {
             (target, bytes)
         })
     }
+}
+
+/// A bundle of these code objects, as clang lays one out.
+pub fn write_bundle(code_objects: &[(Target, Vec<u8>)]) -> Vec<u8> {
+    const ALIGNMENT: usize = 4096;
+    let named = code_objects.iter();
+    let named =
+        named.map(|(target, code)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), &code[..]));
+    let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
+    let entries = Vec::from_iter([host].into_iter().chain(named));
+    let table_bytes: usize = entries.iter().map(|(name, _)| 24 + name.len()).sum();
+    let mut table = [MAGIC, &entries.len().to_le_bytes()].concat();
+    let mut bundle = vec![0; table.len() + table_bytes];
+    for (name, code) in entries {
+        bundle.resize(bundle.len().next_multiple_of(ALIGNMENT), 0);
+        table.extend(
+            [bundle.len(), code.len(), name.len()]
+                .map(usize::to_le_bytes)
+                .concat(),
+        );
+        table.extend(name.bytes());
+        bundle.extend(code);
+    }
+    bundle[..table.len()].copy_from_slice(&table);
+    bundle
 }
 
 /// See [`super::image`] for `first`.

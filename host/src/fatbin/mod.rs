@@ -12,8 +12,7 @@ use std::path::Path;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ReadCache, elf};
 
-pub use self::bundle::{Bundle, bundles, targets_of_bundles};
-use crate::target::SPIRV;
+pub use self::bundle::{Bundle, bundles, targets_of_bundles, write_bundle};
 use crate::{Error, Result, Target};
 
 /// Holds HIP's bundles.
@@ -84,10 +83,17 @@ fn objects_of_bundles(bytes: &[u8]) -> Result<Vec<CodeObject<'_>>> {
     for bundle in bundles(bytes) {
         let bundle = bundle?;
         let entries = bundle.entries();
-        let machine_code = entries.filter(|(target, _)| target.processor() != SPIRV);
+        let machine_code = entries.filter(|(target, _)| !target.is_spirv());
         objects.extend(machine_code.map(|(target, bytes)| CodeObject::new(target, bytes)));
     }
     Ok(objects)
+}
+
+/// That of SPIR-V, if a host ELF file embeds any.
+pub fn spirv_target(file: &[u8]) -> Option<Target> {
+    let parsed = object::File::parse(file).ok()?;
+    let section = parsed.section_by_name(HIP_SECTION)?.data().ok()?;
+    targets_of_bundles(section).flatten().find(Target::is_spirv)
 }
 
 /// Whether a host ELF file embeds code for NVIDIA GPUs.

@@ -52,8 +52,11 @@ pub(super) fn choose_model(best: impl FnOnce(&[Target]) -> usize) {
         listen(falls_short);
         // SAFETY: the offer is text that lasts.
         let offer = Vec::from_iter(unsafe { text(offer()) }.split(' ').map(Target::new));
-        choose(best(&offer));
-        with_registry(|it| it.amd.offer = Some(offer));
+        let chosen = best(&offer);
+        choose(chosen);
+        with_registry(|it| {
+            (it.amd.model, it.amd.offer) = (offer.get(chosen).cloned(), Some(offer))
+        });
     }
 }
 

@@ -79,6 +79,15 @@ pub(super) fn learn_devices(gpus: &[Agent]) -> Result<()> {
     Ok(())
 }
 
+/// Also before HSA has started. Empty if they are real, and not known yet.
+pub(super) fn expected_devices() -> Vec<Target> {
+    choose_model();
+    with_registry(|it| match it.amd.devices.is_empty() {
+        true => Vec::from_iter(it.amd.model.clone()),
+        false => it.amd.devices.clone(),
+    })
+}
+
 pub(super) fn has_devices() -> bool {
     with_registry(|it| !it.amd.devices.is_empty())
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -178,6 +178,13 @@ fn own_file() -> Option<&'static CStr> {
 /// Where this library was loaded from.
 pub(crate) fn own_path() -> Option<&'static Path> {
     own_file().map(|name| Path::new(OsStr::from_bytes(name.to_bytes())))
+}
+
+/// `hipsan run` says where it is.
+pub(crate) fn hipsan_command() -> PathBuf {
+    let named = std::env::var_os("HIPSAN_COMMAND").map(PathBuf::from);
+    let beside = || Some(own_path()?.with_file_name("hipsan")).filter(|path| path.is_file());
+    named.or_else(beside).unwrap_or_else(|| "hipsan".into())
 }
 
 /// Our function of the same name as the vendor's one at `address`, if we have one.

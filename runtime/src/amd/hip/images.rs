@@ -2,7 +2,7 @@
 //!
 //! HIP 6 cannot read the newest format of compressed bundles. It also looks up the file that an
 //! image lies in, takes the path to end at its first space, and gives up if that is no file. It is
-//! given a plain copy on the heap in both cases.
+//! given a plain copy on the heap in both cases. SPIR-V is compiled first, with the checks.
 
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -11,6 +11,7 @@ use hip_sys::hiprt::hipError_t as Error;
 use hipsan_host::{MappedFile, Target, demangle, fatbin};
 
 use super::real::{self, LIBRARIES};
+use super::spirv;
 use super::vendor::Hip;
 use crate::amd::{binaries, emulator, targets};
 use crate::interpose::{In, Text, interpose};
@@ -49,11 +50,16 @@ interpose! {
             return call();
         };
         // SAFETY: the image lies in the file that registers it.
-        let copy = unsafe { image_at(own.image) }.filter(|image| needs_copy(image)).and_then(plain_copy);
+        let image = unsafe { image_at(own.image) };
+        let (copy, spirv_error) = match image.and_then(spirv::lower).transpose() {
+            Ok(lowered) => (lowered, None),
+            Err(error) => (None, Some(format!("{error:#}"))),
+        };
+        let copy = copy.or_else(|| image.filter(|image| needs_copy(image)).and_then(plain_copy));
         let copy = copy.map(|bytes| Box::new((Wrapper { image: bytes.as_ptr() as usize, ..own }, bytes)));
         // SAFETY: the copy is kept until the binary is unregistered.
         let handle = unsafe { real(copy.as_ref().map_or(wrapper, |copy| (&copy.0).into())) };
-        let binary = FatBinary { image: own.image, _copy: copy.map(|copy| copy as _), kernels: Vec::new(), is_unloadable: false };
+        let binary = FatBinary { image: own.image, _copy: copy.map(|copy| copy as _), kernels: Vec::new(), is_unloadable: false, spirv_error };
         with_registry(|it| _ = it.amd.fat_binaries.entry(handle).or_insert(binary));
         handle
     };
@@ -80,7 +86,8 @@ interpose! {
         let mapped = path.bytes().and_then(|path| MappedFile::open(OsStr::from_bytes(path).as_ref()).ok());
         let file = mapped.as_deref().unwrap_or_default();
         // HIP 6 aborts over a file whose bundle it cannot take its code out of.
-        let copy = (is_hip_6() && !file.starts_with(b"\x7fELF")).then(|| plain_copy(file)).flatten();
+        let needs_copy = is_hip_6() && !file.starts_with(b"\x7fELF");
+        let copy = lowered_module(Some(file)).or_else(|| needs_copy.then(|| plain_copy(file))?);
         let status = blaming(DAMAGED, || match copy {
             // SAFETY: the copy is an image, and the result has the program's place.
             Some(copy) => unsafe { real::hipModuleLoadData(module, copy.as_ptr() as usize) },
@@ -93,17 +100,15 @@ interpose! {
     };
 
     #[allow(unsafe_code, reason = "reads the program's image")]
-    fn [hipModuleLoadData](module: u64, image: usize) |call, real| match blaming(DAMAGED, call) {
-        SUCCESS => SUCCESS,
+    fn [hipModuleLoadData](module: u64, image: usize) |call, real| {
         // SAFETY: the image is the program's, and only a copy of it takes its place.
-        status => unsafe { load_again(status, image_at(image), |copy| real(module, copy)) },
+        unsafe { load_data(image, call, |copy| real(module, copy)) }
     };
 
     #[allow(unsafe_code, reason = "reads the program's image")]
-    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |call, real| match blaming(DAMAGED, call) {
-        SUCCESS => SUCCESS,
-        // SAFETY: the image is the program's, and only a copy of it takes its place.
-        status => unsafe { load_again(status, image_at(image), |copy| real(module, copy, count, options, values)) },
+    fn [hipModuleLoadDataEx](module: u64, image: usize, count: u32, options: u64, values: u64) |call, real| {
+        // SAFETY: as above.
+        unsafe { load_data(image, call, |copy| real(module, copy, count, options, values)) }
     };
 }
 
@@ -164,14 +169,25 @@ fn name_and_image(stub: u64) -> Option<(usize, usize)> {
 
 /// `None` if `stub` is no kernel of the program's.
 fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
-    let (name, image) = name_and_image(stub)?;
+    let (name, address) = name_and_image(stub)?;
     #[allow(unsafe_code, reason = "reads the program's image")]
     // SAFETY: both lie in the file of the kernel that is being launched.
-    let (name, image) = unsafe { (Text::new(name as *const c_char), image_at(image)) };
+    let (name, image) = unsafe { (Text::new(name as *const c_char), image_at(address)) };
     let kernel = demangle(&name.read()?);
     let built_for = targets_of(image.unwrap_or_default());
     let is_generic = |target: &Target| target.processor().ends_with("-generic");
-    Some(if !built_for.is_empty() && !targets::any_runs(&built_for) {
+    let spirv_error = with_registry(|it| {
+        let mut binaries = it.amd.fat_binaries.values();
+        binaries
+            .find(|binary| binary.image == address)?
+            .spirv_error
+            .clone()
+    });
+    Some(if let Some(error) = spirv_error {
+        format!(
+            "this HIP cannot load the SPIR-V of {kernel}, and hipsan cannot compile it: {error}"
+        )
+    } else if !built_for.is_empty() && !targets::any_runs(&built_for) {
         match binaries::rocm_library_with(|file| file.holds(&(stub..stub))) {
             Some(library) => targets::lack_of_code_in_library(&library, &built_for),
             None => targets::lack_of_code(&kernel, &built_for),
@@ -238,6 +254,39 @@ fn targets_of(image: &[u8]) -> Vec<Target> {
                 .collect()
         }
     }
+}
+
+/// `load` takes the address of another image than the program's.
+///
+/// # Safety
+/// As for [`image_at`].
+#[allow(unsafe_code, reason = "reads the program's image")]
+unsafe fn load_data(
+    address: usize,
+    call: impl FnOnce() -> Status,
+    load: impl FnOnce(usize) -> Status,
+) -> Status {
+    // SAFETY: passed on from the caller.
+    let image = || unsafe { image_at(address) };
+    if let Some(lowered) = lowered_module(blaming(DAMAGED, image)) {
+        return load(lowered.as_ptr() as usize);
+    }
+    match blaming(DAMAGED, call) {
+        SUCCESS => SUCCESS,
+        status => load_again(status, image(), load),
+    }
+}
+
+/// If it fails, HIP may still manage, or the program may have another module to try.
+fn lowered_module(image: Option<&[u8]>) -> Option<Vec<u8>> {
+    let note = |error| {
+        let obstacle = format!("a module's SPIR-V cannot be compiled: {error:#}");
+        with_session(|session| {
+            session.reporter.set_obstacle(obstacle);
+            Ok(())
+        });
+    };
+    spirv::lower(image?)?.map_err(note).ok()
 }
 
 /// After HIP has refused a module's image with `status`.

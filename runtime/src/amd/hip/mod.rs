@@ -18,6 +18,7 @@ mod queries;
 mod real;
 mod rtc;
 mod rtc_build;
+mod spirv;
 mod streams;
 mod textures;
 mod vendor;

@@ -3,16 +3,14 @@
 use std::fmt::Write;
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::os::loader::own_path;
+use crate::os::loader::{hipsan_command, own_path};
 use crate::registry::amd::programs::Source;
 
-/// `hipsan run` sets it to its own path.
-const COMMAND_VARIABLE: &str = "HIPSAN_COMMAND";
 /// What hiprtc declares without being asked, each with a word that shows that it is used.
 const BUILT_IN_HEADERS: [(&str, &str); 6] = [
     ("hip_runtime.h", ""),
@@ -40,7 +38,7 @@ pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<V
     let [include, main, output] =
         ["include", "main.hip", "main.co"].map(|it| folder.path().join(it));
     write_headers(source, &include)?;
-    let hipsan = command();
+    let hipsan = hipsan_command();
     let compile = |text: String| {
         fs::write(&main, text)?;
         let mut cc = Command::new(&hipsan);
@@ -50,7 +48,7 @@ pub(super) fn build(source: &Source, arch: &str, symbols: &[String]) -> Result<V
         cc.arg("-w").arg(&main).arg("-o").arg(&output);
         let built = cc.env_remove("LD_PRELOAD").stdin(Stdio::null()).output();
         let built = built
-            .with_context(|| format!("cannot run {}; set {COMMAND_VARIABLE}", hipsan.display()))?;
+            .with_context(|| format!("cannot run {}; set HIPSAN_COMMAND", hipsan.display()))?;
         let log = String::from_utf8_lossy(&built.stderr);
         let first_error = log.lines().find(|line| line.contains("error"));
         ensure!(
@@ -135,10 +133,4 @@ fn main_file(source: &Source, is_used: impl Fn(&str) -> bool) -> String {
 fn named(name: &str, text: &str) -> String {
     let name = name.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_");
     format!("#line 1 \"{name}\"\n{text}\n")
-}
-
-fn command() -> PathBuf {
-    let named = std::env::var_os(COMMAND_VARIABLE).map(PathBuf::from);
-    let beside = || Some(own_path()?.with_file_name("hipsan")).filter(|path| path.is_file());
-    named.or_else(beside).unwrap_or_else(|| "hipsan".into())
 }

@@ -33,6 +33,8 @@ pub(crate) struct Amd {
     pub(crate) devices: Vec<Target>,
     /// The models that the devices could have been. Hardware has none.
     pub(crate) offer: Option<Vec<Target>>,
+    /// The one that was chosen from it.
+    pub(crate) model: Option<Target>,
     /// The functions that only the emulator has.
     pub(crate) emulator: Option<stop::Table>,
     /// A word of each open device's memory, to try a copy with.
@@ -81,6 +83,8 @@ pub(crate) struct FatBinary {
     pub(crate) kernels: Vec<(u64, usize)>,
     /// HIP has failed to load it. HIP 6 would then crash when it unregisters it.
     pub(crate) is_unloadable: bool,
+    /// Why its SPIR-V could not be compiled.
+    pub(crate) spirv_error: Option<String>,
 }
 
 #[derive(Clone)]
