@@ -9,7 +9,7 @@ built=$target/release
 hipsan=$built/hipsan
 
 build_packages=(g++ clang-22 clang-tools-22 lld-22 llvm-22-dev)
-test_packages=(llvm-22-tools libclang-rt-22-dev libomp-22-dev make)
+test_packages=(llvm-22-tools libclang-rt-22-dev libomp-22-dev make spirv-tools)
 slow_test_packages=(catch2 ccache clangd-22 cmake git iproute2 libgtest-dev libopenmpi-dev ninja-build openmpi-bin
     python3-dev python3-venv)
 

@@ -12,6 +12,8 @@ use libtest_mimic::{Arguments, Trial};
 use tempfile::TempDir;
 
 const EXECUTABLE: &str = "program";
+/// Among a build's flags it replaces the GPU, which is then chosen when the program runs.
+const FOR_SPIRV: &str = "--offload-arch=amdgcnspirv";
 
 fn main() -> Result<ExitCode> {
     let rotation = match is_blessing() {
@@ -56,8 +58,14 @@ fn test_program(program: &Program, build: &Build, target: Target) -> Result<()> 
     let Program {
         source, run_flags, ..
     } = program;
-    let built = compile(source, target, &build.flags)?;
-    let mut run_flags = run_flags.clone();
+    let (mut build_flags, mut run_flags) = (build.flags.clone(), run_flags.clone());
+    if env::var_os("HIPSAN_TEST_SPIRV").is_some() {
+        build_flags.push(FOR_SPIRV.to_owned());
+    }
+    if build_flags.iter().any(|flag| flag == FOR_SPIRV) {
+        run_flags.push(format!("--arch={}", target.arch));
+    }
+    let built = compile(source, target, &build_flags)?;
     run_flags.extend(
         scoreboard(target)
             .into_iter()
@@ -134,7 +142,10 @@ fn compile(
     let built = tempfile::tempdir()?;
     let executable = built.path().join(EXECUTABLE);
     let mut cc = hipsan()?;
-    cc.args(["cc", &format!("--offload-arch={arch}"), level, VERIFY_IR]);
+    cc.args(["cc", level, VERIFY_IR]);
+    if !build_flags.iter().any(|flag| flag == FOR_SPIRV) {
+        cc.arg(format!("--offload-arch={arch}"));
+    }
     // Any other flag may change what the headers mean.
     if build_flags.iter().all(|flag| flag.starts_with("-fhipsan")) {
         cc.args(shortcuts(arch.name(), level)?);

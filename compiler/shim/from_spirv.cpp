@@ -19,7 +19,7 @@ using namespace llvm;
 namespace {
 
 enum Spirv { SpirvPrivate = 0, SpirvConstant = 2, SpirvGeneric = 4 };
-enum Amdgcn { Flat = 0, Global = 1, Shared = 3, ConstantMemory = 4, Private = 5 };
+enum Amdgcn { Flat = 0, Global = 1, ConstantMemory = 4, Private = 5 };
 
 struct Types : ValueMapTypeRemapper {
   DenseMap<Type *, Type *> structures;
@@ -68,18 +68,21 @@ struct Types : ValueMapTypeRemapper {
   }
 };
 
-void replace(GlobalValue &old, GlobalValue &fresh, ValueToValueMapTy &values) {
+void replace(GlobalValue &old, GlobalValue &fresh, Types &types, ValueToValueMapTy &values) {
   // Unlike `takeName`, this tells a function that it is an intrinsic.
   std::string name = old.getName().str();
   old.setName("");
   fresh.setName(name);
-  values[&old] = &fresh;
+  values[&old] = ConstantExpr::getPointerBitCastOrAddrSpaceCast(&fresh, types.remapType(old.getType()));
 }
 
 GlobalVariable *declareAgain(GlobalVariable &old, Types &types) {
   Module &module = *old.getParent();
+  // SPIR-V has `__constant__` variables in global memory.
+  bool isConstant = old.isConstant() && old.getAddressSpace() == Global;
   auto *fresh = new GlobalVariable(module, types.member(old.getValueType()), old.isConstant(), old.getLinkage(), nullptr,
-                                   "", nullptr, old.getThreadLocalMode(), Types::space(old.getAddressSpace()));
+                                   "", nullptr, old.getThreadLocalMode(),
+                                   isConstant ? ConstantMemory : Types::space(old.getAddressSpace()));
   fresh->copyAttributesFrom(&old);
   fresh->setComdat(old.getComdat());
   fresh->copyMetadata(&old, 0);
@@ -169,12 +172,12 @@ void lowerFromSpirv(Module &module, StringRef processor, StringRef features) {
   ValueToValueMapTy values;
   ValueMapper mapper(values, RF_IgnoreMissingLocals | RF_NoModuleLevelChanges, &types);
   for (GlobalVariable *old : variables)
-    replace(*old, *declareAgain(*old, types), values);
+    replace(*old, *declareAgain(*old, types), types, values);
   for (Function *old : functions)
-    replace(*old, *declareAgain(*old, types, processor, features), values);
+    replace(*old, *declareAgain(*old, types, processor, features), types, values);
   for (GlobalVariable *old : variables)
     if (old->hasInitializer())
-      cast<GlobalVariable>(values[old])->setInitializer(mapper.mapConstant(*old->getInitializer()));
+      cast<GlobalVariable>(values[old]->stripPointerCasts())->setInitializer(mapper.mapConstant(*old->getInitializer()));
   for (Function *old : functions)
     moveBody(*old, *cast<Function>(values[old]), values, mapper);
 

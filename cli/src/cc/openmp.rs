@@ -54,7 +54,7 @@ pub(super) fn link(clang: &mut Invocation, llvm: &Llvm) -> Result<()> {
     Ok(())
 }
 
-/// For a command that does not offload. clang says nothing, or only that it ignores a directive.
+/// For a command that does not offload. clang says nothing, or only that HIP has no such directive.
 pub(super) fn warn_of_regions_on_host(request: &Request) {
     let has_region = |path: &Path| {
         let text = fs::read(path).unwrap_or_default();
@@ -69,7 +69,7 @@ pub(super) fn warn_of_regions_on_host(request: &Request) {
     });
     for source in sources.filter(|it| request.uses_openmp && request.checked && has_region(it)) {
         say!(
-            "warning: the `target` regions of {} are built for the host, where nothing checks them; \
+            "warning: this command does not offload the `target` regions of {}, so nothing checks them; \
              compile it by itself with -fhipsan-driver=clang and an AMD GPU's --offload-arch",
             source.display()
         );

@@ -48,9 +48,12 @@ pub(crate) fn describe_parameters(kernel: Value) -> Vec<Argument> {
             ..part
         })
     };
-    // OpenMP's runtime puts an argument of its own first.
+    // OpenMP's runtime puts an argument of its own first, and clang adds the values of clauses.
     let hidden = usize::from(kernel.name().starts_with("__omp_offloading_"));
-    placed.enumerate().skip(hidden).flat_map(describe).collect()
+    let described = placed.enumerate().skip(hidden).flat_map(describe);
+    described
+        .filter(|it| !it.name.starts_with(".capture_expr"))
+        .collect()
 }
 
 /// That of a parameter which is passed by value, though it looks like a pointer.

@@ -3,6 +3,7 @@
 // expect: wild-access at=helper callers=call access=write name=weights offset=4 count=1
 // expect: wild-access at=atomic access=atomic name=launches object-size=4 offset=0
 // stdout: the weights are intact
+// amd-variant: --offload-arch=amdgcnspirv
 #include "../../support.h"
 
 __constant__ int weights[4] = {1, 2, 3, 4};

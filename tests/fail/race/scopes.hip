@@ -8,6 +8,7 @@
 // expect: data-race at=histogram other=histogram thread=0,0,0 other-thread=4,0,0 name=counts message=Lanes
 // expect: data-race at=spelt-out other=spelt-out message=Lanes
 // expect: data-race at=differs other=differs message=Lanes
+// amd-variant: --offload-arch=amdgcnspirv
 #include "../../support.h"
 
 __global__ void narrow(int* total) {

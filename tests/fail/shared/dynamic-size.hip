@@ -1,6 +1,7 @@
 // Dynamic shared memory is as large as each launch says, whatever static arrays the kernel has besides.
 // amd-variant: -fhipsan-lds=heap
 // expect: shared-buffer-overflow access=write space=shared object-size=188 offset=188 thread=47,0,0 launched=short
+// amd-variant: --offload-arch=amdgcnspirv
 #include "../../support.h"
 
 __global__ void rotate(int* data) {

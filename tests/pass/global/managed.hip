@@ -1,5 +1,6 @@
 // Host and device see the same __managed__ variables, initialisers included.
 // targets: amd
+// amd-variant: --offload-arch=amdgcnspirv
 #include "../../support.h"
 
 __managed__ int prices[5] = {1, 2, 3, 4, 5};
