@@ -37,6 +37,17 @@ fn programs_are_checked_on_hip_7() {
             .contains(&"libamdhip64.so.7".into())
     );
 
+    // The command that compiles it must not inherit the other C library.
+    let spirv = |flags| {
+        scratch.shell(&format!(
+            r#"export ROCM_PATH=$PWD/root/usr; lib=$ROCM_PATH/lib/x86_64-linux-gnu
+            hipsan cc -O2 --offload-arch=amdgcnspirv {flags} '{EXAMPLE}' -o app -Wl,--allow-shlib-undefined
+            hipsan run --arch gfx1100 "$lib/ld-linux-x86-64.so.2" --library-path "$lib" ./app"#
+        ))
+    };
+    spirv("").exits(1).says("1 launch checked, 0 unchecked");
+    spirv("-fno-hipsan").refuses("SPIR-V");
+
     // There a call that succeeds leaves the last error in place.
     run(
         &format!("{CORRECT}/../fail/launch/refused.hip"),

@@ -31,6 +31,10 @@ const LEAST_READ: usize = 4096;
 const DAMAGED: &str = "HIP crashed while it loaded a module. Its code object is damaged, or has lost \
                        its symbol table; strip it with --strip-debug only";
 
+/// HIP 7 tries to compile SPIR-V itself, and crashes if it was built with no translator.
+const UNTRANSLATED: &str = "HIP crashed over SPIR-V, which neither it nor hipsan could compile; build the \
+                            program with `hipsan cc`, and start it with `hipsan run`";
+
 /// What the compiler registers for each translation unit.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -153,8 +157,26 @@ pub(super) fn refusal_ahead(stub: u64) -> Option<Status> {
             return Some(Error::hipErrorNoBinaryForGpu as Status);
         }
     }
+    if name_and_image(stub).is_some_and(|(_, image)| spirv_error(image).is_some()) {
+        #[allow(unsafe_code, reason = "calls HIP")]
+        // SAFETY: the result has a place, and is plain numbers.
+        let load = || unsafe { real::hipFuncGetAttributes(&mut std::mem::zeroed(), stub) };
+        if blaming(UNTRANSLATED, load) != SUCCESS {
+            return Some(Error::hipErrorNoBinaryForGpu as Status);
+        }
+    }
     with_registry(|it| it.amd.launchable.insert(stub));
     None
+}
+
+fn spirv_error(image: usize) -> Option<String> {
+    with_registry(|it| {
+        let mut binaries = it.amd.fat_binaries.values();
+        binaries
+            .find(|binary| binary.image == image)?
+            .spirv_error
+            .clone()
+    })
 }
 
 /// Their addresses, if `stub` is a kernel of the program's.
@@ -176,14 +198,7 @@ fn why_not_loaded(stub: u64, status: Status) -> Option<String> {
     let kernel = demangle(&name.read()?);
     let built_for = targets_of(image.unwrap_or_default());
     let is_generic = |target: &Target| target.processor().ends_with("-generic");
-    let spirv_error = with_registry(|it| {
-        let mut binaries = it.amd.fat_binaries.values();
-        binaries
-            .find(|binary| binary.image == address)?
-            .spirv_error
-            .clone()
-    });
-    Some(if let Some(error) = spirv_error {
+    Some(if let Some(error) = spirv_error(address) {
         format!(
             "this HIP cannot load the SPIR-V of {kernel}, and hipsan cannot compile it: {error}"
         )

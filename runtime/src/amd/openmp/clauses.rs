@@ -37,8 +37,11 @@ pub(super) struct Sections {
 impl Item {
     /// `base` is the address that a region indexes from. `text` is `;NAME;FILE;LINE;COLUMN;;`.
     pub(super) fn new([base, start, size, kind]: [u64; 4], text: &str) -> Self {
-        let name = text.rsplitn(6, ';').last().unwrap_or_default();
-        let name = Some(name.trim_start_matches(';')).filter(|&it| it != "unknown");
+        let mut fields = text.trim_start_matches(';').split(';');
+        // flang has the file first.
+        let name = fields
+            .find(|it| !it.starts_with('/'))
+            .filter(|&it| it != "unknown");
         let base = if kind & POINTER_AND_OBJECT == 0 {
             base
         } else {
@@ -108,6 +111,7 @@ mod tests {
         let name = |text| Item::new([0; 4], text).name.to_string();
         assert_eq!(name(";y[0:n - 1];a.c;3;7;;"), "y[0:n - 1]");
         assert_eq!([";unknown;unknown;0;0;;", ""].map(name), ["", ""]);
+        assert_eq!(name(";/src/a.f90;y(1:n-1);3;7;;"), "y(1:n-1)");
         let bias = |kind| Item::new([1000, 1040, 80, kind], "").section.bias;
         assert_eq!([1, POINTER_AND_OBJECT].map(bias), [40, 0]);
     }
