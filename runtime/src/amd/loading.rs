@@ -53,8 +53,8 @@ unsafe extern "C" fn choose_dlopen(name: *const c_char) -> Jump {
         std::process::abort()
     };
     // SAFETY: the program passes a C string or null.
-    if !name.is_null()
-        && unsafe { CStr::from_ptr(name) } == UNVERSIONED_HSA
+    let text = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    if text == Some(UNVERSIONED_HSA)
         && let Some(loaded) = hsa::LIBRARIES.iter().find(|it| is_loaded(it))
     {
         return Jump(next, loaded.as_ptr().cast());
