@@ -93,6 +93,8 @@ wire_enum! {
         Jump,
         /// A write to a constant.
         ReadOnly,
+        /// What the site says. The record's address and length are its two numbers.
+        OfSite,
     }
 }
 

@@ -128,6 +128,41 @@ pub enum Action {
     Assert(Option<StringId>),
     /// Takes a block of the device heap for this variable.
     Declare(ObjectId),
+    /// Tests an index. It reports an address in the array's object, or zero; and the index, above a [`MemberSpace`].
+    Index(Member),
+    /// One of `-fsanitize=undefined`'s checks, which reports its operands.
+    Undefined(StringId),
+}
+
+/// A member array, or a row of a nested one, and an access to one of its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Member {
+    pub name: StringId,
+    pub count: u64,
+    pub element_bytes: u64,
+    pub length: u32,
+    pub access: MemberAccess,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MemberAccess {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemberSpace {
+    /// An allocation, or a global that the address tells.
+    ByAddress,
+    Shared,
+    Stack,
+    Global,
+}
+
+impl MemberSpace {
+    pub const ALL: [Self; 4] = [Self::ByAddress, Self::Shared, Self::Stack, Self::Global];
+    pub const BITS: u32 = 2;
 }
 
 /// A variable that the source declares.

@@ -8,12 +8,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 12] = [
+const SHIMS: [&str; 13] = [
     "back_end",
     "forks",
     "from_spirv",
     "handles",
     "loops",
+    "members",
     "ranges",
     "parameters",
     "plugin",

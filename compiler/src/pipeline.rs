@@ -10,8 +10,8 @@ use crate::passes::constants::ConstantWrites;
 use crate::passes::openmp::{self, globalized};
 use crate::passes::{
     amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
-    lane_masks, lds_heap, pointer_slots, preserve, ptx_registers, ptx_saves, side_table, trap,
-    witness,
+    lane_masks, lds_heap, members, pointer_slots, preserve, ptx_registers, ptx_saves, side_table,
+    trap, undefined, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -39,8 +39,12 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     openmp::prepare(module);
     preserve::run(module);
     let coverage = Coverage::of_checked_sources(module);
+    undefined::replace_handlers(module, target, &coverage);
     if passes.contains(Passes::TRAP) {
         trap::announce(module, target, &coverage);
+    }
+    if passes.contains(Passes::BOUNDS) {
+        members::add_notes(module, &coverage);
     }
     if target == Target::Amdgcn && passes.contains(Passes::BOUNDS) {
         lane_masks::test(module, &coverage);

@@ -4,10 +4,12 @@
 //! nowhere makes the finding poorer, and never fails.
 
 use hipsan_abi::finding::{Fault, Location, MAX_CALLERS, Origin, Record};
-use hipsan_abi::info::{self, Action, ModuleInfo, ObjectId, Position, PositionId};
+use hipsan_abi::info::{
+    self, Action, MemberAccess, MemberSpace, ModuleInfo, ObjectId, Position, PositionId,
+};
 
 use crate::limits::MAX_INLINED_FRAMES;
-use crate::{Access, AccessKind, Finding, Frame, Kind, Object, Space, demangle};
+use crate::{Access, AccessKind, Finding, Frame, Kind, Object, Space, demangle, undefined};
 
 /// What the process knows that a record only refers to.
 pub trait Program {
@@ -15,6 +17,11 @@ pub trait Program {
 
     /// The object of the runtime's table that starts at `base`; of two, that of this size. Its offset is ignored.
     fn object_at(&self, base: u64, size: u64) -> Option<Object>;
+
+    /// The object that this address lies in.
+    fn holder_of(&self, _address: u64) -> Option<Object> {
+        None
+    }
 }
 
 /// `None` if the record is not one that device-lib could have written. The launch is left out.
@@ -26,11 +33,75 @@ pub fn finding(record: &Record, program: &impl Program) -> Option<Finding> {
         .iter()
         .take(record.caller_count.min(MAX_CALLERS as u64) as usize);
     stack.extend(callers.flat_map(|&site| frames(Location::site(record.module, site), program)));
+    let mut finding = match fault {
+        Fault::OfSite => of_site(record, program)?,
+        _ => of_verdict(record, fault, &stack, program),
+    };
+    finding.kernel = stack.last().and_then(|frame| frame.function.clone());
+    (finding.block, finding.thread) = (Some(record.block), Some(record.thread));
+    finding.stack = stack;
+    Some(finding)
+}
+
+pub fn is_of_member(record: &Record, program: &impl Program) -> bool {
+    site(record.location, program).is_some_and(|(_, site)| matches!(site.action, Action::Index(_)))
+}
+
+fn of_site(record: &Record, program: &impl Program) -> Option<Finding> {
+    let (info, site) = site(record.location, program)?;
+    let member = match site.action {
+        Action::Undefined(text) => {
+            let (check, message) =
+                undefined::describe(info.string(text)?, [record.address, record.length]);
+            return Some(Finding {
+                check: Some(check.to_owned()),
+                message: Some(message),
+                ..Finding::new(Kind::UndefinedBehavior)
+            });
+        }
+        Action::Index(member) => member,
+        _ => return None,
+    };
+    let unnamed = |space| Object::new(space, 0, 0);
+    let holder = match MemberSpace::ALL[record.length as usize % MemberSpace::ALL.len()] {
+        MemberSpace::Shared => unnamed(Space::Shared),
+        MemberSpace::Stack => unnamed(Space::Stack),
+        MemberSpace::Global => unnamed(Space::Global),
+        MemberSpace::ByAddress => program
+            .holder_of(record.address)
+            .unwrap_or(unnamed(Space::Device)),
+    };
+    let index = record.length as i64 >> MemberSpace::BITS;
+    let object = Object {
+        name: info.string(member.name).map(str::to_owned),
+        size: member.count.wrapping_mul(member.element_bytes),
+        offset: index.wrapping_mul(member.element_bytes as i64),
+        member: true,
+        ..holder
+    };
+    let access = Access {
+        kind: match member.access {
+            MemberAccess::Read => AccessKind::Read,
+            MemberAccess::Write => AccessKind::Write,
+            MemberAccess::Atomic => AccessKind::Atomic,
+        },
+        size: member.length.into(),
+        address: 0,
+    };
+    let kind = kind(Fault::OutOfBounds, None, Some(&object), &[]);
+    Some(Finding {
+        access: Some(access),
+        message: Some(format!("the index is {index}")),
+        object: Some(object),
+        ..Finding::new(kind)
+    })
+}
+
+fn of_verdict(record: &Record, fault: Fault, stack: &[Frame], program: &impl Program) -> Finding {
     let object = object(record, program);
     let site = site(record.location, program);
     let action = site.map(|(_, site)| site.action);
-
-    let mut finding = Finding::new(kind(fault, action, object.as_ref(), &stack));
+    let mut finding = Finding::new(kind(fault, action, object.as_ref(), stack));
     finding.access = match action {
         Some(Action::Read) => Some(AccessKind::Read),
         Some(Action::Write) => Some(AccessKind::Write),
@@ -51,10 +122,7 @@ pub fn finding(record: &Record, program: &impl Program) -> Option<Finding> {
         }
         _ => None,
     };
-    finding.kernel = stack.last().and_then(|frame| frame.function.clone());
-    (finding.block, finding.thread) = (Some(record.block), Some(record.thread));
-    (finding.object, finding.stack) = (object, stack);
-    Some(finding)
+    Finding { object, ..finding }
 }
 
 /// A variable of a module, with an offset of zero.
@@ -107,6 +175,7 @@ fn kind(fault: Fault, action: Option<Action>, object: Option<&Object>, stack: &[
         (Fault::BadFree, _) => Kind::BadFree,
         (Fault::Trap, _) if matches!(action, Some(Action::Assert(_))) => Kind::AssertionFailure,
         (Fault::Trap, _) => Kind::Trap,
+        (Fault::OfSite, _) => Kind::UndefinedBehavior,
         (Fault::OutOfMemory, _) => Kind::OutOfMemory,
     }
 }

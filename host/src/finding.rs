@@ -28,6 +28,9 @@ pub struct Finding {
     /// What the other fields cannot say, such as the expression of a failed assertion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// For undefined behaviour: the name that `-fsanitize=` has for its check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
     /// Innermost first, inlined frames included.
     #[serde(default)]
     pub stack: Vec<Frame>,
@@ -96,6 +99,7 @@ impl Finding {
             work: None,
             object: None,
             message: None,
+            check: None,
             stack: Vec::new(),
             instruction: None,
             related: Vec::new(),
@@ -140,6 +144,7 @@ pub enum Kind {
     LaneMask,
     /// What a load fills is read before the load has been waited for.
     MissingWait,
+    UndefinedBehavior,
 }
 
 /// The same name as in JSON.
@@ -240,6 +245,9 @@ pub struct Object {
     pub size: u64,
     /// The bad address minus the object's start.
     pub offset: i64,
+    /// It is a member array or a row, and the rest is said of what holds it. The access has no address then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub member: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub declared: Option<Frame>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -256,6 +264,7 @@ impl Object {
             name: None,
             size,
             offset,
+            member: false,
             declared: None,
             allocated: Vec::new(),
             freed: Vec::new(),

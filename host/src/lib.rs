@@ -29,6 +29,7 @@ mod suppressions;
 pub mod symbolize;
 mod target;
 mod text;
+mod undefined;
 mod write;
 
 pub use demangle::demangle;
@@ -41,7 +42,7 @@ pub use finding::{
 pub use json::{Launches, Record, Summary};
 pub use mapped_file::MappedFile;
 pub use options::{Check, Options};
-pub use origin::is_rocm_library;
+pub use origin::{first_user_frame, is_rocm_library};
 pub use outcome::Outcome;
 pub use path_template::PathTemplate;
 pub use pattern::Pattern;

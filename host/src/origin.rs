@@ -87,7 +87,7 @@ pub(crate) fn python_package(frame: &Frame) -> Option<&str> {
 }
 
 /// The index of the innermost frame that is known to lie in the user's own source.
-pub(crate) fn first_user_frame(stack: &[Frame]) -> Option<usize> {
+pub fn first_user_frame(stack: &[Frame]) -> Option<usize> {
     stack.iter().position(|frame| {
         frame.file.is_some() && !is_in_library_source(frame) && python_package(frame).is_none()
     })

@@ -20,3 +20,15 @@ const PREFIXES: &[&str] = &[
 pub(super) fn is_for_the_host(flag: &str) -> bool {
     PREFIXES.iter().any(|prefix| flag.starts_with(prefix))
 }
+
+/// Whether the flag chooses sanitizers, or says what they do.
+pub(super) fn is_sanitizer_flag(flag: &str) -> bool {
+    let rest = flag
+        .strip_prefix("-fsanitize")
+        .or(flag.strip_prefix("-fno-sanitize"));
+    rest.is_some_and(|it| {
+        ["=", "-trap", "-recover", "-undefined-", "-ignorelist="]
+            .iter()
+            .any(|start| it.starts_with(start))
+    })
+}

@@ -12,6 +12,7 @@ mod openmp;
 mod request;
 mod response_file;
 mod stamp;
+mod undefined;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -86,6 +87,7 @@ pub(crate) fn compile(args: Vec<OsString>) -> Result<ExitStatus> {
     }
     if request.checked {
         checks::add(&mut clang, &request, vendor, &Library::Plugin.find()?);
+        undefined::add(&mut clang, &request, &driver)?;
     }
     stamp::add(&mut clang, &request, &driver, &include)?;
     clang.run(&driver)

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use super::archs::take_architectures;
 use super::flag_values::takes_value;
-use super::host_flags::is_for_the_host;
+use super::host_flags::{is_for_the_host, is_sanitizer_flag};
 use crate::arch::Arch;
 use crate::gpu;
 use crate::passes::{self, LdsMode, Pass, Settings};
@@ -116,7 +116,7 @@ impl Request {
                 request.args.push(Arg::Flag(arg));
             }
         }
-        request.place_address_sanitizer();
+        request.place_sanitizers();
         Ok(request)
     }
 
@@ -132,7 +132,7 @@ impl Request {
     /// ASan is for the host alone, unless this is a plain build for AMD's own device ASan. With
     /// `-fno-gpu-sanitize` clang 22 would drop the optimisation level, the macros and our plugin
     /// from the device's compilation.
-    fn place_address_sanitizer(&mut self) {
+    fn place_sanitizers(&mut self) {
         let has_xnack = self.archs.iter().any(Arch::has_xnack);
         let opts_out = self.has_flag_starting_with("-fno-gpu-sanitize");
         if !self.checked && has_xnack && !opts_out {
@@ -146,7 +146,10 @@ impl Request {
                 let list = flag
                     .to_str()
                     .and_then(|flag| flag.strip_prefix("-fsanitize="));
-                if list.is_some_and(|list| list.split(',').any(|name| name == "address")) {
+                let has_asan =
+                    list.is_some_and(|list| list.split(',').any(|name| name == "address"));
+                // The device gets its share in another way.
+                if has_asan || self.checked && flag.to_str().is_some_and(is_sanitizer_flag) {
                     self.args.push(Arg::Flag("-Xarch_host".into()));
                 }
             }

@@ -21,6 +21,7 @@ mod global;
 mod handle;
 mod instruction;
 mod loops;
+mod members;
 mod module;
 mod parameters;
 mod ranges;
@@ -42,6 +43,7 @@ pub(crate) use llvm_sys::{
     LLVMOpcode as Opcode,
 };
 pub(crate) use loops::{Loop, Loops, Recurrence, clone_region};
+pub(crate) use members::{Members, Subscript};
 pub(crate) use ranges::Ranges;
 
 const UNNAMED: *const c_char = c"".as_ptr();

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::bounds::{self, Plan};
 use super::constants::ConstantWrites;
 use super::frames::{self, FrameRecord, Threading};
-use super::{heap, trap, witness};
+use super::{heap, members, trap, undefined, witness};
 use crate::analysis::bias::Bias;
 use crate::analysis::call_graph::Kernel;
 use crate::analysis::probe::Probe;
@@ -43,6 +43,7 @@ pub(crate) fn instrument(context: &mut Context) {
         .collect();
     let mut prepare = |function| {
         let beside_free = beside_free.contains(&function);
+        members::thin_out(function, context.optimising);
         let plan = Plan::new(context, function, beside_free);
         witness::drop_redundant(function, &plan);
         if context.optimising {
@@ -66,6 +67,8 @@ pub(crate) fn instrument(context: &mut Context) {
         bounds::insert_checks(context, plan, &threading.roots, frame, record.body());
         constant_writes.report(context, function, frame);
         witness::report(context, function, frame);
+        members::test(context, function, frame);
+        undefined::give_sites(context, function, frame);
         trap::give_sites(context, function, frame);
         if context.optimising && context.passes.contains(Passes::TRAP) {
             trap::end_dropped_code(context, &dropped_code[&function], frame);

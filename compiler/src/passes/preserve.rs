@@ -47,7 +47,7 @@ pub(crate) fn undo(module: Module) {
 }
 
 /// Whether this is the mangled name of `atomicAdd` or one of its kin.
-fn is_atomic_wrapper(symbol: &str) -> bool {
+pub(super) fn is_atomic_wrapper(symbol: &str) -> bool {
     const OPERATIONS: [&str; 11] = [
         "Add", "Sub", "Exch", "Min", "Max", "Inc", "Dec", "CAS", "And", "Or", "Xor",
     ];

@@ -12,7 +12,8 @@ use crate::analysis::pressure::{is_free_to_read, live_at_ends};
 use crate::ir::{Block, Builder, Module, Opcode, Value};
 use crate::target::is_kernel;
 
-const SELDOM_CALLED: [&str; 3] = [
+const SELDOM_CALLED: [&str; 4] = [
+    symbols::REPORT,
     symbols::CHECK_POINTER,
     symbols::CHECK_OBJECT,
     symbols::LOOKUP,

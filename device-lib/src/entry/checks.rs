@@ -1,4 +1,4 @@
-//! The entry points that look up bounds and judge accesses.
+//! The entry points that look up bounds, judge accesses, and report what needs no verdict.
 //!
 //! A kernel can keep nothing in the registers that these use. So they hold little at a time, and
 //! would rather search for an object again than remember it.
@@ -403,5 +403,15 @@ with_and_without_frame! {
     ) -> u32 {
         // SAFETY: passed on from the caller.
         unsafe { enter_object(variable, [a, b, c, d, e, f, g], Some(length), frame) }
+    }
+}
+
+with_and_without_frame! {
+    fn __hipsan_report | __hipsan_report_without_frame(site: u32, first: u64, second: u64; frame) -> () {
+        // SAFETY: passed on from the caller.
+        if let Some(view) = unsafe { view(frame) } {
+            let event = Event { location: site_location(site), address: first, length: second };
+            report(view, Ruling::against(Fault::OfSite, Object::NONE), event, |_| Object::NONE);
+        }
     }
 }

@@ -115,6 +115,19 @@ impl Reporter {
     /// [`Self::add_count`]'s job.
     pub fn report(&mut self, mut finding: Finding) -> FindingId {
         finding.join_outlined_frames();
+        // Libraries wrap and narrow numbers on purpose.
+        let is_in_library = finding
+            .stack
+            .first()
+            .is_some_and(crate::origin::is_in_library_source);
+        if is_in_library
+            && finding
+                .check
+                .as_deref()
+                .is_some_and(crate::undefined::is_defined)
+        {
+            return FindingId::UNCOUNTED;
+        }
         if !ends_the_program(finding.kind) {
             let kernel = finding.kernel.as_deref();
             if kernel.is_some_and(|kernel| !self.options.selects(kernel)) {

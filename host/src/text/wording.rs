@@ -11,6 +11,15 @@ pub(super) fn event(finding: &Finding) -> Option<String> {
         (_, Kind::UninitializedRead) if !finding.related.is_empty() => {
             "USE of an uninitialised value".into()
         }
+        (Some(access), _) if finding.object.as_ref().is_some_and(|it| it.member) => {
+            format!("{} of size {}", verb(access.kind), access.size)
+        }
+        (None, Kind::UndefinedBehavior) => {
+            format!(
+                "FAILED CHECK `{}`",
+                finding.check.as_deref().unwrap_or("undefined")
+            )
+        }
         (Some(access), _) => accessing(access, finding.work.as_ref()),
         (None, Kind::Deadlock) => "LOOP that waits for what nobody will write, entered".into(),
         (None, Kind::DoubleFree) => "FREE of memory that is already free".into(),
@@ -47,12 +56,16 @@ fn done_in(what: String, work: Option<&Work>) -> String {
     }
 }
 
-fn accessing(access: Access, work: Option<&Work>) -> String {
-    let verb = match access.kind {
+fn verb(kind: AccessKind) -> &'static str {
+    match kind {
         AccessKind::Read => "READ",
         AccessKind::Write => "WRITE",
         AccessKind::Atomic => "ATOMIC",
-    };
+    }
+}
+
+fn accessing(access: Access, work: Option<&Work>) -> String {
+    let verb = verb(access.kind);
     match work.is_some_and(|work| work.stream.is_none()) {
         // Of the host's own access, only one byte is known.
         true => format!("{verb} at {:#x}", access.address),
@@ -152,6 +165,7 @@ pub(super) fn place(finding: &Finding, object: &Object) -> String {
     let noun = noun(finding.kind, object);
     let subject = match (finding.access, finding.kind) {
         (_, Kind::Leak) => return format!("The memory is {noun}"),
+        _ if object.member => "The element".into(),
         (Some(access), _) => format!("{:#x}", access.address),
         (None, _) => "The pointer".into(),
     };
@@ -198,6 +212,7 @@ fn noun(kind: Kind, object: &Object) -> String {
         _ => "",
     };
     match &object.name {
+        Some(name) if object.member => format!("the {size}-byte array '{name}' in a {what}"),
         Some(name) => format!("the {size}-byte {what} '{name}'{state}"),
         None => format!("{} {size}-byte {what}{state}", indefinite_article(size)),
     }

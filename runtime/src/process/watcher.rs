@@ -14,6 +14,7 @@ use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use super::running::end;
 use super::state::PROCESS;
 use crate::os::signals;
+use crate::session::Session;
 
 /// How soon an error is reported while its kernel is still running.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -40,7 +41,7 @@ fn watch() {
     let (run, mut is_summing_up) = (PROCESS.run(), false);
     loop {
         thread::sleep(POLL_INTERVAL);
-        run.with_session(|session| session.drain(false));
+        run.with_session(Session::poll);
         if run.sudden_exit.has_begun.load(SeqCst) && !is_summing_up {
             is_summing_up = spawn(sum_up).is_ok();
         }

@@ -17,6 +17,7 @@ impl Session {
         self.devices
             .values_mut()
             .try_for_each(|device| device.forget_findings())?;
+        self.overlaps.forget();
         self.reporter.set_label(label);
         Ok(())
     }

@@ -30,6 +30,10 @@ impl Program for Session {
         }
         Some(described)
     }
+
+    fn holder_of(&self, address: u64) -> Option<Object> {
+        self.report_of(self.objects.owner(address)?, address)
+    }
 }
 
 impl Session {

@@ -13,6 +13,7 @@ mod ending;
 pub(crate) mod held;
 mod jumps;
 mod leaks;
+mod overlaps;
 pub(crate) mod refusals;
 mod reporting;
 mod tables;
@@ -107,6 +108,7 @@ pub(crate) struct Session {
     /// The last few, where several with one value may be running.
     recent_launches: VecDeque<(u64, Launch)>,
     pools: PoolWatch,
+    overlaps: overlaps::Overlaps,
     heap_limit: Option<u64>,
     symbols: Process,
     symbolized: RefCell<HashMap<Stack, Vec<Frame>>>,
@@ -172,6 +174,7 @@ impl Session {
             refusals: refusals::Refusals::default(),
             recent_launches: VecDeque::new(),
             pools: PoolWatch::default(),
+            overlaps: Default::default(),
             heap_limit: None,
             symbols: Process::new(),
             symbolized: RefCell::default(),

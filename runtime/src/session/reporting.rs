@@ -6,6 +6,7 @@ use hipsan_host::decode::{self, Program};
 use hipsan_host::{Finding, FindingId, Frame, Kind};
 
 use super::Session;
+use crate::device::DeviceId;
 
 impl Session {
     /// Reports one occurrence of something that the host has found.
@@ -22,6 +23,15 @@ impl Session {
 
     /// Reports the records that have arrived. See `Device::new_records` for `thorough`.
     pub(crate) fn drain(&mut self, thorough: bool) -> Result<()> {
+        self.take_records(thorough, false)
+    }
+
+    /// The same, for a look that the program has not caused.
+    pub(crate) fn poll(&mut self) -> Result<()> {
+        self.take_records(false, true)
+    }
+
+    fn take_records(&mut self, thorough: bool, may_wait: bool) -> Result<()> {
         let mut records = Vec::new();
         for (&id, device) in &mut self.devices {
             records.extend(
@@ -31,33 +41,45 @@ impl Session {
                     .map(|record| (id, record)),
             );
         }
-        for (device, mut record) in records {
-            self.blame_section(&mut record);
-            let finding = self
-                .is_genuine(&record)
-                .then(|| decode::finding(&record, self));
-            let Some(mut finding) = finding.flatten() else {
-                self.report_damage("the findings buffer");
-                continue;
-            };
-            // The occurrences of what is no error must not count as lost either.
-            let id = if self.is_excused(&record, &finding, None) {
-                FindingId::UNCOUNTED
-            } else {
-                self.backend.name_launch(self, &record, &mut finding);
-                self.has_reported_trap |=
-                    matches!(finding.kind, Kind::Trap | Kind::AssertionFailure);
-                self.reporter.report(finding)
-            };
-            self.devices
-                .entry(device)
-                .and_modify(|device| device.note_report(record.tally, id));
+        for (device, record) in records {
+            match decode::is_of_member(&record, self) {
+                true => self.overlaps.hold(device, record),
+                false => self.report_record(device, record),
+            }
+        }
+        for (device, record) in self.overlaps.take_due(may_wait) {
+            self.report_record(device, record);
         }
         let mut devices = self.devices.values().filter(|_| thorough);
         if let Some(location) = devices.find_map(|device| device.records.over_budget_at()) {
             self.explain_spent_budget(&decode::frames(location, self));
         }
         Ok(())
+    }
+
+    fn report_record(&mut self, device: DeviceId, mut record: Record) {
+        self.blame_section(&mut record);
+        let finding = self
+            .is_genuine(&record)
+            .then(|| decode::finding(&record, self));
+        let Some(mut finding) = finding.flatten() else {
+            return self.report_damage("the findings buffer");
+        };
+        // The occurrences of what is no error must not count as lost either.
+        let id = if self.is_excused(&record, &finding, None) || self.overlaps.is_told(&finding) {
+            FindingId::UNCOUNTED
+        } else {
+            self.backend.name_launch(self, &record, &mut finding);
+            self.has_reported_trap |= matches!(finding.kind, Kind::Trap | Kind::AssertionFailure);
+            let id = self.reporter.report(finding.clone());
+            if id.is_finding() {
+                self.overlaps.note(&finding);
+            }
+            id
+        };
+        self.devices
+            .entry(device)
+            .and_modify(|device| device.note_report(record.tally, id));
     }
 
     /// Whether the host knows that what the device took for an error is none. `arguments` are those

@@ -64,7 +64,11 @@ pub(crate) fn adapt_device_lib(library: Module) {
 }
 
 pub(super) fn is_verdict(function: Value) -> bool {
-    let verdicts = [symbols::CHECK_POINTER, symbols::CHECK_OBJECT];
+    let verdicts = [
+        symbols::CHECK_POINTER,
+        symbols::CHECK_OBJECT,
+        symbols::REPORT,
+    ];
     verdicts
         .iter()
         .any(|name| function.name().starts_with(name))

@@ -6,7 +6,7 @@ use crate::ir::{Builder, Type, Value};
 
 /// Calls one of the entry points that take a frame last, and that change nothing which the program
 /// can see.
-pub(super) fn call_check(
+pub(in crate::passes) fn call_check(
     builder: &Builder,
     name: &str,
     result: Type,

@@ -16,6 +16,7 @@ mod tracker;
 pub(super) mod verdict;
 pub(super) mod versions;
 
+pub(super) use self::call::call_check;
 pub(super) use plan::Plan;
 
 use crate::context::Context;

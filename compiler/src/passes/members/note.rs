@@ -1,0 +1,146 @@
+//! The note of a subscript: a call of `llvm.annotation` on its index, with the rest as metadata.
+
+use hipsan_abi::info::{Action, MemberAccess, MemberSpace};
+
+use crate::analysis::access::Access;
+use crate::analysis::pointer::Address;
+use crate::ir::{Builder, Opcode, Predicate, Subscript, Value};
+use crate::target::{flat_pointer, is_shared_variable, space};
+
+const FACTS: &str = "hipsan.member";
+const ACCESSES: [MemberAccess; 3] = [
+    MemberAccess::Read,
+    MemberAccess::Write,
+    MemberAccess::Atomic,
+];
+/// Its place among the facts.
+const SPACE: usize = 5;
+/// The operand that gets the root, once the optimiser no longer minds.
+const ROOT: usize = 1;
+
+pub(super) struct Note {
+    pub(super) call: Value,
+    pub(super) array: String,
+    pub(super) count: u64,
+    pub(super) element_bytes: u64,
+    pub(super) whole_bytes: u64,
+    pub(super) length: u64,
+    pub(super) access: MemberAccess,
+    /// `None` until it is known.
+    pub(super) space: Option<MemberSpace>,
+}
+
+impl Note {
+    pub(super) fn add(
+        at: Value,
+        pointer: Value,
+        subscript: &Subscript,
+        length: u64,
+        access: MemberAccess,
+    ) {
+        let is_harmless = |index: i64| (0..subscript.count as i64).contains(&index);
+        if subscript.index.as_integer().is_some_and(is_harmless) {
+            return;
+        }
+        let (module, builder) = (at.function().module(), Builder::before(at));
+        let (index, null) = (
+            builder.resize_signed(subscript.index, module.int(64)),
+            flat_pointer(module).zero(),
+        );
+        let call = builder.intrinsic(
+            "llvm.annotation",
+            &[index.ty(), null.ty()],
+            &[index, null, null, module.i32(0)],
+        );
+        call.add_attribute("nomerge");
+        let space = space_of_variable(Address::of(module, pointer).anchor);
+        let space = space.map_or(u64::MAX, |it| it as u64);
+        let numbers = [
+            subscript.count,
+            subscript.element_bytes,
+            subscript.whole_bytes,
+            length,
+            access as u64,
+            space,
+        ];
+        let mut facts = Vec::from(numbers.map(|number| module.i64(number).as_metadata()));
+        facts.push(module.metadata_string(&subscript.array));
+        call.set_metadata(FACTS, &facts);
+    }
+
+    pub(super) fn read(call: Value) -> Option<Self> {
+        let facts = call.is_call().then(|| call.metadata(FACTS))??;
+        let number = |index: usize| facts.get(index)?.as_integer().map(|number| number as u64);
+        Some(Self {
+            call,
+            count: number(0)?,
+            element_bytes: number(1)?,
+            whole_bytes: number(2)?,
+            length: number(3)?,
+            access: *ACCESSES.get(number(4)? as usize)?,
+            space: MemberSpace::ALL.get(number(SPACE)? as usize).copied(),
+            array: facts.get(6)?.as_metadata_string()?,
+        })
+    }
+
+    pub(super) fn index(&self) -> Value {
+        self.call.operand(0)
+    }
+
+    /// A flat pointer that says which memory the array is in, where nothing else does.
+    pub(super) fn root(&self) -> Option<Value> {
+        Some(self.call.operand(ROOT)).filter(|root| !root.is_zero())
+    }
+
+    pub(super) fn is_about(&self, access: &Access) -> bool {
+        (access.action == Action::Read) == (self.access == MemberAccess::Read)
+    }
+
+    /// Takes in that the access is through `pointer`. `root` is its anchor, which `is_at_hand` at the note or not.
+    pub(super) fn locate(&self, root: Value, pointer: Value, is_at_hand: bool) {
+        let module = self.call.function().module();
+        let space = match pointer.address_space() {
+            Some(space::SHARED) => Some(MemberSpace::Shared),
+            Some(space::PRIVATE) => Some(MemberSpace::Stack),
+            _ => space_of_variable(root),
+        };
+        if space.is_none() && is_at_hand {
+            // A cast here would keep the note in its loop.
+            let after = match root.is_instruction() && !root.is(Opcode::LLVMPHI) {
+                true => root.next(),
+                false if root.is_instruction() => root.block().first_after_phis(),
+                false => self.call.function().gather_static_allocas(),
+            };
+            self.call.set_operand(
+                ROOT,
+                Builder::before(after).cast(root, flat_pointer(module)),
+            );
+        }
+        let facts = self.call.metadata(FACTS).unwrap_or_default();
+        let mut facts = Vec::from_iter(facts.into_iter().map(Value::as_metadata));
+        facts[SPACE] = module
+            .i64(space.unwrap_or(MemberSpace::ByAddress) as u64)
+            .as_metadata();
+        self.call.set_metadata(FACTS, &facts);
+    }
+
+    pub(super) fn fits(&self, builder: &Builder) -> Value {
+        is_below(builder, self.index(), self.count)
+    }
+}
+
+/// Compares in 32 bits where the index was widened from those.
+pub(super) fn is_below(builder: &Builder, index: Value, count: u64) -> Value {
+    let is_widened = index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt);
+    let is_narrow = is_widened && index.operand(0).ty().bits() == 32 && count <= i32::MAX as u64;
+    let index = if is_narrow { index.operand(0) } else { index };
+    builder.compare(Predicate::LLVMIntULT, index, index.ty().constant(count))
+}
+
+fn space_of_variable(anchor: Value) -> Option<MemberSpace> {
+    match anchor {
+        _ if anchor.is(Opcode::LLVMAlloca) => Some(MemberSpace::Stack),
+        _ if anchor.is_variable() && is_shared_variable(anchor) => Some(MemberSpace::Shared),
+        _ => anchor.is_variable().then_some(MemberSpace::Global),
+    }
+}
