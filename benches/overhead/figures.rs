@@ -11,6 +11,7 @@ pub(crate) struct Suite {
     pub(crate) title: String,
     pub(crate) arch: String,
     pub(crate) programs: Vec<Program>,
+    pub(crate) has_targets: bool,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +74,7 @@ impl Suite {
             title: title.to_owned(),
             arch,
             programs,
+            has_targets: true,
         })
     }
 

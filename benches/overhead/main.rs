@@ -109,6 +109,7 @@ fn rewrite_page() -> Result<()> {
             }
             suites.push(suite);
         }
+        suites.push(with_undefined_behaviour(&measurer)?);
         print_part(&suites);
         parts.push(tables::means(&suites));
     }
@@ -124,6 +125,19 @@ fn rewrite_page() -> Result<()> {
         .context("the page lacks its second marker")?;
     let new = [before, START, &parts.join("\n"), END, after].concat();
     Ok(fs::write(page, new)?)
+}
+
+/// The plain build's kernels stay as they are, since clang keeps that flag from the device.
+fn with_undefined_behaviour(measurer: &Measurer) -> Result<Suite> {
+    let mut benchmarks = Benchmark::find_all()?;
+    for benchmark in &mut benchmarks {
+        benchmark.name += "-undefined";
+        benchmark.flags = &["-fsanitize=undefined"];
+    }
+    let mut suite = measurer.measure(Group::ALL[0], &benchmarks, &[])?;
+    suite.title += ", with `-fsanitize=undefined`";
+    suite.has_targets = false;
+    Ok(suite)
 }
 
 fn from_rust(folder: &Path) -> Result<String> {

@@ -138,7 +138,7 @@ impl Column {
             true => figure < self.target,
             false => figure > self.target,
         };
-        match misses && sample.variant == Variant::Checked {
+        match misses && sample.variant == Variant::Checked && sample.suite.has_targets {
             true => format!("**{shown}**"),
             false => shown,
         }

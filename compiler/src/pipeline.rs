@@ -34,12 +34,12 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     target.accepts(module, passes)?;
     passes.note(module, BEGUN);
     heap::declare_allocator(module, target);
-    coverage::apply_annotations(module);
+    let exemptions = coverage::apply_annotations(module);
     coverage::note_for_inlining(module);
     openmp::prepare(module);
     preserve::run(module);
     let coverage = Coverage::of_checked_sources(module);
-    undefined::replace_handlers(module, target, &coverage);
+    undefined::replace_handlers(module, target, &coverage, &exemptions);
     if passes.contains(Passes::TRAP) {
         trap::announce(module, target, &coverage);
     }

@@ -7,16 +7,17 @@ DEVICE unsigned long __ockl_dm_alloc(unsigned long size);
 DEVICE void __ockl_dm_dealloc(unsigned long address);
 
 __attribute__((device)) int table[8];
+__attribute__((device)) struct { int first[4], second[4]; } pair;
 
 KERNEL without_frames(int* out, int** blocks, int at) {
-  out[at] = table[at];
+  out[at] = table[at] + pair.first[at];
   __ockl_dm_dealloc((unsigned long)blocks[0]);
   blocks[1] = (int*)__ockl_dm_alloc(at);
   if (at == 9) __builtin_trap();
 }
 
 DEVICE __attribute__((noinline)) void callee(int** pointers, int at) {
-  pointers[at][at] = table[at];
+  pointers[at][at] = table[at] + pair.first[at];
   __ockl_dm_dealloc((unsigned long)pointers[1]);
   if (at == 9) __builtin_trap();
 }

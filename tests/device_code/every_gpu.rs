@@ -47,6 +47,7 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
         symbols::LOOKUP,
         symbols::CHECK_POINTER,
         symbols::CHECK_OBJECT,
+        symbols::REPORT,
     ];
     let others = [
         symbols::TRAP,

@@ -1,7 +1,8 @@
 //! The compiler knows the size of a static array, so it drops or merges many of its checks.
 //!
 //! Seeded kernels read such an array, behind guards and in loops. Each array fits exactly, or lacks
-//! one element at an end. A model says which kernels must be reported, and how many reads yield more than zero.
+//! one element at an end. It is a variable, or a member between two that hold zeros.
+//! A model says which kernels must be reported, and how many reads yield more than zero.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -42,7 +43,7 @@ struct Kernel {
     bad_reads: usize,
 }
 
-fn kernel(rng: &mut Rng, number: usize) -> Kernel {
+fn kernel(rng: &mut Rng, number: usize, is_member: bool) -> Kernel {
     let (index, guard) = (INDICES[rng.usize(..7)], GUARDS[rng.usize(..5)]);
     // A read that does not move would be hoisted, and lose its line.
     let (trips, step) = (rng.i32(2..8), [-2, -1, 1, 2, 5][rng.usize(..5)]);
@@ -59,13 +60,22 @@ fn kernel(rng: &mut Rng, number: usize) -> Kernel {
     let is_good = |at: &&i32| (least..least + size).contains(at);
     let good_reads = read.iter().filter(is_good).count();
 
-    let one_read = |far| format!("tile[{} + {step} * i + {}]", index.0, far - least);
+    let (tile, declaration) = match is_member {
+        true => (
+            "s.tile",
+            format!(
+                "__shared__ struct {{ int before[1], tile[{size}], after[1]; }} s; s.before[0] = s.after[0] = 0"
+            ),
+        ),
+        false => ("tile", format!("__shared__ int tile[{size}]")),
+    };
+    let one_read = |far| format!("{tile}[{} + {step} * i + {}]", index.0, far - least);
     let reads = Vec::from_iter(distances.iter().map(one_read)).join(" + ");
     let bounds = ["", "__launch_bounds__(96)"][rng.usize(..2)];
     let unroll = ["unroll", "nounroll"][rng.usize(..2)];
     let text = format!(
-        "__global__ void {bounds} kernel{number}(int* total) {{ __shared__ int tile[{size}]; \
-         int t = threadIdx.x, sum = 0; for (int i = t; i < {size}; i += {THREADS}) tile[i] = 1; \
+        "__global__ void {bounds} kernel{number}(int* total) {{ {declaration}; \
+         int t = threadIdx.x, sum = 0; for (int i = t; i < {size}; i += {THREADS}) {tile}[i] = 1; \
          __syncthreads(); if ({}) _Pragma(\"{unroll}\") for (int i = 0; i < {trips}; ++i) sum += {reads}; \
          atomicAdd(total, sum); }}",
         guard.0
@@ -79,9 +89,18 @@ fn kernel(rng: &mut Rng, number: usize) -> Kernel {
 
 #[test]
 fn each_bad_read_of_a_static_array_is_found_and_yields_zero() -> Result<()> {
+    agree_with_the_model(false)
+}
+
+#[test]
+fn each_read_beside_a_member_array_is_found() -> Result<()> {
+    agree_with_the_model(true)
+}
+
+fn agree_with_the_model(in_members: bool) -> Result<()> {
     let seed = seed()?;
     let mut rng = Rng::with_seed(seed);
-    let kernels = Vec::from_iter((0..KERNELS).map(|number| kernel(&mut rng, number)));
+    let kernels = Vec::from_iter((0..KERNELS).map(|number| kernel(&mut rng, number, in_members)));
     let mut source = format!(
         "#include \"{}/planted/tiles.h\"\n",
         env!("CARGO_MANIFEST_DIR")

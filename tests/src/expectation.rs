@@ -217,6 +217,7 @@ impl Detail {
             "block" => equals("/block"),
             "name" => contains("/object/name"),
             "kernel" => contains("/kernel"),
+            "check" => contains("/check"),
             "message" => contains("/message"),
             "declared" => line("/object/declared")?,
             "allocated" => line("/object/allocated")?,

@@ -27,9 +27,10 @@ pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
 const DEVICE_FLAGS: &[&str] = &[
     // Reports name stack variables.
     "-fno-discard-value-names",
-    // Without ASan these attributes leave no trace in IR, so turn them into ones that do.
-    "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
-    "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__)",
+    // Without ASan these attributes leave no trace in IR, so add ones that do. Inside `[[clang::...]]` only
+    // the first has the namespace.
+    "-Dno_sanitize(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__), no_sanitize(__VA_ARGS__)",
+    "-D__no_sanitize__(...)=annotate(\"hipsan.no_sanitize\", __VA_ARGS__), __no_sanitize__(__VA_ARGS__)",
     // These must stay single words, or `__has_attribute(no_sanitize_address)` does not parse.
     "-Dno_sanitize_address=disable_sanitizer_instrumentation",
     "-D__no_sanitize_address__=disable_sanitizer_instrumentation",

@@ -23,3 +23,4 @@ mod spirv;
 mod stress;
 mod support;
 mod symbolize;
+mod undefined;

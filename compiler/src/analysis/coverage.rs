@@ -130,10 +130,12 @@ pub(crate) fn remove_notes(module: Module) {
     module.erase_notes(EXEMPT_SCOPES);
 }
 
-/// Acts on the source's `no_sanitize("address")` attributes.
-pub(crate) fn apply_annotations(module: Module) {
+/// Acts on the source's `no_sanitize("address")` attributes. Returns each subject of `no_sanitize`,
+/// with each name that it was given.
+pub(crate) fn apply_annotations(module: Module) -> Vec<(Value, String)> {
+    let mut all = Vec::new();
     let Some(annotations) = module.variable(ANNOTATIONS) else {
-        return;
+        return all;
     };
     let entries = annotations
         .initializer()
@@ -142,35 +144,35 @@ pub(crate) fn apply_annotations(module: Module) {
     let mut all_ours = true;
     for entry in entries {
         let [subject, text, _, _, arguments] = entry.operands()[..] else {
-            return;
+            return all;
         };
         if text.pointed_to_string().as_deref() != Some(NO_SANITIZE) {
             all_ours = false;
-        } else if names_address_checks(arguments) {
-            match subject.without_casts() {
+            continue;
+        }
+        let (subject, names) = (subject.without_casts(), checks_named(arguments));
+        if names.iter().any(|name| name == "address" || name == "all") {
+            match subject {
                 function if function.is_function() => exempt_accesses(function),
                 variable if variable.is_variable() => variable.set_no_address_flag(),
                 _ => {}
             }
         }
+        all.extend(names.into_iter().map(|name| (subject, name)));
     }
     if all_ours {
         // It would keep the functions alive, and count as taking their addresses.
         annotations.erase_variable();
     }
+    all
 }
 
 /// `no_sanitize_address` has no arguments.
-fn names_address_checks(arguments: Value) -> bool {
+fn checks_named(arguments: Value) -> Vec<String> {
     let list = Some(arguments.without_casts()).filter(|list| list.is_variable());
     let Some(list) = list.and_then(Value::initializer) else {
-        return true;
+        return vec!["address".to_owned()];
     };
-    let names = list
-        .operands()
-        .into_iter()
-        .filter_map(Value::pointed_to_string);
-    names
-        .into_iter()
-        .any(|name| name == "address" || name == "all")
+    let names = list.operands().into_iter();
+    names.filter_map(Value::pointed_to_string).collect()
 }

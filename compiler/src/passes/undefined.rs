@@ -23,8 +23,14 @@ const VENDORS_HEADERS: [&str; 4] = [
     "/include/crt/",
 ];
 
-/// Call it before the optimiser, which would merge the handlers' calls.
-pub(crate) fn replace_handlers(module: Module, target: Target, coverage: &Coverage) {
+/// Call it before the optimiser, which would merge the handlers' calls. `exemptions` are those of
+/// `no_sanitize`, which clang does not see in its spelling with brackets.
+pub(crate) fn replace_handlers(
+    module: Module,
+    target: Target,
+    coverage: &Coverage,
+    exemptions: &[(Value, String)],
+) {
     let mut handlers = module.functions();
     handlers.retain(|it| it.is_declaration() && it.name().starts_with(HANDLER));
     for handler in handlers {
@@ -35,10 +41,15 @@ pub(crate) fn replace_handlers(module: Module, target: Target, coverage: &Covera
                 .debug_location()
                 .and_then(|it| it.source_line().file)
                 .unwrap_or_default();
+            let details = details_of(call);
+            let exempts = |(subject, name): &(Value, String)| {
+                *subject == call.function() && is_part_of(name, check, &details)
+            };
             if coverage.includes(call.function())
+                && !exemptions.iter().any(exempts)
                 && !VENDORS_HEADERS.iter().any(|it| file.contains(it))
             {
-                stand_in(call, check, target);
+                stand_in(call, check, details, target);
             }
             leave_function(call.next());
             call.erase();
@@ -47,18 +58,52 @@ pub(crate) fn replace_handlers(module: Module, target: Target, coverage: &Covera
     }
 }
 
-fn stand_in(call: Value, check: &str, target: Target) {
-    let (module, builder) = (call.function().module(), Builder::before(call));
-    let arguments = call.arguments();
-    let fields = arguments
+/// Whether `-fsanitize=name` asks for this call of a handler.
+fn is_part_of(name: &str, handler: &str, details: &[String]) -> bool {
+    let width = details.first().and_then(|it| it.split(' ').nth(1));
+    let is_signed = width.is_some_and(|it| it.ends_with(['1', '3', '5', '7', '9']));
+    let is_arithmetic = matches!(
+        handler.strip_suffix("_overflow"),
+        Some("add" | "sub" | "mul" | "negate")
+    );
+    let is = |other| handler == other;
+    match name {
+        "all" => true,
+        "undefined" => !is("implicit_conversion") && (is_signed || !is_arithmetic),
+        "integer" => {
+            [
+                "shift_out_of_bounds",
+                "divrem_overflow",
+                "implicit_conversion",
+            ]
+            .contains(&handler)
+                || is_arithmetic
+        }
+        "signed-integer-overflow" => is_arithmetic && is_signed,
+        "unsigned-integer-overflow" => is_arithmetic && !is_signed,
+        "bounds" | "array-bounds" => is("out_of_bounds"),
+        "bool" | "enum" => is("load_invalid_value"),
+        "builtin" => is("invalid_builtin"),
+        _ if name.contains("shift") => is("shift_out_of_bounds"),
+        _ if name.ends_with("divide-by-zero") => is("divrem_overflow"),
+        _ if name.starts_with("implicit") => is("implicit_conversion"),
+        // The other handlers are named after their checks.
+        _ => handler.contains(&name.replace('-', "_")),
+    }
+}
+
+fn details_of(call: Value) -> Vec<String> {
+    let description = call
+        .arguments()
         .first()
         .and_then(|it| it.without_casts().initializer());
-    let details = fields
-        .map(Value::operands)
-        .unwrap_or_default()
-        .into_iter()
-        .skip(1)
-        .filter_map(detail);
+    let fields = description.map(Value::operands).unwrap_or_default();
+    fields.into_iter().skip(1).filter_map(detail).collect()
+}
+
+fn stand_in(call: Value, check: &str, details: Vec<String>, target: Target) {
+    let (module, builder) = (call.function().module(), Builder::before(call));
+    let arguments = call.arguments();
     let text = Vec::from_iter([check.to_owned()].into_iter().chain(details)).join("\t") + "\0";
     let text = module.define_internal(
         "__hipsan_check",

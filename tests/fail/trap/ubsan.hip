@@ -1,5 +1,5 @@
-// UBSan's trap mode gives llvm.ubsantrap. The flags bypass clang's driver, which keeps them from GPU code.
-// build: -Xclang -fsanitize=signed-integer-overflow -Xclang -fsanitize-trap=signed-integer-overflow
+// UBSan's trap mode gives llvm.ubsantrap.
+// build: -fsanitize=signed-integer-overflow -fsanitize-trap=signed-integer-overflow
 // expect: trap thread=9,0,0
 #include <climits>
 

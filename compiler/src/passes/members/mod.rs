@@ -6,11 +6,12 @@
 //! memory, or else the bounds check stops it.
 //!
 //! Programs reach across members on purpose in these ways, and those get no note: through the last
-//! member, an array of no or one element, a union, a cast, a pointer to an element, the first row, or
-//! a copy of another size than the element's.
+//! member, an array of no or one element, a union, a cast, a pointer to an element, the first row, a copy
+//! of another size than the element's, or a `walk` from the first member.
 
 mod note;
 mod thinning;
+mod walk;
 
 use hipsan_abi::info::{Action, Member, MemberAccess, MemberSpace};
 use hipsan_abi::symbols;
@@ -36,7 +37,9 @@ pub(crate) fn add_notes(module: Module, coverage: &Coverage) {
     for instruction in instructions.filter(|&it| coverage.includes_access(it)) {
         for (pointer, length, access) in uses_of_elements(instruction) {
             for subscript in members.subscripts(pointer, length) {
-                Note::add(instruction, pointer, &subscript, length, access);
+                if !walk::is_walk(&subscript) {
+                    Note::add(instruction, pointer, &subscript, length, access);
+                }
             }
         }
     }
@@ -52,14 +55,7 @@ fn uses_of_elements(instruction: Value) -> Vec<(Value, u64, MemberAccess)> {
         let length = instruction.function().module().size_of(value.ty());
         return vec![(pointer, length, MemberAccess::Atomic)];
     }
-    let describe = |access: Access| {
-        let kind = match access.action {
-            Action::Read => MemberAccess::Read,
-            Action::Write => MemberAccess::Write,
-            _ => MemberAccess::Atomic,
-        };
-        Some((access.pointer(), access.fixed_length()?, kind))
-    };
+    let describe = |it: Access| Some((it.pointer(), it.fixed_length()?, note::kind_of(&it)));
     Access::all_of(instruction)
         .into_iter()
         .filter_map(describe)

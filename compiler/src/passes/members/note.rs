@@ -93,7 +93,7 @@ impl Note {
     }
 
     pub(super) fn is_about(&self, access: &Access) -> bool {
-        (access.action == Action::Read) == (self.access == MemberAccess::Read)
+        kind_of(access) == self.access
     }
 
     /// Takes in that the access is through `pointer`. `root` is its anchor, which `is_at_hand` at the note or not.
@@ -126,6 +126,14 @@ impl Note {
 
     pub(super) fn fits(&self, builder: &Builder) -> Value {
         is_below(builder, self.index(), self.count)
+    }
+}
+
+pub(super) fn kind_of(access: &Access) -> MemberAccess {
+    match access.action {
+        Action::Read => MemberAccess::Read,
+        Action::Write => MemberAccess::Write,
+        _ => MemberAccess::Atomic,
     }
 }
 

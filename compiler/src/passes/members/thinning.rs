@@ -24,7 +24,7 @@ pub(crate) fn thin_out(function: Value, optimising: bool) {
     let ranges = Ranges::of(function);
     let (idle, notes): (Vec<_>, Vec<_>) = notes.into_iter().partition(|note| {
         let (least, most) = ranges.signed(note.index(), note.call);
-        // A loop that ends where the structure does is meant to cover all of it.
+        // Inlining may show a walk whose limit `walk` could not see.
         let is_walk =
             i128::from(most) + 1 == i128::from(note.whole_bytes / note.element_bytes.max(1));
         least >= 0 && ((most as u64) < note.count || is_walk && !is_thread_number(note.index()))
@@ -41,7 +41,9 @@ pub(crate) fn thin_out(function: Value, optimising: bool) {
         let next = classes.len() as u32;
         (
             note.call,
-            *classes.entry((note.index(), note.count)).or_insert(next),
+            *classes
+                .entry((note.index(), note.count, &note.array))
+                .or_insert(next),
         )
     });
     let covered = function.find_covered(&Vec::from_iter(numbered));
@@ -64,15 +66,20 @@ fn is_thread_number(index: Value) -> bool {
 /// by the access that has the note's place in the source. With no such access, it was in registers.
 fn find_roots(function: Value, notes: &[Note]) {
     let module = function.module();
-    let mut accesses = HashMap::<DebugLocation, Vec<Access>>::new();
+    // The inliner makes a new location of a call's own, so locations are compared by their parts.
+    let parts = |place: DebugLocation| (place.line(), place.column(), place.inlined_at());
+    let mut accesses = HashMap::<_, Vec<Access>>::new();
     for access in function.instructions().into_iter().flat_map(Access::all_of) {
         // An atomic is inlined from HIP's headers.
         let places =
             std::iter::successors(access.instruction.debug_location(), |it| it.inlined_at());
-        places.for_each(|place| accesses.entry(place).or_default().push(access));
+        places.for_each(|place| accesses.entry(parts(place)).or_default().push(access));
     }
     for note in notes.iter().filter(|note| note.space.is_none()) {
-        let same_place = note.call.debug_location().and_then(|it| accesses.get(&it));
+        let same_place = note
+            .call
+            .debug_location()
+            .and_then(|it| accesses.get(&parts(it)));
         let alike = || {
             same_place
                 .into_iter()
