@@ -1,5 +1,5 @@
-//! How much slower than native code the machine runs four kinds of kernel, how that compares with
-//! Oclgrind, and how its time and memory grow with the grid.
+//! How much slower than native code the machine runs each kind of kernel, how that compares with
+//! Oclgrind and OpenBLAS, and how its time and memory grow with the grid.
 //!
 //! Each kernel is one C function. It is compiled for the GPU, and as scalar code for the host,
 //! where a loop calls it for each thread.
@@ -9,6 +9,7 @@ mod common;
 #[path = "../tests/machine/support.rs"]
 mod support;
 
+use std::cell::LazyCell;
 use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -33,7 +34,7 @@ struct Benchmark {
 
 const FLOATS: usize = 1 << 22;
 
-const BENCHMARKS: [Benchmark; 4] = [
+const BENCHMARKS: [Benchmark; 8] = [
     Benchmark {
         name: "matrix product 256x256",
         blocks: 256,
@@ -73,7 +74,41 @@ const BENCHMARKS: [Benchmark; 4] = [
             out[id] = steps;",
         host: None,
     },
+    Benchmark {
+        name: "integer division, 1M",
+        blocks: 4096,
+        n: 251,
+        device: "unsigned rest = id * 2654435761u, sum = 0;
+            for (int digit = 0; digit < 4; digit++) sum += rest % (n + digit), rest /= n + digit;
+            out[id] = sum + id / n;",
+        host: None,
+    },
+    Benchmark {
+        name: "exp, log, sqrt and division, 1M",
+        blocks: 4096,
+        n: 256,
+        device: "float x = in[id] + id % 64 * 0.0625f;
+            out[id] = __builtin_logf(1 + __builtin_expf(x)) / __builtin_sqrtf(x + n);",
+        host: None,
+    },
+    Benchmark {
+        name: "random gather of 1M, from 1 MiB",
+        blocks: 4096,
+        n: (1 << 18) - 1,
+        device: "unsigned hash = id * 2654435761u;
+            out[id] = in[hash >> 7 & n] + in[hash >> 13 & n];",
+        host: None,
+    },
+    Benchmark {
+        name: "histogram of 1M, with atomics",
+        blocks: 4096,
+        n: 255,
+        device: "__atomic_fetch_add((int *)out + (id * 2654435761u >> 16 & n), 1, __ATOMIC_RELAXED);",
+        host: None,
+    },
 ];
+
+const GPUS: [Arch; 3] = [Arch::Gfx942, Arch::Gfx1100, Arch::Gfx1201];
 
 /// The matrix product at a size that Oclgrind gets through.
 const SMALL_PRODUCT: Benchmark = Benchmark {
@@ -85,6 +120,21 @@ const SMALL_PRODUCT: Benchmark = Benchmark {
 
 /// Measures one launch, in processor time.
 type Runner = Box<dyn FnMut() -> Duration>;
+
+/// Compiles nothing for a benchmark that is filtered out.
+fn lazily(make: impl FnOnce() -> Runner + 'static) -> Runner {
+    let mut runner = LazyCell::new(make);
+    Box::new(move || LazyCell::force_mut(&mut runner)())
+}
+
+/// Runs the folder's program `native`, which prints its seconds.
+fn timing_itself(folder: tempfile::TempDir) -> Runner {
+    Box::new(move || {
+        let mut program = Command::new(folder.path().join("native"));
+        let printed = pipe(program.env("OPENBLAS_NUM_THREADS", "1"), &[]);
+        Duration::from_secs_f64(String::from_utf8(printed).unwrap().parse().unwrap())
+    })
+}
 
 impl Benchmark {
     fn native(&self) -> Runner {
@@ -108,12 +158,17 @@ impl Benchmark {
             self.host.unwrap_or(self.device),
         );
         let folder = tempfile::tempdir().unwrap();
-        let options = ["-x", "c", "-O2", "-fno-vectorize", "-fno-slp-vectorize"];
+        let options = [
+            "-x",
+            "c",
+            "-O2",
+            "-fno-vectorize",
+            "-fno-slp-vectorize",
+            "-Wl,--no-as-needed",
+            "-lm",
+        ];
         clang(&options, &source, &folder.path().join("native"));
-        Box::new(move || {
-            let printed = pipe(&mut Command::new(folder.path().join("native")), &[]);
-            Duration::from_secs_f64(String::from_utf8(printed).unwrap().parse().unwrap())
-        })
+        timing_itself(folder)
     }
 
     fn emulated(&self, arch: Arch) -> Runner {
@@ -174,28 +229,131 @@ fn grid_sizes(criterion: &mut Criterion) -> String {
     table
 }
 
+/// The first runner's time, and then each of the others' over it.
+fn compare(
+    criterion: &mut Criterion,
+    kernel: &str,
+    runners: Vec<(String, Runner)>,
+) -> Option<Vec<f64>> {
+    let times = Vec::from_iter(
+        runners
+            .into_iter()
+            .map(|(name, run)| measure(criterion, kernel, &name, run)),
+    );
+    let first = times[0]?;
+    let ratios = times[1..].iter().map(|time| Some((*time)? / first));
+    [Some(first)].into_iter().chain(ratios).collect()
+}
+
+fn row(label: &str, figures: &[f64]) -> String {
+    let cells = String::from_iter(figures.iter().map(|it| format!(" {it:.1} |")));
+    format!("| {label} |{cells}\n")
+}
+
+fn header(first: &str) -> String {
+    let [a, b, c] = GPUS;
+    format!("| Kernel | {first}, ms | {a}, times that | {b} | {c} |\n|---|--:|--:|--:|--:|\n")
+}
+
 fn slowdowns(criterion: &mut Criterion) -> String {
-    let mut table = "| Kernel | Run by | Time, ms | Times native |\n|---|---|---|---|\n".to_owned();
-    for benchmark in BENCHMARKS.iter().chain([&SMALL_PRODUCT]) {
-        let kernel = benchmark.name;
-        let mut runners = vec![("native".to_owned(), benchmark.native())];
-        runners.extend(
-            [Arch::Gfx942, Arch::Gfx1100].map(|arch| (arch.to_string(), benchmark.emulated(arch))),
-        );
-        if kernel == SMALL_PRODUCT.name {
-            runners.push(("Oclgrind".to_owned(), benchmark.oclgrind()));
-        }
-        let times: Vec<_> = runners
-            .iter_mut()
-            .map(|(name, run)| measure(criterion, kernel, name, run))
-            .collect();
-        for ((name, _), &time) in runners.iter().zip(&times) {
-            if let Some((native, time)) = times[0].zip(time) {
-                table += &format!("| {kernel} | {name} | {time:.1} | {:.1} |\n", time / native);
-            }
+    let (mut table, mut rows) = (header("Native"), Vec::new());
+    for benchmark in &BENCHMARKS {
+        let mut runners = vec![("native".to_owned(), lazily(|| benchmark.native()))];
+        runners
+            .extend(GPUS.map(|arch| (arch.to_string(), lazily(move || benchmark.emulated(arch)))));
+        if let Some(figures) = compare(criterion, benchmark.name, runners) {
+            table += &row(benchmark.name, &figures);
+            rows.push(figures);
         }
     }
-    table
+    let mean =
+        |gpu: usize| (rows.iter().map(|it| it[gpu].ln()).sum::<f64>() / rows.len() as f64).exp();
+    table + &row("Geometric mean |", &[1, 2, 3].map(mean))
+}
+
+fn against_oclgrind(criterion: &mut Criterion) -> String {
+    let runners = vec![
+        (
+            "gfx942".to_owned(),
+            lazily(|| SMALL_PRODUCT.emulated(Arch::Gfx942)),
+        ),
+        ("Oclgrind".to_owned(), lazily(|| SMALL_PRODUCT.oclgrind())),
+    ];
+    let figures = compare(criterion, SMALL_PRODUCT.name, runners);
+    figures
+        .map(|it| format!("Oclgrind takes {:.0} times as long as gfx942.\n", it[1]))
+        .unwrap_or_default()
+}
+
+const SIDE: usize = 1024;
+
+fn sgemm() -> Runner {
+    let source = format!(
+        "#include <cblas.h>
+         #include <stdio.h>
+         #include <time.h>
+         enum {{ N = {SIDE} }};
+         float a[N * N], b[N * N], c[N * N];
+         int main(void) {{
+             for (int i = 0; i < N * N; i++) a[i] = b[i] = 1;
+             clock_t start;
+             for (int round = 0; round < 2; round++) {{
+                 start = clock();
+                 cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, N, N, N, 1, a, N, b, N, 0, c, N);
+             }}
+             printf(\"%f\", (double)(clock() - start) / CLOCKS_PER_SEC);
+         }}"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    let options = ["-x", "c", "-O2", "-Wl,--no-as-needed", "-lopenblas"];
+    clang(&options, &source, &folder.path().join("native"));
+    timing_itself(folder)
+}
+
+/// Each wave makes a tile of 64 by 64, with the GPU's matrix instruction of side 16.
+fn half_product(arch: Arch) -> Runner {
+    // Besides, the halves that a lane gives it, and the sums that it gets.
+    let (builtin, modifiers, halves, sums) = match arch {
+        Arch::Gfx942 => ("mfma_f32_16x16x16f16", ", 0, 0, 0", 4, 4),
+        Arch::Gfx1100 => ("wmma_f32_16x16x16_f16_w32", "", 16, 8),
+        _ => ("wmma_f32_16x16x16_f16_w32_gfx12", "", 8, 8),
+    };
+    let lanes = arch.wave_size();
+    let source = format!(
+        r#"enum {{ N = {SIDE} }};
+         typedef _Float16 Factor __attribute__((ext_vector_type({halves})));
+         typedef float Sums __attribute__((ext_vector_type({sums})));
+         #define EACH(i) _Pragma("unroll") for (int i = 0; i < 4; i++)
+         __attribute__((amdgpu_flat_work_group_size({lanes}, {lanes})))
+         KERNEL k(const _Float16 *a, const _Float16 *b, Sums *c) {{
+             int row = BLOCK / (N / 64) * 64 + THREAD % 16, column = BLOCK % (N / 64) * 64 + THREAD % 16;
+             Sums tile[4][4] = {{}};
+             for (int k = THREAD / 16 * {halves} % 16, left = N / 16; left; k += 16, left--)
+                 EACH(i) EACH(j) tile[i][j] = __builtin_amdgcn_{builtin}(
+                     *(Factor *)&a[(row + 16 * i) * N + k], *(Factor *)&b[(column + 16 * j) * N + k], tile[i][j]{modifiers});
+             EACH(i) EACH(j) c[(BLOCK * 16 + i * 4 + j) * {lanes} + THREAD] = tile[i][j];
+         }}"#
+    );
+    let kernel = Kernel::compile(arch, "-O2", &source);
+    let ones = vec![0x3c00_3c00; SIDE * SIDE];
+    let arguments = [(); 3].map(|()| kernel.upload(&ones));
+    let dispatch = kernel.dispatch((SIDE / 64).pow(2) as u32, lanes as u32, &arguments);
+    Box::new(move || {
+        let time = processor_time(|| kernel.run(&dispatch).unwrap());
+        let product = kernel.download(arguments[2], SIDE * SIDE);
+        assert!(product.iter().all(|&sum| sum == (SIDE as f32).to_bits()));
+        time
+    })
+}
+
+fn against_openblas(criterion: &mut Criterion) -> String {
+    let name = "f16 product of side 1,024";
+    let mut runners = vec![("sgemm".to_owned(), lazily(sgemm))];
+    runners.extend(GPUS.map(|arch| (arch.to_string(), lazily(move || half_product(arch)))));
+    let figures = compare(criterion, name, runners);
+    figures
+        .map(|it| header("OpenBLAS") + &row(name, &it))
+        .unwrap_or_default()
 }
 
 /// Compare a run on one core with a run on more.
@@ -217,6 +375,8 @@ fn main() {
     let tables = [
         grid_sizes(&mut criterion),
         slowdowns(&mut criterion),
+        against_openblas(&mut criterion),
+        against_oclgrind(&mut criterion),
         elapsed_time(&mut criterion),
     ];
     println!("\n{}", tables.join("\n"));

@@ -31,6 +31,9 @@ pub(crate) fn has_fill(word: u32) -> bool {
     difference.wrapping_sub(0x0101_0101) & !difference & 0x8080_8080 != 0
 }
 
+/// One 32-bit value for each of 32 lanes.
+pub(crate) type HalfRow = [u32; HALF];
+
 /// One 32-bit value for each lane.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(align(64))]
@@ -39,6 +42,15 @@ pub(crate) struct Row(pub(crate) [u32; LANES]);
 impl Row {
     pub(crate) const FRESH: Self = Self([FRESH_WORD; LANES]);
     pub(crate) const ZERO: Self = Self([0; LANES]);
+    /// Each lane's own.
+    pub(crate) const NUMBERS: Self = {
+        let (mut row, mut lane) = (Self::ZERO, 0);
+        while lane < LANES {
+            row.0[lane] = lane as u32;
+            lane += 1;
+        }
+        row
+    };
 
     #[inline(always)]
     pub(crate) fn from_fn(mut value: impl FnMut(usize) -> u32) -> Self {
@@ -47,6 +59,16 @@ impl Row {
             *slot = value(lane);
         }
         row
+    }
+
+    #[inline(always)]
+    pub(crate) fn half(&self, index: usize) -> &HalfRow {
+        &self.0.as_chunks().0[index % 2]
+    }
+
+    #[inline(always)]
+    pub(crate) fn half_mut(&mut self, index: usize) -> &mut HalfRow {
+        &mut self.0.as_chunks_mut().0[index % 2]
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 //! 1. The target: what a GPU is, and what a launch asks of it.
 //! 2. `decode` makes a typed `Op` of each instruction, once, when a wave first reaches it.
 //! 3. The state of waves and memory.
-//! 4. `execute` makes a closure of an `Op`, which every later wave calls.
+//! 4. `execute` makes closures of an `Op`, which every later wave calls.
 //! 5. `checks` are told of each `Op` and each access.
 //! 6. `dispatch` loads code, and runs a grid's workgroups on the host's threads.
 

@@ -33,6 +33,13 @@ impl Machine {
         }
     }
 
+    /// Makes it take no short cut: one instruction at a time, every operand through a staging row, and
+    /// memory lane by lane. Tests hold the usual machine to this one.
+    pub fn into_reference(mut self) -> Self {
+        self.code.is_reference = true;
+        self
+    }
+
     pub fn arch(&self) -> Arch {
         self.arch
     }

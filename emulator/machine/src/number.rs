@@ -1,6 +1,5 @@
 //! The number formats that Rust lacks: the floats of sixteen bits or fewer.
 
-use half::f16;
 use hipsan_abi::gpus::Fp8Encoding;
 
 /// A half-precision float, held as a double so that one rounding at the end is the only one.
@@ -8,24 +7,38 @@ use hipsan_abi::gpus::Fp8Encoding;
 pub(crate) struct Half(pub(crate) f64);
 
 impl Half {
-    pub(crate) fn from_bits(bits: u32) -> Self {
-        Self(f16::from_bits(bits as u16).to_f32_const().into())
+    // These have no branches, so that loops over them vectorise.
+
+    #[inline(always)]
+    pub(crate) fn widen(bits: u32) -> f32 {
+        let magnitude = bits & 0x7fff;
+        let widened = match magnitude {
+            ..0x400 => (magnitude as i32 as f32 * (1.0 / (1 << 24) as f32)).to_bits(),
+            0x400..0x7c00 => (magnitude << 13) + (112 << 23),
+            // A NaN comes out quiet.
+            _ => magnitude << 13 | 0x7f80_0000 | u32::from(magnitude > 0x7c00) << 22,
+        };
+        f32::from_bits(widened | (bits & 0x8000) << 16)
     }
 
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        Self(Self::widen(bits).into())
+    }
+
+    #[inline(always)]
     pub(crate) fn to_bits(self) -> u32 {
-        if self.0.is_nan() {
-            return 0x7e00;
-        }
-        // Rounding to odd on the way keeps the second rounding from breaking a false tie.
-        let mut single = self.0 as f32;
-        if f64::from(single) != self.0 && single.to_bits() & 1 == 0 {
-            single = if f64::from(single) < self.0 {
-                single.next_up()
-            } else {
-                single.next_down()
-            };
-        }
-        f16::from_f32_const(single).to_bits().into()
+        let magnitude = if self.0.abs() < 65536.0 {
+            self.0.abs()
+        } else {
+            65536.0
+        };
+        let exponent = (magnitude.to_bits() >> 52).max(1023 - 14);
+        // The sum's last place is the half's, so the host does the rounding.
+        let places = (magnitude + f64::from_bits((exponent + 42) << 52)).to_bits();
+        let bits =
+            ((exponent - (1023 - 14)) << 10).wrapping_add(places) | self.0.to_bits() >> 48 & 0x8000;
+        if self.0.is_nan() { 0x7e00 } else { bits as u32 }
     }
 }
 
@@ -204,7 +217,30 @@ pub(crate) fn next_random(state: u32) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use half::f16;
+
     use super::*;
+
+    #[test]
+    fn halves_widen_exactly_and_round_once_to_even() {
+        for bits in 0..=u16::MAX {
+            let (expected, own) = (f16::from_bits(bits), u32::from(bits));
+            assert_eq!(Half::widen(own).to_bits(), expected.to_f32().to_bits());
+            if expected.is_finite() {
+                let value = expected.to_f64();
+                let next = f16::from_bits(bits + 1).to_f64().clamp(-65536.0, 65536.0);
+                let tie = value.midpoint(next).to_bits();
+                let rounded = [value.to_bits(), tie - 1, tie, tie + 1]
+                    .map(|it| Half(f64::from_bits(it)).to_bits());
+                assert_eq!(rounded, [own, own, own + own % 2, own + 1]);
+            }
+        }
+        let extremes = [1e300, f64::NEG_INFINITY, -1e-300, -f64::NAN];
+        assert_eq!(
+            extremes.map(|it| Half(it).to_bits()),
+            [0x7c00, 0xfc00, 0x8000, 0x7e00]
+        );
+    }
 
     #[test]
     fn small_floats_have_their_ranges_and_encode_what_they_decode() {

@@ -1,67 +1,211 @@
 //! Compiles lane loops once for each host vector instruction set, and picks one at run time.
 //!
 //! A closure written inside a `#[target_feature]` function inherits its features. So an
-//! `#[inline(always)]` body wrapped in such a closure is compiled for that instruction set.
+//! `#[inline(always)]` body wrapped in such a closure is compiled for that instruction set. The body
+//! gets a [`Simd`], for the few operations that the optimiser does not find by itself.
 
+#![allow(
+    unsafe_code,
+    reason = "calls code built for features that are detected at run time"
+)]
+
+use std::arch::x86_64::*;
+use std::array::from_fn;
+use std::mem::transmute;
 use std::sync::LazyLock;
 
-use crate::lanes::{LANES, Row, difference_from_fill, has_fill, lanes_where};
+use crate::lanes::{
+    HALF, HalfRow, LANES, Row, difference_from_fill, has_fill, lanes_where, spread,
+};
+use crate::number::Half;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tier {
     Portable,
-    #[cfg(target_arch = "x86_64")]
     Avx2,
-    #[cfg(target_arch = "x86_64")]
     Avx512,
 }
 
 /// The best tier of this host, or a lower one if `HIPSAN_EMULATOR_SIMD` is `portable` or `avx2`.
 pub(crate) static TIER: LazyLock<Tier> = LazyLock::new(|| {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        let limit = std::env::var("HIPSAN_EMULATOR_SIMD").unwrap_or_default();
-        if limit != "portable" && has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") {
-            let avx512 =
-                has!("avx512f") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw");
-            return if avx512 && limit != "avx2" {
-                Tier::Avx512
-            } else {
-                Tier::Avx2
-            };
+    use std::arch::is_x86_feature_detected as has;
+    let limit = std::env::var("HIPSAN_EMULATOR_SIMD").unwrap_or_default();
+    let avx2 = has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("f16c");
+    let avx512 = has!("avx512f") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw");
+    match &*limit {
+        _ if !avx2 || limit == "portable" => Tier::Portable,
+        _ if !avx512 || limit == "avx2" => Tier::Avx2,
+        _ => Tier::Avx512,
+    }
+});
+
+/// Proof that the host has a tier. It is a constant wherever it is used.
+#[derive(Clone, Copy)]
+pub(crate) struct Simd(Tier);
+
+impl Simd {
+    pub(crate) const PORTABLE: Self = Self(Tier::Portable);
+
+    #[inline]
+    #[target_feature(enable = "avx2,f16c")]
+    pub(crate) fn avx2() -> Self {
+        Self(Tier::Avx2)
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512dq")]
+    pub(crate) fn avx512() -> Self {
+        Self(Tier::Avx512)
+    }
+
+    /// A word of ones for each set bit, and of zeros for each clear one.
+    #[inline(always)]
+    pub(crate) fn spread(self, bits: u32) -> HalfRow {
+        // SAFETY: the host has the tier, and any bits are valid on both sides of each transmute.
+        unsafe {
+            match self.0 {
+                Tier::Portable => spread(bits),
+                Tier::Avx2 => {
+                    let singles: [__m256i; 4] = transmute(from_fn::<u32, HALF, _>(|it| 1 << it));
+                    let mut words = [_mm256_set1_epi32(bits as i32); 4];
+                    for index in 0..4 {
+                        let own = _mm256_and_si256(words[index], singles[index]);
+                        words[index] = _mm256_cmpeq_epi32(own, singles[index]);
+                    }
+                    transmute::<[__m256i; 4], HalfRow>(words)
+                }
+                Tier::Avx512 => transmute::<[__m512i; 2], HalfRow>([
+                    _mm512_movm_epi32(bits as u16),
+                    _mm512_movm_epi32((bits >> 16) as u16),
+                ]),
+            }
         }
     }
-    Tier::Portable
-});
+
+    /// The highest bit of each word.
+    #[inline(always)]
+    pub(crate) fn signs(self, words: HalfRow) -> u32 {
+        let mut bits = 0;
+        // SAFETY: as in `spread`.
+        unsafe {
+            match self.0 {
+                Tier::Portable => (0..HALF).for_each(|lane| bits |= words[lane] >> 31 << lane),
+                Tier::Avx2 => {
+                    let parts: [__m256; 4] = transmute(words);
+                    for (index, part) in parts.into_iter().enumerate() {
+                        bits |= (_mm256_movemask_ps(part) as u32) << (8 * index);
+                    }
+                }
+                Tier::Avx512 => {
+                    let [low, high]: [__m512i; 2] = transmute(words);
+                    bits = u32::from(_mm512_movepi32_mask(low))
+                        | u32::from(_mm512_movepi32_mask(high)) << 16;
+                }
+            }
+        }
+        bits
+    }
+
+    /// A bit for each of 32 lanes, which is set if it passes `test`.
+    #[inline(always)]
+    pub(crate) fn passing(self, test: impl Fn(usize) -> bool) -> u32 {
+        let mut words = [0; HALF];
+        for (lane, word) in words.iter_mut().enumerate() {
+            *word = u32::from(test(lane)).wrapping_neg();
+        }
+        self.signs(words)
+    }
+
+    /// Whether each word is `step` more than the one before.
+    #[inline(always)]
+    pub(crate) fn is_progression(self, words: &HalfRow, step: u32) -> bool {
+        // Were these known, the optimiser would treat the first lanes apart.
+        let numbers = &std::hint::black_box(&Row::NUMBERS).half(0);
+        self.passing(|lane| words[lane].wrapping_sub(numbers[lane].wrapping_mul(step)) != words[0])
+            == 0
+    }
+
+    /// Singles for the bits of halves.
+    #[inline(always)]
+    pub(crate) fn widen(self, halves: [u16; 16]) -> [f32; 16] {
+        // SAFETY: as in `spread`.
+        unsafe {
+            match self.0 {
+                Tier::Portable => halves.map(|bits| Half::widen(bits.into())),
+                Tier::Avx2 => {
+                    let [low, high]: [__m128i; 2] = transmute(halves);
+                    transmute::<[__m256; 2], [f32; 16]>([
+                        _mm256_cvtph_ps(low),
+                        _mm256_cvtph_ps(high),
+                    ])
+                }
+                Tier::Avx512 => {
+                    transmute::<__m512, [f32; 16]>(_mm512_cvtph_ps(
+                        transmute::<[u16; 16], __m256i>(halves),
+                    ))
+                }
+            }
+        }
+    }
+
+    /// Takes the lanes of `bits` from `new`.
+    #[inline(always)]
+    pub(crate) fn blend(self, old: &mut HalfRow, new: HalfRow, bits: u32) {
+        if bits == u32::MAX {
+            *old = new;
+            return;
+        }
+        let mut blended = self.spread(bits);
+        for lane in 0..HALF {
+            blended[lane] = old[lane] ^ (old[lane] ^ new[lane]) & blended[lane];
+        }
+        *old = blended;
+    }
+}
+
+/// Words as the host's vectors. A choice between two of these stays in registers, unlike one between arrays.
+#[derive(Clone, Copy)]
+pub(crate) struct Vector([__m512i; 2]);
+
+impl Vector {
+    #[inline(always)]
+    pub(crate) fn of(words: &HalfRow) -> Self {
+        // SAFETY: any bits are valid on both sides.
+        Self(unsafe { transmute::<HalfRow, [__m512i; 2]>(*words) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn words(self) -> HalfRow {
+        // SAFETY: likewise.
+        unsafe { transmute(self.0) }
+    }
+}
 
 /// Defines a function that boxes a closure, as the host's best instruction set has it.
 macro_rules! multiversion {
     ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? as $boxed:ty) => {
         $(#[$doc])*
         #[allow(unsafe_code, reason = "calls code built for features that are detected at run time")]
-        pub(super) fn $name(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
-            use $crate::simd::{TIER, Tier};
+        pub(super) fn $name(
+            body: impl Fn($crate::simd::Simd, $($type),*) $(-> $result)? + Send + Sync + 'static
+        ) -> $boxed {
+            use $crate::simd::{Simd, TIER, Tier};
 
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-            fn avx2(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
-                Box::new(move |$($argument),*| body($($argument),*))
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c")]
+            fn avx2(body: impl Fn(Simd, $($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+                Box::new(move |$($argument),*| body(Simd::avx2(), $($argument),*))
             }
 
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
-            fn avx512(body: impl Fn($($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
-                Box::new(move |$($argument),*| body($($argument),*))
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c,avx512f,avx512vl,avx512dq,avx512bw")]
+            fn avx512(body: impl Fn(Simd, $($type),*) $(-> $result)? + Send + Sync + 'static) -> $boxed {
+                Box::new(move |$($argument),*| body(Simd::avx512(), $($argument),*))
             }
 
             match *TIER {
-                Tier::Portable => Box::new(body),
+                Tier::Portable => Box::new(move |$($argument),*| body(Simd::PORTABLE, $($argument),*)),
                 // SAFETY: `TIER` is only `Avx2` when the host has these features.
-                #[cfg(target_arch = "x86_64")]
                 Tier::Avx2 => unsafe { avx2(body) },
                 // SAFETY: `TIER` is only `Avx512` when the host has these features.
-                #[cfg(target_arch = "x86_64")]
                 Tier::Avx512 => unsafe { avx512(body) },
             }
         }
@@ -69,44 +213,52 @@ macro_rules! multiversion {
 }
 pub(crate) use multiversion;
 
-/// Defines a function of plain loops that runs as the host's best instruction set has it.
+/// Defines a function of plain loops that runs as the host's best instruction set has it. Its callers
+/// leave the first argument out.
 macro_rules! vectorised {
-    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident($simd:ident, $($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
         $(#[$doc])*
         #[allow(unsafe_code, reason = "calls code built for features that are detected at run time")]
-        pub(crate) fn $name($($argument: $type),*) -> $result {
-            #[inline(always)]
-            fn portable($($argument: $type),*) -> $result $body
+        #[inline(always)]
+        $visibility fn $name($($argument: $type),*) -> $result {
+            use $crate::simd::{Simd, TIER, Tier};
 
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-            fn avx2($($argument: $type),*) -> $result {
-                portable($($argument),*)
+            #[inline(always)]
+            fn body($simd: Simd, $($argument: $type),*) -> $result $body
+
+            #[inline(never)]
+            fn portable($($argument: $type),*) -> $result {
+                body(Simd::PORTABLE, $($argument),*)
             }
 
-            #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]
+            #[inline(never)]
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c")]
+            fn avx2($($argument: $type),*) -> $result {
+                body(Simd::avx2(), $($argument),*)
+            }
+
+            #[inline(never)]
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c,avx512f,avx512vl,avx512dq,avx512bw")]
             fn avx512($($argument: $type),*) -> $result {
-                portable($($argument),*)
+                body(Simd::avx512(), $($argument),*)
             }
 
             match *TIER {
                 Tier::Portable => portable($($argument),*),
                 // SAFETY: `TIER` is only `Avx2` when the host has these features.
-                #[cfg(target_arch = "x86_64")]
                 Tier::Avx2 => unsafe { avx2($($argument),*) },
                 // SAFETY: `TIER` is only `Avx512` when the host has these features.
-                #[cfg(target_arch = "x86_64")]
                 Tier::Avx512 => unsafe { avx512($($argument),*) },
             }
         }
     };
 }
+pub(crate) use vectorised;
 
 vectorised! {
     /// Of `lanes` whose lower neighbour is among them too: those with the same address as it, and
     /// those `stride` bytes further on whose `size` bytes cross no multiple of `stride`.
-    fn steps(addresses: &[u64; LANES], lanes: u64, stride: u64, size: u64) -> [u64; 2] {
+    pub(crate) fn steps(_simd, addresses: &[u64; LANES], lanes: u64, stride: u64, size: u64) -> [u64; 2] {
         let mut steps = [1; LANES];
         for lane in 1..LANES {
             steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
@@ -123,7 +275,7 @@ vectorised! {
 vectorised! {
     /// Those of `lanes` in which one of `rows` has a byte that fresh memory holds, and those in
     /// which one has nothing else.
-    fn lanes_with_fill(rows: &[Row], lanes: u64) -> [u64; 2] {
+    pub(crate) fn lanes_with_fill(_simd, rows: &[Row], lanes: u64) -> [u64; 2] {
         let mut found = [0; 2];
         for row in rows {
             found[0] |= lanes_where(lanes, |lane| has_fill(row[lane]));
@@ -136,7 +288,7 @@ vectorised! {
 vectorised! {
     /// Those of `lanes` whose address is among the `size` from `start` on, and those of them in which
     /// it is not that of a word.
-    fn lanes_in(addresses: &[u64; LANES], lanes: u64, start: u64, size: u64) -> [u64; 2] {
+    pub(crate) fn lanes_in(_simd, addresses: &[u64; LANES], lanes: u64, start: u64, size: u64) -> [u64; 2] {
         let inside = lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) < size);
         [inside, lanes_where(inside, |lane| addresses[lane] & 3 != 0)]
     }
@@ -144,7 +296,7 @@ vectorised! {
 
 vectorised! {
     /// Those of `lanes` whose addresses lie at most `last_offset` after `start`.
-    fn lanes_within(lanes: u64, addresses: &[u64; LANES], start: u64, last_offset: u64) -> u64 {
+    pub(crate) fn lanes_within(_simd, lanes: u64, addresses: &[u64; LANES], start: u64, last_offset: u64) -> u64 {
         lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) <= last_offset)
     }
 }

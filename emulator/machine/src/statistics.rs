@@ -56,3 +56,28 @@ impl AddAssign for Statistics {
         }
     }
 }
+
+/// Up to 65,535 instructions of each unit, in a form that one addition adds.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally(u64);
+
+impl Tally {
+    pub(crate) fn of(unit: Unit) -> Self {
+        Self(1 << (16 * unit as u32))
+    }
+}
+
+impl AddAssign for Tally {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl AddAssign<Tally> for Statistics {
+    fn add_assign(&mut self, tally: Tally) {
+        for (unit, total) in self.by_unit.iter_mut().enumerate() {
+            *total += tally.0 >> (16 * unit) & 0xffff;
+        }
+    }
+}

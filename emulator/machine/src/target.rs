@@ -28,6 +28,8 @@ impl Sgpr {
     pub(crate) const SINK: Self = Self(130);
     /// A pair that is always 0.
     pub(crate) const ZERO: Self = Self(132);
+    /// From here on, ten hold masks between the steps of one instruction.
+    pub(crate) const STAGED_FLAGS: Self = Self(134);
 
     #[inline(always)]
     pub(crate) fn plus(self, count: usize) -> Self {

@@ -1,13 +1,14 @@
 //! The state of one wave: its registers and its lanes' stacks.
 
 use crate::decode::{Uniform, Word};
-use crate::lanes::{FRESH_WORD, Row, join, low_bits, split};
+use crate::lanes::{FRESH_WORD, HALF, Row, join, low_bits, split};
 use crate::memory::Scratch;
+use crate::simd::vectorised;
 use crate::target::{RegisterCounts, Sgpr, Vgpr};
 
 const MAX_FOLLOWED_CALLS: usize = 1 << 16;
 
-/// A position in [`Wave::rows`]. Staging rows come first, then the vector registers.
+/// A position in a wave's rows. Staging rows come first, then the vector registers.
 #[derive(Clone, Copy)]
 pub(crate) struct RowIndex(u16);
 
@@ -15,7 +16,9 @@ impl RowIndex {
     /// The staging rows: the low and high words of three sources.
     pub(crate) const STAGED: [[Self; 2]; 3] =
         [[Self(0), Self(1)], [Self(2), Self(3)], [Self(4), Self(5)]];
-    const V0: Self = Self(6);
+    /// Likewise, of two results.
+    pub(crate) const RESULTS: [[Self; 2]; 2] = [[Self(6), Self(7)], [Self(8), Self(9)]];
+    const V0: Self = Self(10);
 
     /// `None` for an accumulation register, whose position depends on the kernel.
     pub(crate) fn of(register: Vgpr) -> Option<Self> {
@@ -117,19 +120,14 @@ impl Wave {
         self.register_offsets = [0; 4];
         self.calls.clear();
         self.scratch.reset();
-        self.sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
-        self.rows[RowIndex::V0.get()..].fill(Row::FRESH);
+        let halves = self.halves();
+        refresh(
+            &mut self.sgprs,
+            &mut self.rows[RowIndex::V0.get()..],
+            halves,
+        );
         self.set_pair(Sgpr::EXEC, exec);
         self.set_scc(true);
-    }
-
-    /// Whether the wave's mode changes even the operands that an instruction does not modify.
-    #[inline(always)]
-    pub(crate) fn modifies_operands(&self) -> bool {
-        (self.register_offsets != [0; 4])
-            | self.mode.flushes_f32_inputs()
-            | self.mode.flushes_f32_results()
-            | self.mode.saturates()
     }
 
     /// Jumps to `target`, and leaves the return address in `link`. The sink means that it is no call.
@@ -154,6 +152,12 @@ impl Wave {
     #[inline(always)]
     pub(crate) fn size(&self) -> usize {
         self.size
+    }
+
+    /// How many runs of 32 lanes it has.
+    #[inline(always)]
+    pub(crate) fn halves(&self) -> usize {
+        1 + usize::from(self.size > HALF)
     }
 
     #[inline(always)]
@@ -224,6 +228,11 @@ impl Wave {
         self.mask(Sgpr::EXEC)
     }
 
+    #[inline(always)]
+    pub(crate) fn has_all_lanes(&self) -> bool {
+        self.exec() == self.all_lanes
+    }
+
     /// The lane that an operand names.
     #[inline(always)]
     pub(crate) fn lane_number(&self, value: u32) -> usize {
@@ -261,9 +270,16 @@ impl Wave {
         &mut self.rows[row]
     }
 
+    /// `None` unless all are allocated.
     #[inline(always)]
-    pub(crate) fn rows(&self) -> &[Row] {
-        &self.rows
+    pub(crate) fn vgprs_mut(&mut self, first: Vgpr, count: usize) -> Option<&mut [Row]> {
+        let (row, spare) = (self.row_of(first), self.rows.len() - 1);
+        self.rows[..spare].get_mut(row..row + count)
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, index: RowIndex) -> &Row {
+        &self.rows[index.get()]
     }
 
     #[inline(always)]
@@ -278,5 +294,16 @@ impl Wave {
             None => usize::from(register.0),
         };
         (RowIndex::V0.get() + row).min(self.rows.len() - 1)
+    }
+}
+
+vectorised! {
+    fn refresh(_simd, sgprs: &mut [u32; 256], rows: &mut [Row], halves: usize) -> () {
+        sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
+        // As a constant, it would make a call of `memset` of each half.
+        let fresh = [std::hint::black_box(FRESH_WORD); HALF];
+        for half in 0..halves {
+            rows.iter_mut().for_each(|row| *row.half_mut(half) = fresh);
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::decode::{
     Control, FlatAccess, Format, MemoryOp, Op, Part, Route, Segment, Transfer, Uniform,
 };
 use crate::descriptor::KernelDescriptor;
-use crate::execute::{Context, Staging, compile};
+use crate::execute::{Context, Staging, Style, compile};
 use crate::fault::Stop;
 use crate::finding::Finding;
 use crate::grid::Dispatch;
@@ -174,7 +174,8 @@ impl<'a> Rig<'a> {
 
     /// Runs `op` at `pc` on the lanes of `exec`.
     pub(super) fn step(&mut self, index: usize, pc: u64, exec: u64, op: Op) {
-        let (wave, execute) = (&mut self.waves[index], compile(&op));
+        let (wave, mut steps) = (&mut self.waves[index], Vec::new());
+        compile(&op, Style::of(wave), &mut steps);
         let note = Note::new(pc, op, &SideTable::default());
         wave.pc = pc;
         wave.set_mask(Sgpr::EXEC, exec);
@@ -185,10 +186,14 @@ impl<'a> Rig<'a> {
             staging: &mut Staging::default(),
             host: &(),
             grid_arrivals: &AtomicU64::new(0),
+            takes_short_cuts: true,
         };
         self.observer.switch_to(index);
         self.observer.before(wave, &note);
-        match execute(wave, &mut context, Some(&mut self.observer)) {
+        match steps
+            .iter()
+            .try_for_each(|step| step(wave, &mut context, Some(&mut self.observer)))
+        {
             Ok(()) => self.observer.after(wave, &note),
             Err(Stop::Barrier) => self.waiting |= 1 << index,
             Err(_) => panic!("the wave stopped"),

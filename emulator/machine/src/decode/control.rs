@@ -69,6 +69,21 @@ pub(crate) enum Control {
     StopIndexing,
 }
 
+impl Control {
+    /// Whether only the checks notice it. A workgroup's waves share a thread of the host, and need no fence.
+    pub(crate) fn does_nothing(self) -> bool {
+        matches!(
+            self,
+            Self::Nothing
+                | Self::Wait(_)
+                | Self::Cache {
+                    reaches_device: false,
+                    ..
+                }
+        )
+    }
+}
+
 /// How many accesses of each kind may still be under way after a wait. `None` is any number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Outstanding {

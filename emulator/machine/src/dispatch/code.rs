@@ -1,35 +1,24 @@
-//! The executable segments, each with the instructions that waves have reached so far.
+//! The executable segments, each with the blocks that waves have reached so far.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crate::checks::{Concern, Note};
-use crate::decode::{Disassembler, Instruction, Unit};
-use crate::execute::{Execute, compile};
+use super::block::Block;
+use crate::decode::Disassembler;
+use crate::execute::Style;
 use crate::side_table::SideTable;
-use crate::target::RegisterCounts;
 
-/// One instruction, ready to run on any wave.
-pub(super) struct Compiled {
-    pub(super) execute: Execute,
-    pub(super) note: Box<Note>,
-    /// The note's, where it takes no further load.
-    pub(super) concern: Concern,
-    pub(super) registers: RegisterCounts,
-    pub(super) unit: Unit,
-    /// In bytes.
-    pub(super) size: u8,
-    /// OpenMP's runtime counts on waves that keep in step after a barrier, as a GPU's do. In a dynamic
-    /// schedule, all must read a pointer in LDS before the first has got round to changing it.
-    pub(super) ends_turn: bool,
-}
+const WORDS_OF_PAGE: usize = 512;
+
+/// The block that starts at each word. Pages are made as waves reach them, since a library has
+/// megabytes of code that never runs.
+type Blocks = [OnceLock<Box<Block>>; WORDS_OF_PAGE];
 
 pub(crate) struct Code {
     disassembler: &'static Disassembler,
     start: u64,
     words: Box<[[u8; 4]]>,
-    /// One for each word.
-    instructions: Box<[OnceLock<Compiled>]>,
+    pages: Box<[[OnceLock<Box<Blocks>>; Style::COUNT]]>,
     pub(super) side_table: Arc<SideTable>,
 }
 
@@ -45,55 +34,70 @@ impl Code {
             disassembler,
             start,
             words: words.into(),
-            instructions: words.iter().map(|_| OnceLock::new()).collect(),
+            pages: words
+                .chunks(WORDS_OF_PAGE)
+                .map(|_| Default::default())
+                .collect(),
             side_table,
         }
     }
 
     pub(super) fn contains(&self, pc: u64) -> bool {
-        index_of(self.start, pc) < self.instructions.len()
+        index_of(self.start, pc) < self.words.len()
     }
 
-    /// A function from an address in this segment to its instruction.
-    #[inline(always)]
-    pub(super) fn fetcher<'a>(&'a self) -> impl Fn(u64) -> Option<&'a Compiled> {
-        // Copied, so that they stay in registers while instructions run.
-        let (start, instructions) = (self.start, &*self.instructions);
-        move |pc| {
-            let index = index_of(start, pc);
-            let slot = instructions.get(index)?;
-            Some(slot.get().unwrap_or_else(|| self.compile_once(index)))
-        }
+    /// The page around `pc`, if that is in this segment.
+    pub(super) fn page_at(&self, pc: u64, style: Style) -> Option<Page<'_>> {
+        let number =
+            Some(index_of(self.start, pc)).filter(|&it| it < self.words.len())? / WORDS_OF_PAGE;
+        let blank = || Box::new([const { OnceLock::new() }; _]);
+        Some(Page {
+            code: self,
+            start: self.start + (4 * WORDS_OF_PAGE * number) as u64,
+            style,
+            blocks: self.pages[number][style as usize].get_or_init(blank),
+        })
     }
 
     #[cold]
-    fn compile_once(&self, index: usize) -> &Compiled {
-        self.instructions[index].get_or_init(|| {
-            let Instruction {
-                op,
-                registers,
-                unit,
-                size,
-            } = Instruction::decode(self.disassembler, &self.words[index..]);
-            let execute = compile(&op);
-            let ends_turn = self.side_table.is_of_openmp && op.may_load_pointer_from_lds();
-            let note = Note::new(self.start + 4 * index as u64, op, &self.side_table);
-            Compiled {
-                execute,
-                concern: note.concern,
-                note: Box::new(note),
-                registers,
-                unit,
-                size,
-                ends_turn,
-            }
-        })
+    fn compile_once<'a>(
+        &self,
+        slot: &'a OnceLock<Box<Block>>,
+        pc: u64,
+        style: Style,
+    ) -> Option<&'a Block> {
+        let words = self
+            .words
+            .get(index_of(self.start, pc)..)
+            .filter(|it| !it.is_empty())?;
+        let compile = || Block::compile(self.disassembler, &self.side_table, pc, words, style);
+        Some(slot.get_or_init(|| Box::new(compile())))
     }
 
     /// The assembly text of an instruction in this segment.
     pub(super) fn text_at(&self, pc: u64) -> String {
         let bytes = self.words[index_of(self.start, pc)..].as_flattened();
         self.disassembler.disassemble(bytes).unwrap_or_default().0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Page<'a> {
+    pub(super) code: &'a Code,
+    start: u64,
+    pub(super) style: Style,
+    blocks: &'a Blocks,
+}
+
+impl<'a> Page<'a> {
+    /// `None` if `pc` is elsewhere.
+    #[inline(always)]
+    pub(super) fn block_at(&self, pc: u64) -> Option<&'a Block> {
+        let slot = self.blocks.get(index_of(self.start, pc))?;
+        match slot.get() {
+            Some(block) => Some(block),
+            None => self.code.compile_once(slot, pc, self.style),
+        }
     }
 }
 
@@ -105,16 +109,26 @@ fn index_of(start: u64, pc: u64) -> usize {
 
 /// All loaded code.
 #[derive(Default)]
-pub(crate) struct CodeMap(RwLock<Vec<Arc<Code>>>);
+pub(crate) struct CodeMap {
+    segments: RwLock<Vec<Arc<Code>>>,
+    /// See [`Machine::into_reference`](crate::Machine::into_reference).
+    pub(crate) is_reference: bool,
+}
 
 impl CodeMap {
     pub(crate) fn add(&self, segments: Vec<Code>) {
-        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self
+            .segments
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         all.extend(segments.into_iter().map(Arc::new));
     }
 
     pub(crate) fn remove(&self, range: &Range<u64>) {
-        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self
+            .segments
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         all.retain(|code| !range.contains(&code.start));
     }
 
@@ -125,7 +139,7 @@ impl CodeMap {
     }
 
     pub(super) fn at(&self, pc: u64) -> Option<Arc<Code>> {
-        let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let all = self.segments.read().unwrap_or_else(PoisonError::into_inner);
         all.iter().find(|code| code.contains(pc)).cloned()
     }
 }

@@ -11,7 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::code::CodeMap;
-use super::workgroup::{Core, Grid, Turn, Workgroup};
+use super::core::{Core, Grid};
+use super::workgroup::{Turn, Workgroup};
 use crate::checks::{Checks, Kernel};
 use crate::descriptor::KernelDescriptor;
 use crate::fault::{Cause, Fault};

@@ -1,6 +1,8 @@
 //! Loads code objects, and runs their kernels.
 
+mod block;
 mod code;
+mod core;
 mod launch;
 mod loader;
 mod workgroup;

@@ -1,130 +1,16 @@
 //! One workgroup: starts its waves, interleaves them and holds them at barriers.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-
-use super::code::{Code, CodeMap};
+use super::core::{Core, Grid, Local};
 use crate::barrier::Barrier;
-use crate::checks::{Kernel, LaunchChecks, Observer, SpinWatch, deadlock};
-use crate::execute::{Context, Staging, Watcher};
+use crate::checks::{Kernel, Observer, SpinWatch, deadlock};
 use crate::fault::{Cause, Fault, LaneFault, Stop};
-use crate::grid::{Group, Host};
+use crate::grid::Group;
 use crate::lanes::{Row, lanes_of, low_bits};
-use crate::memory::{AddressSpace, GlobalView, Lds};
-use crate::statistics::Statistics;
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
 
-/// Instructions that a wave runs before the next wave has its turn.
-const TIME_SLICE: u32 = 1024;
 /// Turns under a `SpinWatch` before the state is saved, and in all. The first let each wave reach its loop.
 const WATCHED_TURNS: [u32; 2] = [16, 256];
-
-/// What the workgroups of one dispatch share.
-pub(super) struct Grid<'a> {
-    pub(super) kernel: Kernel<'a>,
-    pub(super) code: &'a CodeMap,
-    pub(super) host: &'a dyn Host,
-    pub(super) checks: Option<LaunchChecks<'a>>,
-    pub(super) user_sgprs: Vec<u32>,
-    /// How many waves have come to the barriers between workgroups.
-    pub(super) arrivals: AtomicU64,
-}
-
-/// What a worker thread keeps from one workgroup to the next.
-pub(super) struct Core<'a> {
-    pub(super) statistics: Statistics,
-    global: GlobalView<'a>,
-    staging: Box<Staging>,
-    /// The code that ran last.
-    code: Option<Arc<Code>>,
-}
-
-impl<'a> Core<'a> {
-    pub(super) fn new(memory: &'a AddressSpace) -> Self {
-        let global = GlobalView::new(memory);
-        Self {
-            statistics: Statistics::default(),
-            global,
-            staging: Box::default(),
-            code: None,
-        }
-    }
-
-    /// Runs `wave` for at most one time slice. After a fault its `pc` is the faulting instruction.
-    /// `OBSERVED` says whether there is an observer, so that the loop without one has no hooks.
-    fn run<const OBSERVED: bool>(
-        &mut self,
-        grid: &Grid<'_>,
-        wave: &mut Wave,
-        local: &mut Local,
-        mut observer: Option<&mut Observer<'a>>,
-    ) -> Result<(), Stop> {
-        let code = match &mut self.code {
-            Some(code) if code.contains(wave.pc) => &*code,
-            last => {
-                let found = grid.code.at(wave.pc);
-                last.insert(found.ok_or(Cause::BadJump { address: wave.pc })?)
-            }
-        };
-        self.global.forget_unmapped();
-        let mut context = Context {
-            global: &mut self.global,
-            lds: &mut local.lds,
-            barrier: &mut local.barrier,
-            staging: &mut self.staging,
-            host: grid.host,
-            grid_arrivals: &grid.arrivals,
-        };
-        let fetch = code.fetcher();
-        for _ in 0..TIME_SLICE {
-            let pc = wave.pc;
-            let Some(instruction) = fetch(pc) else {
-                break;
-            };
-            if !wave.registers.covers(instruction.registers) {
-                return Err(Cause::UnallocatedRegister {
-                    text: code.text_at(pc),
-                }
-                .into());
-            }
-            self.statistics.by_unit[instruction.unit as usize] += 1;
-            let note = &*instruction.note;
-            let mut observer = observer
-                .as_deref_mut()
-                .filter(|it| OBSERVED && it.minds(instruction.concern));
-            if let Some(observer) = &mut observer {
-                observer.before(wave, note);
-            }
-            wave.pc = pc + u64::from(instruction.size);
-            let watcher = observer.as_deref_mut().map(|it| it as &mut dyn Watcher);
-            if let Err(stop) = (instruction.execute)(wave, &mut context, watcher) {
-                if matches!(stop, Stop::Fault(_)) {
-                    wave.pc = pc;
-                }
-                return Err(stop);
-            }
-            if let Some(observer) = observer {
-                observer.after(wave, note);
-                // If a turn is an iteration, the state of a spinning workgroup soon repeats.
-                if observer.spin_watch.is_some() && wave.pc <= pc {
-                    break;
-                }
-            }
-            if instruction.ends_turn {
-                break;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What a workgroup has besides its waves, and they can change.
-#[derive(Clone, Default, PartialEq)]
-struct Local {
-    lds: Lds,
-    barrier: Barrier,
-}
 
 /// All that decides how a workgroup goes on, other than global memory.
 #[derive(Clone, Default, PartialEq)]
@@ -214,31 +100,53 @@ impl<'a> Workgroup<'a> {
         }
     }
 
+    /// A fault comes with its wave.
+    fn run_waves(
+        &mut self,
+        grid: &Grid<'_>,
+        core: &mut Core<'a>,
+    ) -> Result<Turn, (Box<LaneFault>, usize)> {
+        let State {
+            live,
+            waiting,
+            waves,
+            local,
+        } = &mut self.state;
+        let (ready, mut turn) = (*live & !*waiting, Turn::Asleep);
+        let Some(first) = lanes_of(ready).next() else {
+            return Ok(turn);
+        };
+        let mut round = core.round(grid, local, waves[first].pc);
+        for index in lanes_of(ready) {
+            let outcome = match &mut self.observer {
+                None => round.run(&mut waves[index], None),
+                Some(observer) => {
+                    observer.switch_to(index);
+                    round.run(&mut waves[index], Some(observer))
+                }
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(Stop::Sleep) => continue,
+                Err(Stop::Barrier) => *waiting |= 1 << index,
+                Err(Stop::End) => *live &= !(1 << index),
+                Err(Stop::Fault(fault)) => return Err((fault, index)),
+            }
+            turn = Turn::Running;
+        }
+        Ok(turn)
+    }
+
     /// Gives each ready wave one time slice.
     pub(super) fn take_turn(
         &mut self,
         grid: &Grid<'_>,
         core: &mut Core<'a>,
     ) -> Result<Turn, Fault> {
-        let mut turn = Turn::Asleep;
-        for index in lanes_of(self.state.live & !self.state.waiting) {
-            let (wave, local) = (&mut self.state.waves[index], &mut self.state.local);
-            let outcome = match &mut self.observer {
-                None => core.run::<false>(grid, wave, local, None),
-                Some(observer) => {
-                    observer.switch_to(index);
-                    core.run::<true>(grid, wave, local, Some(observer))
-                }
-            };
-            match outcome {
-                Ok(()) => {}
-                Err(Stop::Sleep) => continue,
-                Err(Stop::Barrier) => self.state.waiting |= 1 << index,
-                Err(Stop::End) => self.state.live &= !(1 << index),
-                Err(Stop::Fault(fault)) => return Err(self.locate(*fault, index)),
-            }
-            turn = Turn::Running;
-        }
+        let turn = match self.run_waves(grid, core) {
+            Ok(turn) => turn,
+            Err((fault, index)) => return Err(self.locate(*fault, index)),
+        };
         let State {
             live,
             waiting,

@@ -2,9 +2,9 @@
 //!
 //! Each is a closure whose signature gives the operands. A `bool` there is SCC.
 
-use super::context::{Execute, on_wave};
+use super::context::{Execute, Style, on_wave};
 use super::value::{Outcome, Value};
-use super::vector::Pipeline;
+use super::vector;
 use crate::decode::{
     Function, Kind, Logic, Number, Relation, Saved, Scalar, ScalarFunction, ScalarOp, Source,
 };
@@ -13,7 +13,8 @@ use crate::number::Half;
 use crate::target::Sgpr;
 use crate::wave::Wave;
 
-pub(super) fn compile(op: ScalarOp) -> Execute {
+/// Returns its last step, and appends any others to `earlier`.
+pub(super) fn compile(op: ScalarOp, style: Style, earlier: &mut Vec<Execute>) -> Execute {
     match op.function {
         ScalarFunction::Plain(function) => plain(function, op),
         ScalarFunction::Logic(function, kind) => logic(function, kind, op),
@@ -31,17 +32,11 @@ pub(super) fn compile(op: ScalarOp) -> Execute {
                 let mut sources =
                     Vec::from_iter(sources.map(|(it, kind)| Source::plain(it.into(), kind)));
                 sources[0].sign = sign;
-                let pipeline = Pipeline::for_scalars(function, sources);
-                Box::new(move |wave, context, _| {
-                    let (value, flag) = pipeline.run_once(adjustment, wave, context.staging);
-                    commit(
-                        wave,
-                        op.to,
-                        signature.result,
-                        value,
-                        signature.gives_flag.then_some(flag),
-                    );
-                    Ok(())
+                vector::compile_for_scalars(function, sources, adjustment, style, earlier);
+                on_wave(move |wave| {
+                    let (value, flag) = vector::scalar_result(wave);
+                    let scc = signature.gives_flag.then_some(flag);
+                    commit(wave, op.to, signature.result, value, scc);
                 })
             }
         },
@@ -293,12 +288,15 @@ mod tests {
     fn each_closure_has_the_signature_that_its_row_states() {
         for &function in Scalar::EVERY {
             // `ternary` compares them.
-            drop(compile(ScalarOp {
-                function: ScalarFunction::Plain(function),
-                sources: [Uniform::ZERO; 3],
-                to: Sgpr::SINK,
-                saves_exec: None,
-            }));
+            drop(plain(
+                function,
+                ScalarOp {
+                    function: ScalarFunction::Plain(function),
+                    sources: [Uniform::ZERO; 3],
+                    to: Sgpr::SINK,
+                    saves_exec: None,
+                },
+            ));
         }
     }
 }

@@ -40,6 +40,10 @@ impl Brain {
 #[derive(Clone, Copy)]
 pub(super) struct HalfPair(pub(super) u32);
 
+/// 64 bits, kept as the registers have them. That saves a vector loop from shuffling.
+#[derive(Clone, Copy)]
+pub(super) struct Words(pub(super) [u32; 2]);
+
 /// The bits of a double.
 #[derive(Clone, Copy)]
 pub(super) struct DoubleBits(pub(super) u64);
@@ -87,6 +91,8 @@ value!(
     |low, high, _| Self(join(low, high)),
     |value| split(value.0)
 );
+value!(Words, B64, |low, high, _| Self([low, high]), |value| value
+    .0);
 value!(u32, B32, |low, _, _| low, |value| [value, 0]);
 value!(i32, B32, |low, _, _| low as i32, |value| [value as u32, 0]);
 value!(u64, B64, |low, high, _| join(low, high), |value| split(

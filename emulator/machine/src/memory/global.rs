@@ -14,7 +14,9 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::space::Region;
-use super::{Access, AddressSpace, Data, Memory, Space, lane_bytes, set_lane_bytes, with_size};
+use super::{
+    Access, AddressSpace, Data, Memory, Space, Window, lane_bytes, set_lane_bytes, with_size,
+};
 use crate::fault::{Cause, Step};
 use crate::lanes::{LANES, for_each_lane, lanes_of, lanes_where, split};
 
@@ -240,6 +242,16 @@ impl AddressSpace {
 
 impl Memory for GlobalView<'_> {
     const SPACE: Space = Space::Global;
+
+    #[inline(always)]
+    fn window(&mut self, address: u64, is_written: bool) -> Option<Window<'_>> {
+        if is_written && self.space.has_read_only_pages() {
+            return None;
+        }
+        let region = self.region(address).ok()?;
+        // SAFETY: the region stays mapped until the next lookup, which the window's borrow prevents.
+        Some(unsafe { Window::around(address, region) })
+    }
 
     #[inline(always)]
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step {

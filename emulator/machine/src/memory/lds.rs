@@ -2,7 +2,9 @@
 //!
 //! As in hardware, a load beyond the allocation gives zero and a store there is dropped.
 
-use super::{Access, Data, Memory, Space, lane_bytes, set_lane_bytes, update_unshared, with_size};
+use super::{
+    Access, Data, Memory, Space, Window, lane_bytes, set_lane_bytes, update_unshared, with_size,
+};
 use crate::fault::Step;
 use crate::lanes::{FRESH_BYTE, for_each_lane};
 
@@ -67,6 +69,12 @@ fn store_at_edge<const SIZE: usize>(bytes: &mut [u8], offset: usize, value: [u8;
 
 impl Memory for Lds {
     const SPACE: Space = Space::Lds;
+
+    /// It starts at 0, or at the aperture if `address` is a flat one.
+    #[inline(always)]
+    fn window(&mut self, address: u64, _: bool) -> Option<Window<'_>> {
+        Some(Window::of_bytes(address >> 32 << 32, &mut self.bytes))
+    }
 
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step {
         with_size!(access.size, self.load_sized(access, data));

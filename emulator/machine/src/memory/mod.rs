@@ -8,6 +8,7 @@ mod permit;
 mod placement;
 mod scratch;
 mod space;
+pub(crate) mod window;
 
 pub(crate) use global::GlobalView;
 pub use global::copy_words;
@@ -17,6 +18,7 @@ pub use permit::{Gpus, Permit};
 pub use placement::{FarRange, Layout, UnknownLayout};
 pub(crate) use scratch::Scratch;
 pub use space::AddressSpace;
+pub(crate) use window::Window;
 
 use crate::fault::Step;
 use crate::lanes::{LANES, Row};
@@ -60,6 +62,11 @@ pub(crate) type Data = [Row; 4];
 /// Every vector access of a wave goes through this interface.
 pub(crate) trait Memory {
     const SPACE: Space;
+
+    /// The memory around `address`, if it is all of a piece, and can be written if it `is_written`.
+    fn window(&mut self, _address: u64, _is_written: bool) -> Option<Window<'_>> {
+        None
+    }
 
     /// Bytes and halves are zero-extended. Other lanes of `data` are left alone.
     fn load(&mut self, access: Access<'_>, data: &mut Data) -> Step;

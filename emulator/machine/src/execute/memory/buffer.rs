@@ -88,7 +88,7 @@ impl Resource {
 pub(super) fn compile(op: BufferAccess) -> Execute {
     vectorised(
         #[inline(always)]
-        move |wave, context, mut watch| {
+        move |_, wave, context, mut watch| {
             let Staging {
                 addresses, data, ..
             } = &mut *context.staging;
@@ -108,6 +108,7 @@ pub(super) fn compile(op: BufferAccess) -> Execute {
                 access(
                     transfer,
                     &mut wave.scratch,
+                    context.takes_short_cuts,
                     &mut watch,
                     exec,
                     addresses,
@@ -145,6 +146,7 @@ pub(super) fn compile(op: BufferAccess) -> Execute {
                     access(
                         transfer,
                         context.global,
+                        context.takes_short_cuts,
                         &mut watch,
                         inside,
                         addresses,
@@ -209,6 +211,7 @@ fn word_by_word(
         access(
             &piece,
             context.global,
+            context.takes_short_cuts,
             &mut watch,
             lanes,
             addresses,

@@ -41,8 +41,24 @@ fn access_strided(
     let base = (wave.uniform_pair(op.base) & op.mask).wrapping_add(op.immediate);
     *addresses = std::array::from_fn(|lane| base.wrapping_add(lane as u64 * op.stride));
     match op.is_lds {
-        true => access(transfer, context.lds, &mut watch, exec, addresses, data),
-        false => access(transfer, context.global, &mut watch, exec, addresses, data),
+        true => access(
+            transfer,
+            context.lds,
+            context.takes_short_cuts,
+            &mut watch,
+            exec,
+            addresses,
+            data,
+        ),
+        false => access(
+            transfer,
+            context.global,
+            context.takes_short_cuts,
+            &mut watch,
+            exec,
+            addresses,
+            data,
+        ),
     }
 }
 
@@ -64,6 +80,7 @@ pub(super) fn counter(op: Counter) -> Execute {
         access(
             &op.transfer,
             context.lds,
+            context.takes_short_cuts,
             &mut watch,
             exec & 1 << lane,
             addresses,

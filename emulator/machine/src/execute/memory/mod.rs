@@ -1,13 +1,15 @@
 //! Loads, stores and atomics.
 //!
-//! `transfer` moves values between registers and memory. The other modules form the addresses.
+//! `transfer` moves values between registers and memory. The other modules form the addresses, and
+//! `direct` does both for the usual access.
 
 mod buffer;
+mod direct;
 mod implicit;
 mod scalar;
 mod transfer;
 
-use super::context::{Execute, Staging, vectorised};
+use super::context::{Execute, Staging, Style, vectorised};
 use crate::decode::{FlatAccess, LdsAccess, Part, Route, Segment, Transfer};
 use crate::execute::watcher::reborrow;
 use crate::fault::Cause;
@@ -16,18 +18,21 @@ use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE, Sgpr};
 use crate::wave::Wave;
 use transfer::{access, complete, prepare};
 
-pub(super) fn compile(route: Route) -> Execute {
+pub(super) fn compile(route: Route, style: Style) -> Execute {
     let mut transposes = false;
     route.transfers(0, &mut |transfer| {
         transposes |= matches!(transfer, Transfer::Load { format, .. } if matches!(format.part, Part::Transposed(_)));
     });
     let execute = match route {
-        Route::Scalar(load) => scalar::compile(load),
-        Route::Flat(op) => flat(op),
-        Route::Lds(op) => lds(op),
+        Route::Scalar(load) if style == Style::General => scalar::compile(load),
+        Route::Scalar(load) => direct::scalar(load, scalar::compile(load)),
+        Route::Flat(op) if style == Style::General => flat(op),
+        Route::Lds(op) if style == Style::General => lds(op),
+        Route::Flat(op) => direct::row_of_words(op, direct::flat(op, flat(op))),
+        Route::Lds(op) => direct::lds(&op, lds(op.clone())),
         Route::Buffer(op) => buffer::compile(op),
         Route::Strided(op) => implicit::strided(op),
-        Route::IntoLds(load, store) => implicit::into_lds(compile(*load), store),
+        Route::IntoLds(load, store) => implicit::into_lds(compile(*load, Style::General), store),
         Route::Block(op) => block(op),
         Route::Counter(op) => implicit::counter(op),
     };
@@ -75,7 +80,7 @@ fn flat_addresses(op: &FlatAccess, wave: &Wave, addresses: &mut [u64; LANES]) {
 fn flat(op: FlatAccess) -> Execute {
     vectorised(
         #[inline(always)]
-        move |wave, context, mut watch| {
+        move |_, wave, context, mut watch| {
             let Staging {
                 addresses, data, ..
             } = &mut *context.staging;
@@ -94,15 +99,25 @@ fn flat(op: FlatAccess) -> Execute {
             access(
                 transfer,
                 context.global,
+                context.takes_short_cuts,
                 &mut watch,
                 global,
                 addresses,
                 data,
             )?;
-            access(transfer, context.lds, &mut watch, shared, addresses, data)?;
+            access(
+                transfer,
+                context.lds,
+                context.takes_short_cuts,
+                &mut watch,
+                shared,
+                addresses,
+                data,
+            )?;
             access(
                 transfer,
                 &mut wave.scratch,
+                context.takes_short_cuts,
                 &mut watch,
                 private,
                 addresses,
@@ -117,7 +132,7 @@ fn flat(op: FlatAccess) -> Execute {
 fn lds(op: LdsAccess) -> Execute {
     vectorised(
         #[inline(always)]
-        move |wave, context, mut watch| {
+        move |_, wave, context, mut watch| {
             let Staging {
                 addresses, data, ..
             } = &mut *context.staging;
@@ -130,7 +145,15 @@ fn lds(op: LdsAccess) -> Execute {
                     |lane| addresses[lane] = base[lane].wrapping_add(*offset).into(),
                 );
                 prepare(transfer, wave, &mut data[0]);
-                access(transfer, context.lds, &mut watch, exec, addresses, data)?;
+                access(
+                    transfer,
+                    context.lds,
+                    context.takes_short_cuts,
+                    &mut watch,
+                    exec,
+                    addresses,
+                    data,
+                )?;
                 complete(transfer, wave, &mut data[1]);
             }
             Ok(())

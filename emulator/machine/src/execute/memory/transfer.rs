@@ -5,8 +5,8 @@ use crate::execute::atomic;
 use crate::execute::elements::{element, set_element};
 use crate::execute::watcher::{Event, Moved, Watch, Watcher};
 use crate::fault::Step;
-use crate::lanes::{LANES, join, lanes_of};
-use crate::memory::{Access, Data, Memory};
+use crate::lanes::{LANES, Row, for_lanes_around, join, lanes_of};
+use crate::memory::{Access, Data, Memory, Window, window};
 use crate::wave::Wave;
 
 /// First step: copies what goes to memory out of the registers.
@@ -40,6 +40,7 @@ pub(super) fn prepare(transfer: &Transfer, wave: &Wave, outgoing: &mut Data) {
 pub(super) fn access<M: Memory>(
     transfer: &Transfer,
     memory: &mut M,
+    uses_windows: bool,
     watch: &mut Watch<'_>,
     lanes: u64,
     addresses: &[u64; LANES],
@@ -66,6 +67,7 @@ pub(super) fn access<M: Memory>(
         }
     }
     let outcome = match *transfer {
+        _ if uses_windows && through_window(transfer, memory, access, outgoing, incoming) => Ok(()),
         Transfer::Load { .. } => memory.load(access, incoming),
         Transfer::Store { .. } => memory.store(access, outgoing),
         Transfer::Atomic { atomic, size, .. } => {
@@ -83,6 +85,44 @@ pub(super) fn access<M: Memory>(
         );
     }
     outcome
+}
+
+/// Says whether the access could be made that way.
+#[inline(always)]
+fn through_window<M: Memory>(
+    transfer: &Transfer,
+    memory: &mut M,
+    access: Access<'_>,
+    outgoing: &Data,
+    incoming: &mut Data,
+) -> bool {
+    let Access {
+        lanes,
+        addresses,
+        size,
+    } = access;
+    let is_store = matches!(transfer, Transfer::Store { .. });
+    if matches!(transfer, Transfer::Atomic { .. }) {
+        return false;
+    }
+    let first = addresses[lanes.trailing_zeros() as usize % LANES];
+    let Some(through) = memory.window(first, is_store) else {
+        return false;
+    };
+    let mut offsets = Row::ZERO;
+    for_lanes_around(
+        lanes,
+        #[inline(always)]
+        |lane| {
+            offsets[lane] = addresses[lane]
+                .wrapping_sub(through.start)
+                .min(Window::OUTSIDE.into()) as u32
+        },
+    );
+    match is_store {
+        true => window::store(&through, &offsets, lanes, size, outgoing),
+        false => window::load(&through, &offsets, lanes, size, incoming),
+    }
 }
 
 /// Returns the lanes that go ahead, and gives the others zero.

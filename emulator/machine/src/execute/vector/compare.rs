@@ -9,10 +9,10 @@ pub(super) fn relation(relation: Relation, number: Number) -> Operation {
     match number {
         Number::I16 => relate::<i16>(relation),
         Number::U16 => relate::<u16>(relation),
-        Number::I32 => relate::<i32>(relation),
-        Number::U32 => relate::<u32>(relation),
-        Number::I64 => relate::<i64>(relation),
-        Number::U64 => relate::<u64>(relation),
+        Number::I32 => relate_integers::<i32>(relation),
+        Number::U32 => relate_integers::<u32>(relation),
+        Number::I64 => relate_integers::<i64>(relation),
+        Number::U64 => relate_integers::<u64>(relation),
         Number::Float(Precision::Half) => relate::<Half>(relation),
         Number::Float(Precision::Single) => relate::<f32>(relation),
         Number::Float(Precision::Double) => relate::<f64>(relation),
@@ -26,6 +26,19 @@ pub(super) fn class(precision: Precision) -> Operation {
         }
         Precision::Single => binary(|a: u32, classes: u32| in_classes(a.into(), 8, 23, classes)),
         Precision::Double => binary(|a: DoubleBits, classes: u32| in_classes(a.0, 11, 52, classes)),
+    }
+}
+
+/// These are common enough to have a loop for each relation.
+fn relate_integers<T: Value + Ord>(relation: Relation) -> Operation {
+    match [relation.less, relation.equal, relation.greater] {
+        [true, false, false] => binary(|a: T, b: T| a < b),
+        [true, true, false] => binary(|a: T, b: T| a <= b),
+        [false, true, false] => binary(|a: T, b: T| a == b),
+        [true, false, true] => binary(|a: T, b: T| a != b),
+        [false, true, true] => binary(|a: T, b: T| a >= b),
+        [false, false, true] => binary(|a: T, b: T| a > b),
+        [always, ..] => binary(move |_: T, _: T| always),
     }
 }
 

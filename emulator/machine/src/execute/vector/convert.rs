@@ -2,7 +2,7 @@
 
 use super::operation::{Operation, binary, rare_binary, rare_ternary, rare_unary, unary};
 use crate::decode::Convert;
-use crate::execute::value::{Brain, HalfPair};
+use crate::execute::value::{Brain, HalfBits, HalfPair};
 use crate::number::{Half, SmallFloat};
 
 pub(super) fn operation(function: Convert) -> Operation {
@@ -14,14 +14,14 @@ pub(super) fn operation(function: Convert) -> Operation {
         Convert::F64I32 => unary(|a: i32| f64::from(a)),
         Convert::F64U32 => unary(|a: u32| f64::from(a)),
         Convert::F64F32 => unary(|a: f32| f64::from(a)),
-        Convert::I32F32 => unary(|a: f32| a as i32),
-        Convert::U32F32 => unary(|a: f32| a as u32),
-        Convert::I32F64 => unary(|a: f64| a as i32),
-        Convert::U32F64 => unary(|a: f64| a as u32),
+        Convert::I32F32 => unary(|a: f32| truncate(a.into(), i32::MIN.into(), i32::MAX.into())),
+        Convert::U32F32 => unary(|a: f32| truncate(a.into(), 0.0, u32::MAX.into())),
+        Convert::I32F64 => unary(|a: f64| truncate(a, i32::MIN.into(), i32::MAX.into())),
+        Convert::U32F64 => unary(|a: f64| truncate(a, 0.0, u32::MAX.into())),
         Convert::NearestI32 => rare_unary(|a: f32| (f64::from(a) + 0.5).floor() as i32),
         Convert::FloorI32 => rare_unary(|a: f32| a.floor() as i32),
-        Convert::F16F32 => rare_unary(|a: f32| Half(a.into())),
-        Convert::F32F16 => rare_unary(|a: Half| a.0 as f32),
+        Convert::F16F32 => unary(|a: f32| Half(a.into())),
+        Convert::F32F16 => unary(|a: HalfBits| Half::widen(a.0.into())),
         Convert::F16I16 => rare_unary(|a: i16| Half(a.into())),
         Convert::F16U16 => rare_unary(|a: u16| Half(a.into())),
         Convert::I16F16 => rare_unary(|a: Half| a.0 as i16),
@@ -75,6 +75,15 @@ pub(super) fn operation(function: Convert) -> Operation {
 
 pub(super) fn widen(format: SmallFloat) -> Operation {
     unary(move |a: u32| format.decode(a))
+}
+
+/// What `as` does, in a form that vectorises.
+#[inline(always)]
+fn truncate(value: f64, lowest: f64, highest: f64) -> u32 {
+    // A double of this size has the integer in its lowest bits.
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    let bits = (value.trunc().clamp(lowest, highest) + SHIFT).to_bits();
+    if value.is_nan() { 0 } else { bits as u32 }
 }
 
 #[inline(always)]

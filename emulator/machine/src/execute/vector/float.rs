@@ -16,7 +16,7 @@ use crate::number::{Half, frexp, ldexp, power_of_two};
 pub(super) fn operation(function: Float, precision: Precision) -> Operation {
     let exact = exact(function, precision);
     match precision {
-        Precision::Half => exact.rounded(|a: Half| a.0, Half),
+        Precision::Half => half(function).unwrap_or_else(|| exact.rounded(|a: Half| a.0, Half)),
         Precision::Single => {
             single(function).unwrap_or_else(|| exact.rounded(|a: f32| a.into(), |a| a as f32))
         }
@@ -119,6 +119,16 @@ fn single(function: Float) -> Option<Operation> {
         Float::Exp => rare_unary(|a: f32| flush(a.exp2())),
         Float::Log => rare_unary(|a: f32| flush(a).log2()),
         Float::DivFixup => ternary(division::single::fix_up),
+        _ => return None,
+    })
+}
+
+/// Likewise.
+fn half(function: Float) -> Option<Operation> {
+    Some(match function {
+        Float::Add => binary(|a: Half, b: Half| Half(a.0 + b.0)),
+        Float::Mul => binary(|a: Half, b: Half| Half(a.0 * b.0)),
+        Float::Fma => ternary(|a: Half, b: Half, c: Half| Half(a.0 * b.0 + c.0)),
         _ => return None,
     })
 }

@@ -4,7 +4,7 @@ use super::operation::{
     Operation, binary, rare_binary, rare_ternary, rare_unary, ternary, unary, with_flag,
 };
 use crate::decode::{Integer, Saturating};
-use crate::execute::value::HalfBits;
+use crate::execute::value::{HalfBits, Words};
 use crate::lanes::{join, low_bits};
 use crate::number::next_random;
 
@@ -30,7 +30,14 @@ pub(super) fn operation(function: Integer) -> Operation {
         Integer::XorAdd => ternary(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         Integer::AddShl => ternary(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
         Integer::ShlAdd32 => ternary(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
-        Integer::ShlAdd64 => ternary(|a: u64, b: u32, c: u64| (a << (b & 7)).wrapping_add(c)),
+        Integer::ShlAdd64 => ternary(|a: Words, b: u32, Words([low, high]): Words| {
+            let Words(a) = shift_left(a, b & 7);
+            let low = a[0].wrapping_add(low);
+            Words([
+                low,
+                a[1].wrapping_add(high).wrapping_add((low < a[0]).into()),
+            ])
+        }),
         Integer::Mul32 => binary(u32::wrapping_mul),
         Integer::MulHiU32 => binary(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         Integer::MulHiI32 => binary(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
@@ -86,8 +93,8 @@ pub(super) fn operation(function: Integer) -> Operation {
         Integer::Shl32 => binary(|by: u32, a: u32| a.wrapping_shl(by)),
         Integer::ShrU32 => binary(|by: u32, a: u32| a.wrapping_shr(by)),
         Integer::ShrI32 => binary(|by: u32, a: i32| a.wrapping_shr(by)),
-        Integer::Shl64 => binary(|by: u32, a: u64| a.wrapping_shl(by)),
-        Integer::ShrU64 => binary(|by: u32, a: u64| a.wrapping_shr(by)),
+        Integer::Shl64 => binary(|by: u32, a: Words| shift_left(a, by)),
+        Integer::ShrU64 => binary(|by: u32, a: Words| shift_right(a, by)),
         Integer::ShrI64 => binary(|by: u32, a: i64| a.wrapping_shr(by)),
         Integer::ExtractU32 => ternary(|a: u32, at: u32, width: u32| {
             a.wrapping_shr(at) & !u32::MAX.wrapping_shl(width)
@@ -253,6 +260,24 @@ fn signed24(value: i32) -> i32 {
 #[inline(always)]
 fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
+}
+
+#[inline(always)]
+fn shift_left(Words([low, high]): Words, by: u32) -> Words {
+    let moved = [
+        low.wrapping_shl(by),
+        high.wrapping_shl(by) | (low >> 1).wrapping_shr(!by),
+    ];
+    Words(if by & 32 == 0 { moved } else { [0, moved[0]] })
+}
+
+#[inline(always)]
+fn shift_right(Words([low, high]): Words, by: u32) -> Words {
+    let moved = [
+        low.wrapping_shr(by) | (high << 1).wrapping_shl(!by),
+        high.wrapping_shr(by),
+    ];
+    Words(if by & 32 == 0 { moved } else { [moved[1], 0] })
 }
 
 // The standard library's overflowing operations do not vectorise; these do.

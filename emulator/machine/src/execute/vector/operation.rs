@@ -1,44 +1,62 @@
-//! Turns a closure on one lane's values into a loop over a wave's lanes.
+//! Turns a closure on one lane's values into a step that runs it on a wave's lanes.
 
 use crate::decode::Kind;
-use crate::execute::context::Output;
+use crate::execute::context::{Execute, vectorised};
 use crate::execute::value::{Outcome, Value};
-use crate::lanes::{Row, halves_of, spread};
-use crate::simd::multiversion;
-use crate::wave::RowIndex;
+use crate::lanes::{HALF, HalfRow};
+use crate::simd::Vector;
+use crate::target::Sgpr;
+use crate::wave::{RowIndex, Wave};
 
-pub(super) struct Inputs<'a> {
-    pub(super) rows: &'a [Row],
-    /// Where in `rows` the low and high words of each source are.
-    pub(super) sources: &'a [[RowIndex; 2]; 3],
-    /// One flag for each lane: a carry or a choice.
-    pub(super) flags: u64,
-    /// Lanes outside this mask may be computed too, but their results are not used.
-    pub(super) lanes: u64,
+/// One word of a source, for all lanes.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Row(RowIndex),
+    /// The bits of both. One of them is zero.
+    Uniform(Sgpr, u32),
 }
 
-impl Inputs<'_> {
-    /// Looks up only the rows that a `T` needs.
+impl Place {
     #[inline(always)]
-    fn source<T: Value>(&self, index: usize) -> [&Row; 2] {
-        let row = |word: usize| &self.rows[self.sources[index][word].get()];
+    fn read(&self, wave: &Wave, half: usize) -> HalfRow {
+        match *self {
+            Self::Row(row) => Vector::of(wave.row(row).half(half)),
+            Self::Uniform(register, constant) => {
+                Vector::of(&[wave.sgpr(register) | constant; HALF])
+            }
+        }
+        .words()
+    }
+}
+
+/// Where a computation finds its values, and leaves its results.
+pub(super) struct Operands {
+    /// The low and high words of each.
+    pub(super) sources: [[Place; 2]; 3],
+    pub(super) result: [RowIndex; 2],
+    /// A mask of the lanes that are written.
+    pub(super) lanes: Sgpr,
+    /// One flag for each lane: a carry or a choice.
+    pub(super) flags_from: Sgpr,
+    pub(super) flags_to: Sgpr,
+}
+
+impl Operands {
+    /// Reads only the words that a `T` needs.
+    #[inline(always)]
+    fn source<T: Value>(&self, index: usize, wave: &Wave, half: usize) -> [HalfRow; 2] {
+        let [low, high] = &self.sources[index];
         match T::KIND {
-            Kind::Absent => [&Row::ZERO; 2],
-            kind if kind.is_wide() => [row(0), row(1)],
-            _ => [row(0); 2],
+            Kind::Absent => [[0; HALF]; 2],
+            kind if kind.is_wide() => [low.read(wave, half), high.read(wave, half)],
+            _ => [low.read(wave, half), [0; HALF]],
         }
     }
 }
 
-pub(super) type LaneLoop = Box<dyn Fn(&Inputs<'_>, &mut Output) + Send + Sync>;
-
-multiversion! {
-    fn lane_loop(inputs: &Inputs<'_>, output: &mut Output) as LaneLoop
-}
-
 /// A computation on each lane.
 pub(super) struct Operation {
-    pub(super) lane_loop: LaneLoop,
+    pub(super) on: Box<dyn FnOnce(Operands) -> Execute>,
     #[cfg(test)]
     pub(super) signature: crate::decode::Signature,
 }
@@ -52,42 +70,60 @@ impl<F: Copy + Send + Sync + 'static> Pure for F {}
 pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
     compute: impl Fn(A, B, C, F) -> R + Pure,
 ) -> Operation {
-    let lane_loop = lane_loop(
-        #[inline(always)]
-        move |inputs, output| {
-            let [a, b, c] = [
-                inputs.source::<A>(0),
-                inputs.source::<B>(1),
-                inputs.source::<C>(2),
-            ];
-            output.flags = 0;
-            for first in halves_of(inputs.lanes) {
-                let (flags_in, mut flags_out) = (spread((inputs.flags >> first) as u32), 0);
-                for (bit, flag_in) in flags_in.iter().enumerate() {
-                    let lane = first + bit;
-                    let outcome = compute(
-                        A::from_words(a[0][lane], a[1][lane], false),
-                        B::from_words(b[0][lane], b[1][lane], false),
-                        C::from_words(c[0][lane], c[1][lane], false),
-                        F::from_words(0, 0, *flag_in != 0),
-                    );
-                    let ([low, high], flag) = outcome.into_parts();
-                    if R::VALUE != Kind::Absent {
-                        output.words[0][lane] = low;
-                    }
-                    if R::VALUE.is_wide() {
-                        output.words[1][lane] = high;
-                    }
-                    if R::HAS_FLAG {
-                        flags_out |= u32::from(flag) << bit;
+    let on = move |operands: Operands| {
+        vectorised(
+            #[inline(always)]
+            move |simd, wave, _, _| {
+                // They are written last, since a source may be the same register.
+                let mut flags = 0;
+                for half in 0..wave.halves() {
+                    // Or else all its fields are loaded before the loop, and spilled.
+                    let operands = std::hint::black_box(&operands);
+                    let lanes = wave.sgpr(operands.lanes.plus(half));
+                    if lanes != 0 {
+                        let a = operands.source::<A>(0, wave, half);
+                        let b = operands.source::<B>(1, wave, half);
+                        let c = operands.source::<C>(2, wave, half);
+                        let flags_in = match F::KIND {
+                            Kind::Absent => [0; HALF],
+                            _ => simd.spread(wave.sgpr(operands.flags_from.plus(half))),
+                        };
+                        let (mut low, mut high, mut flags_out) = ([0; HALF], [0; HALF], [0; HALF]);
+                        for lane in 0..HALF {
+                            let outcome = compute(
+                                A::from_words(a[0][lane], a[1][lane], false),
+                                B::from_words(b[0][lane], b[1][lane], false),
+                                C::from_words(c[0][lane], c[1][lane], false),
+                                F::from_words(0, 0, flags_in[lane] != 0),
+                            );
+                            let (words, flag) = outcome.into_parts();
+                            [low[lane], high[lane]] = words;
+                            flags_out[lane] = u32::from(flag).wrapping_neg();
+                        }
+                        if R::VALUE != Kind::Absent {
+                            simd.blend(wave.row_mut(operands.result[0]).half_mut(half), low, lanes);
+                        }
+                        if R::VALUE.is_wide() {
+                            simd.blend(
+                                wave.row_mut(operands.result[1]).half_mut(half),
+                                high,
+                                lanes,
+                            );
+                        }
+                        if R::HAS_FLAG && operands.flags_to != Sgpr::SINK {
+                            flags |= u64::from(simd.signs(flags_out) & lanes) << (half * HALF);
+                        }
                     }
                 }
-                output.flags |= u64::from(flags_out) << first;
-            }
-        },
-    );
+                if R::HAS_FLAG {
+                    wave.set_mask(operands.flags_to, flags);
+                }
+                Ok(())
+            },
+        )
+    };
     Operation {
-        lane_loop,
+        on: Box::new(on),
         #[cfg(test)]
         signature: crate::execute::value::signature_of::<A, B, C, F, R>(),
     }

@@ -1,13 +1,16 @@
 //! The mode in which a half that overflows becomes the largest finite one.
 
 use crate::decode::{Float, Function, Kind, LaneOp};
-use crate::lanes::{LANES, Row};
+use crate::lanes::LANES;
 use crate::number::Half;
+use crate::wave::{RowIndex, Wave};
 
 /// An infinity stays if it comes from an infinite source, or from a division by zero.
 #[cold]
 #[inline(never)]
-pub(super) fn saturate_halves(op: &LaneOp, sources: &[[Row; 2]; 3], results: &mut Row) {
+pub(super) fn saturate_halves(op: &LaneOp, wave: &mut Wave, results: RowIndex) {
+    let sources = RowIndex::STAGED.map(|[low, _]| *wave.row(low));
+    let results = wave.row_mut(results);
     let all = 0..op.sources.len();
     // Each half's place, and the sources that it comes from.
     let halves = match (op.function.signature().result, op.function) {
@@ -21,7 +24,7 @@ pub(super) fn saturate_halves(op: &LaneOp, sources: &[[Row; 2]; 3], results: &mu
         Function::Float(Float::Rcp | Float::Rsq | Float::Log | Float::DivFixup, _)
     );
     let explains = |index: usize, lane: usize| {
-        let bits = sources[index][0][lane];
+        let bits = sources[index][lane];
         let [low, high] = [bits, bits >> 16].map(|bits| Half::from_bits(bits).0);
         match op.sources[index].kind {
             Kind::F16 => low.is_infinite() || divides && low == 0.0,
