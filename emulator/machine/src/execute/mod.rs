@@ -11,6 +11,8 @@ mod matrix;
 mod memory;
 mod moves;
 mod scalar;
+#[cfg(test)]
+mod tests;
 mod value;
 mod vector;
 mod watcher;

@@ -21,6 +21,11 @@ impl Lds {
             .resize(size.next_multiple_of(granule) as usize, FRESH_BYTE);
     }
 
+    #[cfg(test)]
+    pub(crate) fn holding(bytes: Vec<u8>) -> Self {
+        Self { bytes }
+    }
+
     fn load_sized<const SIZE: usize>(&self, access: Access<'_>, data: &mut Data) {
         let bytes = &self.bytes[..];
         for_each_lane(
