@@ -110,7 +110,7 @@ const OFF: Selection = Selection {
     sync: false,
 };
 /// Each with the option of Oclgrind's that does the same.
-const CHECKS: [(&str, Selection, Option<&str>); 3] = [
+const CHECKS: [(&str, Selection, Option<&str>); 4] = [
     (
         "race",
         Selection { race: true, ..OFF },
@@ -122,6 +122,16 @@ const CHECKS: [(&str, Selection, Option<&str>); 3] = [
         Some("--uninitialized"),
     ),
     ("sync", Selection { sync: true, ..OFF }, None),
+    (
+        "all",
+        Selection {
+            race: true,
+            init: true,
+            sync: true,
+            ..OFF
+        },
+        None,
+    ),
 ];
 
 impl Benchmark {
@@ -247,18 +257,22 @@ impl Benchmark {
         part.as_secs_f64() * 1e3 * f64::from(OCLGRIND_SHARE)
     }
 
-    fn rows(&self, criterion: &mut Criterion) -> String {
+    /// Each check's cost is multiplied into `products`.
+    fn rows(&self, criterion: &mut Criterion, products: &mut [f64; CHECKS.len()]) -> String {
         let (mut rows, mut peers) = (String::new(), [None; CHECKS.len()]);
         for arch in [Arch::Gfx942, Arch::Gfx1100] {
             let file = self.compile(arch);
-            let Some((plain, _)) = self.emulate(criterion, arch, &file, "plain", OFF) else {
+            let plain = self.emulate(criterion, arch, &file, "plain", OFF);
+            let checked = CHECKS
+                .map(|(name, selection, _)| self.emulate(criterion, arch, &file, name, selection));
+            let Some((plain, _)) = plain else {
                 continue;
             };
             let (mut costs, mut leads, mut shadows) = (String::new(), String::new(), String::new());
-            for ((name, selection, option), peer) in CHECKS.into_iter().zip(&mut peers) {
-                let (time, statistics) = self
-                    .emulate(criterion, arch, &file, name, selection)
-                    .unwrap_or_default();
+            for (index, (_, _, option)) in CHECKS.into_iter().enumerate() {
+                let ((time, statistics), peer) =
+                    (checked[index].unwrap_or_default(), &mut peers[index]);
+                products[index] *= time / plain;
                 costs += &format!(" {:.1} |", time / plain);
                 if let Some(option) = option {
                     let shadow = statistics.race_shadow() + statistics.init_shadow();
@@ -303,15 +317,23 @@ fn binaries() -> String {
 fn main() {
     // SAFETY: there is no other thread yet.
     unsafe { env::set_var("HIPSAN_PASSES", "trap") };
-    println!("{}\n", binaries());
+    if env::args()
+        .skip(1)
+        .all(|it| it.starts_with("--") || it == "binaries")
+    {
+        println!("{}\n", binaries());
+    }
     let mut criterion = common::criterion();
+    let mut products = [1.0; CHECKS.len()];
     let rows: String = BENCHMARKS
         .iter()
-        .map(|benchmark| benchmark.rows(&mut criterion))
+        .map(|benchmark| benchmark.rows(&mut criterion, &mut products))
         .collect();
+    let mean = |product: f64| format!(" {:.1} |", product.powf(0.5 / BENCHMARKS.len() as f64));
+    let means = String::from_iter(products.map(mean));
     println!(
-        "\n| Kernel | GPU | Plain, ms | race, times plain | init | sync | race, times faster than Oclgrind | init \
-         | race, shadow per byte | init |\n{}|\n{rows}",
-        "|---".repeat(10)
+        "\n| Kernel | GPU | Plain, ms | race, times plain | init | sync | all | race, times faster than Oclgrind | init \
+         | race, shadow per byte | init |\n{}|\n{rows}| Geometric mean | | |{means} | | | |",
+        "|---".repeat(11)
     );
 }

@@ -77,6 +77,8 @@ pub(crate) enum Stop {
     Sleep,
     Barrier,
     End,
+    /// A guarded access has done nothing, since it is not known to be good.
+    Declined,
     Fault(Box<LaneFault>),
 }
 

@@ -14,9 +14,7 @@ use std::array::from_fn;
 use std::mem::transmute;
 use std::sync::LazyLock;
 
-use crate::lanes::{
-    HALF, HalfRow, LANES, Row, difference_from_fill, has_fill, lanes_where, spread,
-};
+use crate::lanes::{HALF, HalfRow, Row, halves_of, spread};
 use crate::number::Half;
 
 #[derive(Clone, Copy)]
@@ -114,6 +112,19 @@ impl Simd {
             *word = u32::from(test(lane)).wrapping_neg();
         }
         self.signs(words)
+    }
+
+    /// The lanes of `mask` that pass `test`.
+    #[inline(always)]
+    pub(crate) fn lanes_where(self, mask: u64, test: impl Fn(usize) -> bool) -> u64 {
+        let mut passed = 0;
+        for first in halves_of(mask) {
+            passed |= u64::from(self.passing(
+                #[inline(always)]
+                |lane| test(first + lane),
+            )) << first;
+        }
+        passed & mask
     }
 
     /// Whether each word is `step` more than the one before.
@@ -254,49 +265,3 @@ macro_rules! vectorised {
     };
 }
 pub(crate) use vectorised;
-
-vectorised! {
-    /// Of `lanes` whose lower neighbour is among them too: those with the same address as it, and
-    /// those `stride` bytes further on whose `size` bytes cross no multiple of `stride`.
-    pub(crate) fn steps(_simd, addresses: &[u64; LANES], lanes: u64, stride: u64, size: u64) -> [u64; 2] {
-        let mut steps = [1; LANES];
-        for lane in 1..LANES {
-            steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
-        }
-        let paired = lanes & lanes << 1;
-        let fits = |lane: usize| (addresses[lane] & (stride - 1)) + size <= stride;
-        [
-            lanes_where(paired, |lane| steps[lane] == 0),
-            lanes_where(paired, |lane| (steps[lane] == stride) & fits(lane)),
-        ]
-    }
-}
-
-vectorised! {
-    /// Those of `lanes` in which one of `rows` has a byte that fresh memory holds, and those in
-    /// which one has nothing else.
-    pub(crate) fn lanes_with_fill(_simd, rows: &[Row], lanes: u64) -> [u64; 2] {
-        let mut found = [0; 2];
-        for row in rows {
-            found[0] |= lanes_where(lanes, |lane| has_fill(row[lane]));
-            found[1] |= lanes_where(lanes, |lane| difference_from_fill(row[lane]) == 0);
-        }
-        found
-    }
-}
-
-vectorised! {
-    /// Those of `lanes` whose address is among the `size` from `start` on, and those of them in which
-    /// it is not that of a word.
-    pub(crate) fn lanes_in(_simd, addresses: &[u64; LANES], lanes: u64, start: u64, size: u64) -> [u64; 2] {
-        let inside = lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) < size);
-        [inside, lanes_where(inside, |lane| addresses[lane] & 3 != 0)]
-    }
-}
-
-vectorised! {
-    /// Those of `lanes` whose addresses lie at most `last_offset` after `start`.
-    pub(crate) fn lanes_within(_simd, lanes: u64, addresses: &[u64; LANES], start: u64, last_offset: u64) -> u64 {
-        lanes_where(lanes, |lane| addresses[lane].wrapping_sub(start) <= last_offset)
-    }
-}

@@ -46,6 +46,12 @@ pub(super) trait Checker {
         0
     }
 
+    /// An address of the last access, and a range around it in which it would veto nothing. It need not be
+    /// told of accesses there, unless their scalar base is elsewhere.
+    fn take_cleared(&mut self) -> Option<(u64, Range<u64>)> {
+        None
+    }
+
     /// See [`Watcher::wrapped`](crate::execute::Watcher::wrapped). No such access is made.
     fn wrapped(&mut self, _at: &Position, _event: &Event<'_>) {}
 

@@ -17,6 +17,7 @@ mod race;
 #[cfg(test)]
 mod rig;
 mod roster;
+mod sieves;
 mod sync;
 #[cfg(any(test, feature = "bench"))]
 #[cfg_attr(

@@ -1,5 +1,7 @@
 //! Tells a workgroup's checkers what its waves execute.
 
+use std::ops::Range;
+
 use hipsan_abi::gpus::Stack;
 use hipsan_abi::side_table::Tag;
 use smallvec::SmallVec;
@@ -174,6 +176,19 @@ impl<'a> Observer<'a> {
     #[inline(always)]
     pub(crate) fn minds(&self, concern: Concern) -> bool {
         concern >= self.concern
+    }
+
+    #[inline(always)]
+    pub(crate) fn minds_only_bounds(&self) -> bool {
+        self.concern == Concern::UncheckedAccesses
+    }
+
+    /// See [`Checker::take_cleared`]. Only where it [minds only bounds](Self::minds_only_bounds).
+    pub(crate) fn take_cleared(&mut self) -> Option<(u64, Range<u64>)> {
+        match &mut self.checkers[..] {
+            [only] => only.take_cleared(),
+            _ => None,
+        }
     }
 
     #[inline(always)]

@@ -46,7 +46,7 @@ pub(super) struct Rig<'a> {
     /// A page that nothing has written.
     pub(super) buffer: u64,
     memory: &'a AddressSpace,
-    observer: Observer<'a>,
+    pub(super) observer: Observer<'a>,
     lds: Lds,
     barrier: Barrier,
     waiting: u64,
@@ -187,6 +187,7 @@ impl<'a> Rig<'a> {
             host: &(),
             grid_arrivals: &AtomicU64::new(0),
             takes_short_cuts: true,
+            is_guarded: false,
         };
         self.observer.switch_to(index);
         self.observer.before(wave, &note);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::checks::{Concern, Note};
-use crate::decode::{Condition, Control, Disassembler, Instruction, Op};
+use crate::decode::{Condition, Control, Disassembler, Instruction, MemoryOp, Op, Route};
 use crate::execute::{Execute, Style, compile};
 use crate::side_table::SideTable;
 use crate::statistics::Tally;
@@ -38,6 +38,8 @@ pub(super) struct Member {
     pub(super) steps: Range<u16>,
     /// The note's, where it takes no further load.
     pub(super) concern: Concern,
+    /// It heeds [`Context::is_guarded`](crate::execute::Context::is_guarded).
+    pub(super) can_be_guarded: bool,
     pub(super) registers: RegisterCounts,
     pub(super) note: Box<Note>,
 }
@@ -121,11 +123,19 @@ impl Block {
                 Op::Control(_) | Op::Unsupported(_) => true,
                 _ => ends_turn,
             };
+            let can_be_guarded = matches!(
+                op,
+                Op::Memory(MemoryOp {
+                    route: Route::Flat(_) | Route::Scalar(_),
+                    ..
+                })
+            );
             let note = Box::new(Note::new(end, op, table));
             members.push(Member {
                 pc: end,
                 steps: first as u16..steps.len() as u16,
                 concern: note.concern,
+                can_be_guarded,
                 registers,
                 note,
             });

@@ -8,7 +8,7 @@ use super::block::Block;
 use super::code::{Code, CodeMap, Page};
 use crate::barrier::Barrier;
 use crate::checks::{Kernel, LaunchChecks, Observer};
-use crate::execute::{Context, Staging, Style, Watcher};
+use crate::execute::{Context, Execute, Staging, Style, Watcher};
 use crate::fault::{Cause, Step, Stop};
 use crate::grid::Host;
 use crate::memory::{AddressSpace, GlobalView, Lds};
@@ -76,6 +76,7 @@ impl<'a> Core<'a> {
                 host: grid.host,
                 grid_arrivals: &grid.arrivals,
                 takes_short_cuts: !grid.code.is_reference,
+                is_guarded: false,
             },
             all_code: grid.code,
             page: self
@@ -220,15 +221,31 @@ fn run_observed(
             let own = member.steps.start.into()..member.steps.end.into();
             run_steps(block, done..own.start, wave, context, None)?;
             done = own.end;
+            let is_guarded = member.can_be_guarded && observer.minds_only_bounds();
+            if is_guarded && passes_guard(&block.steps[own.start], wave, context) {
+                continue;
+            }
             wave.pc = member.pc;
             observer.before(wave, &member.note);
             // Only a block's last instruction looks at it.
             wave.pc = block.end;
             run_steps(block, own, wave, context, Some(observer))?;
             observer.after(wave, &member.note);
+            if is_guarded && let Some((address, range)) = observer.take_cleared() {
+                context.global.note_cleared(address, range);
+            }
         }
     }
     run_steps(block, done..block.steps.len(), wave, context, None)
+}
+
+/// Makes an access with no word to the observer, if it stays in memory that the bounds check has cleared.
+#[inline(always)]
+fn passes_guard(access: &Execute, wave: &mut Wave, context: &mut Context<'_, '_>) -> bool {
+    context.is_guarded = true;
+    let outcome = access(wave, context, None);
+    context.is_guarded = false;
+    outcome.is_ok()
 }
 
 #[cold]

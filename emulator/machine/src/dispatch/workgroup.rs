@@ -126,7 +126,7 @@ impl<'a> Workgroup<'a> {
                 }
             };
             match outcome {
-                Ok(()) => {}
+                Ok(()) | Err(Stop::Declined) => {}
                 Err(Stop::Sleep) => continue,
                 Err(Stop::Barrier) => *waiting |= 1 << index,
                 Err(Stop::End) => *live &= !(1 << index),

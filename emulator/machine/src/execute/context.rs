@@ -26,6 +26,8 @@ pub(crate) struct Context<'a, 'space> {
     pub(crate) grid_arrivals: &'a AtomicU64,
     /// The reference machine takes none.
     pub(crate) takes_short_cuts: bool,
+    /// A flat or scalar access is made only if the bounds check has cleared its memory, and otherwise declined.
+    pub(crate) is_guarded: bool,
 }
 
 /// Which states of a wave a step must be right in.

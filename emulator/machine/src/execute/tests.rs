@@ -151,6 +151,7 @@ fn outcome(
         host: &(),
         grid_arrivals: &AtomicU64::new(0),
         takes_short_cuts: style != Style::General,
+        is_guarded: false,
     };
     steps
         .iter()

@@ -28,6 +28,8 @@ pub(crate) struct GlobalView<'a> {
     /// Newest last. The range is repeated here to save a pointer chase.
     recent: Vec<(Range<u64>, Arc<Region>)>,
     removals_seen: u64,
+    /// Parts of regions in which the bounds check has nothing to say.
+    cleared: Vec<(Range<u64>, Arc<Region>)>,
 }
 
 impl<'a> GlobalView<'a> {
@@ -35,6 +37,7 @@ impl<'a> GlobalView<'a> {
         Self {
             space,
             recent: Vec::new(),
+            cleared: Vec::new(),
             removals_seen: space.removals(),
         }
     }
@@ -44,7 +47,35 @@ impl<'a> GlobalView<'a> {
         if removals != self.removals_seen {
             self.removals_seen = removals;
             self.recent.clear();
+            self.cleared.clear();
         }
+    }
+
+    /// Takes in that any access to `range` is good. `address` is one that has just been made there.
+    pub(crate) fn note_cleared(&mut self, address: u64, range: Range<u64>) {
+        let holds = |it: &&(Range<u64>, Arc<Region>)| it.0.contains(&address);
+        let is_new = !self.cleared.iter().any(|it| holds(&it));
+        if let Some((pages, region)) = self
+            .recent
+            .iter()
+            .find(holds)
+            .filter(|it| is_new && it.1.writable)
+        {
+            if self.cleared.len() == REMEMBERED_REGIONS {
+                self.cleared.remove(0);
+            }
+            let both = pages.start.max(range.start)..pages.end.min(range.end);
+            self.cleared.push((both, Arc::clone(region)));
+        }
+    }
+
+    /// Like [`Memory::window`], within what is cleared. A scalar `base` must lie there too, or it could be another object's.
+    #[inline(always)]
+    pub(crate) fn cleared_window(&mut self, address: u64, base: Option<u64>) -> Option<Window<'_>> {
+        let (range, _) = self.cleared.iter().find(|it| it.0.contains(&address))?;
+        // SAFETY: the entry keeps its writable region mapped, and the window borrows it.
+        base.is_none_or(|it| range.contains(&it))
+            .then(|| unsafe { Window::around(address, range.clone()) })
     }
 
     /// The region around `address`. Its pages stay mapped until the next call.

@@ -96,7 +96,6 @@ impl<'a> Window<'a> {
         true
     }
 
-    /// Up to four words.
     #[inline(always)]
     pub(crate) fn read_words<const SIZE: usize, const WORDS: usize>(
         &self,
@@ -211,7 +210,7 @@ unsafe fn read_lane<const SIZE: usize, const WORDS: usize>(at: *const u8) -> [u3
         match SIZE {
             1 => words[0] = read::<u8>(at).into(),
             2 => words[0] = read::<u16>(at).into(),
-            8 | 16 => {
+            8 | 16 | 32 | 64 => {
                 for (index, pair) in words.as_chunks_mut().0.iter_mut().enumerate() {
                     *pair = crate::lanes::split(read(at.add(8 * index)));
                 }

@@ -1,10 +1,12 @@
 //! What a launch's arguments say about where its accesses are meant to go.
 
+use std::ops::Range;
+
 use hipsan_device_lib::judge::Memory;
 use hipsan_device_lib::object::{Object, State};
 
+use crate::checks::sieves::lanes_within;
 use crate::memory::Access;
-use crate::simd::lanes_within;
 
 /// In bytes: as much as one lane can access.
 const FRINGE: u64 = 16;
@@ -52,6 +54,12 @@ impl Arguments {
     #[inline(always)]
     pub(super) fn object_starting_at(&self, pointer: u64) -> Option<Object> {
         self.passed.iter().find(|it| it.base == pointer).copied()
+    }
+
+    pub(super) fn has_fringe_in(&self, range: &Range<u64>) -> bool {
+        let overlaps =
+            |it: &Fringe| it.start < range.end && range.start < it.start.saturating_add(FRINGE);
+        self.fringes.iter().any(overlaps)
     }
 
     /// One in which a lane's access starts.

@@ -14,6 +14,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -71,6 +72,8 @@ pub(super) struct Bounds<'a> {
     table: Table<'a>,
     /// For each wave, the lanes that a skipped load may have given a null pointer.
     given_null: Vec<u64>,
+    /// The first address of the last access that lay in one stretch.
+    last_good: Option<u64>,
 }
 
 impl<'a> Bounds<'a> {
@@ -80,6 +83,7 @@ impl<'a> Bounds<'a> {
             shared,
             table: Table::new(&shared.memory, shared.table),
             given_null: Vec::new(),
+            last_good: None,
         }
     }
 
@@ -309,8 +313,15 @@ impl Checker for Bounds<'_> {
             && started.is_none_or(|object| stretch.is_of(object))
             && arguments.fringe_touched_by(access).is_none()
         {
+            self.last_good = Some(first);
             return 0;
         }
         self.judge_lanes(at, unchecked, event)
+    }
+
+    fn take_cleared(&mut self) -> Option<(u64, Range<u64>)> {
+        let address = self.last_good.take()?;
+        let range = self.table.stretch_at(address).addresses();
+        (!self.arguments().has_fringe_in(&range)).then_some((address, range))
     }
 }

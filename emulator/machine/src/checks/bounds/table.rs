@@ -9,9 +9,9 @@ use hipsan_device_lib::judge::Memory;
 use hipsan_device_lib::object::{Object, State};
 use hipsan_device_lib::table;
 
+use crate::checks::sieves::lanes_within;
 use crate::lanes::join;
 use crate::memory::{Access, AddressSpace, GlobalView};
-use crate::simd::lanes_within;
 
 const REMEMBERED: usize = 8;
 const NODE_ENTRIES: usize = 1 << NODE_BITS;
@@ -36,6 +36,10 @@ impl Stretch {
             owner_base: owner.start,
             owner_size: owner.end - owner.start,
         }
+    }
+
+    pub(super) fn addresses(&self) -> Range<u64> {
+        self.start..self.start + self.size
     }
 
     fn contains(&self, address: u64) -> bool {

@@ -65,7 +65,7 @@ fn model(blocks: &[Block], offset: usize, size: usize, is_read: bool) -> Option<
 #[test]
 fn exactly_the_bad_lanes_are_reported_and_bad_stores_change_nothing() {
     let mut random = fastrand::Rng::with_seed(16);
-    let (mut good, mut bad) = (0, 0);
+    let (mut good, mut bad, mut stretches) = (0, 0, 0);
     for _ in 0..40 {
         let blocks = random_blocks(&mut random);
         let objects = blocks.iter().rev().map(|block| {
@@ -102,6 +102,17 @@ fn exactly_the_bad_lanes_are_reported_and_bad_stores_change_nothing() {
                         expected_page[offset_of(lane)..][..size].fill(marker);
                     }
                     assert!(rig.page() == expected_page, "at {pc}");
+                    if let Some((_, cleared)) = rig.observer.take_cleared() {
+                        let offsets = cleared.map(|address| (address - rig.buffer) as usize);
+                        let start = |it| owner(&blocks, it).map(|block| (block.start, block.size));
+                        assert!(
+                            offsets
+                                .clone()
+                                .all(|it| model(&blocks, it, 1, false).is_none())
+                        );
+                        assert!(offsets.clone().map(start).min() == offsets.map(start).max());
+                        stretches += 1;
+                    }
                     // A use after free is one finding, and all else another. The first lane leads each.
                     let mut expected = Vec::<(Fault, u64, u64)>::new();
                     for lane in lanes_of(exec) {
@@ -130,4 +141,5 @@ fn exactly_the_bad_lanes_are_reported_and_bad_stores_change_nothing() {
         );
     }
     assert!(good > 20_000 && bad > 20_000, "{good} good and {bad} bad");
+    assert!(stretches > 500, "{stretches}");
 }

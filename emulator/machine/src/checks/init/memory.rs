@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::sources::{Origin, Taint};
 use super::unwritten::{Allocation, Unwritten};
 use crate::checks::checker::Position;
+use crate::checks::sieves::{lanes_in, lanes_with_fill};
 use crate::lanes::{LANES, lanes_of, lanes_where};
 use crate::memory::{Access, AddressSpace, Data, GlobalView, Space};
-use crate::simd::{lanes_in, lanes_with_fill};
 
 const REMEMBERED_ALLOCATIONS: usize = 8;
 

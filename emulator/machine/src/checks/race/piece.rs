@@ -11,12 +11,12 @@ use super::shadow::{Entry, Judge, Kind, LINE, Relation, Stamp};
 use super::shared::{Shared, report};
 use crate::checks::checker::Position;
 use crate::checks::launch::CheckedLaunch;
+use crate::checks::sieves;
 use crate::execute::Event;
 use crate::finding::{Finding, Moment, moment};
 use crate::lanes::{LANES, low_bits};
 use crate::lock;
 use crate::memory::{Access, Data};
-use crate::simd;
 
 /// Gives the first lane and the length of each run of lanes whose addresses are a stride apart.
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ impl Runs {
             size.next_power_of_two()
         };
 
-        let [same, next] = simd::steps(addresses, lanes, stride, size.min(stride));
+        let [same, next] = sieves::steps(addresses, lanes, stride, size.min(stride));
         let kept = lanes & !if is_store { same >> 1 } else { same };
         let mut continuing = next & kept & kept << 1;
         if stride < size {

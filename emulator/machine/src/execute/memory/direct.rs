@@ -3,7 +3,7 @@
 use crate::decode::{FlatAccess, Format, LdsAccess, Part, ScalarLoad, Segment, Transfer};
 use crate::execute::context::{Execute, vectorised};
 use crate::lanes::{HALF, LANES, Row, join, split};
-use crate::memory::{Memory, Window, window};
+use crate::memory::{GlobalView, Memory, Window, window};
 use crate::target::{SHARED_APERTURE, Vgpr};
 use crate::wave::{RowIndex, Wave};
 
@@ -43,6 +43,26 @@ impl Plain {
     }
 }
 
+/// `base` is the address in scalar registers that the access starts from.
+#[inline(always)]
+fn global_window<'a>(
+    global: &'a mut GlobalView<'_>,
+    is_guarded: bool,
+    address: u64,
+    base: Option<u64>,
+    is_store: bool,
+) -> Option<Window<'a>> {
+    match is_guarded {
+        true => global.cleared_window(address, base),
+        false => global.window(address, is_store),
+    }
+}
+
+#[inline(always)]
+fn base_of(op: &FlatAccess, wave: &Wave) -> Option<u64> {
+    (!op.is_vector_wide).then(|| wave.uniform_pair(op.base))
+}
+
 /// Takes the commonest access of all before `other` does: every lane has a word, next to its neighbour's.
 pub(super) fn row_of_words(op: FlatAccess, other: Execute) -> Execute {
     let plain = Plain::of(op.transfer).filter(|it| it.size == 4 && op.segment == Segment::Global);
@@ -79,7 +99,13 @@ pub(super) fn row_of_words(op: FlatAccess, other: Execute) -> Execute {
                 let halves = wave.halves();
                 if simd.passing(|lane| differences[lane] != 0) == 0
                     && low[0].checked_add(4 * LANES as u32).is_some()
-                    && let Some(window) = context.global.window(first, is_store)
+                    && let Some(window) = global_window(
+                        context.global,
+                        context.is_guarded,
+                        first,
+                        base_of(&op, wave),
+                        is_store,
+                    )
                     && window.move_words(first, wave.row_mut(data), halves, is_store)
                 {
                     return Ok(());
@@ -110,7 +136,13 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
                 let first = base.wrapping_add(join(low[lane], high[lane]));
                 let window = match op.segment == Segment::Flat && first >= SHARED_APERTURE {
                     true => context.lds.window(SHARED_APERTURE, plain.is_store),
-                    false => context.global.window(first, plain.is_store),
+                    false => global_window(
+                        context.global,
+                        context.is_guarded,
+                        first,
+                        base_of(&op, wave),
+                        plain.is_store,
+                    ),
                 };
                 if let Some(window) = window {
                     let [start_low, start_high] = split(window.start.wrapping_sub(base));
@@ -121,7 +153,7 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
                             let borrow = u32::from(low[lane] < start_low);
                             let is_far = high[lane].wrapping_sub(borrow) != start_high;
                             own[lane] = low[lane].wrapping_sub(start_low)
-                                | u32::from(is_far) * Window::OUTSIDE;
+                                | (u32::from(is_far) * Window::OUTSIDE);
                         }
                         *offsets.half_mut(half) = own;
                     }
@@ -183,6 +215,8 @@ pub(super) fn scalar(load: ScalarLoad, general: Execute) -> Execute {
         4 => scalar_of_size::<4, 1>(load, general),
         8 => scalar_of_size::<8, 2>(load, general),
         16 => scalar_of_size::<16, 4>(load, general),
+        32 => scalar_of_size::<32, 8>(load, general),
+        64 => scalar_of_size::<64, 16>(load, general),
         _ => general,
     }
 }
@@ -195,7 +229,13 @@ fn scalar_of_size<const SIZE: usize, const WORDS: usize>(
         let offset = u64::from(wave.uniform(load.offset)).wrapping_add(load.immediate);
         let address = wave.pair(load.base).wrapping_add(offset) & !3;
         if watch.is_none()
-            && let Some(window) = context.global.window(address, false)
+            && let Some(window) = global_window(
+                context.global,
+                context.is_guarded,
+                address,
+                Some(wave.pair(load.base)),
+                false,
+            )
             && let Some(words) = window.read_words::<SIZE, WORDS>(address)
         {
             for (index, word) in words.into_iter().enumerate() {

@@ -12,7 +12,7 @@ mod transfer;
 use super::context::{Execute, Staging, Style, vectorised};
 use crate::decode::{FlatAccess, LdsAccess, Part, Route, Segment, Transfer};
 use crate::execute::watcher::reborrow;
-use crate::fault::Cause;
+use crate::fault::{Cause, Stop};
 use crate::lanes::{LANES, for_lanes_around, join, lanes_of, lanes_where};
 use crate::target::{PRIVATE_APERTURE, SHARED_APERTURE, Sgpr};
 use crate::wave::Wave;
@@ -81,6 +81,9 @@ fn flat(op: FlatAccess) -> Execute {
     vectorised(
         #[inline(always)]
         move |_, wave, context, mut watch| {
+            if context.is_guarded {
+                return Err(Stop::Declined);
+            }
             let Staging {
                 addresses, data, ..
             } = &mut *context.staging;

@@ -4,7 +4,7 @@ use super::buffer::Resource;
 use crate::decode::ScalarLoad;
 use crate::execute::context::{Context, Execute};
 use crate::execute::watcher::{Event, Moved, Watcher};
-use crate::fault::{Cause, Step};
+use crate::fault::{Cause, Step, Stop};
 use crate::memory::{Access, GlobalView, Space};
 use crate::wave::Wave;
 
@@ -15,6 +15,9 @@ pub(super) fn compile(load: ScalarLoad) -> Execute {
     // Hardware ignores the bits that would misalign it.
     let alignment = !(load.size.min(4) as u64 - 1);
     Box::new(move |wave, context, watch| {
+        if context.is_guarded {
+            return Err(Stop::Declined);
+        }
         let offset = u64::from(wave.uniform(load.offset)).wrapping_add(load.immediate);
         let (base, size) = if load.is_buffer {
             // What lies beyond the resource's size reads as zero.
