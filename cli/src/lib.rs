@@ -14,6 +14,7 @@ mod host_runtimes;
 mod instrument;
 mod libraries;
 mod llvm;
+mod offload;
 mod passes;
 mod process;
 mod report;

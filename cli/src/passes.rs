@@ -1,8 +1,23 @@
-//! The names of the plugin's passes and modes, as users write them.
+//! The plugin's passes and modes: their names as users write them, and how clang is told of them.
 
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+
+/// For whichever compilation optimises the device's code. Each must be a single argument.
+pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
+    // An access merged from two branches has no source line.
+    "-mllvm=-simplifycfg-sink-common=false",
+    "-mllvm=-simplifycfg-hoist-common=false",
+    // Nor has one element of a vector. The back end still joins neighbouring accesses.
+    "-fno-vectorize",
+    "-fno-slp-vectorize",
+    "-mllvm=-disable-loop-idiom-all",
+    // It concludes from `array[i]` that `i` is in range, and deletes the program's own tests.
+    "-mllvm=-enable-constraint-elimination=false",
+    // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
+    "-mllvm=-cgpp-huge-func=0",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub(crate) enum Pass {
@@ -54,4 +69,18 @@ pub(crate) struct Settings {
     pub(crate) passes: Vec<Pass>,
     pub(crate) lds: LdsMode,
     pub(crate) has_full_debug_info: bool,
+}
+
+impl Settings {
+    /// What the plugin reads from its environment.
+    pub(crate) fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![
+            ("HIPSAN_PASSES", join(&self.passes, ",")),
+            ("HIPSAN_LDS", join(&[self.lds], "")),
+        ];
+        if !self.has_full_debug_info {
+            variables.push(("HIPSAN_NO_DEBUG_RECORDS", "1".into()));
+        }
+        variables
+    }
 }

@@ -6,7 +6,8 @@ use crate::console::say;
 use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::sdk::{Cuda, Offload, Rocm};
+use crate::offload::Offload;
+use crate::sdk::{Cuda, Rocm};
 use crate::{cc, console};
 
 pub(crate) const EXAMPLES: &str = "\

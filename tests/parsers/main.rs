@@ -10,7 +10,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hipsan_abi::finding::{Location, Origin};
+use hipsan_abi::access::Alignment;
+use hipsan_abi::answers::{self, Question, Questions, Topic};
+use hipsan_abi::finding::{Fault, Location, Origin};
 use hipsan_abi::info::{self, Action, ModuleInfo, Position, PositionId, Site, StringId};
 use hipsan_machine::side_table::Elf;
 use object::{Object, ObjectSection};
@@ -180,13 +182,29 @@ fn findings_buffer() {
         position: PositionId(position),
         action,
     };
+    let member = info::Member {
+        name: StringId(0),
+        count: 4,
+        element_bytes: 8,
+        length: 8,
+        access: info::MemberAccess::Write,
+    };
     let info = ModuleInfo {
-        strings: vec!["_Z4fillIdEvPT_".into(), "/src/a.hip".into()],
+        strings: [
+            "_Z4fillIdEvPT_",
+            "/src/a.hip",
+            "shift_out_of_bounds\t0 11 int\t0 10 unsigned",
+        ]
+        .map(Into::into)
+        .into(),
         positions: vec![position(None), position(Some(PositionId(0)))],
         sites: vec![
             site(1, Action::Write),
             site(0, Action::Assert(Some(StringId(1)))),
+            site(0, Action::Undefined(StringId(2))),
+            site(0, Action::Index(member)),
         ],
+        kernels: vec![kernel_with_questions()],
         objects: vec![info::Object {
             space: info::Space::Stack,
             name: Some(StringId(0)),
@@ -197,8 +215,72 @@ fn findings_buffer() {
     let mut words = [0; targets::RECORD_BYTES / size_of::<u64>()];
     words[1..5].copy_from_slice(&[Location::site(0, 0).0, 0x108, 4, Origin::Declared as u64]);
     words[13] = 2;
-    let good = [words.map(u64::to_le_bytes).as_flattened(), &info.encode()].concat();
-    survives_damage("findings_buffer", targets::findings_buffer, &good);
+    for (fault, site) in [
+        (Fault::OfSite, 2),
+        (Fault::OfSite, 3),
+        (Fault::OutOfBounds, 0),
+    ] {
+        words[..2].copy_from_slice(&[fault as u64, Location::site(0, site).0]);
+        let good = [words.map(u64::to_le_bytes).as_flattened(), &info.encode()].concat();
+        survives_damage("findings_buffer", targets::findings_buffer, &good);
+    }
+}
+
+fn kernel_with_questions() -> info::Kernel {
+    let mut questions = Questions::default();
+    let indices = Topic::Indices {
+        index: answers::Index::I32,
+        scale: -12,
+        constant: 4,
+        length: 4,
+    };
+    for topic in [Topic::Reach, indices] {
+        questions.ask(Question {
+            pointer: 16,
+            alignment: Alignment::new(4, 4),
+            topic,
+        });
+    }
+    let argument = |offset, size, form| info::Argument {
+        name: "x".into(),
+        offset,
+        size,
+        form,
+    };
+    info::Kernel {
+        symbol: "fill".into(),
+        is_partly_checked: false,
+        parameters: vec![0..4, 8..32],
+        arguments: vec![
+            argument(0, 4, info::Form::Float),
+            argument(8, 24, info::Form::Unknown),
+        ],
+        questions,
+    }
+}
+
+#[test]
+fn spirv() {
+    let path = seed_path("spirv");
+    let source = path.with_file_name("../spirv.hip");
+    fs::write(
+        &source,
+        "__attribute__((global)) void clear(int* out) { *out = 0; }",
+    )
+    .unwrap();
+    let mut hipsan = Command::new(hipsan_tests::hipsan_path().unwrap());
+    hipsan
+        .args("cc --genco --no-gpu-bundle-output --offload-arch=amdgcnspirv -nogpuinc".split(' '));
+    assert!(
+        hipsan
+            .arg(source)
+            .arg("-o")
+            .arg(&path)
+            .status()
+            .unwrap()
+            .success()
+    );
+    survives_damage("spirv", targets::spirv, &fs::read(path).unwrap());
 }
 
 #[test]

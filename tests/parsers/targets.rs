@@ -2,6 +2,10 @@
 //!
 //! The seeded tests beside this file and the targets in fuzz/ both call them.
 
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../cli/src/spirv/words.rs"]
+mod spirv_words;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -10,7 +14,9 @@ use hipsan_abi::finding::{Location, Record};
 use hipsan_abi::info::ModuleInfo;
 use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
-use hipsan_host::{Finding, Kind, Object, Options, Report, Suppressions, fatbin};
+use hipsan_host::{
+    Finding, Kind, Object, Options, Report, Suppressions, Target, arguments, fatbin,
+};
 use hipsan_machine::side_table::{Elf, Hidden, SideTable};
 use hipsan_machine::{AddressSpace, Arch, Machine};
 
@@ -20,12 +26,20 @@ pub(crate) const RECORD_BYTES: usize = 16 * size_of::<u64>();
 /// These all return whether the input was accepted.
 pub(crate) fn code_object(bytes: &[u8]) -> bool {
     let mut is_loaded = false;
+    for bundle in fatbin::bundles(bytes).take(8).flatten() {
+        let _ = (bundle.spirv(), bundle.code_for(&Target::new("gfx942")));
+    }
+    let _ = (fatbin::spirv_target(bytes), fatbin::needs_hip_7(bytes));
+    fatbin::targets_of_bundles(bytes).for_each(drop);
+    fatbin::openmp_images(bytes).for_each(drop);
     for object in fatbin::code_objects(bytes).unwrap_or_default() {
         if let Ok(symbolizer) = Symbolizer::new(&object.bytes) {
             for address in (0..0x4000).step_by(0x100).chain([u64::MAX]) {
                 assert!(!symbolizer.frames(address).is_empty());
             }
         }
+        let layout = arguments::layout_in_binary(&object.bytes, "_Z4fillPi");
+        arguments::read(&layout.unwrap_or_default(), &[0x7f; 64], |_| None);
         let machine = Machine::new(Arch::Gfx942, AddressSpace::default());
         if let Ok(loaded) = machine.load(&object.bytes, &|_| None) {
             machine.unmap(loaded.range.start);
@@ -71,6 +85,14 @@ pub(crate) fn findings_buffer(bytes: &[u8]) -> bool {
         return false;
     };
     let module = OneModule(ModuleInfo::decode(info));
+    // The record serves as a launch's arguments too.
+    for kernel in module.0.iter().flat_map(|info| &info.kernels) {
+        let answers = kernel
+            .questions
+            .answer(record, 0, |at| at..at.saturating_add(64));
+        assert!(answers.len() >= kernel.questions.bytes() as usize);
+        arguments::read(&kernel.arguments, record, |_| None);
+    }
     let Some(finding) = decode::finding(&record_from(record), &module) else {
         return false;
     };
@@ -113,6 +135,18 @@ fn record_from(bytes: &[u8; RECORD_BYTES]) -> Record {
         callers: std::array::from_fn(|depth| half(14 + depth % 2)),
         ..Record::EMPTY
     }
+}
+
+/// It counts as accepted if it carries bitcode.
+pub(crate) fn spirv(bytes: &[u8]) -> bool {
+    let Ok(mut module) = spirv_words::Module::parse(bytes) else {
+        return false;
+    };
+    let cargo = module.cargo().ok();
+    module.spell_out_zeros();
+    let again = spirv_words::Module::parse(&module.to_bytes()).unwrap();
+    assert_eq!(again.cargo().ok(), cargo);
+    cargo.is_some_and(|it| !it.is_empty())
 }
 
 pub(crate) fn saved_report(bytes: &[u8]) -> bool {

@@ -5,23 +5,8 @@ use std::path::Path;
 use super::invocation::Invocation;
 use super::request::Request;
 use crate::arch::Vendor;
-use crate::passes::{self, Settings};
+use crate::passes::OPTIMIZER_FLAGS;
 use crate::process::joined;
-
-/// For whichever compilation optimises the device's code. Each must be a single argument.
-pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
-    // An access merged from two branches has no source line.
-    "-mllvm=-simplifycfg-sink-common=false",
-    "-mllvm=-simplifycfg-hoist-common=false",
-    // Nor has one element of a vector. The back end still joins neighbouring accesses.
-    "-fno-vectorize",
-    "-fno-slp-vectorize",
-    "-mllvm=-disable-loop-idiom-all",
-    // It concludes from `array[i]` that `i` is in range, and deletes the program's own tests.
-    "-mllvm=-enable-constraint-elimination=false",
-    // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
-    "-mllvm=-cgpp-huge-func=0",
-];
 
 /// The other flags that only the device's compilation gets.
 const DEVICE_FLAGS: &[&str] = &[
@@ -87,19 +72,7 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
             ]),
         }
     }
-    for (name, value) in variables(&request.settings()) {
+    for (name, value) in request.settings().variables() {
         clang.env(name, value);
     }
-}
-
-/// What the plugin reads from its environment.
-pub(crate) fn variables(settings: &Settings) -> Vec<(&'static str, String)> {
-    let mut variables = vec![
-        ("HIPSAN_PASSES", passes::join(&settings.passes, ",")),
-        ("HIPSAN_LDS", passes::join(&[settings.lds], "")),
-    ];
-    if !settings.has_full_debug_info {
-        variables.push(("HIPSAN_NO_DEBUG_RECORDS", "1".into()));
-    }
-    variables
 }

@@ -2,7 +2,7 @@
 
 mod amd;
 mod archs;
-pub(crate) mod checks;
+mod checks;
 mod flag_values;
 mod host_flags;
 mod host_libraries;

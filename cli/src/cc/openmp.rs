@@ -11,8 +11,8 @@ use super::request::{Driver, Language, Request};
 use crate::arch::Vendor;
 use crate::console::say;
 use crate::llvm::Llvm;
+use crate::offload::Offload;
 use crate::process::joined;
-use crate::sdk::Offload;
 
 const TARGETS: [&str; 2] = ["-fopenmp-targets=", "--offload-targets="];
 

@@ -11,7 +11,8 @@ use anyhow::Result;
 use crate::host_runtimes::{CompilerRt, OpenMp};
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::sdk::{Cuda, Offload, Rocm};
+use crate::offload::Offload;
+use crate::sdk::{Cuda, Rocm};
 use crate::{arch, console, gpu};
 
 pub(crate) fn run() -> Result<ExitCode> {

@@ -28,7 +28,7 @@ struct Edit {
 }
 
 /// Changes the file in place. A function that is new altogether stays missing, for the loader to name.
-pub(super) fn ask_for_older(library: &Path) -> Result<()> {
+pub(crate) fn ask_for_older(library: &Path) -> Result<()> {
     let edits = edits(&std::fs::read(library)?)?;
     let file = File::options().write(true).open(library)?;
     for Edit { offset, word } in edits {

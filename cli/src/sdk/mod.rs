@@ -5,9 +5,9 @@ mod bitcode;
 mod conda;
 mod cuda;
 mod debian;
-mod glibc;
+pub(crate) mod glibc;
 mod math;
-mod offload;
+pub(crate) mod offload;
 mod rocm;
 
 use std::path::Path;
@@ -20,7 +20,6 @@ use crate::console::say;
 
 pub(crate) use self::asan::asan_device_libraries;
 pub(crate) use self::cuda::Cuda;
-pub(crate) use self::offload::Offload;
 pub(crate) use self::rocm::Rocm;
 
 const LLVM_VERSION: u32 = 22;
@@ -86,7 +85,7 @@ impl Piece {
     }
 
     /// `finish` works on what has been fetched, before that counts as complete.
-    fn install_and(&self, finish: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    pub(crate) fn install_and(&self, finish: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let entry = cache::Entry::named(self.folder)?;
         if entry.is_complete() && !entry.path().join(self.witness).exists() {
             entry.invalidate()?;

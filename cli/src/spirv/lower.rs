@@ -15,10 +15,10 @@ use crate::arch::Arch;
 use crate::cache::Entry;
 use crate::libraries::Library;
 use crate::llvm::Llvm;
-use crate::passes::Settings;
+use crate::passes::{OPTIMIZER_FLAGS, Settings};
 use crate::process::{self, capture, joined};
 use crate::sdk::Rocm;
-use crate::{cc, console, gpu};
+use crate::{console, gpu};
 
 /// A code object that no run has used for this long is removed.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -135,10 +135,8 @@ fn compile(spirv: &[u8], gpu: &Arch, llvm: &Llvm, rocm: &Rocm) -> Result<Vec<u8>
         "-mllvm=-amdgpu-internalize-symbols",
         "-gz=none",
     ]);
-    clang
-        .args(cc::checks::OPTIMIZER_FLAGS)
-        .env_remove("HIPSAN_RDC");
-    clang.envs(cc::checks::variables(&settings));
+    clang.args(OPTIMIZER_FLAGS).env_remove("HIPSAN_RDC");
+    clang.envs(settings.variables());
     capture(clang.arg(specific).arg("-o").arg(&code))?;
     Ok(fs::read(code)?)
 }

@@ -28,6 +28,7 @@ fn fetched(scratch: &Scratch) -> Vec<String> {
 #[test]
 fn setup_fetches_only_what_is_missing() {
     let scratch = Scratch::new();
+    scratch.borrow_from_cache("offload-*");
     let hipsan = |line| Ran::of(&mut fresh(&scratch, line));
     hipsan("cc a.hip").refuses("cannot find the HIP runtime; run `hipsan setup`");
     hipsan("doctor")
@@ -214,6 +215,7 @@ fn doctor_runs_a_kernel_and_names_the_packages_for_the_hosts_runtimes() {
 #[test]
 fn device_libraries_from_a_later_llvm_give_way_to_the_caches() {
     let scratch = Scratch::new();
+    scratch.borrow_from_cache("offload-*");
     for file in [
         "include/hip/hip_runtime.h",
         "lib/libamdhip64.so",

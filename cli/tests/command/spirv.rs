@@ -12,10 +12,8 @@ fn one_program_runs_on_each_gpu_and_is_compiled_once_for_it() {
     let scratch = Scratch::new();
     // A cache of its own, with all that has been fetched.
     let cache = r#"export HIPSAN_CACHE=$PWD/cache"#;
-    let build = format!(
-        r#"{CC} -o app; {CC} --genco -o module.co
-        mkdir cache; ln -s "${{HIPSAN_CACHE:-${{XDG_CACHE_HOME:-$HOME/.cache}}/hipsan}}"/*-* cache"#
-    );
+    scratch.borrow_from_cache("*-*");
+    let build = format!("{CC} -o app; {CC} --genco -o module.co");
     scratch.shell(&build).succeeds().never_says("warning");
     let run = |line: &str| scratch.shell(&format!("{cache}; hipsan run {line}"));
     let files = || {

@@ -53,6 +53,13 @@ impl Scratch {
         scratch
     }
 
+    /// Links the usual cache's entries that match this pattern into the folder `cache`.
+    pub(crate) fn borrow_from_cache(&self, pattern: &str) {
+        let usual = r#""${HIPSAN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hipsan}""#;
+        self.shell(&format!("mkdir -p cache; ln -s {usual}/{pattern} cache"))
+            .succeeds();
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -56,6 +56,11 @@ pub(crate) fn exit_at_once(status: i32) -> ! {
     std::process::abort()
 }
 
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the C library runs it before this library is unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
 /// Has Ctrl-C call `handler`, unless the program handles or ignores it itself.
 pub(crate) fn catch_interrupt(handler: extern "C" fn(i32)) {
     // SAFETY: zeros are a valid `sigaction`, and the handler has the type that the flags imply.

@@ -105,8 +105,11 @@ impl Session {
 
     /// Call it before the kernel can start. `token` is what its records will hold as `launch`.
     pub(crate) fn launch(&mut self, token: u64, launch: Launch) -> Result<()> {
-        // The launch that had this token before is about to be forgotten.
-        self.drain(false)?;
+        // The launch that had this token before is about to be forgotten. Others may still be running.
+        self.poll()?;
+        if self.overlaps.holds_one_of(token) {
+            self.drain(false)?;
+        }
         self.publish()?;
         if let Some(module) = launch.kernel.module {
             self.place_globals(module)?;

@@ -31,6 +31,10 @@ impl Overlaps {
         self.since.get_or_insert_with(Instant::now);
     }
 
+    pub(super) fn holds_one_of(&self, launch: u64) -> bool {
+        self.waiting.iter().any(|(_, it)| it.launch == launch)
+    }
+
     pub(super) fn take_due(&mut self, may_wait: bool) -> Vec<(DeviceId, Record)> {
         if may_wait && self.since.is_none_or(|it| it.elapsed() < LONGEST_WAIT) {
             return Vec::new();

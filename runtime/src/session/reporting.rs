@@ -26,7 +26,7 @@ impl Session {
         self.take_records(thorough, false)
     }
 
-    /// The same, for a look that the program has not caused.
+    /// The same, where the program has not waited for its kernels.
     pub(crate) fn poll(&mut self) -> Result<()> {
         self.take_records(false, true)
     }

@@ -1,12 +1,13 @@
 //! Start-up, system attributes and system events.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hipsan_abi::models;
 use hipsan_abi::stop::{EXTENSION, MAJOR_VERSION, Table};
 
 use super::{Out, UserData, executable, extensions, platform};
-use crate::os::timestamp;
+use crate::os::{at_exit, timestamp};
+use crate::platform::Platform;
 use crate::status::Status;
 use crate::topology::Agent;
 use crate::{hip6, interrupt};
@@ -23,10 +24,25 @@ struct Event {
     reasons: u32,
 }
 
+/// HIP 7 takes its queues apart at exit, though a handler that uses them may not have had its turn yet.
+fn wait_for_handlers_at_exit(platform: &'static Platform) {
+    static FIRST: OnceLock<(u32, &Platform)> = OnceLock::new();
+    extern "C" fn wait() {
+        // A child has no thread to run them.
+        if let Some((_, platform)) = FIRST.get().filter(|it| it.0 == std::process::id()) {
+            platform.signals.wait_for_handlers();
+        }
+    }
+    if FIRST.set((std::process::id(), platform)).is_ok() {
+        at_exit(wait);
+    }
+}
+
 export! {
     fn hsa_init() {
         hip6::adapt_to(platform().topology.model);
         interrupt::catch();
+        wait_for_handlers_at_exit(platform());
         Ok(())
     }
 

@@ -1,7 +1,9 @@
 //! The thread that runs signals' asynchronous handlers.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::signal::{Condition, Signal};
 use super::waiting::Changes;
@@ -17,10 +19,17 @@ pub(crate) struct Watch {
     pub(crate) handler: Box<dyn Fn(i64) -> bool + Send>,
 }
 
+impl Watch {
+    fn due_value(&self) -> Option<i64> {
+        Some(self.signal.load()).filter(|&value| self.condition.holds(value, self.reference))
+    }
+}
+
 pub(super) struct Handlers {
     changes: Arc<Changes>,
     host_threads: Arc<HostThreads>,
     watches: Mutex<Vec<Watch>>,
+    is_running_one: AtomicBool,
     has_thread: OnceLock<bool>,
 }
 
@@ -30,6 +39,7 @@ impl Handlers {
             changes: Arc::clone(changes),
             host_threads: Arc::clone(host_threads),
             watches: Mutex::default(),
+            is_running_one: AtomicBool::new(false),
             has_thread: OnceLock::new(),
         })
     }
@@ -56,15 +66,25 @@ impl Handlers {
         lock(&self.watches).retain(|watch| watch.signal.handle() != signal.handle());
     }
 
+    /// Gives up after `patience`, since a host function of the program's may never return.
+    pub(super) fn wait_for_due(&self, patience: Duration) {
+        let is_busy = || {
+            let watches = lock(&self.watches);
+            self.is_running_one.load(SeqCst) || watches.iter().any(|it| it.due_value().is_some())
+        };
+        let start = Instant::now();
+        while is_busy() && start.elapsed() < patience {
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+
     fn take_due(&self) -> Option<(Watch, i64)> {
         let mut watches = lock(&self.watches);
-        let (index, value) = watches.iter().enumerate().find_map(|(index, watch)| {
-            let value = watch.signal.load();
-            watch
-                .condition
-                .holds(value, watch.reference)
-                .then_some((index, value))
-        })?;
+        let (index, value) = watches
+            .iter()
+            .enumerate()
+            .find_map(|(index, watch)| Some((index, watch.due_value()?)))?;
+        self.is_running_one.store(true, SeqCst);
         Some((watches.remove(index), value))
     }
 
@@ -82,6 +102,7 @@ impl Handlers {
             {
                 lock(&self.watches).push(watch);
             }
+            self.is_running_one.store(false, SeqCst);
         }
     }
 }

@@ -61,6 +61,12 @@ impl Signals {
         }
     }
 
+    /// Lets the handlers whose signals have come run to their end.
+    pub(crate) fn wait_for_handlers(&self) {
+        self.handlers
+            .wait_for_due(std::time::Duration::from_secs(2));
+    }
+
     pub(crate) fn destroy(&self, signal: &'static Signal) {
         self.handlers.cancel_all(signal);
         self.free.push(signal);

@@ -86,6 +86,25 @@ fn a_handler_runs_again_while_it_returns_true() {
 }
 
 #[test]
+fn the_end_of_a_process_waits_for_a_handler_that_is_due() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn handler(_value: i64, _: u64) -> bool {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        CALLS.fetch_add(1, Ordering::SeqCst);
+        false
+    }
+    let platform = start(&[]).start(0);
+    for trigger in [signal(0), signal(1)] {
+        assert_eq!(
+            hsa_amd_signal_async_handler(trigger, EQUAL, 0, handler, 0),
+            Status::SUCCESS
+        );
+    }
+    platform.signals.wait_for_handlers();
+    assert_eq!(CALLS.load(Ordering::SeqCst), 1);
+}
+
+#[test]
 fn queues_that_rocr_refuses_are_refused() {
     extern "C" fn on_error(_status: u32, _queue: u64, _data: u64) {}
     start(&[]);
