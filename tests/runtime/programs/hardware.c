@@ -19,7 +19,9 @@
 #include <unistd.h>
 
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-#define EMULATOR(name) ((__typeof__(&name))dlsym(dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
+// The runtime's dlsym would give its own function.
+#define SYSTEM_DLSYM ((__typeof__(&dlsym))dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"))
+#define EMULATOR(name) ((__typeof__(&name))SYSTEM_DLSYM(dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD), #name))
 
 enum { kPoolFlags = 1, kPoolLocation = 17, kFineGrained = 2, kExtendedFineGrained = 8, kForPcie = 1, kHasSvm = 0x201 };
 enum { kPlainMemory = 1 };
