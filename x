@@ -96,7 +96,7 @@ build() {
         say "building hipsan; the first build takes a few minutes"
         quiet=()
     fi
-    cargo build --release --workspace "${quiet[@]}" || fail "hipsan did not build"
+    cargo build --release --workspace "${quiet[@]}" "$@" || fail "hipsan did not build"
     build_cuda_runtime
 }
 
@@ -116,7 +116,8 @@ set_up() { "$hipsan" setup "$@" >/dev/null; }
 
 prepare_tests() {
     prepare "${test_packages[@]}"
-    build
+    # The tests' dependencies turn on features, so a first build without them would be made again.
+    if [[ -x $hipsan ]]; then build; else build --lib --bins --tests; fi
     set_up
 }
 

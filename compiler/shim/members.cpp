@@ -210,16 +210,18 @@ void hipsan_hoist_calls(LLVMValueRef function, LLVMValueRef *calls, size_t count
   }
 }
 
-// Sets `covered[i]` if a call of the same class always runs before call `i`.
-void hipsan_find_covered(LLVMValueRef function, LLVMValueRef *calls, const uint32_t *classes, size_t count, bool *covered) {
+// Sets `covered[i]` if a call always runs before call `i` whose class is one of the two that `i` has: its own, and another.
+void hipsan_find_covered(LLVMValueRef function, LLVMValueRef *calls, const uint32_t (*classes)[2], size_t count, bool *covered) {
   DominatorTree dominators(*unwrap<Function>(function));
   DenseMap<uint32_t, SmallVector<Instruction *>> byClass;
   for (size_t i = 0; i < count; ++i)
-    byClass[classes[i]].push_back(unwrap<Instruction>(calls[i]));
-  for (size_t i = 0; i < count; ++i)
-    covered[i] = any_of(byClass[classes[i]], [&](Instruction *other) {
+    byClass[classes[i][0]].push_back(unwrap<Instruction>(calls[i]));
+  for (size_t i = 0; i < count; ++i) {
+    auto precedes = [&](Instruction *other) {
       return other != unwrap(calls[i]) && dominators.dominates(other, unwrap<Instruction>(calls[i]));
-    });
+    };
+    covered[i] = any_of(classes[i], [&](uint32_t number) { return any_of(byClass[number], precedes); });
+  }
 }
 
 } // extern "C"

@@ -194,8 +194,8 @@ fn a_clang_without_its_runtimes_is_given_fetched_ones() {
     let script = format!(
         r#"system=$(hipsan cc -print-resource-dir)/../../..
         mkdir -p cache llvm/bin llvm/lib/clang/22
-        ln -s "$(dirname "$(dirname "$(hipsan cmake-toolchain)")")"/hip-* cache
-        ln -s "$(dirname "$(dirname "$(hipsan cmake-toolchain)")")"/{{device-libs,offload}}-* cache
+        usual=$(dirname "$(dirname "$(hipsan cmake-toolchain)")")
+        ln -s "$usual"/hip-* "$usual"/device-libs-* "$usual"/offload-* cache
         cp "$system/bin/clang++" llvm/bin
         ln -s "$system/bin/lld" "$system/bin/ld.lld" "$system/bin/clang-offload-bundler" llvm/bin
         ln -s "$system"/lib/libLLVM.so* "$system"/lib/libclang-cpp.so* llvm/lib

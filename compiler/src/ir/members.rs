@@ -23,7 +23,7 @@ unsafe extern "C" {
     fn hipsan_find_covered(
         function: LLVMValueRef,
         calls: *const LLVMValueRef,
-        classes: *const u32,
+        classes: *const [u32; 2],
         count: usize,
         covered: *mut bool,
     );
@@ -98,8 +98,8 @@ impl Value {
         ));
     }
 
-    /// Of a function: for each call, whether another with the same number always runs before it.
-    pub(crate) fn find_covered(self, calls: &[(Self, u32)]) -> Vec<bool> {
+    /// Of a function: for each call, whether another always runs before it whose first number is one of its two.
+    pub(crate) fn find_covered(self, calls: &[(Self, [u32; 2])]) -> Vec<bool> {
         let (raw, classes): (Vec<_>, Vec<_>) = calls
             .iter()
             .map(|&(call, class)| (call.raw_call(), class))

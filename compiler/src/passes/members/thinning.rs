@@ -29,6 +29,11 @@ pub(crate) fn thin_out(function: Value, optimising: bool) {
             i128::from(most) + 1 == i128::from(note.whole_bytes / note.element_bytes.max(1));
         least >= 0 && ((most as u64) < note.count || is_walk && !is_thread_number(note.index()))
     });
+    let is_positive = Vec::from_iter(
+        notes
+            .iter()
+            .map(|note| ranges.signed(note.index(), note.call).0 >= 0),
+    );
     drop(ranges);
     find_roots(function, &notes);
     idle.into_iter().for_each(|note| note.call.erase());
@@ -37,14 +42,17 @@ pub(crate) fn thin_out(function: Value, optimising: bool) {
     }
     function.hoist(&Vec::from_iter(notes.iter().map(|note| note.call)));
     let mut classes = HashMap::new();
-    let numbered = notes.iter().map(|note| {
-        let next = classes.len() as u32;
-        (
-            note.call,
+    let numbered = notes.iter().zip(is_positive).map(|(note, is_positive)| {
+        let (base, added) = split(note.index());
+        // Where `i` fits, so does an `i - 1` that is not negative.
+        let implied_by = if is_positive { added.max(0) } else { added };
+        let class = |added| {
+            let next = classes.len() as u32;
             *classes
-                .entry((note.index(), note.count, &note.array))
-                .or_insert(next),
-        )
+                .entry((base, added, note.count, &note.array))
+                .or_insert(next)
+        };
+        (note.call, [added, implied_by].map(class))
     });
     let covered = function.find_covered(&Vec::from_iter(numbered));
     notes
