@@ -104,9 +104,9 @@ void seeds() {
   cudaMalloc(reinterpret_cast<void**>(&arena), 1000);
   for (int offset : {256, 260, 1008}) printRoom(arena + offset);
   cudaDeviceSynchronize();
-  // The mark comes between the launch and the kernel's start.
+  // The mark comes between the launch and the kernel's start. At 16 bytes from the pointer, it could get the same slot.
   printRoom(arena + 256);
-  hipsan_mark_allocated(arena + 240, 100, 100);
+  hipsan_mark_allocated(arena + 192, 148, 148);
   cudaDeviceSynchronize();
   printRoom(arena + 256);
   cudaDeviceSynchronize();
