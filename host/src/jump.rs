@@ -15,6 +15,10 @@ use crate::LaunchShape;
 const MAX_COMBINED: usize = 128;
 /// An index this large that divides the distance does not do so by chance.
 const LARGE_INDEX: u64 = 1 << 20;
+/// A process's addresses lie below this.
+const ADDRESS_LIMIT: u64 = 1 << 47;
+/// Its mappings lie this close to each other.
+const MAPPING_REACH: u64 = 1 << 40;
 
 /// A launch that the jump may have been made in.
 #[derive(Clone, Copy)]
@@ -60,8 +64,9 @@ pub fn is_meant(record: &Record, launches: &[Launch], doubt: Doubt) -> bool {
     let may_be_biased =
         || distance.unsigned_abs().is_multiple_of(record.object_size) || !is_argument;
     let has_stray_argument = |launch: &Launch| {
+        let numbers = without_pointers(launch.arguments, root);
         let mut offsets = own_offsets(launch).into_iter();
-        offsets.any(|own| carries(launch.arguments, stray.wrapping_sub(own), record.length))
+        offsets.any(|own| carries(&numbers, stray.wrapping_sub(own), record.length))
     };
     is_explained
         || match doubt {
@@ -78,6 +83,19 @@ fn own_indices(record: &Record, shape: LaunchShape) -> [u64; 4] {
     let in_block = z.wrapping_mul(height).wrapping_add(y).wrapping_mul(width);
     let in_grid = u64::from(record.block[0]) * width + x;
     [0, x, in_block.wrapping_add(x), in_grid]
+}
+
+/// The arguments with zeros for whatever looks like an address, as `root` is one. The upper half of
+/// a pointer is a number near 32,700, which would pass for an index.
+fn without_pointers(arguments: &[u8], root: u64) -> Vec<u8> {
+    let mut numbers = arguments.to_vec();
+    for bytes in numbers.as_chunks_mut::<8>().0 {
+        let word = u64::from_le_bytes(*bytes);
+        if word < ADDRESS_LIMIT && word.abs_diff(root) < MAPPING_REACH {
+            *bytes = [0; 8];
+        }
+    }
+    numbers
 }
 
 /// Whether the arguments make an index that goes exactly `distance` bytes, as `first`,
@@ -170,6 +188,14 @@ mod tests {
             assert!(!verdict(10, &[ROOT, DISTANCE + 10, 10], doubt));
             assert_eq!(verdict(10, &[ROOT], doubt), doubt == Doubt::Much);
         }
+    }
+
+    #[test]
+    fn half_of_a_pointer_is_no_stray_index() {
+        let index = ROOT >> 32;
+        let element = (index - DISTANCE) as u64;
+        assert!(verdict(element, &[ROOT, ROOT + 4096], Doubt::Much));
+        assert!(!verdict(element, &[ROOT, index], Doubt::Much));
     }
 
     #[test]
