@@ -88,8 +88,14 @@ pub(crate) fn checked(
     if errors.is_empty() {
         let status = call();
         if status != INVALID_VALUE {
-            // A copy waits for kernels, and the program should not get past their errors.
-            with_session(|session| session.drain(false));
+            with_session(|session| {
+                if let [from, _] = spans {
+                    let end = from.start().saturating_add(from.rows.length());
+                    session.uploads.note(&session.objects, from.start()..end);
+                }
+                // A copy waits for kernels, and the program should not get past their errors.
+                session.drain(false)
+            });
             return status;
         }
         // A coarse object may be part of something larger, so it counts only if the vendor agrees.

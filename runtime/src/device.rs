@@ -11,6 +11,7 @@ use hipsan_host::{Check, FindingId, Options};
 use crate::arena::Arena;
 use crate::memory::{DeviceMemory, Records, Requests, unless_stopped};
 use crate::table::Table;
+use crate::uploads::Bookmark;
 
 /// The vendor's name for a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +20,8 @@ pub(crate) struct DeviceId(pub(crate) u64);
 pub(crate) struct Device {
     pub(crate) memory: Box<dyn DeviceMemory>,
     pub(crate) table: Table,
+    /// Which of the program's uploads have become seeds here.
+    pub(crate) seeded: Bookmark,
     /// There once it has a heap, if the host can allocate while a kernel runs.
     pub(crate) requests: Option<Requests>,
     any_address_is_legal: bool,
@@ -69,6 +72,7 @@ impl Device {
         Ok(Self {
             memory,
             table,
+            seeded: Bookmark::default(),
             requests: None,
             any_address_is_legal,
             state_address,

@@ -43,10 +43,7 @@ impl Kernel {
 
     /// The words among a launch's arguments that the kernel may look up. Those of 32 bits are
     /// taken for numbers.
-    pub(crate) fn unanswered_pointers(
-        &self,
-        arguments: &[u8],
-    ) -> impl Iterator<Item = u64> + Clone {
+    pub(crate) fn unanswered_pointers(&self, arguments: &[u8]) -> impl Iterator<Item = u64> {
         let words = self
             .unasked
             .iter()

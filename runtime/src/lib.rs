@@ -6,7 +6,7 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The system | `stack`, `os`, `interpose` |
-//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `device`, `modules`, `launches`, `launch_limits`, `rows`, `vendor` |
+//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `uploads`, `device`, `modules`, `launches`, `launch_limits`, `rows`, `vendor` |
 //! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
 //! | The state, as plain data | `queues`, `answered`, `ordering`, `watched_pages`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
@@ -57,6 +57,7 @@ mod session;
 mod stack;
 mod table;
 mod testing;
+mod uploads;
 mod vendor;
 #[cfg(not(feature = "cuda"))]
 mod watched_pages;

@@ -123,13 +123,14 @@ impl Session {
         Ok(())
     }
 
-    /// Puts the pointers that the kernel will look up in its device's base cache.
+    /// Puts the pointers that the kernel may look up in its device's base cache.
     pub(crate) fn seed(&mut self, kernel: &Kernel, arguments: &[u8]) -> Result<()> {
         let module = kernel.module.and_then(|it| self.modules.get(it as usize));
         let Some(device) = module.and_then(|it| self.devices.get_mut(&it.device)) else {
             return Ok(());
         };
-        let pointers = kernel.unanswered_pointers(arguments);
+        let uploaded = self.uploads.since(&mut device.seeded);
+        let pointers = kernel.unanswered_pointers(arguments).chain(uploaded);
         let room = |pointer| self.objects.room(pointer);
         device.table.seed(&*device.memory, pointers, room)
     }

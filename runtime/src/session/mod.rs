@@ -37,6 +37,7 @@ use crate::launches::Launch;
 use crate::modules::Module;
 use crate::objects::{Objects, PoolWatch};
 use crate::stack::Stack;
+use crate::uploads::Uploads;
 use crate::vendor::HAS_LOWER_LEVEL;
 
 /// What the session needs of the vendor's side. All but the waits are called with the session locked.
@@ -83,6 +84,7 @@ pub(crate) struct Session {
     pub(crate) quarantine: Quarantine,
     pub(crate) fences: Fences,
     pub(crate) leaks: Leaks,
+    pub(crate) uploads: Uploads,
     /// Whether the cause of a trap has been told.
     pub(crate) has_reported_trap: bool,
     pub(crate) backend: &'static dyn Backend,
@@ -173,6 +175,7 @@ impl Session {
             launches: HashMap::new(),
             refusals: refusals::Refusals::default(),
             recent_launches: VecDeque::new(),
+            uploads: Uploads::default(),
             pools: PoolWatch::default(),
             overlaps: Default::default(),
             heap_limit: None,

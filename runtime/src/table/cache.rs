@@ -1,14 +1,14 @@
 //! Writes one device's base cache.
 //!
 //! A slot holds the start of an object, or a *seed*: a pointer into an object that a kernel was
-//! given, with the room ahead of it. A seed saves each wave a walk of the table.
+//! given or that was copied to the device, with the room ahead of it. A seed saves each wave a walk of the table.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Result;
 use hipsan_abi::table::{CACHE_ALIGNMENT, CacheEntry, Class, Record, cache_offset};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Table;
 use crate::memory::DeviceMemory;
@@ -40,7 +40,8 @@ impl Table {
         let is_cacheable = matches!(record.class(), Class::Live | Class::Coarse)
             && base.is_multiple_of(CACHE_ALIGNMENT);
         let new = is_cacheable.then_some((Occupant::Start(id), CacheEntry { base, size }));
-        self.set_slot(memory, cache_offset(base), new)
+        let changed = self.set_slot(cache_offset(base), new);
+        self.host_copy.send(memory, changed.as_slice())
     }
 
     pub(super) fn uncache_start(
@@ -50,10 +51,11 @@ impl Table {
         base: u64,
     ) -> Result<()> {
         let slot = cache_offset(base);
-        match self.cached.slots.get(&slot) == Some(&Occupant::Start(id)) {
-            true => self.set_slot(memory, slot, None),
-            false => Ok(()),
+        if self.cached.slots.get(&slot) != Some(&Occupant::Start(id)) {
+            return Ok(());
         }
+        let changed = self.set_slot(slot, None);
+        self.host_copy.send(memory, changed.as_slice())
     }
 
     /// Has the cache answer for those of one launch's `pointers` that have `room` ahead of them. A seed
@@ -61,24 +63,26 @@ impl Table {
     pub(crate) fn seed(
         &mut self,
         memory: &dyn DeviceMemory,
-        pointers: impl Iterator<Item = u64> + Clone,
+        pointers: impl Iterator<Item = u64>,
         room: impl Fn(u64) -> u64,
     ) -> Result<()> {
-        let aligned = pointers.filter(|it| it.is_multiple_of(CACHE_ALIGNMENT));
-        for base in aligned.clone() {
+        let aligned = Vec::from_iter(pointers.filter(|it| it.is_multiple_of(CACHE_ALIGNMENT)));
+        let own = FxHashSet::from_iter(aligned.iter().copied());
+        let mut changed = Vec::new();
+        for base in aligned {
             let slot = cache_offset(base);
-            let is_taken = self.cached.slots.get(&slot).is_some_and(|it| match *it {
+            let is_taken = self.cached.slots.get(&slot).is_some_and(|it| match it {
                 Occupant::Start(_) => true,
-                Occupant::Seed(old) => old == base || aligned.clone().any(|it| it == old),
+                Occupant::Seed(old) => own.contains(old),
             });
             let size = if is_taken { 0 } else { room(base) };
             if size > 0 {
                 let new = (Occupant::Seed(base), CacheEntry { base, size });
-                self.set_slot(memory, slot, Some(new))?;
+                changed.extend(self.set_slot(slot, Some(new)));
                 self.cached.seeds.insert(base, size);
             }
         }
-        Ok(())
+        self.host_copy.send(memory, &changed)
     }
 
     /// Takes out the seeds in `range` that no longer have their room.
@@ -91,15 +95,12 @@ impl Table {
         let seeds = self.cached.seeds.range(range);
         let stale = seeds.filter(|&(&pointer, &old)| room(pointer) != old);
         let slots = Vec::from_iter(stale.map(|(&pointer, _)| cache_offset(pointer)));
-        (slots.into_iter()).try_for_each(|slot| self.set_slot(memory, slot, None))
+        let changed = Vec::from_iter(slots.into_iter().filter_map(|it| self.set_slot(it, None)));
+        self.host_copy.send(memory, &changed)
     }
 
-    fn set_slot(
-        &mut self,
-        memory: &dyn DeviceMemory,
-        slot: u32,
-        new: Option<(Occupant, CacheEntry)>,
-    ) -> Result<()> {
+    /// Changes the host's copy. Returns the addresses that the device has yet to be sent.
+    fn set_slot(&mut self, slot: u32, new: Option<(Occupant, CacheEntry)>) -> Option<Range<u64>> {
         let old = match new {
             Some((occupant, _)) => self.cached.slots.insert(slot, occupant),
             None => self.cached.slots.remove(&slot),
@@ -107,11 +108,8 @@ impl Table {
         if let Some(Occupant::Seed(pointer)) = old {
             self.cached.seeds.remove(&pointer);
         }
-        if old.is_none() && new.is_none() {
-            return Ok(());
-        }
         let CacheEntry { base, size } = new.map(|(_, entry)| entry).unwrap_or_default();
-        self.host_copy
-            .write(memory, self.cache + u64::from(slot), &[base, size])
+        let address = self.cache + u64::from(slot);
+        (old.is_some() || new.is_some()).then(|| self.host_copy.change(address, &[base, size]))
     }
 }

@@ -1,6 +1,7 @@
 //! The host's copy of a table's memory. Every write to the device goes through it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::Result;
 
@@ -9,6 +10,8 @@ use crate::memory::DeviceMemory;
 pub(super) const WORD: u64 = size_of::<u64>() as u64;
 /// ROCr copies single bytes up to the first multiple of this, and only then whole words.
 const LINE: u64 = 256;
+/// Each write is a round trip. This many take about as long as one of a whole allocation.
+const MAX_WRITES: usize = 8;
 
 /// The words of each allocation, by its address.
 #[derive(Default)]
@@ -38,17 +41,38 @@ impl HostCopy {
         &mut words[((address - start) / WORD) as usize..]
     }
 
-    /// Writes whole lines, so that a running kernel never sees an entry change byte by byte.
     pub(super) fn write(
         &mut self,
         memory: &dyn DeviceMemory,
         address: u64,
         words: &[u64],
     ) -> Result<()> {
+        let changed = self.change(address, words);
+        self.send(memory, &[changed])
+    }
+
+    /// Returns what must then be sent.
+    pub(super) fn change(&mut self, address: u64, words: &[u64]) -> Range<u64> {
         self.words(address)[..words.len()].copy_from_slice(words);
-        let start = address - address % LINE;
-        let end = (address + words.len() as u64 * WORD).next_multiple_of(LINE);
-        memory.write(start, &self.words(start)[..((end - start) / WORD) as usize])
+        address..address + words.len() as u64 * WORD
+    }
+
+    /// Brings the device up to date with changes to one allocation, in any order. It writes whole
+    /// lines, so that a running kernel never sees an entry change byte by byte.
+    pub(super) fn send(&mut self, memory: &dyn DeviceMemory, changed: &[Range<u64>]) -> Result<()> {
+        let send_one = |part: Range<u64>| {
+            let (start, end) = (
+                part.start - part.start % LINE,
+                part.end.next_multiple_of(LINE),
+            );
+            memory.write(start, &self.words(start)[..((end - start) / WORD) as usize])
+        };
+        let mut parts = changed.iter().cloned();
+        if changed.len() <= MAX_WRITES {
+            return parts.try_for_each(send_one);
+        }
+        let all = parts.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        all.map_or(Ok(()), send_one)
     }
 
     /// Whether the device still has what was written.

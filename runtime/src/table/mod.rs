@@ -415,6 +415,25 @@ mod tests {
     }
 
     #[test]
+    fn many_seeds_come_and_go_in_one_write() {
+        let fake = FakeMemory::default();
+        let mut table = Table::new(&fake).unwrap();
+        let pointers = (1..=100).map(|number| (1 << 32) + number * 256);
+        let (cache, memory): (_, &dyn DeviceMemory) = (table.cache(), &fake);
+        let slot = |pointer| cache + u64::from(cache_offset(pointer));
+        let is_cached = |&it: &u64| memory.read::<u64>(slot(it), 2).unwrap() == [it, 40];
+        let cached_and_writes = || {
+            let writes = std::mem::take(&mut *fake.1.lock().unwrap());
+            (pointers.clone().filter(is_cached).count(), writes.len())
+        };
+        cached_and_writes();
+        table.seed(memory, pointers.clone(), |_| 40).unwrap();
+        assert_eq!(cached_and_writes(), (100, 1));
+        table.weed(memory, 0..u64::MAX, |_| 0).unwrap();
+        assert_eq!(cached_and_writes(), (0, 1));
+    }
+
+    #[test]
     fn a_freed_object_also_takes_the_allocation_below_it_out_of_the_cache() {
         let memory: &dyn DeviceMemory = &FakeMemory::default();
         let mut table = Table::new(memory).unwrap();
