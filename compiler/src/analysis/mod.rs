@@ -9,6 +9,7 @@ pub(crate) mod coverage;
 pub(crate) mod linear;
 pub(crate) mod locals;
 pub(crate) mod location;
+pub(crate) mod member_note;
 pub(crate) mod pointer;
 pub(crate) mod polynomial;
 pub(crate) mod pressure;

@@ -86,6 +86,16 @@ impl Value {
         llvm!(LLVMSetAlignment(self.raw_aligned(), bytes as u32));
     }
 
+    /// An operation on integers that cannot trap, or a change of their width.
+    pub(crate) fn is_arithmetic(self) -> bool {
+        use Opcode::*;
+        matches!(
+            self.opcode(),
+            Some(LLVMAdd | LLVMSub | LLVMMul | LLVMShl | LLVMLShr | LLVMAShr)
+                | Some(LLVMAnd | LLVMOr | LLVMXor | LLVMSExt | LLVMZExt | LLVMTrunc)
+        )
+    }
+
     pub(crate) fn is_atomic(self) -> bool {
         llvm!(LLVMIsAtomic(self.raw_instruction())) != 0
     }

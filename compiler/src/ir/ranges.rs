@@ -17,6 +17,14 @@ unsafe extern "C" {
         min: *mut i64,
         max: *mut i64,
     );
+    fn hipsan_implies(
+        ranges: *mut c_void,
+        premises: *const LLVMValueRef,
+        count: usize,
+        conclusion: LLVMValueRef,
+        place: LLVMValueRef,
+    ) -> bool;
+    fn hipsan_result_lasts(ranges: *mut c_void, from: LLVMValueRef, to: LLVMValueRef) -> bool;
 }
 
 /// The function's code must stay as it is while this lives.
@@ -39,6 +47,27 @@ impl Ranges {
             &mut max
         ));
         (min, max)
+    }
+
+    /// Whether `conclusion` holds where `place` runs, if all `premises` do. Only comparisons with constants count.
+    pub(crate) fn implies(&self, premises: &[Value], conclusion: Value, place: Value) -> bool {
+        let premises = Vec::from_iter(premises.iter().map(|it| it.raw()));
+        llvm!(hipsan_implies(
+            self.0,
+            premises.as_ptr(),
+            premises.len(),
+            conclusion.raw(),
+            place.raw_instruction()
+        ))
+    }
+
+    /// Whether all lanes that run `to` have run `from` together: it always comes first, and in no loop that they may leave one by one.
+    pub(crate) fn result_lasts(&self, from: Value, to: Value) -> bool {
+        llvm!(hipsan_result_lasts(
+            self.0,
+            from.raw_instruction(),
+            to.raw_instruction()
+        ))
     }
 }
 

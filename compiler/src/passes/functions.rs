@@ -67,7 +67,8 @@ pub(crate) fn instrument(context: &mut Context) {
         bounds::insert_checks(context, plan, &threading.roots, frame, record.body());
         constant_writes.report(context, function, frame);
         witness::report(context, function, frame);
-        members::test(context, function, frame);
+        let member_forks = members::test(context, function, frame);
+        bounds::finish_forks(context.target, plan, &member_forks);
         undefined::give_sites(context, function, frame);
         trap::give_sites(context, function, frame);
         if context.optimising && context.passes.contains(Passes::TRAP) {

@@ -36,10 +36,12 @@ pub(super) fn insert_checks(
     if let Some(function) = plan.instructions().next().map(Value::function) {
         emit_checks(context, function, plan, roots, frame, body);
     }
-    for &fork in &plan.forks {
-        versions::forks::finish(context.target, fork);
-    }
-    if context.target == Target::Amdgcn {
+}
+
+/// Call it once all checks are in. `others` are more branches that all lanes should take together.
+pub(super) fn finish_forks(target: Target, plan: &Plan, others: &[Value]) {
+    versions::forks::finish(target, &[&plan.forks, others].concat());
+    if target == Target::Amdgcn {
         versions::counters::hide(&plan.forks);
     }
 }

@@ -9,18 +9,17 @@
 //! member, an array of no or one element, a union, a cast, a pointer to an element, the first row, a copy
 //! of another size than the element's, or a `walk` from the first member.
 
-mod note;
 mod thinning;
 mod walk;
 
 use hipsan_abi::info::{Action, Member, MemberAccess, MemberSpace};
 use hipsan_abi::symbols;
 
-use self::note::Note;
 use super::bounds::call_check;
 use super::preserve::is_atomic_wrapper;
 use crate::analysis::access::Access;
-use crate::analysis::coverage::Coverage;
+use crate::analysis::coverage::{ALREADY_CHECKED, Coverage, SUSPECTED};
+use crate::analysis::member_note::{self, Note};
 use crate::context::Context;
 use crate::ir::{Builder, Members, Module, Value};
 use crate::target::Target;
@@ -55,34 +54,44 @@ fn uses_of_elements(instruction: Value) -> Vec<(Value, u64, MemberAccess)> {
         let length = instruction.function().module().size_of(value.ty());
         return vec![(pointer, length, MemberAccess::Atomic)];
     }
-    let describe = |it: Access| Some((it.pointer(), it.fixed_length()?, note::kind_of(&it)));
+    let describe = |it: Access| Some((it.pointer(), it.fixed_length()?, member_note::kind_of(&it)));
     Access::all_of(instruction)
         .into_iter()
         .filter_map(describe)
         .collect()
 }
 
-/// Turns the notes that are left into tests. Those in one block share a branch that all lanes take together.
-pub(super) fn test(context: &mut Context, function: Value, frame: Value) {
-    let runs = function
-        .blocks()
-        .into_iter()
-        .map(|block| Vec::from_iter(block.instructions().into_iter().filter_map(Note::read)));
-    for notes in Vec::from_iter(runs.filter(|notes| !notes.is_empty())) {
-        // Splitting the entry block must not make an alloca dynamic.
-        function.gather_static_allocas();
-        let last = notes[notes.len() - 1].call;
-        let builder = Builder::before(last);
-        let fit = context
-            .target
-            .in_every_lane(&builder, &thinning::conditions(&builder, &notes));
-        let cold = last.add_cold_block_unless(fit);
-        for note in &notes {
-            let place = cold.add_cold_block_unless(note.fits(&Builder::before(cold)));
-            report(context, note, &Builder::before(place), frame);
+/// Turns the notes that are left into tests. Those in one block share a fork, unless they lie behind
+/// that of a run of accesses. Returns the new forks.
+pub(super) fn test(context: &mut Context, function: Value, frame: Value) -> Vec<Value> {
+    let mut forks = Vec::new();
+    for block in function.blocks() {
+        let all = block.instructions().into_iter().filter_map(Note::read);
+        let has = |note: &Note, mark| note.call.metadata(mark).is_some();
+        let (cleared, notes): (Vec<_>, Vec<_>) = all.partition(|it| has(it, ALREADY_CHECKED));
+        let (suspected, notes): (Vec<_>, Vec<_>) =
+            notes.into_iter().partition(|it| has(it, SUSPECTED));
+        if !(suspected.is_empty() && notes.is_empty()) {
+            // Splitting the entry block must not make an alloca dynamic.
+            function.gather_static_allocas();
         }
-        notes.into_iter().for_each(|note| note.call.erase());
+        let mut test_before = |at: Value, note: &Note| {
+            let place = at.add_cold_block_unless(note.fits(&Builder::before(at)));
+            report(context, note, &Builder::before(place), frame);
+        };
+        suspected.iter().for_each(|it| test_before(it.call, it));
+        if let Some(last) = notes.last().map(|note| note.call)
+            && let Some(fit) = member_note::all_fit(&Builder::before(last), &notes)
+        {
+            let head = last.block();
+            let cold = last.add_cold_block_unless(fit);
+            forks.push(head.terminator());
+            notes.iter().for_each(|note| test_before(cold, note));
+        }
+        let done = [cleared, suspected, notes].into_iter().flatten();
+        done.for_each(|note| note.call.erase());
     }
+    forks
 }
 
 fn report(context: &mut Context, note: &Note, builder: &Builder, frame: Value) {

@@ -1,11 +1,11 @@
 //! Makes the fewest and cheapest tests of a function's notes, once the optimiser has ended.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use super::note::{Note, is_below};
 use crate::analysis::access::Access;
+use crate::analysis::member_note::{Note, split};
 use crate::analysis::pointer::Address;
-use crate::ir::{Builder, DebugLocation, Opcode, Ranges, Value};
+use crate::ir::{DebugLocation, Opcode, Ranges, Value};
 
 fn notes_of(function: Value) -> Vec<Note> {
     function
@@ -102,39 +102,5 @@ fn find_roots(function: Value, notes: &[Note]) {
         let is_there =
             !root.is_instruction() || beside.is_some() && root.block() != note.call.block();
         note.locate(root, access.pointer(), is_there);
-    }
-}
-
-/// The conditions under which all these notes fit. Indices that differ by constants need only one.
-pub(super) fn conditions(builder: &Builder, notes: &[Note]) -> Vec<Value> {
-    let (mut order, mut spans) = (
-        HashMap::new(),
-        BTreeMap::<usize, (Value, u64, i64, i64)>::new(),
-    );
-    for note in notes {
-        let (base, added) = split(note.index());
-        let next = order.len();
-        let number = *order.entry((base, note.count)).or_insert(next);
-        let span = spans
-            .entry(number)
-            .or_insert((base, note.count, added, added));
-        (span.2, span.3) = (span.2.min(added), span.3.max(added));
-    }
-    let fits = |(base, count, least, most): (Value, u64, i64, i64)| {
-        let first = builder.add(base, base.ty().constant(least as u64));
-        is_below(builder, first, count.saturating_sub(most.abs_diff(least)))
-    };
-    spans.into_values().map(fits).collect()
-}
-
-/// An index as a value and a constant that is added to it. The value has 32 bits if the sum has.
-fn split(index: Value) -> (Value, i64) {
-    let is_widened = (index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt))
-        && index.operand(0).ty().bits() == 32;
-    let sum = if is_widened { index.operand(0) } else { index };
-    let is_sum = sum.is_instruction() && (sum.is(Opcode::LLVMAdd) || sum.is_disjoint());
-    match is_sum.then(|| sum.operand(1).as_integer()).flatten() {
-        Some(added) => (sum.operand(0), added),
-        None => (sum, 0),
     }
 }

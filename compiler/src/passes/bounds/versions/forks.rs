@@ -1,7 +1,20 @@
 //! Finishes the branches that choose between code with checks and its copy without.
 
+use std::collections::{HashMap, HashSet};
+
+use super::implied;
 use crate::ir::{Builder, Opcode, Predicate, Value};
 use crate::target::Target;
+
+/// A fork or a family's result, taken apart.
+pub(super) struct Fork {
+    /// The branch, or the `freeze` that stands for the result. Its first operand decides.
+    pub(super) choice: Value,
+    /// All of these must hold in each lane.
+    pub(super) conditions: Vec<Value>,
+    /// And the forks with these choices must have passed.
+    pub(super) earlier: Vec<Value>,
+}
 
 /// The tests that several values can share.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,42 +25,75 @@ enum Test {
     Lacks(Value),
 }
 
-/// Makes all lanes take a fork the same way, or agree on a family's result. This waits
-/// until its probes have become comparisons.
-pub(in crate::passes::bounds) fn finish(target: Target, fork: Value) {
-    let builder = Builder::before(fork);
-    let (mut conditions, mut tested) = (Vec::new(), Vec::new());
-    for condition in conditions_of(fork) {
-        match Test::of(condition) {
-            Some(pair) => tested.push(pair),
-            None => conditions.push(condition),
-        }
+/// Makes all lanes take each of a function's forks the same way, or agree on a family's result. This
+/// waits until their probes have become comparisons.
+pub(in crate::passes::bounds) fn finish(target: Target, choices: &[Value]) {
+    let Some(function) = choices.first().map(|choice| choice.function()) else {
+        return;
+    };
+    let all = HashSet::from_iter(choices.iter().copied());
+    let mut forks = Vec::from_iter(choices.iter().map(|&it| Fork::take_apart(it, &all)));
+    if !function.has_attribute("optnone") {
+        implied::drop_conditions(function, &mut forks);
     }
+    let mut unfinished = HashMap::from_iter(forks.into_iter().map(|fork| (fork.choice, fork)));
+    for &choice in choices {
+        finish_one(target, choice, &mut unfinished);
+    }
+}
+
+fn finish_one(target: Target, choice: Value, unfinished: &mut HashMap<Value, Fork>) {
+    let Some(fork) = unfinished.remove(&choice) else {
+        return;
+    };
+    for &earlier in &fork.earlier {
+        finish_one(target, earlier, unfinished);
+    }
+    let builder = Builder::before(choice);
+    let mut conditions = Vec::from_iter(fork.earlier.iter().map(|it| it.operand(0)));
     let mut shared = Vec::<(Test, Value)>::new();
-    for &(test, value) in &tested {
-        if (tested.iter()).any(|&(other, of)| of == value && other.is_stricter_than(test)) {
+    for condition in fork.conditions {
+        let Some((test, value)) = Test::of(condition) else {
+            conditions.push(condition);
             continue;
-        }
+        };
         match shared.iter_mut().find(|it| it.0 == test) {
+            Some((_, worst)) if *worst == value => {}
             Some((_, worst)) => *worst = test.worse(&builder, *worst, value),
             None => shared.push((test, value)),
         }
     }
     conditions.extend(shared.iter().map(|&(test, it)| test.emit(&builder, it)));
-    fork.set_operand(0, target.in_every_lane(&builder, &conditions));
+    choice.set_operand(0, target.in_every_lane(&builder, &conditions));
 }
 
-fn conditions_of(fork: Value) -> Vec<Value> {
-    let (mut pending, mut conditions) = (vec![fork.operand(0)], Vec::new());
-    while let Some(condition) = pending.pop() {
-        // A frozen one is a family's result.
-        match condition.is(Opcode::LLVMAnd) || condition.is(Opcode::LLVMFreeze) {
-            true => pending.extend(condition.operands()),
-            false if conditions.contains(&condition) => {}
-            false => conditions.push(condition),
+impl Fork {
+    fn take_apart(choice: Value, all: &HashSet<Value>) -> Self {
+        let mut fork = Self {
+            choice,
+            conditions: Vec::new(),
+            earlier: Vec::new(),
+        };
+        let mut pending = vec![choice.operand(0)];
+        // An analysis would conclude that the condition has failed for each lane that goes the slow way.
+        choice.set_operand(0, choice.operand(0).ty().poison());
+        while let Some(condition) = pending.pop() {
+            if all.contains(&condition) {
+                fork.rely_on(condition);
+            } else if condition.is(Opcode::LLVMAnd) {
+                pending.extend(condition.operands());
+            } else if !fork.conditions.contains(&condition) {
+                fork.conditions.push(condition);
+            }
+        }
+        fork
+    }
+
+    pub(super) fn rely_on(&mut self, choice: Value) {
+        if !self.earlier.contains(&choice) {
+            self.earlier.push(choice);
         }
     }
-    conditions
 }
 
 impl Test {
@@ -63,14 +109,6 @@ impl Test {
             }
             _ => None,
         }
-    }
-
-    fn is_stricter_than(self, other: Self) -> bool {
-        let limit = |test| match test {
-            Self::Below(limit) => Some(Value::as_integer(limit)? as u32),
-            Self::Lacks(_) => None,
-        };
-        limit(self).zip(limit(other)).is_some_and(|(a, b)| a < b)
     }
 
     /// A value that passes only if both do. One instruction finds that of three.

@@ -5,11 +5,13 @@
 //! it. If not the original runs, and checks each access, so reports are the same either way.
 //!
 //! `loops`, `runs` and `families` find the accesses that can share a test. It is made of
-//! [probes](crate::analysis::probe), and `forks` finishes it once those have become comparisons.
+//! [probes](crate::analysis::probe), and `forks` finishes it once those have become comparisons,
+//! without the ones that are `implied`.
 
 pub(super) mod counters;
 mod families;
 pub(super) mod forks;
+mod implied;
 mod loops;
 mod probed;
 mod runs;

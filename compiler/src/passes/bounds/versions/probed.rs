@@ -10,6 +10,7 @@ use super::{Candidates, Frequency, Group, MAX_SPAN, Version, check_of};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::linear::Linear;
+use crate::analysis::member_note::{self, Note};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::analysis::uniformity;
@@ -25,6 +26,8 @@ const MANY_ACCESSES: usize = 6;
 pub(super) struct Probed {
     version: Version,
     groups: Vec<ProbedGroup>,
+    /// The calls of its members' notes, which open the block.
+    notes: Vec<Value>,
 }
 
 struct ProbedGroup {
@@ -38,7 +41,7 @@ struct ProbedGroup {
 
 impl Probed {
     pub(super) fn new(
-        (accesses, groups): (&[Value], &[Group<Linear>]),
+        (accesses, notes, groups): (&[Value], &[Note], &[Group<Linear>]),
         context: &mut Context,
         candidates: &Candidates,
         results: &Results,
@@ -89,6 +92,7 @@ impl Probed {
         let is_safe = groups
             .iter()
             .map(test)
+            .chain(member_note::all_fit(&builder, notes))
             .reduce(|all, it| builder.and(all, it))?;
         let (unskipped, covered): (Vec<_>, Vec<_>) =
             accesses.iter().partition(|access| watched.contains(access));
@@ -96,7 +100,9 @@ impl Probed {
             Value::set_metadata(access, ALREADY_CHECKED, &[]);
         }
         let before = first.block();
-        let region = first.split_block_here();
+        let notes = Vec::from_iter(notes.iter().map(|note| note.call));
+        notes.iter().for_each(|note| note.move_before(first));
+        let region = notes.first().unwrap_or(&first).split_block_here();
         covered
             .last()
             .map_or(first, |last| last.next())
@@ -107,11 +113,19 @@ impl Probed {
             is_safe,
             covered,
         };
-        Some(Self { version, groups })
+        Some(Self {
+            version,
+            groups,
+            notes,
+        })
     }
 
     pub(super) fn apply(self, context: &Context, frequency: Frequency, forks: &mut Vec<Value>) {
-        let Self { version, groups } = self;
+        let Self {
+            mut version,
+            groups,
+            notes,
+        } = self;
         let (region, skippable) = (version.blocks[0], version.covered.clone());
         for &access in &skippable {
             if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
@@ -119,7 +133,9 @@ impl Probed {
             }
         }
         if frequency == Frequency::Usually {
+            version.covered.extend(&notes);
             forks.push(version.apply());
+            notes.iter().for_each(|it| it.set_metadata(SUSPECTED, &[]));
         }
         let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {

@@ -11,6 +11,7 @@ use super::families::Results;
 use super::probed::Probed;
 use super::{Candidates, Frequency, Group, GroupKey, can_copy, join, linear};
 use crate::analysis::linear::Linear;
+use crate::analysis::member_note::Note;
 use crate::context::Context;
 use crate::ir::{Block, Opcode, Value};
 use crate::passes::bounds::check::has_many_sites;
@@ -30,6 +31,8 @@ const MAX_SKIPPABLE_READS: usize = 64;
 #[derive(Default)]
 struct Run {
     accesses: Vec<Value>,
+    /// The notes of members among and just before them, which share their fork.
+    notes: Vec<Note>,
     /// The instructions from the first access on.
     inside: HashSet<Value>,
     /// How many of them follow the last access that can be skipped.
@@ -58,7 +61,7 @@ pub(super) fn share_checks(
     for block in function.blocks() {
         for run in find(context.target, block, candidates, &tests, &watched) {
             let probed = Probed::new(
-                (&run.accesses, &run.groups),
+                (&run.accesses, &run.notes, &run.groups),
                 context,
                 candidates,
                 results,
@@ -90,21 +93,27 @@ fn find(
     watched: &HashSet<Value>,
 ) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
-    let mut is_open = false;
+    let (mut is_open, mut notes) = (false, Vec::new());
     for instruction in block.instructions() {
         // A family's test is not to be copied.
-        is_open &= can_copy(target, instruction) && !tests.contains(&instruction);
+        if !can_copy(target, instruction) || tests.contains(&instruction) {
+            is_open = false;
+            notes.clear();
+        }
+        notes.extend(Note::read(instruction));
         let is_watched = watched.contains(&instruction);
         if let Some(&checks) = candidates.get(&instruction)
             && !checks.iter().any(|check| has_many_sites(check.access))
-            && !(is_open
-                && runs
-                    .last_mut()
-                    .is_some_and(|run| run.extend(checks, is_watched)))
         {
-            let mut run = Run::default();
-            is_open = run.extend(checks, is_watched);
-            runs.push(run);
+            let last = runs.last_mut().filter(|_| is_open);
+            if !last.is_some_and(|run| run.extend(checks, is_watched)) {
+                let mut run = Run::default();
+                is_open = run.extend(checks, is_watched);
+                runs.push(run);
+            }
+            if let Some(run) = runs.last_mut().filter(|_| is_open) {
+                notes.drain(..).for_each(|note| run.adopt(note));
+            }
         }
         if let Some(run) = runs.last_mut().filter(|_| is_open) {
             run.inside.insert(instruction);
@@ -158,27 +167,30 @@ impl Run {
         true
     }
 
+    fn adopt(&mut self, note: Note) {
+        let inputs = note.call.arguments();
+        if inputs
+            .iter()
+            .all(|&it| self.can_hoist(it, MAX_HOISTING_DEPTH))
+        {
+            inputs.into_iter().for_each(|input| self.hoist(input));
+            self.notes.push(note);
+        }
+    }
+
     fn can_hoist(&self, value: Value, depth: u32) -> bool {
         use Opcode::*;
         if !self.inside.contains(&value) {
             return true;
         }
-        let is_harmless = matches!(
-            value.opcode(),
-            Some(
-                LLVMAdd
-                    | LLVMSub
-                    | LLVMMul
-                    | LLVMShl
-                    | LLVMLShr
-                    | LLVMAShr
-                    | LLVMAnd
-                    | LLVMOr
-                    | LLVMXor
-            ) | Some(LLVMSExt | LLVMZExt | LLVMTrunc | LLVMICmp | LLVMSelect | LLVMGetElementPtr)
-        ) || ["llvm.smin.", "llvm.smax.", "llvm.umin.", "llvm.umax."]
-            .iter()
-            .any(|name| value.calls(name));
+        let is_harmless = value.is_arithmetic()
+            || matches!(
+                value.opcode(),
+                Some(LLVMICmp | LLVMSelect | LLVMGetElementPtr)
+            )
+            || ["llvm.smin.", "llvm.smax.", "llvm.umin.", "llvm.umax."]
+                .iter()
+                .any(|name| value.calls(name));
         is_harmless
             && depth > 0
             && value

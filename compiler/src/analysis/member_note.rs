@@ -1,5 +1,7 @@
 //! The note of a subscript: a call of `llvm.annotation` on its index, with the rest as metadata.
 
+use std::collections::{BTreeMap, HashMap};
+
 use hipsan_abi::info::{Action, MemberAccess, MemberSpace};
 
 use crate::analysis::access::Access;
@@ -18,20 +20,20 @@ const SPACE: usize = 5;
 /// The operand that gets the root, once the optimiser no longer minds.
 const ROOT: usize = 1;
 
-pub(super) struct Note {
-    pub(super) call: Value,
-    pub(super) array: String,
-    pub(super) count: u64,
-    pub(super) element_bytes: u64,
-    pub(super) whole_bytes: u64,
-    pub(super) length: u64,
-    pub(super) access: MemberAccess,
+pub(crate) struct Note {
+    pub(crate) call: Value,
+    pub(crate) array: String,
+    pub(crate) count: u64,
+    pub(crate) element_bytes: u64,
+    pub(crate) whole_bytes: u64,
+    pub(crate) length: u64,
+    pub(crate) access: MemberAccess,
     /// `None` until it is known.
-    pub(super) space: Option<MemberSpace>,
+    pub(crate) space: Option<MemberSpace>,
 }
 
 impl Note {
-    pub(super) fn add(
+    pub(crate) fn add(
         at: Value,
         pointer: Value,
         subscript: &Subscript,
@@ -68,7 +70,7 @@ impl Note {
         call.set_metadata(FACTS, &facts);
     }
 
-    pub(super) fn read(call: Value) -> Option<Self> {
+    pub(crate) fn read(call: Value) -> Option<Self> {
         let facts = call.is_call().then(|| call.metadata(FACTS))??;
         let number = |index: usize| facts.get(index)?.as_integer().map(|number| number as u64);
         Some(Self {
@@ -83,21 +85,21 @@ impl Note {
         })
     }
 
-    pub(super) fn index(&self) -> Value {
+    pub(crate) fn index(&self) -> Value {
         self.call.operand(0)
     }
 
     /// A flat pointer that says which memory the array is in, where nothing else does.
-    pub(super) fn root(&self) -> Option<Value> {
+    pub(crate) fn root(&self) -> Option<Value> {
         Some(self.call.operand(ROOT)).filter(|root| !root.is_zero())
     }
 
-    pub(super) fn is_about(&self, access: &Access) -> bool {
+    pub(crate) fn is_about(&self, access: &Access) -> bool {
         kind_of(access) == self.access
     }
 
     /// Takes in that the access is through `pointer`. `root` is its anchor, which `is_at_hand` at the note or not.
-    pub(super) fn locate(&self, root: Value, pointer: Value, is_at_hand: bool) {
+    pub(crate) fn locate(&self, root: Value, pointer: Value, is_at_hand: bool) {
         let module = self.call.function().module();
         let space = match pointer.address_space() {
             Some(space::SHARED) => Some(MemberSpace::Shared),
@@ -124,12 +126,12 @@ impl Note {
         self.call.set_metadata(FACTS, &facts);
     }
 
-    pub(super) fn fits(&self, builder: &Builder) -> Value {
+    pub(crate) fn fits(&self, builder: &Builder) -> Value {
         is_below(builder, self.index(), self.count)
     }
 }
 
-pub(super) fn kind_of(access: &Access) -> MemberAccess {
+pub(crate) fn kind_of(access: &Access) -> MemberAccess {
     match access.action {
         Action::Read => MemberAccess::Read,
         Action::Write => MemberAccess::Write,
@@ -137,8 +139,43 @@ pub(super) fn kind_of(access: &Access) -> MemberAccess {
     }
 }
 
+/// Whether all these notes fit, if there are any. Indices that differ by constants need only one comparison.
+pub(crate) fn all_fit(builder: &Builder, notes: &[Note]) -> Option<Value> {
+    let (mut order, mut spans) = (
+        HashMap::new(),
+        BTreeMap::<usize, (Value, u64, i64, i64)>::new(),
+    );
+    for note in notes {
+        let (base, added) = split(note.index());
+        let next = order.len();
+        let number = *order.entry((base, note.count)).or_insert(next);
+        let span = spans
+            .entry(number)
+            .or_insert((base, note.count, added, added));
+        (span.2, span.3) = (span.2.min(added), span.3.max(added));
+    }
+    let fits = |(base, count, least, most): (Value, u64, i64, i64)| {
+        let first = builder.add(base, base.ty().constant(least as u64));
+        is_below(builder, first, count.saturating_sub(most.abs_diff(least)))
+    };
+    let conditions = spans.into_values().map(fits);
+    conditions.reduce(|all, each| builder.and(all, each))
+}
+
+/// An index as a value and a constant that is added to it. The value has 32 bits if the sum has.
+pub(crate) fn split(index: Value) -> (Value, i64) {
+    let is_widened = (index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt))
+        && index.operand(0).ty().bits() == 32;
+    let sum = if is_widened { index.operand(0) } else { index };
+    let is_sum = sum.is_instruction() && (sum.is(Opcode::LLVMAdd) || sum.is_disjoint());
+    match is_sum.then(|| sum.operand(1).as_integer()).flatten() {
+        Some(added) => (sum.operand(0), added),
+        None => (sum, 0),
+    }
+}
+
 /// Compares in 32 bits where the index was widened from those.
-pub(super) fn is_below(builder: &Builder, index: Value, count: u64) -> Value {
+fn is_below(builder: &Builder, index: Value, count: u64) -> Value {
     let is_widened = index.is(Opcode::LLVMSExt) || index.is(Opcode::LLVMZExt);
     let is_narrow = is_widened && index.operand(0).ty().bits() == 32 && count <= i32::MAX as u64;
     let index = if is_narrow { index.operand(0) } else { index };
