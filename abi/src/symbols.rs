@@ -22,7 +22,7 @@ pub const WITHOUT_FRAME: &str = "_without_frame";
 /// on, which is below 2^63.
 pub const LOOKUP: &str = "__hipsan_lookup";
 
-/// `i32 (i32 access, i64 address, i64 root, ptr frame)`: judges the group of accesses that starts at
+/// `i32 (i64 address, i64 root, i32 access, ptr frame)`: judges the group of accesses that starts at
 /// that row, after its inline comparison has failed. The result has a bit for each, which is set if
 /// it may go ahead. That of the last is lowest. If none may, the result is zero.
 pub const CHECK_POINTER: &str = "__hipsan_check_pointer";

@@ -67,6 +67,10 @@ LLVMBasicBlockRef hipsan_loop_block(Loops *loops, size_t loop, size_t index) {
   return index < blocks.size() ? wrap(blocks[index]) : nullptr;
 }
 
+bool hipsan_is_available(Loops *loops, LLVMValueRef value, LLVMValueRef place) {
+  return loops->dominators.dominates(unwrap(value), unwrap<Instruction>(place));
+}
+
 LLVMBasicBlockRef hipsan_next_in_chain(Loops *loops, LLVMBasicBlockRef handle) {
   BasicBlock *block = unwrap(handle);
   if (!loops->postDominators)

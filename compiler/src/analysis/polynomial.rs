@@ -82,6 +82,10 @@ impl Polynomials {
         }
     }
 
+    pub(crate) fn factors(&self, product: &Product) -> impl Iterator<Item = Value> {
+        product.0.iter().map(|&number| self.atoms[number].0)
+    }
+
     pub(crate) fn emit(&self, builder: &Builder, product: &Product, times: i64, ty: Type) -> Value {
         let factors = product.0.iter().map(|&number| self.atoms[number]);
         factors.fold(ty.constant(times as u64), |all, (value, widening)| {

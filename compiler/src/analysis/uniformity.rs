@@ -6,6 +6,7 @@
 
 use crate::analysis::access::Access;
 use crate::analysis::arguments::is_kernel_argument;
+use crate::ir::Opcode::{LLVMFreeze, LLVMICmp, LLVMLoad, LLVMSelect};
 use crate::ir::{Module, Value};
 use crate::target::space;
 
@@ -36,9 +37,26 @@ pub(crate) fn is_noted(instruction: Value) -> bool {
     instruction.metadata(UNIFORM).is_some()
 }
 
+/// Whether an integer is computed from constants and a kernel's arguments alone. Scalar instructions
+/// then do that, and the back end takes them out of loops.
+pub(crate) fn follows_from_arguments(module: Module, value: Value) -> bool {
+    const MAX_STEPS: usize = 32;
+    let mut pending = vec![value];
+    for _ in 0..MAX_STEPS {
+        match pending.pop() {
+            None => return true,
+            Some(it) if it.is_constant() || is_kernel_argument(module, it) => {}
+            Some(it) if it.is_arithmetic() || it.is(LLVMSelect) || it.is(LLVMICmp) => {
+                pending.extend(it.operands());
+            }
+            Some(_) => return false,
+        }
+    }
+    false
+}
+
 /// Whether a root is known to be the same in every lane.
 pub(crate) fn is_uniform_root(module: Module, root: Value) -> bool {
-    use crate::ir::Opcode::{LLVMFreeze, LLVMLoad};
     is_kernel_argument(module, root)
         || matches!(root.opcode(), Some(LLVMLoad | LLVMFreeze))
             && root.is_instruction()

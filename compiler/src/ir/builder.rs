@@ -127,13 +127,15 @@ impl Builder {
         match left.as_integer() {
             _ if right == 0 => left,
             Some(known @ 0..) => ty.constant((known as u64).saturating_sub(right)),
-            // `llvm.usub.sat` takes half as many scalar instructions again.
-            _ => {
-                let difference = self.sub(left, ty.constant(right));
-                let sign = self.shift_right_signed(difference, ty.constant((ty.bits() - 1).into()));
-                self.and(difference, self.xor(sign, ty.constant(u64::MAX)))
-            }
+            _ => self.sub_or_zero(left, ty.constant(right)),
         }
+    }
+
+    /// Neither is negative. `llvm.usub.sat` takes half as many scalar instructions again.
+    pub(crate) fn sub_or_zero(&self, left: Value, right: Value) -> Value {
+        let (ty, difference) = (left.ty(), self.sub(left, right));
+        let sign = self.shift_right_signed(difference, ty.constant((ty.bits() - 1).into()));
+        self.and(difference, self.xor(sign, ty.constant(u64::MAX)))
     }
 
     pub(crate) fn compare(&self, predicate: Predicate, left: Value, right: Value) -> Value {

@@ -14,6 +14,7 @@ unsafe extern "C" {
     fn hipsan_loops_delete(loops: *mut c_void);
     fn hipsan_loop_preheader(loops: *mut c_void, index: usize) -> LLVMBasicBlockRef;
     fn hipsan_loop_block(loops: *mut c_void, index: usize, block: usize) -> LLVMBasicBlockRef;
+    fn hipsan_is_available(loops: *mut c_void, value: LLVMValueRef, place: LLVMValueRef) -> bool;
     fn hipsan_next_in_chain(loops: *mut c_void, block: LLVMBasicBlockRef) -> LLVMBasicBlockRef;
     fn hipsan_loop_max_repeats(loops: *mut c_void, index: usize) -> LLVMValueRef;
     fn hipsan_loop_most_iterations(loops: *mut c_void, index: usize) -> u32;
@@ -72,6 +73,15 @@ impl Loops {
         firsts
             .map(|first| successors(Some(first), next).collect())
             .collect()
+    }
+
+    /// Whether `value` has always been computed when `place` runs.
+    pub(crate) fn is_available(&self, value: Value, place: Value) -> bool {
+        llvm!(hipsan_is_available(
+            self.0,
+            value.raw(),
+            place.raw_instruction()
+        ))
     }
 
     pub(crate) fn innermost(&self) -> impl Iterator<Item = Loop<'_>> {

@@ -371,7 +371,7 @@ with_and_without_frame! {
 
 with_and_without_frame! {
     fn __hipsan_check_pointer | __hipsan_check_pointer_without_frame(
-        access: u32, start: u64, root: u64; frame
+        start: u64, root: u64, access: u32; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
         unsafe { enter_pointer(access, start, root, None, frame) }
@@ -380,7 +380,7 @@ with_and_without_frame! {
 
 with_and_without_frame! {
     fn __hipsan_check_pointer_with_length | __hipsan_check_pointer_with_length_without_frame(
-        access: u32, start: u64, root: u64, length: u64; frame
+        start: u64, root: u64, access: u32, length: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
         unsafe { enter_pointer(access, start, root, Some(length), frame) }

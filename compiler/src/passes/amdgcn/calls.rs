@@ -17,7 +17,7 @@ const COORDINATE_BITS: u32 = 10;
 
 /// The arguments of each verdict that name a row.
 const ROWS: [(&str, &[usize]); 2] = [
-    (symbols::CHECK_POINTER, &[0]),
+    (symbols::CHECK_POINTER, &[2]),
     (symbols::CHECK_OBJECT, &[0, 5]),
 ];
 

@@ -13,6 +13,7 @@ use hipsan_abi::state::Binding;
 
 use super::plan::{Check, Mode};
 use super::questions::Argument;
+use super::spans;
 use super::tracker::{Bounds, Derived, Object, Side, Tracker};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
@@ -203,11 +204,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         let word = ahead.ty();
         let size = Builder::before(self.bounds.object.ready).add(behind, ahead);
         let start = builder.add(builder.resize_signed(self.offset(&builder), word), behind);
-        let length = builder.resize(self.check.access.length, word);
-        builder.and(
-            builder.compare(Predicate::LLVMIntULT, start, size),
-            builder.compare(Predicate::LLVMIntULE, length, builder.sub(size, start)),
-        )
+        spans::fits(&builder, self.check.access, start, size)
     }
 
     /// How many bytes of the object lie on that side of the root. Where the root's alignment decides

@@ -12,6 +12,7 @@ pub(super) mod guard;
 mod lookup;
 mod plan;
 mod questions;
+mod spans;
 mod tracker;
 pub(super) mod verdict;
 pub(super) mod versions;

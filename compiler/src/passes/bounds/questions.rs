@@ -7,10 +7,10 @@ use hipsan_abi::access::Alignment;
 use hipsan_abi::answers::{HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic};
 
 use super::lookup::Found;
+use super::spans::fits;
 use crate::analysis::access::Access;
 use crate::analysis::arguments::{lay_out_parameters, offset_in_arguments};
 use crate::analysis::pointer::Address;
-use crate::analysis::probe::Probe;
 use crate::info::Info;
 use crate::ir::{Builder, Module, Predicate, Value};
 use crate::target::Target;
@@ -78,19 +78,13 @@ impl Asker<'_> {
         let Some(value) = value else {
             return builder.is_not_zero(count);
         };
-        let place = builder.add(builder.resize_signed(value, count.ty()), shift);
-        let starts_inside = builder.compare(Predicate::LLVMIntULT, place, count);
-        if length.is_some() {
-            return starts_inside;
+        // Strength reduction would otherwise give the sum a counter of its own in a loop.
+        let value = builder.freeze(builder.resize_signed(value, count.ty()));
+        let place = builder.add(value, shift);
+        match length {
+            Some(_) => builder.compare(Predicate::LLVMIntULT, place, count),
+            None => fits(&builder, access, place, count),
         }
-        let length = builder.resize(access.length, count.ty());
-        // A sum is cheaper than a difference, and no sweep is long enough to make it wrap.
-        let (used, available) = match Probe::of(access.instruction) {
-            Some(Probe::Sweep) => (builder.add(place, length), count),
-            _ => (length, builder.sub(count, place)),
-        };
-        let ends_inside = builder.compare(Predicate::LLVMIntULE, used, available);
-        builder.and(starts_inside, ends_inside)
     }
 
     /// An `i1`: the indices from `first` to `first + span` are all in bounds. Both are `i32`s.

@@ -37,7 +37,7 @@ impl Question {
     pub(in crate::passes) fn ask(self, builder: &Builder, info: &mut Info) -> Value {
         let (name, mut arguments) = match self.origin {
             Origin::Pointer { address, root } => {
-                (symbols::CHECK_POINTER, vec![self.access, address, root])
+                (symbols::CHECK_POINTER, vec![address, root, self.access])
             }
             Origin::Variable {
                 base,

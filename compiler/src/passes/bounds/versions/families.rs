@@ -21,7 +21,7 @@ use crate::ir::{Block, Builder, Loops, Value};
 use crate::passes::bounds::plan::Check;
 
 /// A test with a stride costs as much as this many without.
-const MIN_STRIDED: usize = 4;
+const MIN_STRIDED: usize = 3;
 const MIN_UNSTRIDED: usize = 3;
 /// Each result holds scalar registers until the last member.
 const MAX_IN_CHAIN: usize = 6;
@@ -46,6 +46,8 @@ struct Shape {
 #[derive(Clone, Copy)]
 struct Member<'a> {
     check: &'a Check,
+    /// Of its instruction, in its chain.
+    position: usize,
     /// Members with the same may be in one run.
     stretch: usize,
     strides: i64,
@@ -74,9 +76,11 @@ pub(super) fn test(
     if candidates.len() < MIN_UNSTRIDED {
         return results;
     }
-    let chains = Loops::of(function).chains(function);
+    let loops = Loops::of(function);
+    let chains = loops.chains(function);
     for chain in chains.iter().filter(|it| !seldom_run.contains_key(&it[0])) {
         let mut families = gather(context, chain, candidates, &mut polynomials);
+        families.extend(with_those_at_no_stride(&families, &loops, &polynomials));
         families.sort_by_cached_key(|family| std::cmp::Reverse(family.tests_saved()));
         let mut tested = 0;
         for mut family in families {
@@ -104,13 +108,14 @@ fn gather<'a>(
 ) -> Vec<Family<'a>> {
     let (mut families, mut places) = (Vec::<Family>::new(), HashMap::<Shape, usize>::new());
     let mut stretch = 0;
-    for instruction in chain.iter().flat_map(|block| block.instructions()) {
+    let instructions = chain.iter().flat_map(|block| block.instructions());
+    for (position, instruction) in instructions.enumerate() {
         let ends_block = instruction == instruction.block().terminator();
         stretch += usize::from(ends_block || !can_copy(context.target, instruction));
         let Some([check]) = candidates.get(&instruction) else {
             continue;
         };
-        for (shape, member) in readings(context, check, stretch, polynomials) {
+        for (shape, member) in readings(context, check, (position, stretch), polynomials) {
             match places.entry(shape) {
                 Entry::Occupied(place) => families[*place.get()].members.push(member),
                 Entry::Vacant(place) => {
@@ -124,10 +129,34 @@ fn gather<'a>(
     families
 }
 
+/// `x[i]` belongs with `x[i + n]` and `x[i + 2 * n]`, though it says nothing of `n`.
+fn with_those_at_no_stride<'a>(
+    families: &[Family<'a>],
+    loops: &Loops,
+    polynomials: &Polynomials,
+) -> Vec<Family<'a>> {
+    let plain = families.iter().filter(|it| it.shape.stride.is_none());
+    let plain = HashMap::<_, _>::from_iter(plain.map(|it| (&it.shape, &it.members)));
+    let joined = |Family { shape, members }: &Family<'a>| {
+        let mut factors = polynomials.factors(shape.stride.as_ref()?);
+        let others = plain.get(&Shape {
+            stride: None,
+            ..shape.clone()
+        })?;
+        let mut members = [&others[..], members].concat();
+        members.sort_by_key(|it| it.position);
+        let (first, shape) = (members[0].check.access.instruction, shape.clone());
+        factors
+            .all(|it| loops.is_available(it, first))
+            .then_some(Family { shape, members })
+    };
+    families.iter().filter_map(joined).collect()
+}
+
 fn readings<'a>(
     context: &Context,
     check: &'a Check,
-    stretch: usize,
+    (position, stretch): (usize, usize),
     polynomials: &mut Polynomials,
 ) -> Vec<(Shape, Member<'a>)> {
     let (linear, bytes) = linear(check);
@@ -143,6 +172,7 @@ fn readings<'a>(
     };
     let member = Member {
         check,
+        position,
         stretch,
         strides: 0,
         index: None,

@@ -1,5 +1,6 @@
 //! How far a loop moves an index, and the tests under which that is exact.
 
+use crate::analysis::uniformity::follows_from_arguments;
 use crate::ir::{Builder, Loop, Opcode, Predicate, Value};
 
 /// A 64-bit index moves by less than 2^46 and its scale is below 2^16, so no length can wrap.
@@ -113,9 +114,7 @@ impl Sweep {
                 };
                 let stride = tests.builder.resize(stride, word);
                 let repeats = tests.builder.resize(repeats, word);
-                tests.require_within(repeats, 0, u32::MAX.into());
-                tests.require_within(stride, 0, u32::MAX.into());
-                tests.builder.mul(repeats, stride)
+                tests.span(repeats, stride)
             }
             Extent::Below {
                 start,
@@ -263,6 +262,26 @@ impl Tests {
             }
         };
         conditions.into_iter().for_each(|each| self.require(each));
+    }
+
+    /// The product of two `i64`s, which must both fit into 32 bits.
+    fn span(&mut self, repeats: Value, stride: Value) -> Value {
+        let (builder, module) = (&self.builder, self.builder.module);
+        let is_few = |count: i64| (0..=MAX_SPAN >> u32::BITS).contains(&count);
+        let (least, most) = module.signed_range(stride);
+        if repeats.as_integer().is_some_and(is_few)
+            && (least < 0 || most > u32::MAX.into())
+            && follows_from_arguments(module, stride)
+        {
+            // The back end leaves a condition in its loop. A span that fits no object does as well.
+            let low = builder.and(stride, module.i64(u32::MAX.into()));
+            let is_short = builder.is_zero(self.high_half(stride));
+            let span = builder.mul(repeats, low);
+            return builder.select(is_short, span, module.i64(MAX_SPAN as u64));
+        }
+        self.require_within(repeats, 0, u32::MAX.into());
+        self.require_within(stride, 0, u32::MAX.into());
+        self.builder.mul(repeats, stride)
     }
 
     /// An `i64` as an `i32`, with the greatest for all that do not fit.
