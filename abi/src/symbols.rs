@@ -36,6 +36,10 @@ pub const CHECK_OBJECT: &str = "__hipsan_check_object";
 /// whose row states no length. It takes that, as an `i64`, before the frame.
 pub const WITH_LENGTH: &str = "_with_length";
 
+/// In the same place, and only with [`WITHOUT_FRAME`]: the entry point for a root, or a variable, that
+/// is the same in every lane. It keeps that in scalar registers, and so takes fewer vector ones.
+pub const UNIFORM: &str = "_uniform";
+
 /// `void (i32 site, i64, i64, ptr frame)`: reports a mistake that the code has found for itself, and
 /// that needs no verdict. The site says what the two numbers are. It has a twin with no frame too.
 pub const REPORT: &str = "__hipsan_report";

@@ -83,6 +83,7 @@ impl ConstantWrites {
                     size: module.i32(size as u32),
                     number: module.i32(object.0 | WRITES_CONSTANT),
                 },
+                is_uniform: false,
                 access: module.i32(context.info.accesses(vec![described])),
                 length: Some(length),
                 frame,

@@ -231,6 +231,7 @@ pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
                 size: module.i32(witness.size as u32),
                 number: module.i32(object.0),
             },
+            is_uniform: true,
             access: module.i32(context.info.accesses(vec![described])),
             length: None,
             frame,

@@ -198,8 +198,20 @@ fn look_up(view: Option<View<false>>, root: u64) -> (u64, u64) {
     bounds(&view, view.owner(root), root).reach_from(root)
 }
 
+/// With `UNIFORM`, here and below, the root or the variable is the same in every lane.
 #[inline(always)]
-fn check_pointer(view: View<true>, group: Group, traced: Root) -> u32 {
+fn uniform_if<const UNIFORM: bool>(value: u64) -> u64 {
+    if UNIFORM { target::uniform(value) } else { value }
+}
+
+/// Settles the value in the registers that it belongs in.
+#[inline(always)]
+fn held<const UNIFORM: bool>(value: u64) -> u64 {
+    if UNIFORM { settle_uniform(value) } else { settle_word(value) }
+}
+
+#[inline(always)]
+fn check_pointer<const UNIFORM: bool>(view: View<true>, group: Group, traced: Root) -> u32 {
     // Good accesses come here too, such as those behind their root.
     if let Some((_, owner)) = shared_owner(view.cached(), traced.address) {
         let is_good = |attempt: Attempt| target::in_all_lanes(attempt.is_good_in(owner));
@@ -208,7 +220,7 @@ fn check_pointer(view: View<true>, group: Group, traced: Root) -> u32 {
         }
     }
     let judge = |(bits, root): (u32, u64), attempt: Attempt| {
-        let root = settle_word(root);
+        let root = held::<UNIFORM>(root);
         let traced = Root {
             address: root,
             ..traced
@@ -229,13 +241,15 @@ fn check_pointer(view: View<true>, group: Group, traced: Root) -> u32 {
             root,
         )
     };
-    group.judge_each(view, traced.address, judge)
+    group.judge_each(view, uniform_if::<UNIFORM>(traced.address), judge)
 }
 
 #[inline(always)]
-fn check_object(view: View<true>, group: Group, base: u64, size: u32, number: u32) -> u32 {
+fn check_object<const UNIFORM: bool>(view: View<true>, group: Group, base: u64, size: u32, number: u32) -> u32 {
+    let settle = |value: u32| if UNIFORM { settle_uniform(u64::from(value)) as u32 } else { settle(value) };
     let judge = |(bits, (size, number)), attempt: Attempt| {
         let (size, number) = (settle(size), settle(number));
+        let base = if UNIFORM { settle_uniform(base) } else { base };
         let object = |size: u32, number: u32| Object {
             base,
             size: size.into(),
@@ -269,7 +283,7 @@ fn check_object(view: View<true>, group: Group, base: u64, size: u32, number: u3
 /// The arguments are as `hipsan_abi::symbols::CHECK_POINTER` states them.
 #[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
 #[inline(always)]
-unsafe fn enter_pointer(
+unsafe fn enter_pointer<const UNIFORM: bool>(
     access: u32,
     start: u64,
     address: u64,
@@ -287,7 +301,7 @@ unsafe fn enter_pointer(
         is_certain,
     };
     // SAFETY: passed on from the caller.
-    check_pointer(view, unsafe { Group::new(access, start, length) }, root)
+    check_pointer::<UNIFORM>(view, unsafe { Group::new(access, start, length) }, root)
 }
 
 /// An argument that is undefined if the [`VariableEntry`] stands in for it.
@@ -297,7 +311,7 @@ type Passed = MaybeUninit<u32>;
 /// The arguments are as `hipsan_abi::symbols::CHECK_OBJECT` states them.
 #[allow(unsafe_code, reason = "trusts the arguments of instrumented code")]
 #[inline(always)]
-unsafe fn enter_object(
+unsafe fn enter_object<const UNIFORM: bool>(
     variable: u32,
     passed: [Passed; 7],
     length: Option<u64>,
@@ -339,10 +353,13 @@ unsafe fn enter_object(
         join(base_low, base_high)
     };
     let (size, number) = (stated_or(entry.size, size), stated_or(entry.object, number));
+    let both = uniform_if::<UNIFORM>(u64::from(number) << 32 | u64::from(size));
+    let (size, number) = (both as u32, (both >> 32) as u32);
+    let base = uniform_if::<UNIFORM>(base);
     let start = base.wrapping_add(offset);
     // SAFETY: passed on from the caller.
     let group = unsafe { Group::new(stated_or(entry.access, access), start, length) };
-    check_object(view, group, base, size, number)
+    check_object::<UNIFORM>(view, group, base, size, number)
 }
 
 /// Defines an entry point that takes a frame last, and its twin that takes none.
@@ -374,7 +391,7 @@ with_and_without_frame! {
         start: u64, root: u64, access: u32; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { enter_pointer(access, start, root, None, frame) }
+        unsafe { enter_pointer::<false>(access, start, root, None, frame) }
     }
 }
 
@@ -383,7 +400,7 @@ with_and_without_frame! {
         start: u64, root: u64, access: u32, length: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { enter_pointer(access, start, root, Some(length), frame) }
+        unsafe { enter_pointer::<false>(access, start, root, Some(length), frame) }
     }
 }
 
@@ -392,7 +409,7 @@ with_and_without_frame! {
         variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { enter_object(variable, [a, b, c, d, e, f, g], None, frame) }
+        unsafe { enter_object::<false>(variable, [a, b, c, d, e, f, g], None, frame) }
     }
 }
 
@@ -402,8 +419,26 @@ with_and_without_frame! {
         length: u64; frame
     ) -> u32 {
         // SAFETY: passed on from the caller.
-        unsafe { enter_object(variable, [a, b, c, d, e, f, g], Some(length), frame) }
+        unsafe { enter_object::<false>(variable, [a, b, c, d, e, f, g], Some(length), frame) }
     }
+}
+
+#[cfg(target_arch = "amdgpu")]
+#[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
+#[unsafe(no_mangle)]
+unsafe extern "unadjusted" fn __hipsan_check_pointer_uniform_without_frame(start: u64, root: u64, access: u32) -> u32 {
+    // SAFETY: passed on from the caller.
+    unsafe { enter_pointer::<true>(access, start, root, None, ptr::null()) }
+}
+
+#[cfg(target_arch = "amdgpu")]
+#[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
+#[unsafe(no_mangle)]
+unsafe extern "unadjusted" fn __hipsan_check_object_uniform_without_frame(
+    variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed,
+) -> u32 {
+    // SAFETY: passed on from the caller.
+    unsafe { enter_object::<true>(variable, [a, b, c, d, e, f, g], None, ptr::null()) }
 }
 
 with_and_without_frame! {

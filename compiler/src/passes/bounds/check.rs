@@ -123,6 +123,7 @@ fn judge(
     };
     let question = Question {
         origin,
+        is_uniform: bounds.object.is_uniform,
         access: number,
         length: (!is_stated).then(|| builder.resize(access.length, word)),
         frame,

@@ -59,7 +59,8 @@ impl Guard {
 
 pub(in crate::passes) fn skip_unless(condition: Value, instruction: Value) {
     let (head, access, tail) = isolate(instruction);
-    Builder::replacing_terminator(head).branch(condition, access, tail);
+    // With this, the back end mostly spares the jump that is taken when no lane is left.
+    Builder::replacing_terminator(head).branch_likely(condition, access, tail);
     merge_stand_in(instruction, head, tail);
 }
 

@@ -43,6 +43,8 @@ pub(super) struct Object {
     pub(super) number: Value,
     /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
+    /// All lanes have the same one, wherever they are. A pointer that was loaded in a loop would differ after it.
+    pub(super) is_uniform: bool,
     /// Where the host answers for the root, `base` and `room` are not known.
     pub(super) argument: Option<Argument>,
     /// The first instruction before which all of these are there.
@@ -176,6 +178,7 @@ impl<'a> Tracker<'a> {
             room: zero,
             number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
+            is_uniform: is_kernel_argument(module, root) || root.is_variable() || root.is_static_alloca(),
             argument,
             ready,
         };
@@ -270,6 +273,7 @@ impl<'a> Tracker<'a> {
                 room: values[3],
                 number: values[4],
                 is_from_cache: false,
+                is_uniform: false,
                 argument: None,
                 ready,
             }),

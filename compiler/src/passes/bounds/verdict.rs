@@ -24,6 +24,8 @@ pub(in crate::passes) enum Origin {
 
 pub(in crate::passes) struct Question {
     pub(in crate::passes) origin: Origin,
+    /// The root, or all of the variable, is the same in every lane.
+    pub(in crate::passes) is_uniform: bool,
     /// The number of a group's first access in the module's table, an `i32`.
     pub(in crate::passes) access: Value,
     /// An `i64`, if the table does not state it.
@@ -51,7 +53,12 @@ impl Question {
             }
         };
         arguments.extend(self.length);
-        let suffix = self.length.map_or("", |_| symbols::WITH_LENGTH);
+        let has_scalars = Target::of(builder.module) == Target::Amdgcn;
+        let suffix = match self.length {
+            Some(_) => symbols::WITH_LENGTH,
+            None if self.is_uniform && has_scalars && self.frame.is_zero() => symbols::UNIFORM,
+            None => "",
+        };
         let (name, result) = (format!("{name}{suffix}"), builder.module.int(32));
         call_check(builder, &name, result, &arguments, self.frame)
     }
