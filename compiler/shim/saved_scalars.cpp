@@ -85,11 +85,12 @@ struct SaveScalars : MachineFunctionPass {
   // Threads part only where blocks end, so a value within one block is in no danger.
   static void requireLanesFree(MachineFunction &kernel) {
     const TargetRegisterInfo &registers = *kernel.getSubtarget().getRegisterInfo();
+    MCRegister lanes = lanesOf(kernel);
     for (MachineBasicBlock &block : kernel)
-      for (const auto &live : block.liveins())
+      for (const auto &live : make_filter_range(block.liveins(), [&](auto &it) { return registers.regsOverlap(it.PhysReg, lanes); }))
         // A tuple is listed as a whole, though only a part of it may be live.
         for (MCRegUnitMaskIterator part(live.PhysReg, &registers); part.isValid(); ++part)
-          if (((*part).second & live.LaneMask).any() && registers.hasRegUnit(lanesOf(kernel), (*part).first))
+          if (((*part).second & live.LaneMask).any() && registers.hasRegUnit(lanes, (*part).first))
             return kernel.getFunction().getContext().diagnose(
                 DiagnosticInfoUnsupported(kernel.getFunction(), "hipsan needs LLVM's default register allocator"));
   }

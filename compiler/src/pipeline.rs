@@ -73,7 +73,11 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
         return Ok(false);
     };
     let coverage = Coverage::of_checked_sources(module);
-    Ok(coverage.includes(function) && keep_errors_visible(function, passes, &coverage))
+    let has_dropped = members::drop_constant(function);
+    Ok(
+        coverage.includes(function) && keep_errors_visible(function, passes, &coverage)
+            || has_dropped,
+    )
 }
 
 /// Says whether it may have changed the function.

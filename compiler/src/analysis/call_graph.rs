@@ -72,13 +72,10 @@ struct Calls {
 
 impl Calls {
     fn of(function: Value) -> Self {
-        let instructions = function.instructions();
+        let calls = function.call_instructions();
         Self {
-            callees: instructions
-                .iter()
-                .filter_map(|call| call.callee())
-                .collect(),
-            has_indirect: instructions.iter().any(|call| call.is_indirect_call()),
+            callees: calls.iter().filter_map(|call| call.callee()).collect(),
+            has_indirect: calls.iter().any(|call| call.is_indirect_call()),
         }
     }
 }

@@ -40,8 +40,7 @@ impl Note {
         length: u64,
         access: MemberAccess,
     ) {
-        let is_harmless = |index: i64| (0..subscript.count as i64).contains(&index);
-        if subscript.index.as_integer().is_some_and(is_harmless) {
+        if is_harmless(subscript.index, subscript.count) {
             return;
         }
         let (module, builder) = (at.function().module(), Builder::before(at));
@@ -129,6 +128,12 @@ impl Note {
     pub(crate) fn fits(&self, builder: &Builder) -> Value {
         is_below(builder, self.index(), self.count)
     }
+}
+
+pub(crate) fn is_harmless(index: Value, count: u64) -> bool {
+    index
+        .as_integer()
+        .is_some_and(|it| (0..count as i64).contains(&it))
 }
 
 pub(crate) fn kind_of(access: &Access) -> MemberAccess {

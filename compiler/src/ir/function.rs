@@ -86,6 +86,22 @@ impl Value {
             .collect()
     }
 
+    /// Those of its instructions that are calls. It makes no handles of the others, and so is much quicker.
+    pub(crate) fn call_instructions(self) -> Vec<Self> {
+        let in_block = |block: Block| {
+            llvm!(list(
+                LLVMGetFirstInstruction(block.raw()),
+                LLVMGetNextInstruction,
+                |raw| { Self::optional(LLVMIsACallInst(raw)) }
+            ))
+        };
+        self.blocks()
+            .into_iter()
+            .flat_map(in_block)
+            .flatten()
+            .collect()
+    }
+
     pub(crate) fn parameters(self) -> Vec<Self> {
         llvm!(list(
             LLVMGetFirstParam(self.raw_function()),

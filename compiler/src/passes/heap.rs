@@ -66,7 +66,7 @@ pub(crate) fn give_sites(context: &mut Context, function: Value, frame: Value) {
     if !context.passes.contains(Passes::BOUNDS) {
         return;
     }
-    for call in function.instructions() {
+    for call in function.call_instructions() {
         let (name, arguments) = match call.callee().map(Value::name).as_deref() {
             Some(PLAIN_ALLOC) => (CHECKED_ALLOC, 2),
             Some(PLAIN_FREE) if frame.is_zero() => (CHECKED_FREE, 2),

@@ -154,7 +154,8 @@ impl Classified {
         for function in self.module.definitions() {
             function.add_attribute(TAGGED);
             function.declare_moved_variables();
-            for instruction in function.instructions() {
+            let instructions = function.instructions();
+            for &instruction in &instructions {
                 let tag = final_tag(instruction);
                 let discriminator = match self.checks_bounds && is_unchecked(instruction, &coverage)
                 {
@@ -167,7 +168,7 @@ impl Classified {
                     instruction.set_location(location, discriminator);
                 }
             }
-            for instruction in function.instructions() {
+            for instruction in instructions {
                 instruction.remove_metadata(CLASS);
             }
             if self.checks_bounds && coverage.has_missed(function) {

@@ -92,7 +92,7 @@ pub(crate) fn end_dropped_code(context: &mut Context, ends: &[Value], frame: Val
 /// Replaces the announcements with reports that carry a site and the call stack. A module that is not
 /// whole keeps its program counters, for whichever runtime it will be linked with.
 pub(crate) fn give_sites(context: &mut Context, function: Value, frame: Value) {
-    for announcement in function.instructions() {
+    for announcement in function.call_instructions() {
         let action = if announcement.calls(ASSERTION) {
             Action::Assert(
                 announcement

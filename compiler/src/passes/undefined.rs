@@ -156,7 +156,7 @@ fn leave_function(end: Value) {
 
 pub(super) fn give_sites(context: &mut Context, function: Value, frame: Value) {
     for call in function
-        .instructions()
+        .call_instructions()
         .into_iter()
         .filter(|it| it.calls(PLACEHOLDER))
     {

@@ -70,8 +70,8 @@ impl Witness {
     }
 
     fn all_in(function: Value) -> Vec<Self> {
-        let instructions = function.instructions().into_iter();
-        instructions.filter_map(Self::read).collect()
+        let calls = function.call_instructions().into_iter();
+        calls.filter_map(Self::read).collect()
     }
 
     /// `None` while the offset is not known.

@@ -201,13 +201,21 @@ fn look_up(view: Option<View<false>>, root: u64) -> (u64, u64) {
 /// With `UNIFORM`, here and below, the root or the variable is the same in every lane.
 #[inline(always)]
 fn uniform_if<const UNIFORM: bool>(value: u64) -> u64 {
-    if UNIFORM { target::uniform(value) } else { value }
+    if UNIFORM {
+        target::uniform(value)
+    } else {
+        value
+    }
 }
 
 /// Settles the value in the registers that it belongs in.
 #[inline(always)]
 fn held<const UNIFORM: bool>(value: u64) -> u64 {
-    if UNIFORM { settle_uniform(value) } else { settle_word(value) }
+    if UNIFORM {
+        settle_uniform(value)
+    } else {
+        settle_word(value)
+    }
 }
 
 #[inline(always)]
@@ -245,8 +253,20 @@ fn check_pointer<const UNIFORM: bool>(view: View<true>, group: Group, traced: Ro
 }
 
 #[inline(always)]
-fn check_object<const UNIFORM: bool>(view: View<true>, group: Group, base: u64, size: u32, number: u32) -> u32 {
-    let settle = |value: u32| if UNIFORM { settle_uniform(u64::from(value)) as u32 } else { settle(value) };
+fn check_object<const UNIFORM: bool>(
+    view: View<true>,
+    group: Group,
+    base: u64,
+    size: u32,
+    number: u32,
+) -> u32 {
+    let settle = |value: u32| {
+        if UNIFORM {
+            settle_uniform(u64::from(value)) as u32
+        } else {
+            settle(value)
+        }
+    };
     let judge = |(bits, (size, number)), attempt: Attempt| {
         let (size, number) = (settle(size), settle(number));
         let base = if UNIFORM { settle_uniform(base) } else { base };
@@ -424,18 +444,35 @@ with_and_without_frame! {
 }
 
 #[cfg(target_arch = "amdgpu")]
-#[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
-unsafe extern "unadjusted" fn __hipsan_check_pointer_uniform_without_frame(start: u64, root: u64, access: u32) -> u32 {
+unsafe extern "unadjusted" fn __hipsan_check_pointer_uniform_without_frame(
+    start: u64,
+    root: u64,
+    access: u32,
+) -> u32 {
     // SAFETY: passed on from the caller.
     unsafe { enter_pointer::<true>(access, start, root, None, ptr::null()) }
 }
 
 #[cfg(target_arch = "amdgpu")]
-#[allow(unsafe_code, reason = "is called by instrumented code, and trusts its arguments")]
+#[allow(
+    unsafe_code,
+    reason = "is called by instrumented code, and trusts its arguments"
+)]
 #[unsafe(no_mangle)]
 unsafe extern "unadjusted" fn __hipsan_check_object_uniform_without_frame(
-    variable: u32, a: Passed, b: Passed, c: Passed, d: Passed, e: Passed, f: Passed, g: Passed,
+    variable: u32,
+    a: Passed,
+    b: Passed,
+    c: Passed,
+    d: Passed,
+    e: Passed,
+    f: Passed,
+    g: Passed,
 ) -> u32 {
     // SAFETY: passed on from the caller.
     unsafe { enter_object::<true>(variable, [a, b, c, d, e, f, g], None, ptr::null()) }

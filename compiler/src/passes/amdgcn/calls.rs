@@ -41,7 +41,7 @@ pub(crate) fn shape_calls(module: Module, entry_points: &[String]) {
 /// Returns the function that takes this one's place. `threads` has the number in each caller.
 fn pass_thread(function: Value, threads: &mut HashMap<Value, Value>) -> Value {
     let module = function.module();
-    let mut questions = function.instructions();
+    let mut questions = function.call_instructions();
     questions.retain(|instruction| instruction.calls(THREAD));
     let calls = function.call_sites();
     let is_plain =

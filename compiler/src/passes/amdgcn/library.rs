@@ -55,7 +55,7 @@ pub(crate) fn adapt_device_lib(library: Module) {
         if is_verdict(function) {
             pin_inputs(function);
         }
-        if !function.instructions().into_iter().any(asks_block) {
+        if !function.call_instructions().into_iter().any(asks_block) {
             for input in BLOCK_INPUTS {
                 function.add_attribute(input);
             }

@@ -178,7 +178,9 @@ impl<'a> Tracker<'a> {
             room: zero,
             number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
-            is_uniform: is_kernel_argument(module, root) || root.is_variable() || root.is_static_alloca(),
+            is_uniform: is_kernel_argument(module, root)
+                || root.is_variable()
+                || root.is_static_alloca(),
             argument,
             ready,
         };

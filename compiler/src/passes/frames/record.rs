@@ -52,10 +52,8 @@ impl FrameRecord {
     ) -> Self {
         let module = context.module;
         let incoming = threading.incoming(function);
-        let makes_calls = function
-            .instructions()
-            .iter()
-            .any(|&i| threading.passes_record(i));
+        let calls = function.call_instructions();
+        let makes_calls = calls.iter().any(|&i| threading.passes_record(i));
         // Only with a whole list can a pointer that a callee hands back be shown to dangle.
         let calls_any = |value: &Value| {
             value
@@ -65,7 +63,7 @@ impl FrameRecord {
         let has_objects = !plan.listed.is_empty()
             || !shared.is_empty()
             || plan.has_unlisted
-            || function.instructions().iter().any(calls_any);
+            || calls.iter().any(calls_any);
         if !(makes_calls || has_objects && plan.looks_up_local_memory) {
             return Self {
                 function,

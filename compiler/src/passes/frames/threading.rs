@@ -58,10 +58,10 @@ impl Threading {
         }
         for function in covered {
             let body = threading.bodies.get(&function);
-            let instructions = body.map_or(function, |body| body.function).instructions();
-            instructions
-                .into_iter()
-                .for_each(|call| threading.widen(call));
+            let calls = body
+                .map_or(function, |body| body.function)
+                .call_instructions();
+            calls.into_iter().for_each(|call| threading.widen(call));
         }
         threading
     }
@@ -142,7 +142,6 @@ impl Threading {
 }
 
 fn can_thread(context: &Context, function: Value) -> bool {
-    let instructions = function.instructions();
     let can_report = |&instruction: &Value| {
         !Access::all_of(instruction).is_empty()
             || instruction.is_call() && !instruction.callee().is_some_and(Value::is_intrinsic)
@@ -151,10 +150,11 @@ fn can_thread(context: &Context, function: Value) -> bool {
     !is_kernel(function)
         && !function.value_type().is_variadic()
         && (context.is_whole || !function.is_replaceable())
-        && !instructions
-            .iter()
-            .any(|call| call.is_call() && call.is_must_tail())
-        && instructions.iter().any(can_report)
+        && !function
+            .call_instructions()
+            .into_iter()
+            .any(Value::is_must_tail)
+        && function.instructions().iter().any(can_report)
 }
 
 fn make_indirect_calls_direct(callers: &[Value], candidates: &[Value]) {
@@ -162,7 +162,7 @@ fn make_indirect_calls_direct(callers: &[Value], candidates: &[Value]) {
         .iter()
         .filter(|f| f.has_address_taken())
         .collect();
-    for call in callers.iter().flat_map(|caller| caller.instructions()) {
+    for call in callers.iter().flat_map(|caller| caller.call_instructions()) {
         if call.is_indirect_call() && !call.is_must_tail() {
             let fitting = address_taken
                 .iter()

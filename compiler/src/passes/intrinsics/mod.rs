@@ -23,7 +23,7 @@ const WIDEST_ACCESS: u64 = 16;
 
 pub(crate) fn add_proxies(context: &Context) {
     for function in context.covered_functions() {
-        for call in function.instructions() {
+        for call in function.call_instructions() {
             let name = call.callee().map(Value::name).unwrap_or_default();
             if let Some(name) = name.strip_prefix("llvm.amdgcn.")
                 && context.coverage.includes_access(call)

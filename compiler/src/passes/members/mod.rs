@@ -15,6 +15,7 @@ mod walk;
 use hipsan_abi::info::{Action, Member, MemberAccess, MemberSpace};
 use hipsan_abi::symbols;
 
+use self::thinning::notes_of;
 use super::bounds::call_check;
 use super::preserve::is_atomic_wrapper;
 use crate::analysis::access::Access;
@@ -24,7 +25,7 @@ use crate::context::Context;
 use crate::ir::{Builder, Members, Module, Value};
 use crate::target::Target;
 
-pub(crate) use self::thinning::thin_out;
+pub(crate) use self::thinning::{drop_constant, thin_out};
 
 /// Call it before the optimiser has seen the code.
 pub(crate) fn add_notes(module: Module, coverage: &Coverage) {
@@ -65,7 +66,9 @@ fn uses_of_elements(instruction: Value) -> Vec<(Value, u64, MemberAccess)> {
 /// that of a run of accesses. Returns the new forks.
 pub(super) fn test(context: &mut Context, function: Value, frame: Value) -> Vec<Value> {
     let mut forks = Vec::new();
-    for block in function.blocks() {
+    let mut blocks = Vec::from_iter(notes_of(function).iter().map(|note| note.call.block()));
+    blocks.dedup();
+    for block in blocks {
         let all = block.instructions().into_iter().filter_map(Note::read);
         let has = |note: &Note, mark| note.call.metadata(mark).is_some();
         let (cleared, notes): (Vec<_>, Vec<_>) = all.partition(|it| has(it, ALREADY_CHECKED));

@@ -3,16 +3,25 @@
 use std::collections::HashMap;
 
 use crate::analysis::access::Access;
-use crate::analysis::member_note::{Note, split};
+use crate::analysis::member_note::{Note, is_harmless, split};
 use crate::analysis::pointer::Address;
 use crate::ir::{DebugLocation, Opcode, Ranges, Value};
 
-fn notes_of(function: Value) -> Vec<Note> {
+pub(super) fn notes_of(function: Value) -> Vec<Note> {
     function
-        .instructions()
+        .call_instructions()
         .into_iter()
         .filter_map(Note::read)
         .collect()
+}
+
+/// Drops the notes whose index has become a harmless constant, as unrolling makes most. Each would
+/// slow down the rest of the optimiser. Says whether there were any.
+pub(crate) fn drop_constant(function: Value) -> bool {
+    let mut notes = notes_of(function);
+    notes.retain(|note| is_harmless(note.index(), note.count));
+    notes.iter().for_each(|note| note.call.erase());
+    !notes.is_empty()
 }
 
 /// Call it before any check has split or copied a block.
