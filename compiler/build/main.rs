@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 13] = [
+const SHIMS: [&str; 14] = [
     "back_end",
     "forks",
     "from_spirv",
@@ -20,6 +20,7 @@ const SHIMS: [&str; 13] = [
     "plugin",
     "saved_scalars",
     "side_table",
+    "sinking",
     "uniformity",
     "utilities",
 ];
@@ -50,11 +51,11 @@ fn build_shim() -> Result<()> {
     for flag in flags.split_whitespace() {
         build.flag(flag);
     }
-    // The shim is never hot, and LLVM's headers take long to optimise.
+    // More would take long over LLVM's headers, and gain little.
     build
         .cpp(true)
         .warnings(false)
-        .opt_level(0)
+        .opt_level(1)
         .define("NDEBUG", None);
     // Cargo runs this script again for any change to device-lib, and the shim takes a while.
     let out = PathBuf::from(std::env::var("OUT_DIR")?);

@@ -27,6 +27,8 @@ using namespace llvm;
 Pass *createRestoreForks();
 // In saved_scalars.cpp.
 void addSavedScalars(TargetPassConfig &);
+// In sinking.cpp.
+void limitSinking(TargetPassConfig &);
 
 namespace {
 
@@ -210,6 +212,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
     passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
   addSavedScalars(*passes);
+  limitSinking(*passes);
   passes->insertPass(&XRayInstrumentationID, new NoteFences);
   // A memory clause is a bundle, and all of a bundle shares one row of the line table. Once nothing
   // moves any more, it can be taken apart: `s_clause` stays, and each access gets its own line and tag.
