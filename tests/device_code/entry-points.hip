@@ -9,8 +9,12 @@ DEVICE void __ockl_dm_dealloc(unsigned long address);
 __attribute__((device)) int table[8];
 __attribute__((device)) struct { int first[4], second[4]; } pair;
 
+KERNEL uniform(int* out, int at) { out[at] = table[at]; }
+
+KERNEL loaded(int __attribute__((address_space(1)))** rows, int at) { rows[at][at] = 0; }
+
 KERNEL without_frames(int* out, int** blocks, int at) {
-  out[at] = table[at] + pair.first[at];
+  out[at] = (at & 8 ? table : pair.second)[at] + pair.first[at];
   __ockl_dm_dealloc((unsigned long)blocks[0]);
   blocks[1] = (int*)__ockl_dm_alloc(at);
   if (at == 9) __builtin_trap();

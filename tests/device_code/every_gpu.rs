@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use hipsan_abi::gpus::Arch;
-use hipsan_abi::symbols::{self, WITHOUT_FRAME};
+use hipsan_abi::symbols::{self, UNIFORM, WITHOUT_FRAME};
 use hipsan_machine::side_table::Elf;
 use object::Object;
 
@@ -14,6 +14,8 @@ const SOURCE: &str = "device_code/entry-points.hip";
 const VGPRS: u64 = 40;
 /// Nearly every kernel calls these, and can keep nothing in their registers.
 const VGPRS_WITHOUT_FRAME: u64 = 18;
+/// Most call only the verdicts on their arguments and variables.
+const VGPRS_IF_UNIFORM: u64 = 15;
 
 /// Each instruction set and each generic target, and a GPU that is not emulated.
 fn processors() -> Vec<&'static str> {
@@ -57,11 +59,14 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
     ];
     let mut entry_points = Vec::from(twins.map(|name| format!("{name}{WITHOUT_FRAME}")));
     entry_points.extend(twins.into_iter().chain(others).map(String::from));
+    let verdicts = [symbols::CHECK_POINTER, symbols::CHECK_OBJECT];
+    entry_points.extend(verdicts.map(|name| format!("{name}{UNIFORM}{WITHOUT_FRAME}")));
     for processor in processors() {
         let assembly = compile(SOURCE, processor, &["-nogpuinc", "-S"])?;
         for function in &entry_points {
             let figure = |name| stated(&assembly, function, name);
             let most = match function.ends_with(WITHOUT_FRAME) {
+                true if function.contains(UNIFORM) => VGPRS_IF_UNIFORM,
                 true => VGPRS_WITHOUT_FRAME,
                 false => VGPRS,
             };
@@ -73,7 +78,7 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
             );
         }
 
-        let label = format!("{}{WITHOUT_FRAME}:", symbols::CHECK_POINTER);
+        let label = format!("{}{UNIFORM}{WITHOUT_FRAME}:", symbols::CHECK_POINTER);
         let verdict = assembly
             .lines()
             .skip_while(|line| !line.starts_with(&label));

@@ -50,6 +50,14 @@ fn nor_do_malloc_and_free() -> Result<()> {
 }
 
 #[test]
+fn the_terms_of_a_sum_are_not_held_across_forks() -> Result<()> {
+    let sums = compile("device_code/sums.hip", "gfx942", &["-S"])?;
+    assert!(sums.matches("s_swappc").count() >= 32);
+    assert!(field(&sums, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
+    Ok(())
+}
+
+#[test]
 fn verdicts_give_a_crowded_kernel_its_scalar_registers_back() -> Result<()> {
     for arch in ["gfx90a", "gfx942", "gfx1100", "gfx1201"] {
         let code = compile("pass/heap/crowded-registers.hip", arch, &["-S"])?;

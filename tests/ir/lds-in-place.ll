@@ -10,7 +10,7 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK-LABEL: @fixed(
 ; CHECK: icmp ult i32 %index, 16384
 ; CHECK: store i32 1, ptr addrspace(3)
-; CHECK: @__hipsan_check_object_without_frame(i32 1, i32 {{%.*}}, i32 poison, i32 ptrtoint (ptr addrspace(3) @tile to i32), i32 poison,
+; CHECK: @__hipsan_check_object_uniform_without_frame(i32 1, i32 {{%.*}}, i32 poison, i32 ptrtoint (ptr addrspace(3) @tile to i32), i32 poison,
 define amdgpu_kernel void @fixed(i32 %index) {
   %cell = getelementptr i32, ptr addrspace(3) @tile, i32 %index
   store i32 1, ptr addrspace(3) %cell
@@ -29,7 +29,7 @@ define amdgpu_kernel void @provably_inside(i32 %any) {
 
 ; CHECK-LABEL: @sized_at_launch(
 ; CHECK: @llvm.amdgcn.dispatch.ptr()
-; CHECK: @__hipsan_check_object_without_frame(
+; CHECK: @__hipsan_check_object_uniform_without_frame(
 define amdgpu_kernel void @sized_at_launch() {
   store i32 1, ptr addrspace(3) @dynamic
   ret void

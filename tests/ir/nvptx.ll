@@ -18,7 +18,7 @@ define ptx_kernel void @sized_at_launch() {
 }
 
 ; CHECK-LABEL: @vector(
-; CHECK: @__hipsan_check_pointer_without_frame(i32 2,
+; CHECK: @__hipsan_check_pointer_without_frame({{.*}}, i32 2)
 define ptx_kernel void @vector(ptr %data) {
   store <4 x float> zeroinitializer, ptr %data, align 16
   ret void

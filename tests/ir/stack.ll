@@ -26,7 +26,7 @@ define i32 @narrower_than_declared(i32 %value) {
 }
 
 ; CHECK-LABEL: @wider_than_declared(
-; CHECK: @__hipsan_check_object_without_frame(i32 1, i32 0, i32 0, i32 poison,
+; CHECK: @__hipsan_check_object_uniform_without_frame(i32 1, i32 0, i32 0, i32 poison,
 define void @wider_than_declared() {
   %narrow = alloca i32, addrspace(5)
   store i64 0, ptr addrspace(5) %narrow, align 4
@@ -38,7 +38,7 @@ define void @wider_than_declared() {
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
 ; CHECK: load volatile i32
 ; CHECK-NOT: {{ptrtoint|addrspacecast}}
-; CHECK: @__hipsan_check_object_without_frame(i32 3, i32 {{%.*}}, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison)
+; CHECK: @__hipsan_check_object_uniform_without_frame(i32 3, i32 {{%.*}}, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison, i32 poison)
 define i32 @indexed(i32 %index) {
   %array = alloca [4 x i32], addrspace(5)
   %cell = getelementptr i32, ptr addrspace(5) %array, i32 %index

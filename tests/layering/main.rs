@@ -74,6 +74,7 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
                 "memory",
                 "table",
                 "arena",
+                "uploads",
                 "device",
                 "modules",
                 "launches",

@@ -5,6 +5,7 @@
 //! line, and so must one bad read by one thread in the first, a middle or the last iteration. All
 //! this holds with the optimisations on and off. `HIPSAN_SEED` chooses other kernels.
 
+mod phases;
 mod tiles;
 
 use std::collections::BTreeSet;
@@ -47,7 +48,15 @@ fn body(rng: &mut Rng, can_jump: bool, is_signed: bool) -> String {
         format!("{condition}{{ {reads} }}")
     };
     let indexed = reads("p", &format!("{own} + {scale} * i"));
-    match rng.usize(..11) {
+    match rng.usize(..13) {
+        // The columns of an array of structures that is stored by members, in rows that follow no rule.
+        11 | 12 => format!(
+            "for (int i = 0; i < a.count; ++i) _Pragma(\"unroll\") for (long j = 0; j < 3; ++j) {}",
+            reads(
+                "p",
+                &format!("long(a.shift + (i * i + t) % 23) + j * {scale}")
+            )
+        ),
         // Blocks of their own part the reads, as in unrolled kernels.
         8..=10 => format!(
             "_Pragma(\"unroll\") for ({ty} i = 0; i < 6; ++i) {{ {} if (t == 1000 + i) sum /= a.count; }}",

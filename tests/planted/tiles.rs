@@ -98,24 +98,36 @@ fn each_read_beside_a_member_array_is_found() -> Result<()> {
 }
 
 fn agree_with_the_model(in_members: bool) -> Result<()> {
-    let seed = seed()?;
-    let mut rng = Rng::with_seed(seed);
+    let mut rng = Rng::with_seed(seed()?);
     let kernels = Vec::from_iter((0..KERNELS).map(|number| kernel(&mut rng, number, in_members)));
-    let mut source = format!(
-        "#include \"{}/planted/tiles.h\"\n",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    let mut launches = String::new();
+    let (mut source, mut launches) = (String::new(), String::new());
     for (number, kernel) in kernels.iter().enumerate() {
         writeln!(source, "{}", kernel.text)?;
         writeln!(launches, "printTotal(kernel{number}, {THREADS});")?;
     }
+    let faulty = kernels.iter().enumerate().filter(|it| it.1.bad_reads > 0);
+    let expected = Outcome {
+        lines: faulty.map(|(number, _)| number + FIRST_LINE).collect(),
+        totals: kernels.iter().map(|it| it.good_reads).collect(),
+    };
+    run_kernels(&source, &launches, &expected)
+}
+
+pub(crate) struct Outcome {
+    /// Those that are reported.
+    pub(crate) lines: BTreeSet<usize>,
+    /// What each launch prints.
+    pub(crate) totals: Vec<usize>,
+}
+
+/// Builds and runs a program whose `kernels` start at [`FIRST_LINE`].
+pub(crate) fn run_kernels(kernels: &str, launches: &str, expected: &Outcome) -> Result<()> {
+    let (seed, tests) = (seed()?, env!("CARGO_MANIFEST_DIR"));
+    let source =
+        format!("#include \"{tests}/planted/tiles.h\"\n{kernels}int main() {{\n{launches}}}\n");
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
-    fs::write(
-        folder.join("tiles.hip"),
-        format!("{source}int main() {{\n{launches}}}\n"),
-    )?;
+    fs::write(folder.join("tiles.hip"), &source)?;
     let build = format!("cc --offload-arch=gfx942 -O2 {VERIFY_IR} tiles.hip -o tiles");
     let built = hipsan(folder, &build)?;
     ensure!(
@@ -127,20 +139,11 @@ fn agree_with_the_model(in_members: bool) -> Result<()> {
     let ran = hipsan(folder, run)?;
 
     let (found, _) = read_findings(&folder.join("found.jsonl"))?;
-    let faulty = kernels.iter().enumerate().filter(|it| it.1.bad_reads > 0);
-    let expected = BTreeSet::from_iter(faulty.map(|(number, _)| number + FIRST_LINE));
     let text = |line: &usize| source.lines().nth(line.saturating_sub(1));
-    let wrong = Vec::from_iter(found.symmetric_difference(&expected).map(text));
+    let wrong = Vec::from_iter(found.symmetric_difference(&expected.lines).map(text));
     assert!(wrong.is_empty(), "seed {seed}: {wrong:#?}");
-    let totals = String::from_utf8(ran.stdout)?;
-    assert_eq!(totals.lines().count(), KERNELS);
-    for (total, kernel) in totals.lines().zip(&kernels) {
-        assert_eq!(
-            total,
-            kernel.good_reads.to_string(),
-            "seed {seed}: {}",
-            kernel.text
-        );
-    }
+    let printed = String::from_utf8(ran.stdout)?;
+    let totals: Result<Vec<usize>, _> = printed.lines().map(str::parse).collect();
+    assert_eq!(totals?, expected.totals, "seed {seed}");
     Ok(())
 }

@@ -24,3 +24,13 @@ fn bounds_are_taken_back_from_a_launch_that_waits() {
     let shrunk = [205, 206, 207].map(|size| (HeapBufferOverflow, size));
     assert_eq!(found(&run), [&freed[..], &shrunk].concat());
 }
+
+#[test]
+fn an_uploaded_pointer_has_the_bounds_that_its_object_has_now() {
+    let run = run(&[], &PROGRAM, &["upload"]);
+    let overflows = [301, 302].map(|size| (HeapBufferOverflow, size));
+    assert_eq!(
+        found(&run),
+        [&overflows[..], &[(HeapUseAfterFree, 303)]].concat()
+    );
+}

@@ -30,6 +30,14 @@ __global__ void storeThrough(Table table, int which, int index) {
   table.pointers[which][index] = 1;
 }
 
+template <int kSize>
+__global__ void storeThroughUploaded(char* const* pointers, int index);
+#define THROUGH(size) template <> __global__ void storeThroughUploaded<size>(char* const* to, int index) { to[0][index] = 1; }
+THROUGH(0)
+THROUGH(301)
+THROUGH(302)
+THROUGH(303)
+
 __global__ void await(volatile int* flag) {
   while (*flag == 0) __builtin_amdgcn_s_sleep(2);
 }
@@ -168,7 +176,25 @@ void changedAfterTheLaunch() {
   });
 }
 
+// A pointer into a block is uploaded and used, so that the cache has it. Then the block changes.
+template <int kSize, typename Change>
+void changeUploaded(char* block, int index, Change change) {
+  DeviceArray<char*> pointers(std::vector<char*>{block + 16});
+  storeThroughUploaded<0><<<1, 1>>>(pointers, 0);
+  waitForKernels();
+  change(block);
+  storeThroughUploaded<kSize><<<1, 1>>>(pointers, index);
+  waitForKernels();
+}
+
+void changedAfterAnUpload() {
+  changeUploaded<301>(plain(301), 301 - 16, [](char*) {});
+  changeUploaded<302>(plain(4096) + 1024, 302 - 16, [](char* block) { hipsan_mark_allocated(block, 302, 512); });
+  changeUploaded<303>(plain(303), 0, [](char* block) { CHECK(hipFree(block)); });
+}
+
 int main(int argc, char** argv) {
   stream = newStream(), other = newStream();
-  return runScenario(argc, argv, {{"before", freedBeforeTheLaunch}, {"after", changedAfterTheLaunch}});
+  return runScenario(argc, argv, {{"before", freedBeforeTheLaunch}, {"after", changedAfterTheLaunch},
+                                  {"upload", changedAfterAnUpload}});
 }

@@ -2,19 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::conditions::Fork;
 use super::implied;
 use crate::ir::{Builder, Opcode, Predicate, Value};
 use crate::target::Target;
-
-/// A fork or a family's result, taken apart.
-pub(super) struct Fork {
-    /// The branch, or the `freeze` that stands for the result. Its first operand decides.
-    pub(super) choice: Value,
-    /// All of these must hold in each lane.
-    pub(super) conditions: Vec<Value>,
-    /// And the forks with these choices must have passed.
-    pub(super) earlier: Vec<Value>,
-}
 
 /// The tests that several values can share.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,35 +56,6 @@ fn finish_one(target: Target, choice: Value, unfinished: &mut HashMap<Value, For
     }
     conditions.extend(shared.iter().map(|&(test, it)| test.emit(&builder, it)));
     choice.set_operand(0, target.in_every_lane(&builder, &conditions));
-}
-
-impl Fork {
-    fn take_apart(choice: Value, all: &HashSet<Value>) -> Self {
-        let mut fork = Self {
-            choice,
-            conditions: Vec::new(),
-            earlier: Vec::new(),
-        };
-        let mut pending = vec![choice.operand(0)];
-        // An analysis would conclude that the condition has failed for each lane that goes the slow way.
-        choice.set_operand(0, choice.operand(0).ty().poison());
-        while let Some(condition) = pending.pop() {
-            if all.contains(&condition) {
-                fork.rely_on(condition);
-            } else if condition.is(Opcode::LLVMAnd) {
-                pending.extend(condition.operands());
-            } else if !fork.conditions.contains(&condition) {
-                fork.conditions.push(condition);
-            }
-        }
-        fork
-    }
-
-    pub(super) fn rely_on(&mut self, choice: Value) {
-        if !self.earlier.contains(&choice) {
-            self.earlier.push(choice);
-        }
-    }
 }
 
 impl Test {

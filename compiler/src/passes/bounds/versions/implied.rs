@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::forks::Fork;
-use crate::ir::{Opcode, Predicate, Ranges, Value};
+use super::conditions::Fork;
+use crate::ir::{Opcode, Ranges, Value};
 
 /// How far the operands of a condition are searched for those of another.
 const DEPTH: u32 = 5;
@@ -77,17 +77,7 @@ fn loans(ranges: &Ranges, forks: &[Fork]) -> HashMap<usize, Vec<(usize, Value)>>
     loans
 }
 
-impl Fork {
-    /// The conditions that hold a value below a constant.
-    fn limits(&self) -> impl Iterator<Item = Value> {
-        self.conditions.iter().copied().filter(|condition| {
-            condition.predicate() == Some(Predicate::LLVMIntULT)
-                && condition.operand(1).as_integer().is_some()
-        })
-    }
-}
-
-/// The value that such a condition tells the range of.
+/// The value that one of a fork's limits tells the range of.
 fn subject(condition: Value) -> Value {
     let mut value = condition.operand(0);
     while value.is(Opcode::LLVMZExt)

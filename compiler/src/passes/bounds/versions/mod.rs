@@ -8,6 +8,7 @@
 //! [probes](crate::analysis::probe), and `forks` finishes it once those have become comparisons,
 //! without the ones that are `implied`.
 
+mod conditions;
 pub(super) mod counters;
 mod families;
 pub(super) mod forks;
