@@ -25,6 +25,8 @@ using namespace llvm;
 
 // In forks.cpp.
 Pass *createRestoreForks();
+// In literals.cpp.
+Pass *createFoldLiterals();
 // In saved_scalars.cpp.
 void addSavedScalars(TargetPassConfig &);
 // In sinking.cpp.
@@ -211,6 +213,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
   if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
     passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
+  passes->insertPass(&XRayInstrumentationID, createFoldLiterals());
   addSavedScalars(*passes);
   limitSinking(*passes);
   passes->insertPass(&XRayInstrumentationID, new NoteFences);

@@ -52,8 +52,15 @@ fn nor_do_malloc_and_free() -> Result<()> {
 #[test]
 fn the_terms_of_a_sum_are_not_held_across_forks() -> Result<()> {
     let sums = compile("device_code/sums.hip", "gfx942", &["-S"])?;
-    assert!(sums.matches("s_swappc").count() >= 32);
+    assert!(sums.matches("s_swappc").count() >= 16);
     assert!(field(&sums, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
+    Ok(())
+}
+
+#[test]
+fn a_constant_limit_takes_no_instruction_of_its_own() -> Result<()> {
+    let scan = compile("../benches/kernels/scan.hip", "gfx942", &["-S"])?;
+    assert!(scan.contains("v_cmp_le_u32_e32 vcc, 0x100, v"));
     Ok(())
 }
 

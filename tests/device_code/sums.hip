@@ -1,14 +1,19 @@
-// An unrolled loop that adds up many products, whose reads lie too far apart to share a fork.
+// An unrolled loop that adds to many sums, whose reads lie too far apart to share a fork.
 #include <hip/hip_runtime.h>
 
-extern "C" __global__ void __launch_bounds__(256) sums(const float4* rows, const int* places, float* out, int count) {
-  float sum = 0;
+constexpr int kSums = 16;
+
+extern "C" __global__ void __launch_bounds__(256) sums(const float* values, float* out, int count) {
+  float sums[kSums] = {};
   for (int i = threadIdx.x; i < count; i += 256) {
 #pragma unroll
-    for (int j = 0; j < 32; ++j) {
-      const float4 row = rows[places[i * 32 + j]];
-      sum += row.x * row.y + row.z * row.w;
+    for (int j = 0; j < kSums; ++j) {
+      const float* row = values + (i * kSums + j) * 4;
+      const float terms[] = {row[0], row[1], row[2], row[3]};
+#pragma unroll
+      for (int round = 0; round < 20; ++round) sums[j] = sums[j] * terms[round % 4] + terms[(round + 1) % 4];
     }
   }
-  out[threadIdx.x] = sum;
+#pragma unroll
+  for (int j = 0; j < kSums; ++j) atomicAdd(out, sums[j]);
 }
