@@ -41,8 +41,9 @@ pub enum Doubt {
     Much,
 }
 
-/// `record` is the first of a `Fault::Jump` from one object to another.
-pub fn is_meant(record: &Record, launches: &[Launch], doubt: Doubt) -> bool {
+/// `record` is the first of a `Fault::Jump` from one object to another, which has `hit_size` bytes
+/// if the host knows it.
+pub fn is_meant(record: &Record, hit_size: Option<u64>, launches: &[Launch], doubt: Doubt) -> bool {
     let (root, distance) = (record.object_base, record.distance as i64);
     // With no red zone between the two, this is what the commonest overflow looks like.
     if record.distance == record.object_size {
@@ -61,8 +62,9 @@ pub fn is_meant(record: &Record, launches: &[Launch], doubt: Doubt) -> bool {
     });
     // The chunks of a domain are biased by whole chunks. And of a pointer that was loaded from
     // memory, the arguments say nothing.
-    let may_be_biased =
-        || distance.unsigned_abs().is_multiple_of(record.object_size) || !is_argument;
+    let is_whole_chunks = distance.unsigned_abs().is_multiple_of(record.object_size);
+    // Any small power of two divides the distance between two pages, so that alone says little.
+    let are_chunks = is_whole_chunks && hit_size.is_none_or(|size| size == record.object_size);
     let has_stray_argument = |launch: &Launch| {
         let numbers = without_pointers(launch.arguments, root);
         let mut offsets = own_offsets(launch).into_iter();
@@ -71,8 +73,8 @@ pub fn is_meant(record: &Record, launches: &[Launch], doubt: Doubt) -> bool {
     is_explained
         || match doubt {
             Doubt::Strict | Doubt::Little => false,
-            Doubt::Some => may_be_biased(),
-            Doubt::Much => may_be_biased() || !possible().any(has_stray_argument),
+            Doubt::Some => is_whole_chunks || !is_argument,
+            Doubt::Much => are_chunks || !is_argument || !possible().any(has_stray_argument),
         }
 }
 
@@ -148,9 +150,13 @@ mod tests {
 
     /// Thread 5 of block 2 goes from an object of 1000 bytes to this `int` of another.
     fn verdict(element: u64, arguments: &[i64], doubt: Doubt) -> bool {
+        verdict_between([1000; 2], element, arguments, doubt)
+    }
+
+    fn verdict_between(sizes: [u64; 2], element: u64, arguments: &[i64], doubt: Doubt) -> bool {
         let record = Record {
             object_base: ROOT as u64,
-            object_size: 1000,
+            object_size: sizes[0],
             distance: DISTANCE as u64 * 4,
             address: (ROOT + DISTANCE * 4) as u64 + element * 4,
             length: 4,
@@ -165,7 +171,7 @@ mod tests {
             },
             arguments: &Vec::from_iter(arguments.iter().flat_map(|it| it.to_le_bytes())),
         };
-        is_meant(&record, &[launch], doubt)
+        is_meant(&record, Some(sizes[1]), &[launch], doubt)
     }
 
     #[test]
@@ -188,6 +194,12 @@ mod tests {
             assert!(!verdict(10, &[ROOT, DISTANCE + 10, 10], doubt));
             assert_eq!(verdict(10, &[ROOT], doubt), doubt == Doubt::Much);
         }
+    }
+
+    #[test]
+    fn a_stray_argument_is_excused_only_between_equal_chunks() {
+        let excused = |sizes| verdict_between(sizes, 10, &[ROOT, DISTANCE + 10], Doubt::Much);
+        assert_eq!([[256, 256], [256, 384]].map(excused), [true, false]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use hipsan_host::jump::{self, Doubt};
 
 use super::Session;
 use crate::launches::Launch;
-use crate::objects::{Layer, Source};
+use crate::objects::{Layer, Object, Source};
 
 /// An allocation with no other this close is not in a crowd.
 const ELBOW_ROOM: u64 = 16 << 20;
@@ -52,8 +52,9 @@ impl Session {
         let hit = self
             .objects
             .owner(record.address)
-            .and_then(|id| self.objects.get(id)?.section());
-        if hit.is_some_and(|section| section.bias == record.distance) {
+            .and_then(|id| self.objects.get(id));
+        let section = hit.and_then(Object::section);
+        if section.is_some_and(|section| section.bias == record.distance) {
             return true;
         }
         let recent = self.recent_launches.iter();
@@ -65,7 +66,7 @@ impl Session {
                 arguments: arguments.unwrap_or(&launch.arguments),
             })
             .collect();
-        jump::is_meant(record, &launches, self.doubt(record))
+        jump::is_meant(record, hit.map(|it| it.size), &launches, self.doubt(record))
     }
 
     fn doubt(&self, record: &Record) -> Doubt {
