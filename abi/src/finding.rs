@@ -25,6 +25,9 @@ pub struct Tally {
 
 pub const PUBLISHED: u64 = 1 << 63;
 
+/// Addresses below this are taken for a member or an element of a null pointer.
+pub const NULL_PAGES: u64 = 1 << 16;
+
 /// What a bad load of a pointer yields. Accesses through it are skipped in silence, since they only
 /// follow from the error that was reported. A pointer loaded through it is null, so that a walk
 /// along a list ends.

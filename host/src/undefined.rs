@@ -140,7 +140,12 @@ fn shift([left, right]: [Type<'_>; 2], [value, count]: [u64; 2]) -> (&'static st
     } else if left.integer(value) < 0 {
         ("shift-base", format!("{a} << {b} shifts a negative {name}"))
     } else {
-        ("shift-base", format!("{a} << {b} does not fit in {name}"))
+        let check = if left.is_signed {
+            "shift-base"
+        } else {
+            "unsigned-shift-base"
+        };
+        (check, format!("{a} << {b} does not fit in {name}"))
     }
 }
 
@@ -148,7 +153,10 @@ fn shift([left, right]: [Type<'_>; 2], [value, count]: [u64; 2]) -> (&'static st
 pub(crate) fn is_defined(check: &str) -> bool {
     matches!(
         check,
-        "unsigned-integer-overflow" | "implicit-conversion" | "float-divide-by-zero"
+        "unsigned-integer-overflow"
+            | "unsigned-shift-base"
+            | "implicit-conversion"
+            | "float-divide-by-zero"
     )
 }
 

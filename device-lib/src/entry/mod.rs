@@ -4,6 +4,7 @@
 //! so add scratch memory to every kernel.
 
 mod checks;
+mod group;
 mod heap;
 mod traps;
 

@@ -13,13 +13,10 @@
 
 use core::hint::select_unpredictable as select;
 
-use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
+use hipsan_abi::finding::{Fault, NULL_PAGES, Origin, is_near_stand_in};
 
 use crate::object::{Object, State};
 use crate::target::settle;
-
-/// Addresses below this are taken for a member or an element of a null pointer.
-const NULL_PAGES: u64 = 1 << 16;
 
 /// What is known of the memory that a thread can address.
 pub trait Memory {

@@ -6,14 +6,12 @@
 
 use std::ops::Range;
 
-use hipsan_abi::finding::is_near_stand_in;
+use hipsan_abi::finding::{NULL_PAGES, is_near_stand_in};
 use hipsan_abi::state::Binding;
 use hipsan_abi::table::Class;
 
 use super::{Object, Objects};
 
-/// Addresses below this are taken for a member or an element of a null pointer.
-const NULL_PAGES: u64 = 1 << 16;
 /// How many freed objects a guess looks past.
 const MAX_SKIPPED: usize = 8;
 /// Pointers are mostly biased downwards, so an object below has to be this many times nearer.
