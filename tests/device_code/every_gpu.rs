@@ -78,24 +78,26 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
             );
         }
 
-        let label = format!("{}{UNIFORM}{WITHOUT_FRAME}:", symbols::CHECK_POINTER);
-        let verdict = assembly
-            .lines()
-            .skip_while(|line| !line.starts_with(&label));
-        let verdict = verdict.take_while(|line| !line.starts_with(".Lfunc_end"));
-        // The tables are made of such words.
-        let is_word_load = |line: &&str| {
-            ["_load_dwordx2 v", "_load_b64 v"]
-                .iter()
-                .any(|it| line.contains(it))
-        };
-        let loads = Vec::from_iter(verdict.filter(is_word_load));
-        assert!(!loads.is_empty(), "{processor}");
-        for load in loads {
-            assert!(
-                load.ends_with(system_scope(processor)),
-                "{processor}: {load}"
-            );
+        for variant in ["", UNIFORM] {
+            let label = format!("{}{variant}{WITHOUT_FRAME}:", symbols::CHECK_POINTER);
+            let verdict = assembly
+                .lines()
+                .skip_while(|line| !line.starts_with(&label));
+            let verdict = verdict.take_while(|line| !line.starts_with(".Lfunc_end"));
+            // The tables are made of such words.
+            let is_word_load = |line: &&str| {
+                ["_load_dwordx2 v", "_load_b64 v"]
+                    .iter()
+                    .any(|it| line.contains(it))
+            };
+            let loads = Vec::from_iter(verdict.filter(is_word_load));
+            assert!(!loads.is_empty(), "{processor}: {label}");
+            for load in loads {
+                assert!(
+                    load.ends_with(system_scope(processor)),
+                    "{processor}: {label} {load}"
+                );
+            }
         }
     }
     Ok(())
