@@ -1,5 +1,6 @@
 //! Which instructions can run after the lifetime of a stack variable has ended.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use crate::ir::{Block, Value};
@@ -15,8 +16,15 @@ pub(crate) fn markers(alloca: Value, name: &str) -> Vec<Value> {
         .collect()
 }
 
-/// Where each instruction of a function stands in its block, and what leads to each block.
+/// Follows paths through a function, which must not change meanwhile.
 pub(crate) struct Order {
+    function: Value,
+    /// Made when first needed: most functions have no variable on the stack.
+    layout: OnceCell<Layout>,
+}
+
+/// Where each instruction of a function stands in its block, and what leads to each block.
+struct Layout {
     positions: HashMap<Value, usize>,
     predecessors: HashMap<Block, Vec<Block>>,
 }
@@ -32,15 +40,9 @@ type Events = HashMap<Block, Vec<(usize, Event)>>;
 
 impl Order {
     pub(crate) fn of(function: Value) -> Self {
-        let mut predecessors = HashMap::<Block, Vec<Block>>::new();
-        for block in function.blocks() {
-            for next in block.successors() {
-                predecessors.entry(next).or_default().push(block);
-            }
-        }
         Self {
-            positions: function.instructions().into_iter().zip(0..).collect(),
-            predecessors,
+            function,
+            layout: OnceCell::new(),
         }
     }
 
@@ -55,9 +57,10 @@ impl Order {
         if sources.is_empty() {
             return reached;
         }
-        let events = self.events(stops, targets);
-        let mut worth_entering = self.blocks_that_lead_to_targets(&events);
-        let start = |source: &Value| (source.block(), self.positions[source]);
+        let layout = self.layout.get_or_init(|| Layout::of(self.function));
+        let events = layout.events(stops, targets);
+        let mut worth_entering = layout.blocks_that_lead_to_targets(&events);
+        let start = |source: &Value| (source.block(), layout.positions[source]);
         let mut pending: Vec<_> = sources.iter().map(start).collect();
         'paths: while let Some((block, from)) = pending.pop() {
             let in_block = events.get(&block).map_or(&[][..], Vec::as_slice);
@@ -73,6 +76,21 @@ impl Order {
             pending.extend(entered.map(|next| (next, 0)));
         }
         reached
+    }
+}
+
+impl Layout {
+    fn of(function: Value) -> Self {
+        let mut predecessors = HashMap::<Block, Vec<Block>>::new();
+        for block in function.blocks() {
+            for next in block.successors() {
+                predecessors.entry(next).or_default().push(block);
+            }
+        }
+        Self {
+            positions: function.instructions().into_iter().zip(0..).collect(),
+            predecessors,
+        }
     }
 
     fn events(&self, stops: &[Value], targets: &[Value]) -> Events {

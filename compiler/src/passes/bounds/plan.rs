@@ -1,9 +1,7 @@
 //! Decides which of a function's accesses need a check, how each gets its bounds, and which
 //! variables must be listed in the frame record for that.
 
-use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
-use std::ops::Deref;
 
 use hipsan_abi::access::{AccessEntry, Alignment};
 use hipsan_abi::info::{Action, SiteId, Space};
@@ -69,8 +67,7 @@ impl Plan {
         plan.checks = accesses
             .filter_map(|access| Check::new(context, &mut tracer, access))
             .collect();
-        // Most functions have no variable on the stack, and never ask.
-        let order = LazyCell::new(|| Order::of(function));
+        let order = Order::of(function);
         plan.look_up_after_scope(&order);
         let range = |index| context.module.signed_range(index);
         plan.checks
@@ -82,10 +79,8 @@ impl Plan {
             .iter()
             .flat_map(|&a| markers(a, LIFETIME_END))
             .collect();
-        let after_scope_end = match scope_ends.is_empty() {
-            true => HashSet::new(),
-            false => order.reached(&scope_ends, &[], &Vec::from_iter(plan.instructions())),
-        };
+        let after_scope_end =
+            order.reached(&scope_ends, &[], &plan.instructions().collect::<Vec<_>>());
         for check in plan
             .checks
             .iter_mut()
@@ -131,7 +126,7 @@ impl Plan {
     }
 
     /// Finds the accesses that may come after the lifetime of their alloca.
-    fn look_up_after_scope(&mut self, order: &impl Deref<Target = Order>) {
+    fn look_up_after_scope(&mut self, order: &Order) {
         let mut by_alloca = HashMap::<Value, Vec<usize>>::new();
         for (index, check) in self.checks.iter().enumerate() {
             for &root in check
