@@ -10,7 +10,7 @@ use crate::memory::DeviceMemory;
 pub(super) const WORD: u64 = size_of::<u64>() as u64;
 /// ROCr copies single bytes up to the first multiple of this, and only then whole words.
 const LINE: u64 = 256;
-/// Each write is a round trip. This many take about as long as one of a whole allocation.
+/// Each write is a round trip, so more than this many are merged into one. The number is a guess.
 const MAX_WRITES: usize = 8;
 
 /// The words of each allocation, by its address.
