@@ -61,12 +61,15 @@ impl Dispatch {
     /// The workgroup of this number, counting x first.
     pub(crate) fn group(&self, index: u64, lanes: usize) -> Group {
         let [width, height, _] = self.workgroups();
-        let id = [
-            index % width,
-            index / width % height,
-            index / width / height,
-        ]
-        .map(|n| n as u32);
+        let id = match index < width {
+            true => [index, 0, 0],
+            false => [
+                index % width,
+                index / width % height,
+                index / width / height,
+            ],
+        };
+        let id = id.map(|n| n as u32);
         let size = [0, 1, 2].map(|d| {
             let full = self.workgroup_size[d];
             full.min(self.grid_size[d] - id[d] * full)

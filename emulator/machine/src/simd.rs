@@ -9,6 +9,7 @@
     reason = "calls code built for features that are detected at run time"
 )]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::array::from_fn;
 use std::mem::transmute;
@@ -91,7 +92,10 @@ impl Simd {
                 Tier::Avx2 => {
                     let parts: [__m256; 4] = transmute(words);
                     for (index, part) in parts.into_iter().enumerate() {
-                        bits |= (_mm256_movemask_ps(part) as u32) << (8 * index);
+                        let mut own = _mm256_movemask_ps(part) as u32;
+                        // Or else the optimiser packs the parts first, which takes twice as long.
+                        asm!("/* {:e} */", inout(reg) own, options(pure, nomem, nostack, preserves_flags));
+                        bits |= own << (8 * index);
                     }
                 }
                 Tier::Avx512 => {
@@ -127,13 +131,92 @@ impl Simd {
         passed & mask
     }
 
+    /// Whether `word` is not zero for some lane of `mask`.
+    #[inline(always)]
+    pub(crate) fn any_of(self, mask: u64, word: impl Fn(usize) -> u32) -> bool {
+        self.any(self.union_of(mask, word))
+    }
+
+    /// `word` of each lane of `mask`, with the upper half folded onto the lower.
+    #[inline(always)]
+    pub(crate) fn union_of(self, mask: u64, word: impl Fn(usize) -> u32) -> HalfRow {
+        let mut all = [0; HALF];
+        self.add_half(&mut all, mask as u32, 0, &word);
+        self.add_half(&mut all, (mask >> HALF) as u32, HALF, &word);
+        all
+    }
+
+    #[inline(always)]
+    fn add_half(self, all: &mut HalfRow, bits: u32, first: usize, word: &impl Fn(usize) -> u32) {
+        if bits == u32::MAX {
+            for lane in 0..HALF {
+                all[lane] |= word(first + lane);
+            }
+        } else if bits != 0 {
+            let enabled = self.spread(bits);
+            for lane in 0..HALF {
+                all[lane] |= word(first + lane) & enabled[lane];
+            }
+        }
+    }
+
+    /// Whether some word is not zero.
+    #[inline(always)]
+    pub(crate) fn any(self, words: HalfRow) -> bool {
+        // SAFETY: as in `spread`.
+        unsafe {
+            match self.0 {
+                Tier::Portable => words.iter().fold(0, |all, word| all | word) != 0,
+                Tier::Avx2 => {
+                    let [a, b, c, d]: [__m256i; 4] = transmute(words);
+                    let all = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
+                    _mm256_testz_si256(all, all) == 0
+                }
+                Tier::Avx512 => {
+                    let [low, high]: [__m512i; 2] = transmute(words);
+                    let all = _mm512_or_si512(low, high);
+                    _mm512_test_epi32_mask(all, all) != 0
+                }
+            }
+        }
+    }
+
     /// Whether each word is `step` more than the one before.
     #[inline(always)]
     pub(crate) fn is_progression(self, words: &HalfRow, step: u32) -> bool {
         // Were these known, the optimiser would treat the first lanes apart.
         let numbers = &std::hint::black_box(&Row::NUMBERS).half(0);
-        self.passing(|lane| words[lane].wrapping_sub(numbers[lane].wrapping_mul(step)) != words[0])
-            == 0
+        !self.any_of(u32::MAX.into(), |lane| {
+            words[lane].wrapping_sub(numbers[lane].wrapping_mul(step)) ^ words[0]
+        })
+    }
+
+    /// Each lane gets the word of the one before, and the first gets `first`.
+    #[inline(always)]
+    pub(crate) fn shift_up(self, words: HalfRow, first: u32) -> HalfRow {
+        // SAFETY: as in `spread`.
+        unsafe {
+            match self.0 {
+                Tier::Portable => from_fn(|lane| lane.checked_sub(1).map_or(first, |it| words[it])),
+                Tier::Avx2 => {
+                    let mut parts: [__m256i; 4] = transmute(words);
+                    let mut before = _mm256_set1_epi32(first as i32);
+                    for part in &mut parts {
+                        let between = _mm256_permute2x128_si256::<0x21>(before, *part);
+                        before = *part;
+                        *part = _mm256_alignr_epi8::<12>(before, between);
+                    }
+                    transmute::<[__m256i; 4], HalfRow>(parts)
+                }
+                Tier::Avx512 => {
+                    let [low, high]: [__m512i; 2] = transmute(words);
+                    transmute::<[__m512i; 2], HalfRow>([
+                        _mm512_alignr_epi32::<15>(low, _mm512_set1_epi32(first as i32)),
+                        _mm512_alignr_epi32::<15>(high, low),
+                    ])
+                }
+            }
+        }
     }
 
     /// Singles for the bits of halves.
@@ -166,11 +249,64 @@ impl Simd {
             *old = new;
             return;
         }
+        if let Tier::Avx2 = self.0 {
+            // SAFETY: the host has the tier.
+            return unsafe { blend_avx2(old, new, bits) };
+        }
         let mut blended = self.spread(bits);
         for lane in 0..HALF {
             blended[lane] = old[lane] ^ (old[lane] ^ new[lane]) & blended[lane];
         }
         *old = blended;
+    }
+
+    /// Makes one instruction of each vector, as a volatile store would, but without a copy on the stack.
+    ///
+    /// # Safety
+    /// `to` is writable. It need not be aligned.
+    #[inline(always)]
+    pub(crate) unsafe fn store(self, to: *mut HalfRow, words: HalfRow) {
+        macro_rules! by_parts {
+            ($feature:literal, $vector:ty, $class:ident, $move:literal) => {{
+                #[inline]
+                #[target_feature(enable = $feature)]
+                unsafe fn store(to: *mut $vector, words: HalfRow) {
+                    const PARTS: usize = size_of::<HalfRow>() / size_of::<$vector>();
+                    // SAFETY: each part lies within `to`, and any bits make a vector.
+                    unsafe {
+                        for (index, part) in transmute::<HalfRow, [$vector; PARTS]>(words).into_iter().enumerate() {
+                            asm!(concat!($move, " [{}], {}"), in(reg) to.add(index), in($class) part, options(nostack, preserves_flags));
+                        }
+                    }
+                }
+                store(to.cast(), words)
+            }};
+        }
+        // SAFETY: the host has the tier, and the rest is the caller's promise.
+        unsafe {
+            match self.0 {
+                Tier::Portable => by_parts!("sse2", __m128i, xmm_reg, "movups"),
+                Tier::Avx2 => by_parts!("avx", __m256i, ymm_reg, "vmovups"),
+                Tier::Avx512 => by_parts!("avx512f", __m512i, zmm_reg, "vmovups"),
+            }
+        }
+    }
+}
+
+/// Left to itself the optimiser makes masked stores, which some of AMD's processors are very slow at.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn blend_avx2(old: &mut HalfRow, new: HalfRow, bits: u32) {
+    // SAFETY: any bits are valid on both sides of each transmute, and the assembly is empty.
+    unsafe {
+        let [mut parts, new] = [*old, new].map(|it| transmute::<HalfRow, [__m256; 4]>(it));
+        let to_signs: [__m256i; 4] = transmute(from_fn::<u32, HALF, _>(|it| 31 - it as u32));
+        for index in 0..4 {
+            let signs = _mm256_sllv_epi32(_mm256_set1_epi32(bits as i32), to_signs[index]);
+            parts[index] = _mm256_blendv_ps(parts[index], new[index], _mm256_castsi256_ps(signs));
+            asm!("/* {} */", inout(ymm_reg) parts[index], options(pure, nomem, nostack, preserves_flags));
+        }
+        *old = transmute::<[__m256; 4], HalfRow>(parts);
     }
 }
 
@@ -227,30 +363,30 @@ pub(crate) use multiversion;
 /// Defines a function of plain loops that runs as the host's best instruction set has it. Its callers
 /// leave the first argument out.
 macro_rules! vectorised {
-    ($(#[$doc:meta])* $visibility:vis fn $name:ident($simd:ident, $($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
+    ($(#[$doc:meta])* $visibility:vis fn $name:ident$(<$life:lifetime>)?($simd:ident, $($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
         $(#[$doc])*
         #[allow(unsafe_code, reason = "calls code built for features that are detected at run time")]
         #[inline(always)]
-        $visibility fn $name($($argument: $type),*) -> $result {
+        $visibility fn $name$(<$life>)?($($argument: $type),*) -> $result {
             use $crate::simd::{Simd, TIER, Tier};
 
             #[inline(always)]
-            fn body($simd: Simd, $($argument: $type),*) -> $result $body
+            fn body$(<$life>)?($simd: Simd, $($argument: $type),*) -> $result $body
 
             #[inline(never)]
-            fn portable($($argument: $type),*) -> $result {
+            fn portable$(<$life>)?($($argument: $type),*) -> $result {
                 body(Simd::PORTABLE, $($argument),*)
             }
 
             #[inline(never)]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c")]
-            fn avx2($($argument: $type),*) -> $result {
+            fn avx2$(<$life>)?($($argument: $type),*) -> $result {
                 body(Simd::avx2(), $($argument),*)
             }
 
             #[inline(never)]
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,f16c,avx512f,avx512vl,avx512dq,avx512bw")]
-            fn avx512($($argument: $type),*) -> $result {
+            fn avx512$(<$life>)?($($argument: $type),*) -> $result {
                 body(Simd::avx512(), $($argument),*)
             }
 

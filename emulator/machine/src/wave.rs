@@ -1,7 +1,9 @@
 //! The state of one wave: its registers and its lanes' stacks.
 
+use std::array::from_fn;
+
 use crate::decode::{Uniform, Word};
-use crate::lanes::{FRESH_WORD, HALF, Row, join, low_bits, split};
+use crate::lanes::{FRESH_WORD, HALF, HalfRow, Row, join, low_bits, split};
 use crate::memory::Scratch;
 use crate::simd::vectorised;
 use crate::target::{RegisterCounts, Sgpr, Vgpr};
@@ -66,7 +68,28 @@ pub(crate) struct Call {
     pub(crate) stack_pointer: u32,
 }
 
+/// What all waves of a dispatch start with.
+pub(crate) struct Start {
+    pc: u64,
+    mode: Mode,
+    /// All that instructions can name.
+    sgprs: [HalfRow; 4],
+}
+
+impl Start {
+    /// `sgprs` are those from `s0` on.
+    pub(crate) fn new(pc: u64, mode: Mode, sgprs: &[u32]) -> Self {
+        let word = |index: usize| sgprs.get(index).copied().unwrap_or(FRESH_WORD);
+        Self {
+            pc,
+            mode,
+            sgprs: from_fn(|part| from_fn(|index| word(part * HALF + index))),
+        }
+    }
+}
+
 #[derive(Clone, PartialEq)]
+#[repr(align(64))]
 pub(crate) struct Wave {
     /// Its number in the workgroup.
     pub(crate) index: usize,
@@ -113,19 +136,14 @@ impl Wave {
         }
     }
 
-    /// Forgets everything that an earlier wave left behind.
-    pub(crate) fn reset(&mut self, pc: u64, mode: Mode, exec: u64) {
-        self.pc = pc;
-        self.mode = mode;
+    /// Forgets everything that an earlier wave left behind. `vgprs` are those from `v0` on.
+    #[inline]
+    pub(crate) fn reset(&mut self, start: &Start, exec: u64, vgprs: &[Row]) {
+        (self.pc, self.mode) = (start.pc, start.mode);
         self.register_offsets = [0; 4];
         self.calls.clear();
         self.scratch.reset();
-        let halves = self.halves();
-        refresh(
-            &mut self.sgprs,
-            &mut self.rows[RowIndex::V0.get()..],
-            halves,
-        );
+        refresh(self, start, vgprs);
         self.set_pair(Sgpr::EXEC, exec);
         self.set_scc(true);
     }
@@ -298,12 +316,15 @@ impl Wave {
 }
 
 vectorised! {
-    fn refresh(_simd, sgprs: &mut [u32; 256], rows: &mut [Row], halves: usize) -> () {
-        sgprs[..usize::from(Sgpr::EXEC.0)].fill(FRESH_WORD);
-        // As a constant, it would make a call of `memset` of each half.
-        let fresh = [std::hint::black_box(FRESH_WORD); HALF];
-        for half in 0..halves {
-            rows.iter_mut().for_each(|row| *row.half_mut(half) = fresh);
+    fn refresh(_simd, wave: &mut Wave, start: &Start, vgprs: &[Row]) -> () {
+        for (to, from) in wave.sgprs.as_chunks_mut().0.iter_mut().zip(&start.sgprs) {
+            // Or else all become one call of `memcpy`.
+            *to = *std::hint::black_box(from);
+        }
+        for half in 0..wave.halves() {
+            for (index, row) in wave.rows[RowIndex::V0.get()..].iter_mut().enumerate() {
+                *row.half_mut(half) = *vgprs.get(index).unwrap_or(&Row::FRESH).half(half);
+            }
         }
     }
 }

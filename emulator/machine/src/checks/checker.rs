@@ -5,40 +5,60 @@ use std::ops::Range;
 use hipsan_abi::checks::Act;
 use hipsan_abi::side_table::Tag;
 
+use super::marks::Marks;
 use crate::decode::{Op, Route};
 use crate::execute::Event;
 use crate::finding::{self, MAX_DEPTH, Moment};
 use crate::grid::Group;
-use crate::lanes::low_bits;
+use crate::lanes::{Row, low_bits};
 use crate::memory::Data;
 use crate::side_table::{OwnCode, Scope};
 use crate::wave::{Call, Wave};
+
+/// Calls that are too frequent to make of every checker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hook {
+    /// With [`Checker::follows`].
+    Instruction,
+    Issued,
+    Veto,
+    Access,
+    Accessed,
+}
+
+impl Hook {
+    pub(super) const ALL: [Self; 5] = [
+        Self::Instruction,
+        Self::Issued,
+        Self::Veto,
+        Self::Access,
+        Self::Accessed,
+    ];
+}
 
 /// Follows one workgroup at a time.
 pub(super) trait Checker {
     /// Forgets the last workgroup. `waves` are about to start.
     fn start(&mut self, waves: &[Position]);
 
+    /// Which of the frequent calls it wants. It is asked once.
+    fn hooks(&self) -> &'static [Hook];
+
     /// Whether it needs to hear of nothing else. Most instructions then run as if nobody watched.
     fn minds_only_unchecked_accesses(&self) -> bool {
         false
     }
 
-    /// Before each instruction. Only for a checker that [asks for it](Self::follows_values).
+    /// Before each instruction that it [follows](Self::follows), and maybe before others.
     fn instruction(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
-
-    /// Whether it is to be told of what is [issued](Self::issued).
-    fn minds_issue(&self) -> bool {
-        false
-    }
 
     /// Before each access, shuffle, cache operation and marker of the compiler's, whatever lanes it
     /// has. It comes after [`Self::instruction`].
     fn issued(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
 
     /// Is asked when the wave gets its turn, and after each of its accesses, shuffles and waits.
-    fn follows_values(&self, _wave: usize) -> bool {
-        false
+    fn follows(&self, _wave: usize) -> Marks {
+        Marks::NONE
     }
 
     /// The lanes whose access must not be made. No checker is told of those, and they read zero.
@@ -59,7 +79,7 @@ pub(super) trait Checker {
     fn access(&mut self, _at: &Position, _event: &Event<'_>, _peek: &mut dyn FnMut(&mut Data)) {}
 
     /// After each [`Self::access`], with what it has read. `None` if it faulted.
-    fn accessed(&mut self, _at: &Position, _event: &Event<'_>, _incoming: Option<&Data>) {}
+    fn accessed(&mut self, _at: &Position, _event: &Event<'_>, _incoming: Option<&[Row]>) {}
 
     /// The wave has released what it did so far.
     fn fence(&mut self, _at: &Position, _scope: Scope) {}

@@ -3,7 +3,7 @@
 
 use hipsan_abi::checks::{Act, Selection};
 
-use super::checker::{Checker, Position};
+use super::checker::{Checker, Hook, Position};
 use super::rig::{NO_CHECKS, Rig, with_launch};
 use crate::decode::op_of;
 use crate::execute::Event;
@@ -120,6 +120,10 @@ fn a_load_into_lds_races_on_the_bytes_that_it_reads_and_writes() {
 struct Guard;
 
 impl Checker for Guard {
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Veto]
+    }
+
     fn start(&mut self, _: &[Position]) {}
 
     fn veto(&mut self, _: &Position, event: &Event<'_>) -> u64 {

@@ -12,6 +12,7 @@ mod deadlock;
 mod indirect_tests;
 mod init;
 mod launch;
+mod marks;
 mod observer;
 mod race;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub(crate) mod table_writer;
 pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;
 pub use launch::Listener;
+pub(crate) use marks::Marks;
 pub(crate) use observer::{Concern, Note, Observer};
 pub use race::{Footprint, FootprintListener};
 pub(crate) use roster::{Checks, LaunchChecks};

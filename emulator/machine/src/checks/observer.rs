@@ -6,13 +6,14 @@ use hipsan_abi::gpus::Stack;
 use hipsan_abi::side_table::Tag;
 use smallvec::SmallVec;
 
-use super::checker::{Checker, Position, Unchecked};
+use super::checker::{Checker, Hook, Position, Unchecked};
 use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
+use super::marks::Marks;
 use crate::decode::{BarrierStep, Control, Move, Op};
 use crate::execute::{Event, Watcher};
 use crate::grid::Group;
-use crate::lanes::{join, lanes_of};
+use crate::lanes::{Row, join, lanes_of};
 use crate::memory::{Access, Data};
 use crate::side_table::{OwnCode, Scope, SideTable};
 use crate::target::{Arch, Vgpr};
@@ -32,6 +33,7 @@ pub(crate) enum Concern {
 /// What the checkers need to know of an instruction. It is worked out once.
 pub(crate) struct Note {
     pub(crate) concern: Concern,
+    pub(crate) marks: Marks,
     is_coherent: bool,
     scope: Option<Scope>,
     tag: Option<Tag>,
@@ -78,6 +80,7 @@ impl Note {
         };
         Self {
             concern,
+            marks: Marks::of(&op),
             is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
             scope: table.atomic_scope_at(pc),
             tag,
@@ -91,13 +94,17 @@ impl Note {
 pub(crate) struct Observer<'a> {
     launch: Option<&'a CheckedLaunch<'a>>,
     checkers: Vec<Box<dyn Checker + 'a>>,
-    /// A bit for each checker that wants to be told of each instruction of the running wave.
+    /// For each [`Hook`], a bit for each checker that wants it.
+    hooked: [u64; Hook::ALL.len()],
+    /// A bit for each checker that follows some instructions of the running wave, and all that those ask for.
     followers: u64,
-    /// The same for [`Checker::issued`].
-    minding_issue: u64,
-    /// The least that the checkers mind when none follows values, and the least that is minded now.
-    usual_concern: Concern,
+    followed: Marks,
+    /// Whether that is anything.
+    follows_any: bool,
+    /// The least that is minded of other instructions.
     concern: Concern,
+    /// What nobody writes while the kernel runs.
+    description: [Range<u64>; 2],
     /// While the workgroup is being tested for a deadlock.
     pub(crate) spin_watch: Option<SpinWatch>,
     positions: Vec<Position>,
@@ -116,16 +123,21 @@ impl<'a> Observer<'a> {
         checkers: Vec<Box<dyn Checker + 'a>>,
     ) -> Self {
         let minds_little = checkers.iter().all(|it| it.minds_only_unchecked_accesses());
-        let minds_issue = checkers.iter().map(|it| it.minds_issue());
+        let hooked = Hook::ALL.map(|hook| {
+            let wants = checkers.iter().map(|it| it.hooks().contains(&hook));
+            wants.rfold(0, |all, wants| all << 1 | u64::from(wants))
+        });
         Self {
-            minding_issue: minds_issue.rfold(0, |all, minds| all << 1 | u64::from(minds)),
+            hooked,
             launch,
             checkers,
-            usual_concern: match minds_little {
+            concern: match minds_little {
                 true => Concern::UncheckedAccesses,
                 false => Concern::Events,
             },
-            concern: Concern::Values,
+            description: launch.map(|it| it.kernel.description()).unwrap_or_default(),
+            followed: Marks::NONE,
+            follows_any: false,
             followers: 0,
             spin_watch: None,
             positions: Vec::new(),
@@ -160,27 +172,30 @@ impl<'a> Observer<'a> {
         self.find_followers();
     }
 
+    #[inline(always)]
     fn find_followers(&mut self) {
-        let follows = self
-            .checkers
-            .iter()
-            .map(|checker| checker.follows_values(self.current));
-        self.followers = follows.rfold(0, |all, follows| all << 1 | u64::from(follows));
-        self.concern = match self.followers != 0 || self.spin_watch.is_some() {
-            true => Concern::Values,
-            false => self.usual_concern,
-        };
+        let (mut followers, mut followed) = (0, Marks::NONE);
+        for checker in lanes_of(self.hooked[Hook::Instruction as usize]) {
+            let marks = self.checkers[checker].follows(self.current);
+            followers |= u64::from(marks != Marks::NONE) << checker;
+            followed = followed | marks;
+        }
+        if self.spin_watch.is_some() {
+            followed = Marks::ANY;
+        }
+        (self.followers, self.followed) = (followers, followed);
+        self.follows_any = followers != 0 || self.spin_watch.is_some();
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must be called.
     #[inline(always)]
-    pub(crate) fn minds(&self, concern: Concern) -> bool {
-        concern >= self.concern
+    pub(crate) fn minds(&self, concern: Concern, marks: &Marks) -> bool {
+        concern >= self.concern || self.follows_any && self.followed.meets(marks)
     }
 
     #[inline(always)]
     pub(crate) fn minds_only_bounds(&self) -> bool {
-        self.concern == Concern::UncheckedAccesses
+        self.concern == Concern::UncheckedAccesses && self.spin_watch.is_none()
     }
 
     /// See [`Checker::take_cleared`]. Only where it [minds only bounds](Self::minds_only_bounds).
@@ -200,6 +215,14 @@ impl<'a> Observer<'a> {
     }
 
     #[inline(always)]
+    fn tell_hooked(&mut self, hook: Hook, mut event: impl FnMut(&mut dyn Checker, &Position)) {
+        let at = &self.positions[self.current];
+        for checker in lanes_of(self.hooked[hook as usize]) {
+            event(&mut *self.checkers[checker], at);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn before(&mut self, wave: &Wave, note: &Note) {
         let at = &mut self.positions[self.current];
         (at.pc, at.exec) = (wave.pc, wave.exec());
@@ -211,14 +234,16 @@ impl<'a> Observer<'a> {
             }
             _ => None,
         };
-        for follower in lanes_of(self.followers) {
-            self.checkers[follower].instruction(at, wave, &note.op);
+        if self.followed.meets(&note.marks) {
+            for follower in lanes_of(self.followers) {
+                self.checkers[follower].instruction(at, wave, &note.op);
+            }
         }
         if let Some(watch) = &mut self.spin_watch {
             watch.instruction(&note.op);
         }
         if note.concern > Concern::Values {
-            for checker in lanes_of(self.minding_issue) {
+            for checker in lanes_of(self.hooked[Hook::Issued as usize]) {
                 self.checkers[checker].issued(at, wave, &note.op);
             }
         }
@@ -242,11 +267,7 @@ impl<'a> Observer<'a> {
     pub(crate) fn after(&mut self, wave: &Wave, note: &Note) {
         let control = match &note.op {
             Op::Control(control) => control,
-            Op::Memory(_) | Op::Move(Move::Gather { .. })
-                if self.concern < Concern::UncheckedAccesses =>
-            {
-                return self.find_followers();
-            }
+            Op::Memory(_) | Op::Move(Move::Gather { .. }) => return self.find_followers(),
             _ => return,
         };
         match control {
@@ -298,26 +319,44 @@ impl<'a> Observer<'a> {
 
 impl Watcher for Observer<'_> {
     fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64 {
-        let mut event = *event;
-        self.tell(|checker, at| event.access.lanes &= !checker.veto(at, &event));
-        if event.access.lanes != 0 && self.concern < Concern::UncheckedAccesses {
+        let mut vetoed = 0;
+        self.tell_hooked(Hook::Veto, |checker, at| vetoed |= checker.veto(at, event));
+        let (lanes, rest) = (event.access.lanes & !vetoed, &mut None);
+        let event = match vetoed {
+            0 => event,
+            _ => rest.insert(Event {
+                access: Access {
+                    lanes,
+                    ..event.access
+                },
+                ..*event
+            }),
+        };
+        if lanes != 0 {
             let peek = &mut |data: &mut Data| peek(event.access, data);
-            self.tell(|checker, at| checker.access(at, &event, peek));
+            self.tell_hooked(Hook::Access, |checker, at| checker.access(at, event, peek));
             if let Some(watch) = &mut self.spin_watch {
-                watch.access(&event, peek);
+                watch.access(event, peek);
             }
         }
-        event.access.lanes
+        lanes
     }
 
     fn wrapped(&mut self, event: &Event<'_>) {
         self.tell(|checker, at| checker.wrapped(at, event));
     }
 
-    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>) {
-        if self.concern < Concern::UncheckedAccesses {
-            self.tell(|checker, at| checker.accessed(at, event, incoming));
-        }
+    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&[Row]>) {
+        self.tell_hooked(Hook::Accessed, |checker, at| {
+            checker.accessed(at, event, incoming)
+        });
+    }
+
+    fn ignores(&self, bytes: Range<u64>) -> bool {
+        let holds = |part: &Range<u64>| part.contains(&bytes.start) && bytes.end <= part.end;
+        let may_be_vetoed = self.hooked[Hook::Veto as usize] != 0
+            && self.positions[self.current].unchecked.is_some();
+        !may_be_vetoed && self.description.iter().any(holds)
     }
 }
 
@@ -329,7 +368,7 @@ mod tests {
     use super::*;
     use crate::checks::rig::{NO_CHECKS, access, load, store, with_launch};
     use crate::decode::{MemoryOp, Route, ScalarLoad, Uniform};
-    use crate::lanes::{Row, TRACKED_WORD};
+    use crate::lanes::TRACKED_WORD;
     use crate::target::Sgpr;
 
     /// Notes the address of each instruction, and the lanes of each access, that it is told of.
@@ -343,8 +382,12 @@ mod tests {
     impl Checker for Recorder {
         fn start(&mut self, _: &[Position]) {}
 
-        fn follows_values(&self, _: usize) -> bool {
-            self.follows
+        fn hooks(&self) -> &'static [Hook] {
+            &Hook::ALL
+        }
+
+        fn follows(&self, _: usize) -> Marks {
+            [Marks::NONE, Marks::ANY][usize::from(self.follows)]
         }
 
         fn instruction(&mut self, at: &Position, _: &Wave, _: &Op) {
@@ -355,7 +398,7 @@ mod tests {
             self.forbidden
         }
 
-        fn accessed(&mut self, _: &Position, event: &Event<'_>, _: Option<&Data>) {
+        fn accessed(&mut self, _: &Position, event: &Event<'_>, _: Option<&[Row]>) {
             self.told.borrow_mut().push(event.access.lanes);
         }
     }

@@ -23,7 +23,7 @@ use crate::lock;
 use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds, PAGE_SIZE};
 use crate::side_table::SideTable;
 use crate::target::{Arch, RegisterCounts, Sgpr, Vgpr};
-use crate::wave::{Mode, Wave};
+use crate::wave::{Mode, Start, Wave};
 
 const ARCH: Arch = Arch::Gfx942;
 pub(super) const WAVES: usize = 3;
@@ -134,7 +134,7 @@ pub(super) fn launch_among<T>(
         };
         rig.waves
             .iter_mut()
-            .for_each(|wave| wave.reset(0, Mode(0xf0), u64::MAX));
+            .for_each(|wave| wave.reset(&Start::new(0, Mode(0xf0), &[]), u64::MAX, &[]));
         rig.lds.reset(dispatch.group_segment_size, 1);
         rig.observer.start(dispatch.group(index, 64), &rig.waves);
         rig

@@ -1,26 +1,23 @@
 //! Picks out the lanes of an access that a checker must look at, testing all at once.
 
-use crate::lanes::{HALF, LANES, Row, difference_from_fill, has_fill};
+use crate::lanes::{HALF, LANES, Row, difference_from_fill, halves_of, has_fill};
 use crate::simd::vectorised;
 
 vectorised! {
-    /// Of `lanes` whose lower neighbour is among them too: those with the same address as it, and
-    /// those `stride` bytes further on whose `size` bytes cross no multiple of `stride`.
-    pub(super) fn steps(simd, addresses: &[u64; LANES], lanes: u64, stride: u64, size: u64) -> [u64; 2] {
-        let (mut steps, paired) = ([1; LANES], lanes & lanes << 1);
-        for lane in 1..=HALF {
-            steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
+    /// Of `paired`, whose lower neighbours take part too: the lanes with the same offset as that, and those
+    /// `stride` bytes further on that lie at most `room` after a multiple of it, when `skew` is added.
+    pub(super) fn steps(simd, offsets: &Row, skew: u32, paired: u64, stride: u32, room: u32) -> [u64; 2] {
+        let mut found = [0; 2];
+        for first in halves_of(paired) {
+            let own = offsets.half(first / HALF);
+            let lower = simd.shift_up(*own, offsets[first.saturating_sub(1)]);
+            let fits = |lane: usize| own[lane].wrapping_add(skew) & (stride - 1) <= room;
+            let same = simd.passing(|lane| own[lane] == lower[lane]);
+            let next = simd.passing(|lane| (own[lane].wrapping_sub(lower[lane]) == stride) & (own[lane] > lower[lane]) & fits(lane));
+            found[0] |= u64::from(same) << first;
+            found[1] |= u64::from(next) << first;
         }
-        if lanes >> HALF != 0 {
-            for lane in HALF..LANES {
-                steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
-            }
-        }
-        let fits = |lane: usize| (addresses[lane] & (stride - 1)) + size <= stride;
-        [
-            simd.lanes_where(paired, |lane| steps[lane] == 0),
-            simd.lanes_where(paired, |lane| (steps[lane] == stride) & fits(lane)),
-        ]
+        found.map(|lanes| lanes & paired)
     }
 }
 
@@ -32,6 +29,17 @@ vectorised! {
         for row in rows {
             found[0] |= simd.lanes_where(lanes, |lane| has_fill(row[lane]));
             found[1] |= simd.lanes_where(lanes, |lane| difference_from_fill(row[lane]) == 0);
+        }
+        found
+    }
+}
+
+vectorised! {
+    /// The second of those alone, which is seldom any.
+    pub(super) fn lanes_of_fill(simd, rows: &[Row], lanes: u64) -> u64 {
+        let mut found = 0;
+        for row in rows {
+            found |= simd.lanes_where(lanes, |lane| difference_from_fill(row[lane]) == 0);
         }
         found
     }

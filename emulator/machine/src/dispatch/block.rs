@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::checks::{Concern, Note};
+use crate::checks::{Concern, Marks, Note};
 use crate::decode::{Condition, Control, Disassembler, Instruction, MemoryOp, Op, Route};
 use crate::execute::{Execute, Style, compile};
 use crate::side_table::SideTable;
@@ -21,8 +21,9 @@ pub(super) struct Block {
     /// The address after its last instruction.
     pub(super) end: u64,
     pub(super) tally: Tally,
-    /// The most that any instruction has of these two.
+    /// The most that any instruction has of these three.
     pub(super) concern: Concern,
+    pub(super) marks: Marks,
     pub(super) registers: RegisterCounts,
     /// OpenMP's runtime counts on waves that keep in step after a barrier, as a GPU's do. In a dynamic
     /// schedule, all must read a pointer in LDS before the first has got round to changing it.
@@ -36,8 +37,9 @@ pub(super) struct Block {
 pub(super) struct Member {
     pub(super) pc: u64,
     pub(super) steps: Range<u16>,
-    /// The note's, where it takes no further load.
+    /// The note's, where they take no further load.
     pub(super) concern: Concern,
+    pub(super) marks: Marks,
     /// It heeds [`Context::is_guarded`](crate::execute::Context::is_guarded).
     pub(super) can_be_guarded: bool,
     pub(super) registers: RegisterCounts,
@@ -135,6 +137,7 @@ impl Block {
                 pc: end,
                 steps: first as u16..steps.len() as u16,
                 concern: note.concern,
+                marks: note.marks,
                 can_be_guarded,
                 registers,
                 note,
@@ -159,6 +162,7 @@ impl Block {
                 .iter()
                 .map(|it| it.concern)
                 .fold(Concern::Values, Ord::max),
+            marks: members.iter().fold(Marks::NONE, |all, it| all | it.marks),
             registers: RegisterCounts {
                 ordinary: most(|it| it.ordinary),
                 accumulation: most(|it| it.accumulation),

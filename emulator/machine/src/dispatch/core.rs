@@ -13,7 +13,7 @@ use crate::fault::{Cause, Step, Stop};
 use crate::grid::Host;
 use crate::memory::{AddressSpace, GlobalView, Lds};
 use crate::statistics::{Statistics, Tally};
-use crate::wave::Wave;
+use crate::wave::{Start, Wave};
 
 /// Instructions after which the next wave has its turn.
 const TIME_SLICE: usize = 1024;
@@ -24,7 +24,7 @@ pub(super) struct Grid<'a> {
     pub(super) code: &'a CodeMap,
     pub(super) host: &'a dyn Host,
     pub(super) checks: Option<LaunchChecks<'a>>,
-    pub(super) user_sgprs: Vec<u32>,
+    pub(super) start: Start,
     /// How many waves have come to the barriers between workgroups.
     pub(super) arrivals: AtomicU64,
 }
@@ -165,7 +165,10 @@ fn run_in(
         executed += block.members.len();
         *tally += block.tally;
         wave.pc = block.end;
-        match observer.as_deref_mut().filter(|it| it.minds(block.concern)) {
+        match observer
+            .as_deref_mut()
+            .filter(|it| it.minds(block.concern, &block.marks))
+        {
             None => {
                 run_steps(block, 0..block.steps_before_exit, wave, context, None)?;
                 block.exit.take(wave);
@@ -215,25 +218,23 @@ fn run_observed(
     context: &mut Context<'_, '_>,
     observer: &mut Observer<'_>,
 ) -> Step {
-    let mut done = 0;
-    for member in &block.members {
-        if observer.minds(member.concern) {
-            let own = member.steps.start.into()..member.steps.end.into();
-            run_steps(block, done..own.start, wave, context, None)?;
-            done = own.end;
-            let is_guarded = member.can_be_guarded && observer.minds_only_bounds();
-            if is_guarded && passes_guard(&block.steps[own.start], wave, context) {
-                continue;
-            }
-            wave.pc = member.pc;
-            observer.before(wave, &member.note);
-            // Only a block's last instruction looks at it.
-            wave.pc = block.end;
-            run_steps(block, own, wave, context, Some(observer))?;
-            observer.after(wave, &member.note);
-            if is_guarded && let Some((address, range)) = observer.take_cleared() {
-                context.global.note_cleared(address, range);
-            }
+    let (mut done, mut members) = (0, block.members.iter());
+    while let Some(member) = members.find(|it| observer.minds(it.concern, &it.marks)) {
+        let own = member.steps.start.into()..member.steps.end.into();
+        run_steps(block, done..own.start, wave, context, None)?;
+        done = own.end;
+        let is_guarded = member.can_be_guarded && observer.minds_only_bounds();
+        if is_guarded && passes_guard(&block.steps[own.start], wave, context) {
+            continue;
+        }
+        wave.pc = member.pc;
+        observer.before(wave, &member.note);
+        // Only a block's last instruction looks at it.
+        wave.pc = block.end;
+        run_steps(block, own, wave, context, Some(observer))?;
+        observer.after(wave, &member.note);
+        if is_guarded && let Some((address, range)) = observer.take_cleared() {
+            context.global.note_cleared(address, range);
         }
     }
     run_steps(block, done..block.steps.len(), wave, context, None)

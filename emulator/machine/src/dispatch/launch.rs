@@ -21,6 +21,7 @@ use crate::lock;
 use crate::memory::AddressSpace;
 use crate::statistics::Statistics;
 use crate::target::Arch;
+use crate::wave::Start;
 
 /// More waves than the device that we present can hold, so a cooperative grid always fits.
 const RESIDENT_WAVES_PER_WORKER: usize = 1024;
@@ -70,7 +71,11 @@ pub(crate) fn launch(
         kernel,
         code,
         host,
-        user_sgprs: descriptor.user_sgprs(dispatch, memory)?,
+        start: Start::new(
+            address,
+            descriptor.mode(),
+            &descriptor.user_sgprs(dispatch, memory)?,
+        ),
         checks: checks.and_then(|checks| checks.of_launch(kernel)),
         arrivals: AtomicU64::new(0),
     };

@@ -6,7 +6,6 @@ use crate::checks::{Kernel, Observer, SpinWatch, deadlock};
 use crate::fault::{Cause, Fault, LaneFault, Stop};
 use crate::grid::Group;
 use crate::lanes::{Row, lanes_of, low_bits};
-use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
 
 /// Turns under a `SpinWatch` before the state is saved, and in all. The first let each wave reach its loop.
@@ -64,8 +63,14 @@ impl<'a> Workgroup<'a> {
         let group @ Group { id, size, .. } = dispatch.group(index, lanes);
         let work_items = size.iter().product::<u32>() as usize;
         let count = work_items.div_ceil(lanes);
+        let exec_of = |wave: usize| low_bits((work_items - wave * lanes).min(lanes) as u32);
         if std::mem::replace(&mut self.group, group).size != size {
-            let ids = (0..count).map(|wave| descriptor.work_item_ids(features, group, wave));
+            let ids = (0..count).map(|wave| {
+                let mut rows = descriptor.work_item_ids(features, group, wave);
+                rows.iter_mut()
+                    .for_each(|row| row.blend(&Row::FRESH, !exec_of(wave)));
+                rows
+            });
             self.work_item_ids = ids.collect();
         }
         state
@@ -84,15 +89,8 @@ impl<'a> Workgroup<'a> {
             ));
         }
         for (wave, ids) in state.waves.iter_mut().zip(&self.work_item_ids) {
-            let exec = low_bits((work_items - wave.index * lanes).min(lanes) as u32);
-            wave.reset(descriptor.entry(), descriptor.mode(), exec);
-            for (register, &value) in grid.user_sgprs.iter().enumerate() {
-                wave.set_sgpr(Sgpr(register as u8), value);
-            }
+            wave.reset(&grid.start, exec_of(wave.index), ids);
             descriptor.set_system_sgprs(features, wave, id, count);
-            for (register, row) in ids.iter().enumerate() {
-                wave.vgpr_mut(Vgpr(register as u16)).blend(row, exec);
-            }
         }
         if let Some(checks) = &grid.checks {
             let observer = self.observer.get_or_insert_with(|| checks.observer());

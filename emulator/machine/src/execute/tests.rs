@@ -12,7 +12,7 @@ use crate::decode::{Disassembler, Instruction, MemoryOp, Op, Route, Segment, Uni
 use crate::lanes::{Row, split};
 use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds};
 use crate::target::{Arch, RegisterCounts, SHARED_APERTURE, Sgpr, Vgpr};
-use crate::wave::{Mode, Wave};
+use crate::wave::{Mode, Start, Wave};
 
 const TRIES: usize = 30_000;
 /// Of global memory, and of LDS.
@@ -85,7 +85,8 @@ fn random_word(rng: &mut Rng) -> u32 {
 fn random_wave(arch: Arch, rng: &mut Rng) -> Wave {
     let mut wave = Wave::new(0, arch.wave_size(), REGISTERS, 64);
     let exec = [u64::MAX, u64::MAX, rng.u64(..), rng.u64(..) << 32, 0][rng.usize(..5)];
-    wave.reset(0, Mode([0xf0, 0xf0, 0xc0][rng.usize(..3)]), exec);
+    let mode = Mode([0xf0, 0xf0, 0xc0][rng.usize(..3)]);
+    wave.reset(&Start::new(0, mode, &[]), exec, &[]);
     (0..Sgpr::M0.0).for_each(|it| wave.set_sgpr(Sgpr(it), random_word(rng)));
     every_vgpr().for_each(|it| *wave.vgpr_mut(it) = Row::from_fn(|_| random_word(rng)));
     wave

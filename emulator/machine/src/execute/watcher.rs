@@ -1,11 +1,13 @@
 //! How the layer above hears of each access, and can stop it.
 
+use std::ops::Range;
+
 use hipsan_abi::checks::Act;
 
 use super::atomic;
 use crate::decode::Transfer;
 use crate::lanes::{Row, join, low_bits, split};
-use crate::memory::{Access, Data, Space};
+use crate::memory::{Access, Data, Shape, Space};
 use crate::target::Sgpr;
 
 pub(crate) trait Watcher {
@@ -18,7 +20,10 @@ pub(crate) trait Watcher {
     fn wrapped(&mut self, event: &Event<'_>);
 
     /// After the lanes that went ahead, if there were any, with what they read. `None` if one faulted.
-    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&Data>);
+    fn accessed(&mut self, event: &Event<'_>, incoming: Option<&[Row]>);
+
+    /// Whether it need not be told of the running instruction's scalar load from `bytes`.
+    fn ignores(&self, bytes: Range<u64>) -> bool;
 }
 
 pub(super) type Watch<'a> = Option<&'a mut (dyn Watcher + 'a)>;
@@ -33,6 +38,8 @@ pub(super) fn reborrow<'a>(watch: &'a mut Watch<'_>) -> Watch<'a> {
 pub(crate) struct Event<'a> {
     pub(crate) space: Space,
     pub(crate) access: Access<'a>,
+    /// A scalar load has none, nor has an access that leaves its window.
+    pub(crate) shape: Option<&'a Shape<'a>>,
     pub(crate) moved: Moved<'a>,
     /// What a store writes, or the two operands of an atomic.
     pub(crate) outgoing: &'a Data,
@@ -55,7 +62,7 @@ impl Event<'_> {
     }
 
     /// What a lane leaves in the word of memory that held `old`, as its first 64 bits.
-    pub(crate) fn new_value(&self, lane: usize, old: &Data) -> u64 {
+    pub(crate) fn new_value(&self, lane: usize, old: &[Row]) -> u64 {
         let pair = |rows: &[Row]| {
             let both = join(rows[0][lane], rows[1][lane]);
             both & low_bits(8 * self.access.size as u32)
@@ -74,7 +81,7 @@ impl Event<'_> {
     }
 
     /// A bit for each of a lane's bytes that its store or atomic makes different from `old`.
-    pub(crate) fn changed_bytes(&self, lane: usize, old: &Data) -> u64 {
+    pub(crate) fn changed_bytes(&self, lane: usize, old: &[Row]) -> u64 {
         let new = split(self.new_value(lane, old));
         let mut changed = 0;
         for (word, old) in old[..self.access.size.div_ceil(4)].iter().enumerate() {

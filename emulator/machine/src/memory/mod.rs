@@ -7,6 +7,7 @@ mod pages;
 mod permit;
 mod placement;
 mod scratch;
+mod shape;
 mod space;
 pub(crate) mod window;
 
@@ -17,6 +18,7 @@ pub use pages::{Fill, memory_file};
 pub use permit::{Gpus, Permit};
 pub use placement::{FarRange, Layout, UnknownLayout};
 pub(crate) use scratch::Scratch;
+pub(crate) use shape::{Shape, shape_of};
 pub use space::AddressSpace;
 pub(crate) use window::Window;
 

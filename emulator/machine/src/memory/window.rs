@@ -9,7 +9,7 @@
 use std::arch::x86_64::{__m512i, _MM_HINT_T0, _mm_prefetch};
 use std::marker::PhantomData;
 use std::mem::transmute;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use crate::lanes::{HALF, HalfRow, Row, lanes_of};
 use crate::simd::{Simd, vectorised};
@@ -52,6 +52,16 @@ impl<'a> Window<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn addresses(&self) -> std::ops::Range<u64> {
+        self.start..self.start + u64::from(self.length)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has(&self, address: u64, length: usize) -> bool {
+        self.bytes_at(address, length).is_some()
+    }
+
     /// The host's address of `length` bytes, if they are all inside.
     #[inline(always)]
     fn bytes_at(&self, address: u64, length: usize) -> Option<*mut u8> {
@@ -62,35 +72,52 @@ impl<'a> Window<'a> {
         (offset <= last).then(|| self.host.wrapping_add(offset as usize))
     }
 
-    /// Loads or stores the first `halves` of `row`, at `address`. Says whether that is inside.
+    /// Stores the first `halves` of `row` at `address`. Says whether that is inside.
     #[inline(always)]
-    pub(crate) fn move_words(
-        &self,
-        address: u64,
-        row: &mut Row,
-        halves: usize,
-        is_store: bool,
-    ) -> bool {
+    pub(crate) fn store_words(&self, simd: Simd, address: u64, row: &Row, halves: usize) -> bool {
         let Some(start) = self.bytes_at(address, halves * size_of::<HalfRow>()) else {
             return false;
         };
         fence(Ordering::Release);
         for half in 0..halves {
-            let (at, words) = (
-                start.wrapping_add(half * size_of::<HalfRow>()),
-                row.half_mut(half),
-            );
-            // SAFETY: they are inside, and any bits are valid on both sides of each transmute.
-            unsafe {
-                if is_store {
-                    let [first, second] = transmute::<HalfRow, [__m512i; 2]>(*words);
-                    write(at, first);
-                    write(at.add(64), second);
-                } else {
-                    *words = transmute::<[__m512i; 2], HalfRow>([read(at), read(at.add(64))]);
-                }
-            }
+            let at = start.wrapping_add(half * size_of::<HalfRow>());
+            // SAFETY: they are inside.
+            unsafe { simd.store(at.cast(), *row.half(half)) };
             look_ahead(at, size_of::<HalfRow>());
+        }
+        true
+    }
+
+    /// The reverse. If `is_uniform`, all lanes get the first word.
+    #[inline(always)]
+    pub(crate) fn load_words(
+        &self,
+        address: u64,
+        is_uniform: bool,
+        row: &mut Row,
+        halves: usize,
+    ) -> bool {
+        let length = if is_uniform {
+            4
+        } else {
+            halves * size_of::<HalfRow>()
+        };
+        let Some(start) = self.bytes_at(address, length) else {
+            return false;
+        };
+        if is_uniform {
+            // SAFETY: it is inside.
+            let word = unsafe { read(start) };
+            for half in 0..halves {
+                *row.half_mut(half) = [word; HALF];
+            }
+        } else {
+            for half in 0..halves {
+                let at = start.wrapping_add(half * size_of::<HalfRow>());
+                // SAFETY: they are inside.
+                *row.half_mut(half) = unsafe { read_half(at) };
+                look_ahead(at, size_of::<HalfRow>());
+            }
         }
         fence(Ordering::Acquire);
         true
@@ -108,16 +135,17 @@ impl<'a> Window<'a> {
     }
 
     #[inline(always)]
-    fn holds(&self, simd: Simd, offsets: &Row, lanes: u64, size: usize) -> bool {
-        let Some(last) = self.length.checked_sub(size as u32) else {
+    pub(super) fn holds(&self, simd: Simd, offsets: &Row, lanes: u64, size: usize) -> bool {
+        let Some(last) = self.last_offset(size) else {
             return false;
         };
-        let mut outside = 0;
-        for half in 0..1 + usize::from(lanes >> HALF != 0) {
-            let offsets = offsets.half(half);
-            outside |= simd.passing(|lane| offsets[lane] > last) & (lanes >> (half * HALF)) as u32;
-        }
-        outside == 0
+        !simd.any_of(lanes, |lane| offsets[lane].saturating_sub(last))
+    }
+
+    /// The last at which `size` bytes fit.
+    #[inline(always)]
+    pub(crate) fn last_offset(&self, size: usize) -> Option<u32> {
+        self.length.checked_sub(size as u32)
     }
 }
 
@@ -170,6 +198,23 @@ vectorised! {
     }
 }
 
+vectorised! {
+    /// Adds each lane's word atomically, lowest lane first, and leaves the old ones in `old`. If one of
+    /// them leaves the window or is misaligned, it does nothing and returns false.
+    pub(crate) fn add_words(simd, window: &Window<'_>, offsets: &Row, lanes: u64, words: &Row, old: &mut Row) -> bool {
+        let skew = window.host.addr() as u32;
+        if !window.holds(simd, offsets, lanes, 4) || simd.any_of(lanes, |lane| offsets[lane].wrapping_add(skew) % 4) {
+            return false;
+        }
+        for lane in lanes_of(lanes) {
+            // SAFETY: the word is inside, and aligned.
+            let word = unsafe { AtomicU32::from_ptr(window.host.add(offsets[lane] as usize).cast()) };
+            old[lane] = word.fetch_add(words[lane], Ordering::SeqCst);
+        }
+        true
+    }
+}
+
 /// Fetches what later waves are likely to want. The host's own guesses come too late, with so much
 /// done between two accesses.
 #[inline(always)]
@@ -190,6 +235,14 @@ struct Unaligned<T>(T);
 unsafe fn read<T: Copy>(at: *const u8) -> T {
     // SAFETY: the caller's promise.
     unsafe { at.cast::<Unaligned<T>>().read_volatile().0 }
+}
+
+/// # Safety
+/// 32 words at `at` are readable.
+#[inline(always)]
+unsafe fn read_half(at: *const u8) -> HalfRow {
+    // SAFETY: the caller's promise, and any bits make words.
+    unsafe { transmute::<[__m512i; 2], HalfRow>([read(at), read(at.add(64))]) }
 }
 
 /// # Safety
@@ -243,8 +296,9 @@ unsafe fn write_lane<const SIZE: usize, const WORDS: usize>(at: *mut u8, words: 
 /// Whether all 32 lanes take part, and each one's bytes follow those of the one before.
 #[inline(always)]
 fn is_dense<const SIZE: usize>(simd: Simd, offsets: &HalfRow, lanes: u32) -> bool {
-    // The last test rules out offsets that wrap around.
-    lanes == u32::MAX && simd.is_progression(offsets, SIZE as u32) && offsets[0] < offsets[HALF - 1]
+    lanes == u32::MAX
+        && offsets[0].checked_add((SIZE * (HALF - 1)) as u32) == Some(offsets[HALF - 1])
+        && simd.is_progression(offsets, SIZE as u32)
 }
 
 /// # Safety
@@ -291,7 +345,15 @@ unsafe fn load_half<const SIZE: usize, const WORDS: usize>(
                 *to = values[word];
             }
         }
-    } else if lanes & simd.passing(|lane| offsets[lane] != first) == 0 {
+    } else if SIZE > 4 && is_dense::<4>(simd, offsets, lanes) {
+        // Each lane reads its neighbours' words too, as in a stencil.
+        for (word, row) in rows.iter_mut().enumerate() {
+            // SAFETY: these are the lanes' bytes.
+            *row.half_mut(half) = unsafe { read_half(at(first).add(4 * word)) };
+        }
+    } else if offsets[lanes.ilog2() as usize] == first
+        && !simd.any_of(lanes.into(), |lane| offsets[lane % HALF] ^ first)
+    {
         // SAFETY: it is the first lane's.
         let words = unsafe { read_lane::<SIZE, WORDS>(at(first)) };
         for (row, word) in rows.iter_mut().zip(words) {
@@ -331,12 +393,9 @@ unsafe fn store_half<const SIZE: usize, const WORDS: usize>(
         for (lane, to) in values.iter_mut().enumerate() {
             *to = words(lane);
         }
-        for part in 0..2 * WORDS {
-            // SAFETY: these are the lanes' bytes, and `values` has as many.
-            unsafe {
-                let from = values.as_ptr().cast::<__m512i>().add(part);
-                write(at(0).add(64 * part), from.read_unaligned());
-            }
+        for (part, words) in values.as_flattened().as_chunks().0.iter().enumerate() {
+            // SAFETY: these are the lanes' bytes.
+            unsafe { simd.store(at(0).cast::<HalfRow>().add(part), *words) }
         }
     } else {
         each_lane(

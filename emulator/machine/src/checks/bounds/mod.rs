@@ -26,7 +26,7 @@ use smallvec::SmallVec;
 
 use self::arguments::{Arguments, Fringe};
 use self::table::Table;
-use super::checker::{Checker, Position, Unchecked};
+use super::checker::{Checker, Hook, Position, Unchecked};
 use super::launch::{CheckedLaunch, Kernel};
 use crate::decode::{Atomic, Transfer};
 use crate::execute::{Event, Moved};
@@ -282,6 +282,10 @@ impl Checker for Bounds<'_> {
     fn start(&mut self, waves: &[Position]) {
         self.given_null.clear();
         self.given_null.resize(waves.len(), 0);
+    }
+
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Veto]
     }
 
     fn minds_only_unchecked_accesses(&self) -> bool {

@@ -5,13 +5,13 @@ use hipsan_abi::side_table::Tag;
 
 use super::Init;
 use super::atomics::{Update, Value};
-use super::memory::{partial_lanes, runs};
+use super::memory::{is_of_words, partial_lanes, runs};
 use super::sources::{Origin, SourceId, Taint};
 use crate::checks::checker::Position;
 use crate::decode::{Atomic, Format, IN_TRANSIT, Part, Route, Transfer, Transposition, Word};
 use crate::execute::{Event, Moved};
-use crate::lanes::{has_fill, lanes_of, lanes_where, split};
-use crate::memory::{Access, Data, Space};
+use crate::lanes::{Row, has_fill, lanes_of, lanes_where, split};
+use crate::memory::{Access, Space};
 use crate::target::{Sgpr, Vgpr};
 use crate::wave::Wave;
 
@@ -40,7 +40,7 @@ impl Init<'_> {
         }
     }
 
-    pub(super) fn follow_access(&mut self, at: &Position, event: &Event<'_>, incoming: &Data) {
+    pub(super) fn follow_access(&mut self, at: &Position, event: &Event<'_>, incoming: &[Row]) {
         match event.moved {
             Moved::Scalar(first) => {
                 let suspects = self.suspect_lanes(at, event, incoming);
@@ -79,13 +79,11 @@ impl Init<'_> {
     }
 
     /// The lanes that may have loaded something undefined.
-    fn suspect_lanes(&mut self, at: &Position, event: &Event<'_>, loaded: &Data) -> u64 {
+    fn suspect_lanes(&mut self, at: &Position, event: &Event<'_>, loaded: &[Row]) -> u64 {
         match event.space {
             _ if at.tag == Some(Tag::Own) => 0,
-            Space::Global => self.shadow.lanes_like_fill(event.access, loaded),
-            space => self
-                .shadow
-                .suspect_lanes(space, at.wave, event.access, loaded),
+            Space::Global => self.shadow.lanes_like_fill(event, event.access, loaded),
+            _ => self.shadow.suspect_lanes(at.wave, event, loaded),
         }
     }
 
@@ -94,7 +92,7 @@ impl Init<'_> {
         &mut self,
         at: &Position,
         event: &Event<'_>,
-        loaded: &Data,
+        loaded: &[Row],
         lane: usize,
         word: usize,
     ) -> Taint {
@@ -122,7 +120,7 @@ impl Init<'_> {
         &mut self,
         at: &Position,
         event: &Event<'_>,
-        incoming: &Data,
+        incoming: &[Row],
         to: Vgpr,
         placing: Placing,
     ) {
@@ -238,8 +236,10 @@ impl Init<'_> {
         };
         let rest = match event.space {
             Space::Global => {
-                let lanes =
-                    partial_lanes(defined) | self.shadow.lanes_like_fill(defined, event.outgoing);
+                let mut lanes = self.shadow.lanes_like_fill(event, defined, event.outgoing);
+                if !is_of_words(event) {
+                    lanes |= partial_lanes(defined);
+                }
                 for run in runs(Access { lanes, ..defined }) {
                     if let Some(allocation) = self.shadow.allocation_at(run.start) {
                         allocation.mark(run, true);
@@ -247,7 +247,7 @@ impl Init<'_> {
                 }
                 0
             }
-            space => self.shadow.define_whole_words(space, at.wave, defined),
+            _ => self.shadow.define_whole_words(at.wave, event, defined),
         };
         self.store_lanes(at, event, tainted | rest, |this, lane, word| {
             let taint = this.waves[at.wave].get(Word::Vector(from.plus(word)), lane);
@@ -262,7 +262,7 @@ impl Init<'_> {
         &mut self,
         at: &Position,
         event: &Event<'_>,
-        old: &Data,
+        old: &[Row],
         operands: [Vgpr; 2],
         old_to: Option<Vgpr>,
         atomic: Atomic,

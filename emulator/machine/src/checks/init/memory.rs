@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::sources::{Origin, Taint};
 use super::unwritten::{Allocation, Unwritten};
 use crate::checks::checker::Position;
-use crate::checks::sieves::{lanes_in, lanes_with_fill};
-use crate::lanes::{LANES, lanes_of, lanes_where};
-use crate::memory::{Access, AddressSpace, Data, GlobalView, Space};
+use crate::checks::sieves::{lanes_in, lanes_of_fill, lanes_with_fill};
+use crate::execute::Event;
+use crate::lanes::{LANES, Row, lanes_of, lanes_where, low_bits};
+use crate::memory::{Access, AddressSpace, GlobalView, Space};
 
 const REMEMBERED_ALLOCATIONS: usize = 8;
 
@@ -121,8 +122,24 @@ impl<'a> Shadow<'a> {
     }
 
     /// For global memory: the lanes whose `values` could be taken for undefined ones.
-    pub(super) fn lanes_like_fill(&mut self, access: Access<'_>, values: &Data) -> u64 {
-        let [partly, mut found] = lanes_with_fill(&values[..access.size.div_ceil(4)], access.lanes);
+    pub(super) fn lanes_like_fill(
+        &mut self,
+        event: &Event<'_>,
+        access: Access<'_>,
+        values: &[Row],
+    ) -> u64 {
+        let values = &values[..access.size.div_ceil(4)];
+        if let Some(shape) = event.shape.filter(|_| is_of_words(event))
+            && let Some(known) = self
+                .allocations
+                .iter()
+                .find(|it| it.range.contains(&shape.within.start))
+            && shape.within.end <= known.range.end
+            && !known.has_partial_words()
+        {
+            return lanes_of_fill(values, access.lanes);
+        }
+        let [partly, mut found] = lanes_with_fill(values, access.lanes);
         let mut left = partly & !found;
         while let Some(lane) = lanes_of(left).next() {
             let address = access.addresses[lane];
@@ -160,23 +177,14 @@ impl<'a> Shadow<'a> {
     }
 
     /// For LDS or the stack: the lanes that load anything but defined, whole words.
-    pub(super) fn suspect_lanes(
-        &mut self,
-        space: Space,
-        wave: usize,
-        mut access: Access<'_>,
-        loaded: &Data,
-    ) -> u64 {
+    pub(super) fn suspect_lanes(&mut self, wave: usize, event: &Event<'_>, loaded: &[Row]) -> u64 {
+        let (space, mut access) = (event.space, event.access);
         // Until something undefined is stored there, what is undefined in LDS holds the fill.
         if space == Space::Lds && self.lds.origins.is_empty() {
-            let [partly, wholly] =
-                lanes_with_fill(&loaded[..access.size.div_ceil(4)], access.lanes);
-            let only_whole = !self.lds.has_partial_words && access.size.is_multiple_of(4);
-            access.lanes = match partly & !wholly {
-                others if only_whole && others != 0 => {
-                    wholly | lanes_in(access.addresses, others, 0, u64::MAX)[1]
-                }
-                _ => partly,
+            let loaded = &loaded[..access.size.div_ceil(4)];
+            access.lanes = match is_of_words(event) && !self.lds.has_partial_words {
+                true => lanes_of_fill(loaded, access.lanes),
+                false => lanes_with_fill(loaded, access.lanes)[0],
             };
         }
         let (words, stride) = self.local(space, wave);
@@ -198,16 +206,22 @@ impl<'a> Shadow<'a> {
     /// For LDS or the stack: stores defined values. Returns the lanes that it has left to do.
     pub(super) fn define_whole_words(
         &mut self,
-        space: Space,
         wave: usize,
+        event: &Event<'_>,
         access: Access<'_>,
     ) -> u64 {
+        let space = event.space;
         let limit = if space == Space::Lds {
             self.lds_size as usize
         } else {
             usize::MAX
         };
         let (words, stride) = self.local(space, wave);
+        if let Some(bytes) = dense_bytes(event, access).filter(|it| it.end <= limit) {
+            words.reach(bytes.end / 4 - 1);
+            words.undefined[bytes.start / 4..bytes.end / 4].fill(0);
+            return 0;
+        }
         let mut rest = 0;
         for lane in lanes_of(access.lanes) {
             let offset = access.addresses[lane] as u32 as usize;
@@ -309,6 +323,21 @@ fn words_of(address: u64, size: usize) -> impl Iterator<Item = (u64, u32, i32)> 
         ((address & !3) + 4, (mask >> 32) as u32, shift - 32),
     ];
     both.into_iter().filter(|&(_, mask, _)| mask != 0)
+}
+
+/// Whether all lanes are known to access whole words.
+pub(super) fn is_of_words(event: &Event<'_>) -> bool {
+    event.shape.is_some_and(|it| it.is_aligned) && event.access.size.is_multiple_of(4)
+}
+
+/// The offsets in LDS that a part of `event` covers, if it is known to take whole words and leave no gap.
+fn dense_bytes(event: &Event<'_>, part: Access<'_>) -> Option<Range<usize>> {
+    let (first, count) = (lanes_of(part.lanes).next()?, part.lanes.count_ones());
+    let start = part.addresses[first] as u32 as usize;
+    let is_dense =
+        event.shape?.step == Some(part.size as u32) && part.lanes >> first == low_bits(count);
+    (is_dense && is_of_words(event) && event.space == Space::Lds)
+        .then_some(start..start + count as usize * part.size)
 }
 
 /// The lanes that do not access whole words.

@@ -28,15 +28,17 @@ use hipsan_abi::checks::{Act, Problem};
 pub(super) use sources::Sources;
 pub(crate) use unwritten::Unwritten;
 
-use super::checker::{Checker, Position};
+use super::checker::{Checker, Hook, Position};
 use super::launch::CheckedLaunch;
+use super::marks::Marks;
 use crate::decode::{Op, Word};
 use crate::execute::Event;
+use crate::lanes::Row;
 use crate::memory::{Access, Data, Space};
 use crate::side_table::OwnCode;
 use crate::target::Sgpr;
 use crate::wave::Wave;
-use memory::{Shadow, partial_lanes, runs};
+use memory::{Shadow, is_of_words, partial_lanes, runs};
 use operations::Pending;
 use registers::Registers;
 use sources::{Origin, Tracer};
@@ -89,8 +91,20 @@ impl Checker for Init<'_> {
         self.shadow.start(waves.len());
     }
 
-    fn follows_values(&self, wave: usize) -> bool {
-        !self.waves[wave].is_clean()
+    fn hooks(&self) -> &'static [Hook] {
+        &[
+            Hook::Instruction,
+            Hook::Issued,
+            Hook::Access,
+            Hook::Accessed,
+        ]
+    }
+
+    fn follows(&self, wave: usize) -> Marks {
+        match self.waves[wave].is_clean() {
+            true => Marks::NONE,
+            false => Marks::ANY,
+        }
     }
 
     fn instruction(&mut self, at: &Position, wave: &Wave, op: &Op) {
@@ -113,16 +127,12 @@ impl Checker for Init<'_> {
         }
     }
 
-    fn minds_issue(&self) -> bool {
-        true
-    }
-
     fn issued(&mut self, at: &Position, wave: &Wave, op: &Op) {
         self.spoil_idle_sources(at, wave, op);
     }
 
     fn access(&mut self, _: &Position, event: &Event<'_>, _: &mut dyn FnMut(&mut Data)) {
-        if event.space == Space::Global && event.act() == Act::Write {
+        if event.space == Space::Global && event.act() == Act::Write && !is_of_words(event) {
             let lanes = partial_lanes(event.access);
             runs(Access {
                 lanes,
@@ -132,7 +142,7 @@ impl Checker for Init<'_> {
         }
     }
 
-    fn accessed(&mut self, at: &Position, event: &Event<'_>, incoming: Option<&Data>) {
+    fn accessed(&mut self, at: &Position, event: &Event<'_>, incoming: Option<&[Row]>) {
         let Some(incoming) = incoming else { return };
         self.follow_access(at, event, incoming);
     }

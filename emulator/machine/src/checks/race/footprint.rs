@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hipsan_abi::footprint::{Manner, Site, TILE, Tile};
 
-use super::shadow::LINE;
-use super::shared::{PAGE, Page, Shared};
+use super::ledger::LEDGER_PAGE;
+use super::shadow::{Entry, LINE};
+use super::shared::Shared;
+use super::store::entries_of;
 use crate::grid::Dispatch;
 use crate::lock;
 
@@ -21,13 +23,19 @@ pub type FootprintListener = Box<dyn Fn(&Dispatch, &Footprint) + Send + Sync>;
 
 impl Shared {
     pub(in crate::checks) fn footprint(&self) -> Footprint {
-        let stripes = self.stripes.each_ref().map(lock);
-        let pages = stripes.iter().flat_map(|stripe| &stripe.pages);
-        let mut pages = Vec::from_iter(pages.map(|(&number, page)| (number * PAGE, &**page)));
-        pages.sort_unstable_by_key(|&(address, _)| address);
-        let mut tiles = Vec::with_capacity(pages.len() / (TILE / PAGE) as usize);
-        for pages in pages.chunk_by(|a, b| a.0 / TILE == b.0 / TILE) {
-            add_tiles(pages, &mut tiles);
+        let stripes = self.stripes.each_ref().map(|it| it.lock());
+        let issues = self.issues.handle();
+        let pages = stripes
+            .iter()
+            .flat_map(|stripe| stripe.ledgers.iter().map(move |it| (it, stripe)));
+        let mut pages = Vec::from_iter(pages);
+        pages.sort_unstable_by_key(|&((&address, _), _)| address);
+        let mut tiles = Vec::with_capacity(pages.len());
+        for ((&page, ledger), stripe) in pages {
+            match ledger {
+                Some(ledger) => add_tiles(page, entries_of(ledger, page, &issues), &mut tiles),
+                None => add_tiles(page, stripe.entries_in(page), &mut tiles),
+            }
         }
         let has_fenced = self.has_fenced.load(Relaxed);
         let sites = &lock(&self.sites).0;
@@ -47,26 +55,25 @@ impl Shared {
     }
 }
 
-/// One for each site that has touched these pages of one tile. Each comes with its address.
-fn add_tiles(pages: &[(u64, &Page)], tiles: &mut Vec<Tile>) {
-    let (first, address) = (tiles.len(), pages[0].0 / TILE * TILE);
-    for (start, page) in pages {
-        for (line, word) in page.iter().zip(((start - address) / LINE) as usize..) {
-            // Site 0 stands for accesses of any kind.
-            for entry in line.entries().iter().filter(|it| it.stamp.site() != 0) {
-                let site = entry.stamp.site() as u32;
-                let known = tiles[first..].iter().position(|tile| tile.site == site);
-                let at = known.map_or(tiles.len(), |offset| first + offset);
-                if known.is_none() {
-                    let bits = [0; _];
-                    tiles.push(Tile {
-                        address,
-                        site,
-                        bits,
-                    });
-                }
-                tiles[at].bits[word] |= entry.bytes;
+/// One for each site that has one of `entries`. Each comes with its line, in the tile at `address`.
+fn add_tiles(address: u64, entries: impl Iterator<Item = (u64, Entry)>, tiles: &mut Vec<Tile>) {
+    const { assert!(TILE == LEDGER_PAGE) };
+    let first = tiles.len();
+    // Site 0 stands for accesses of any kind.
+    entries
+        .filter(|(_, it)| it.stamp.site() != 0)
+        .for_each(|(line, entry)| {
+            let site = entry.stamp.site() as u32;
+            let known = tiles[first..].iter().position(|tile| tile.site == site);
+            let at = known.map_or(tiles.len(), |offset| first + offset);
+            if known.is_none() {
+                let bits = [0; _];
+                tiles.push(Tile {
+                    address,
+                    site,
+                    bits,
+                });
             }
-        }
-    }
+            tiles[at].bits[(line % TILE / LINE) as usize] |= entry.bytes;
+        });
 }

@@ -1,7 +1,7 @@
 //! `--check race`: two accesses to a byte, one of them a write, that nothing orders.
 //!
 //! This is happens-before with vector clocks, as in FastTrack (Flanagan and Freund, 2009), with a
-//! wave in the place of a thread. `order` has the clocks and `shadow` the earlier accesses. The
+//! wave in the place of a thread. `order` has the clocks and `store` the earlier accesses. The
 //! verdict follows from the synchronisation that was seen, not from which wave ran first.
 //!
 //! It departs from the C++ memory model where working GPU code does:
@@ -24,18 +24,21 @@
 mod clock;
 mod excuses;
 mod footprint;
+mod issues;
+mod ledger;
 mod lost_updates;
 mod order;
 mod piece;
 mod plain_flags;
 mod reaches;
+mod runs;
 mod shadow;
 mod shared;
+mod store;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
-use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hipsan_abi::checks::Act;
@@ -43,22 +46,26 @@ use hipsan_abi::footprint::Manner;
 use hipsan_abi::side_table::Tag;
 use rustc_hash::FxHashMap;
 
-use super::checker::{Checker, Position};
+use super::checker::{Checker, Hook, Position};
 use super::launch::{CheckedLaunch, Kernel};
 use crate::decode::{Atomic, Transfer};
 use crate::execute::{Event, Moved};
-use crate::lanes::{LANES, Row, has_lane, lanes_of, low_bits};
+use crate::lanes::{LANES, Row, has_lane, lanes_of};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
 use crate::side_table::Scope;
 use excuses::Excuse;
 pub use footprint::{Footprint, FootprintListener};
+use issues::{Issue, IssuesHandle};
+use ledger::{LEDGER_PAGE, Visit, page_of};
 use order::Order;
-use piece::{Piece, Run, Runs};
+use piece::Piece;
 use plain_flags::Role;
-use shadow::{Judge, Kind, LINE, Line, Policy, Stamp};
+use runs::{Run, Runs};
+use shadow::{Kind, Policy, Stamp};
 pub(super) use shared::Shared;
-use shared::{Flags, PAGE, STRIPES, Site, SiteNumbers, Stripe, stripe_of};
+use shared::{Site, SiteKey};
+use store::{Flags, Global, Local, Store, stripe_of};
 
 pub(super) struct Race<'a> {
     launch: &'a CheckedLaunch<'a>,
@@ -71,16 +78,22 @@ pub(super) struct Race<'a> {
     /// to the device, and since it last acquired.
     just_released: u64,
     just_acquired: u64,
-    lds: Vec<Line>,
+    lds: Local,
+    lds_issues: Vec<Issue>,
     lds_flags: Flags,
-    /// Changes at each barrier, which empties the shadow of LDS.
-    interval: u32,
-    held: [Option<MutexGuard<'a, Stripe>>; STRIPES],
-    /// A bit for each stripe that is held.
-    holds: u64,
-    sites: SiteNumbers,
+    global: Global<'a>,
+    global_issues: IssuesHandle<'a>,
+    sites: FxHashMap<SiteKey, KnownSite>,
+    /// The runs of this access that no ledger has taken, each with the page in which it counts.
+    unlisted: Vec<(u64, Run)>,
     /// What the memory held before a store, once that is needed.
     old: Box<Data>,
+}
+
+struct KnownSite {
+    number: u16,
+    /// The stamp and the number of its last issue, so that a loop makes few.
+    last_issue: Option<(Stamp, usize)>,
 }
 
 /// What an access is taken for.
@@ -96,7 +109,6 @@ impl<'a> Race<'a> {
         let Kernel {
             dispatch, table, ..
         } = launch.kernel;
-        let lines = u64::from(dispatch.group_segment_size).div_ceil(LINE);
         Self {
             launch,
             shared,
@@ -113,12 +125,13 @@ impl<'a> Race<'a> {
             has_plain_flags: !table.is_exact && !launch.selection.strict,
             just_released: 0,
             just_acquired: 0,
-            lds: vec![Line::default(); lines as usize],
+            lds: Local::new(dispatch.group_segment_size),
+            lds_issues: Vec::new(),
             lds_flags: Flags::default(),
-            interval: 0,
-            held: Default::default(),
-            holds: 0,
+            global: Global::new(&shared.stripes),
+            global_issues: shared.issues.handle(),
             sites: FxHashMap::default(),
+            unlisted: Vec::new(),
             old: Box::new([Row::ZERO; 4]),
         }
     }
@@ -187,42 +200,39 @@ impl<'a> Race<'a> {
         }
     }
 
-    fn site(&mut self, at: &Position, event: &Event<'_>, stride: u64, class: Class) -> u16 {
-        let Class { role, manner, .. } = class;
-        let variant = role.map_or(0, |it| it as u64) << 8 | manner as u64;
-        let key = [at.pc, at.context(), stride, variant];
-        *self.sites.entry(key).or_insert_with(|| {
-            let (sites, numbers) = &mut *lock(&self.shared.sites);
-            *numbers.entry(key).or_insert_with(|| {
-                if sites.len() == Stamp::SITES {
-                    return 0;
-                }
-                sites.push(Site {
-                    stack: at.stack(),
-                    size: event.access.size as u64,
-                    stride,
-                    act: Some(event.act()),
-                    role,
-                    manner,
-                    stays_on_device: at.scope.is_some(),
-                });
-                self.shared.reaches.note(sites.len() - 1, at);
-                sites.len() as u16 - 1
-            })
-        })
+    #[cold]
+    fn learn_site(
+        &mut self,
+        key: SiteKey,
+        at: &Position,
+        event: &Event<'_>,
+        stride: u8,
+        class: Class,
+    ) {
+        let (sites, numbers) = &mut *lock(&self.shared.sites);
+        let number = *numbers.entry(key).or_insert_with(|| {
+            if sites.len() == Stamp::SITES {
+                return 0;
+            }
+            sites.push(Site {
+                stack: at.stack(),
+                size: event.access.size as u64,
+                stride: stride.into(),
+                act: Some(event.act()),
+                role: class.role,
+                manner: class.manner,
+                stays_on_device: at.scope.is_some(),
+            });
+            self.shared.reaches.note(sites.len() - 1, at);
+            sites.len() as u16 - 1
+        });
+        let last_issue = None;
+        self.sites.insert(key, KnownSite { number, last_issue });
     }
 
-    fn lock_stripes(&mut self, stripes: u64) {
-        self.holds = stripes;
-        for stripe in lanes_of(stripes) {
-            self.held[stripe] = Some(lock(&self.shared.stripes[stripe]));
-        }
-    }
-
-    fn unlock_stripes(&mut self) {
-        for stripe in lanes_of(std::mem::take(&mut self.holds)) {
-            self.held[stripe] = None;
-        }
+    fn forget_lds(&mut self) {
+        self.lds.clear();
+        self.lds_issues.clear();
     }
 
     /// Acquires what was released at the addresses of an atomic or volatile access, and releases.
@@ -254,7 +264,7 @@ impl<'a> Race<'a> {
                 .step_by(step)
                 .map(|offset| address.wrapping_add(offset))
             {
-                let flags = match &mut self.held[stripe_of(word)] {
+                let flags = match self.global.stripe(word) {
                     Some(stripe) => &mut stripe.flags,
                     None => &mut self.lds_flags,
                 };
@@ -301,13 +311,65 @@ impl<'a> Race<'a> {
         if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
             return;
         }
-        let (kind, is_global) = (class.kind, event.space == Space::Global);
-        let stamp = Stamp::new(
-            kind,
-            self.site(at, event, runs.stride, class),
-            at.wave,
-            time,
-        );
+        let (Class { kind, role, manner }, spacing) = (class, runs.spacing);
+        let is_global = event.space == Space::Global;
+        // An address leaves these bits clear.
+        let variant =
+            u64::from(spacing.stride) << 8 | role.map_or(0, |it| it as u64) << 4 | manner as u64;
+        let key = [at.pc | variant << 48, at.context()];
+        let site = loop {
+            match self.sites.get_mut(&key) {
+                Some(known) => break known,
+                None => self.learn_site(key, at, event, spacing.stride, class),
+            }
+        };
+        let stamp = Stamp::new(kind, site.number, at.wave, time);
+        let (issue, is_strict) = (Issue { stamp, spacing }, !self.policy.is_lenient);
+        let reader = if is_global {
+            at.group.index
+        } else {
+            at.wave as u64
+        };
+        let reader = u32::try_from(reader)
+            .ok()
+            .filter(|_| self.policy.two_suffice);
+        if is_global {
+            let mut visit = Visit {
+                issue,
+                issues: &mut self.global_issues,
+                number: site.last_issue.filter(|it| it.0 == stamp).map(|it| it.1),
+                reader,
+                epoch_bits,
+                is_strict,
+            };
+            self.global
+                .list(event, runs, &mut visit, &mut self.unlisted);
+            site.last_issue = visit.number.map(|number| (stamp, number));
+        } else {
+            let mut visit = Visit {
+                issue,
+                issues: &mut self.lds_issues,
+                number: None,
+                reader,
+                epoch_bits,
+                is_strict,
+            };
+            self.lds.list(event, runs, &mut visit, &mut self.unlisted);
+        }
+        if !self.unlisted.is_empty() {
+            self.enter_in_lines(at, event, stamp, peek);
+        }
+    }
+
+    #[inline(never)]
+    fn enter_in_lines(
+        &mut self,
+        at: &Position,
+        event: &Event<'_>,
+        stamp: Stamp,
+        peek: &mut dyn FnMut(&mut Data),
+    ) {
+        let (kind, is_global) = (stamp.kind(), event.space == Space::Global);
         let may_show = self.may_show(event, kind);
         let policy = Policy {
             is_local: event.space == Space::Lds,
@@ -329,43 +391,14 @@ impl<'a> Race<'a> {
             stamp,
             peek: Some(peek),
             old: &mut self.old,
-            stride: runs.stride,
-            run: Run::default(),
+            run: self.unlisted[0].1,
             line: 0,
         };
-        for (lane, count) in runs {
-            piece.start_run(lane, count);
-            while piece.line < piece.run.extent.end {
-                let lines = match &mut self.held[stripe_of(piece.line)] {
-                    Some(stripe) => {
-                        let page = stripe.pages.entry(piece.line / PAGE).or_default();
-                        &mut page[(piece.line % PAGE / LINE) as usize..]
-                    }
-                    None => {
-                        let first = piece.line as u32 as usize / LINE as usize;
-                        self.lds.get_mut(first..).unwrap_or_default()
-                    }
-                };
-                if lines.is_empty() {
-                    break;
-                }
-                for line in lines {
-                    if policy.is_local {
-                        line.enter_interval(self.interval);
-                    }
-                    let mut entry = piece.entry();
-                    // Of a widened atomic's bytes, only those that it changes are known to be its own.
-                    if at.tag == Some(Tag::NarrowAtomic) {
-                        entry.bytes &= piece.changed();
-                    }
-                    if entry.bytes != 0 {
-                        line.access(entry, policy, &mut piece);
-                    }
-                    piece.line = piece.line.saturating_add(LINE);
-                    if piece.line >= piece.run.extent.end {
-                        break;
-                    }
-                }
+        for (page, run) in self.unlisted.drain(..) {
+            piece.run = run;
+            match is_global {
+                true => piece.enter(page, &mut self.global, &self.global_issues, policy),
+                false => piece.enter(page, &mut self.lds, &self.lds_issues, policy),
             }
         }
     }
@@ -384,9 +417,13 @@ fn returns_result(event: &Event<'_>) -> bool {
 impl Checker for Race<'_> {
     fn start(&mut self, waves: &[Position]) {
         self.order.start(waves[0].group.index, waves.len());
-        self.interval = self.interval.wrapping_add(1);
+        self.forget_lds();
         self.lds_flags.clear();
         (self.just_released, self.just_acquired) = (0, 0);
+    }
+
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Access, Hook::Accessed]
     }
 
     fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
@@ -398,9 +435,7 @@ impl Checker for Race<'_> {
             return;
         }
         let Access {
-            lanes,
-            addresses,
-            size,
+            lanes, addresses, ..
         } = event.access;
         let first = addresses[lanes.trailing_zeros() as usize % LANES];
         if event.space == Space::Global
@@ -420,14 +455,9 @@ impl Checker for Race<'_> {
             Some(Role::Raises) => Kind::AtomicWrite,
             _ => self.kind(at, event),
         };
-        let runs = Runs::new(event.access, kind.is_store(), !self.policy.is_lenient);
+        let runs = Runs::new(event, kind.is_store(), !self.policy.is_lenient);
         if event.space == Space::Global {
-            let stripes = runs.fold(0, |stripes, (lane, count)| {
-                let last =
-                    addresses[lane].wrapping_add((count - 1) * runs.stride + size as u64 - 1);
-                stripes | 1 << stripe_of(addresses[lane]) | 1 << stripe_of(last)
-            });
-            self.lock_stripes(stripes);
+            self.global.lock(event, runs);
         }
         // A flag is raised by one lane. To follow all stores so would take a clock for each word.
         let may_be_flag = kind == Kind::VolatileWrite && event.access.lanes.is_power_of_two();
@@ -440,7 +470,9 @@ impl Checker for Race<'_> {
                 self.order.invalidate(at.wave);
             }
         }
-        if kind.is_store() && self.policy.is_lenient && !runs.is_one_ramp_of(lanes) {
+        let step = event.shape.and_then(|it| it.step);
+        let are_apart = lanes.is_power_of_two() || step.is_some_and(|it| it > 0);
+        if kind.is_store() && self.policy.is_lenient && !are_apart {
             lost_updates::check(self.launch, at, event, peek);
         }
         let manner = self.manner(at, event, kind);
@@ -450,8 +482,8 @@ impl Checker for Race<'_> {
         }
     }
 
-    fn accessed(&mut self, _: &Position, _: &Event<'_>, _: Option<&Data>) {
-        self.unlock_stripes();
+    fn accessed(&mut self, _: &Position, _: &Event<'_>, _: Option<&[Row]>) {
+        self.global.unlock();
     }
 
     fn fence(&mut self, at: &Position, scope: Scope) {
@@ -473,7 +505,7 @@ impl Checker for Race<'_> {
 
     fn barrier(&mut self, _: &[&Position], running: u64) {
         if self.order.complete_barrier(running) {
-            self.interval = self.interval.wrapping_add(1);
+            self.forget_lds();
         }
     }
 
@@ -489,17 +521,10 @@ impl Checker for Race<'_> {
     }
 
     fn allocated(&mut self, block: Range<u64>) {
-        for page in block.start / PAGE..block.end.div_ceil(PAGE) {
-            let mut stripe = lock(&self.shared.stripes[stripe_of(page * PAGE)]);
-            let lines = stripe
-                .pages
-                .get_mut(&page)
-                .into_iter()
-                .flat_map(|page| page.iter_mut());
-            for (line, start) in lines.zip((page * PAGE..).step_by(LINE as usize)) {
-                let below = |address: u64| low_bits(address.saturating_sub(start).min(LINE) as u32);
-                line.forget(below(block.end) & !below(block.start));
-            }
+        for page in (page_of(block.start)..block.end).step_by(LEDGER_PAGE as usize) {
+            self.shared.stripes[stripe_of(page)]
+                .lock()
+                .forget(page, &block, &self.global_issues);
         }
     }
 }

@@ -1,92 +1,26 @@
-//! Cuts a wave's access into pieces that the shadow takes, and reports their races.
+//! Hands a run to the shadow line by line, and reports its races.
 
 use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
+use hipsan_abi::side_table::Tag;
 
 use super::excuses::{Excuse, Pair};
+use super::issues::Issues;
+use super::ledger::LEDGER_PAGE;
 use super::order::Order;
 use super::plain_flags;
-use super::shadow::{Entry, Judge, Kind, LINE, Relation, Stamp};
+use super::runs::Run;
+use super::shadow::{Entry, Judge, Kind, LINE, Line, Policy, Relation, Stamp};
 use super::shared::{Shared, report};
+use super::store::Store;
 use crate::checks::checker::Position;
 use crate::checks::launch::CheckedLaunch;
-use crate::checks::sieves;
 use crate::execute::Event;
 use crate::finding::{Finding, Moment, moment};
 use crate::lanes::{LANES, low_bits};
 use crate::lock;
-use crate::memory::{Access, Data};
-
-/// Gives the first lane and the length of each run of lanes whose addresses are a stride apart.
-#[derive(Clone, Copy)]
-pub(super) struct Runs {
-    starts: u64,
-    /// The lanes that go on from the one before.
-    continuing: u64,
-    /// A power of two. Each lane of a longer run has one cell of this many bytes, of a grid from 0.
-    pub(super) stride: u64,
-}
-
-impl Runs {
-    /// Of neighbours with one address, only one is kept: for a store, the one whose value stays.
-    /// If `is_strict`, every lane is a run.
-    pub(super) fn new(access: Access<'_>, is_store: bool, is_strict: bool) -> Self {
-        let Access {
-            lanes,
-            addresses,
-            size,
-        } = access;
-        let (size, paired) = (size as u64, lanes & lanes >> 1);
-        if is_strict || paired == 0 {
-            return Self {
-                starts: lanes,
-                continuing: 0,
-                stride: size.next_power_of_two(),
-            };
-        }
-        let first = paired.trailing_zeros() as usize % (LANES - 1);
-        let step = addresses[first + 1].wrapping_sub(addresses[first]);
-        let is_stride = step.is_power_of_two() && step < LINE && (step >= size || !is_store);
-        let stride = if is_stride {
-            step
-        } else {
-            size.next_power_of_two()
-        };
-
-        let [same, next] = sieves::steps(addresses, lanes, stride, size.min(stride));
-        let kept = lanes & !if is_store { same >> 1 } else { same };
-        let mut continuing = next & kept & kept << 1;
-        if stride < size {
-            // The lanes overlap, and the last reaches beyond its cell.
-            continuing &= continuing >> 1;
-        }
-        Self {
-            starts: kept & !continuing,
-            continuing,
-            stride,
-        }
-    }
-
-    /// Whether no two of `lanes` can have one address, since they make one run.
-    pub(super) fn is_one_ramp_of(&self, lanes: u64) -> bool {
-        self.starts.is_power_of_two() && self.starts | self.continuing == lanes
-    }
-}
-
-impl Iterator for Runs {
-    type Item = (usize, u64);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let lane = (self.starts != 0).then(|| self.starts.trailing_zeros() as usize % LANES)?;
-        self.starts &= self.starts - 1;
-        Some((
-            lane,
-            u64::from((self.continuing >> lane >> 1).trailing_ones()) + 1,
-        ))
-    }
-}
+use crate::memory::Data;
 
 /// The part of one run that lies in one line.
 pub(super) struct Piece<'a, 'peek> {
@@ -103,60 +37,44 @@ pub(super) struct Piece<'a, 'peek> {
     /// Until `old` is filled.
     pub(super) peek: Option<&'peek mut dyn FnMut(&mut Data)>,
     pub(super) old: &'a mut Data,
-    pub(super) stride: u64,
     pub(super) run: Run,
     /// A flat address.
     pub(super) line: u64,
 }
 
-#[derive(Default)]
-pub(super) struct Run {
-    first_lane: usize,
-    is_ramp: bool,
-    /// In flat addresses: the lanes' cells, or the bytes of a single lane.
-    pub(super) extent: Range<u64>,
-    /// The bytes of a line that are accessed, where the run covers it.
-    pattern: u64,
-}
-
 impl Piece<'_, '_> {
-    /// Becomes the first piece of the run of `count` lanes from `lane` on.
+    /// Enters the part of its run that lies in `page`.
     #[inline(always)]
-    pub(super) fn start_run(&mut self, first_lane: usize, count: u64) {
-        let (size, stride) = (self.event.access.size as u64, self.stride);
-        let address = self.address_of(first_lane);
-        let (start, length, pattern) = match count {
-            1 => (address, size, u64::MAX),
-            _ => {
-                let offset = address & (stride - 1);
-                let mut pattern = low_bits(size.min(stride) as u32) << offset;
-                for width in stride.ilog2()..LINE.ilog2() {
-                    pattern |= pattern << (1 << width);
-                }
-                (address - offset, count * stride, pattern)
+    pub(super) fn enter(
+        &mut self,
+        page: u64,
+        store: &mut impl Store,
+        issues: &impl Issues,
+        policy: Policy,
+    ) {
+        let (shared, has_copies) = (self.shared, self.has_copies);
+        let heir = |line: &Line, entry: Entry| {
+            if has_copies {
+                shared.show_copies(line, entry);
             }
         };
-        self.line = start & !(LINE - 1);
-        self.run = Run {
-            first_lane,
-            is_ramp: count > 1,
-            extent: start..start.saturating_add(length),
-            pattern,
-        };
-    }
-
-    #[inline(always)]
-    pub(super) fn entry(&self) -> Entry {
-        let Run {
-            extent,
-            pattern,
-            is_ramp,
-            ..
-        } = &self.run;
-        let below = |address: u64| low_bits(address.saturating_sub(self.line).min(LINE) as u32);
-        Entry {
-            bytes: pattern & below(extent.end) & !below(extent.start),
-            stamp: self.stamp.with_lane(self.lane_at(self.line), *is_ramp),
+        let mut lines = [].iter_mut();
+        for (address, mut entry) in self
+            .run
+            .entries(self.stamp, page..page.saturating_add(LEDGER_PAGE))
+        {
+            if lines.len() == 0 {
+                lines = store.lines(address, issues, &heir).iter_mut();
+            }
+            let Some(line) = lines.next() else { return };
+            self.line = address;
+            // Of a widened atomic's bytes, only those that it changes are known to be its own.
+            if self.at.tag == Some(Tag::NarrowAtomic) {
+                entry.bytes &= self.changed();
+            }
+            if entry.bytes != 0 {
+                line.access(entry, policy, self);
+            }
         }
     }
 
@@ -164,16 +82,6 @@ impl Piece<'_, '_> {
         self.event
             .space
             .flat(self.event.access.addresses[lane % LANES])
-    }
-
-    /// The lane that has this byte, or would have it if the run went that far.
-    #[inline(always)]
-    fn lane_at(&self, address: u64) -> usize {
-        let cells = address.wrapping_sub(self.run.extent.start) >> self.stride.trailing_zeros();
-        self.run
-            .first_lane
-            .wrapping_add(if self.run.is_ramp { cells as usize } else { 0 })
-            % LANES
     }
 
     fn group_and_epoch(&self, stamp: Stamp) -> (u64, u32) {
@@ -199,7 +107,7 @@ impl Piece<'_, '_> {
 
     fn describe(&self, problem: Problem, earlier: Entry) -> Finding {
         let byte = u64::from(earlier.bytes.trailing_zeros());
-        let lane = self.lane_at(self.line + byte);
+        let lane = self.run.lane_at(self.line + byte);
         let present = Moment {
             size: self.event.access.size as u32,
             address: self.address_of(lane),
@@ -277,10 +185,10 @@ impl Judge for Piece<'_, '_> {
         if let Some(peek) = self.peek.take() {
             peek(self.old);
         }
-        let Range { start, end } = self.run.extent;
+        let Range { start, end } = self.run.extent();
         let last = end.min(self.line.saturating_add(LINE)) - 1;
         let mut changed = 0;
-        for lane in self.lane_at(start.max(self.line))..=self.lane_at(last) {
+        for lane in self.run.lane_at(start.max(self.line))..=self.run.lane_at(last) {
             let (address, bytes) = (
                 self.address_of(lane),
                 self.event.changed_bytes(lane, self.old),

@@ -73,7 +73,7 @@ impl Kind {
 
 /// From the lowest bit up: kind, ramp, site, lane, wave and time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp(u64);
+pub(super) struct Stamp(pub(super) u64);
 
 impl Stamp {
     pub(super) const SITES: usize = 1 << 13;
@@ -182,19 +182,13 @@ pub(super) struct Line {
     /// The bytes in which a further access of `settled_kind` can neither race nor add anything.
     settled: u64,
     settled_kind: Kind,
-    /// For LDS: the stretch between two barriers that the entries are from.
-    interval: u32,
     entries: SmallVec<[Entry; 2]>,
 }
 
 impl Line {
-    /// A barrier orders all accesses to LDS, so those of earlier intervals no longer count.
-    #[inline(always)]
-    pub(super) fn enter_interval(&mut self, interval: u32) {
-        if self.interval != interval {
-            (self.interval, self.touched, self.settled) = (interval, 0, 0);
-            self.entries.clear();
-        }
+    pub(super) fn clear(&mut self) {
+        (self.touched, self.settled) = (0, 0);
+        self.entries.clear();
     }
 
     pub(super) fn forget(&mut self, bytes: u64) {
@@ -222,12 +216,8 @@ impl Line {
         {
             return;
         }
-        // To read a byte again in the same epoch changes no verdict.
-        if let Some(last) = self.entries.last()
-            && policy.is_lenient
-            && new.stamp.rereads(last.stamp)
-        {
-            new.bytes &= !last.bytes;
+        if policy.is_lenient {
+            new.bytes &= !self.reread_by(new.stamp);
             if new.bytes == 0 {
                 return;
             }
@@ -236,6 +226,21 @@ impl Line {
             self.compare(new, policy, judge);
         }
         self.add(new);
+    }
+
+    /// To read a byte again in the same epoch changes no verdict.
+    #[inline(always)]
+    fn reread_by(&self, stamp: Stamp) -> u64 {
+        let last = self.entries.last().filter(|it| stamp.rereads(it.stamp));
+        last.map_or(0, |it| it.bytes)
+    }
+
+    /// Takes an access that is known to race with none here.
+    pub(super) fn inherit(&mut self, mut entry: Entry) {
+        entry.bytes &= !self.reread_by(entry.stamp);
+        if entry.bytes != 0 {
+            self.add(entry);
+        }
     }
 
     #[inline(always)]
@@ -343,6 +348,10 @@ impl Line {
         }
         if has_empty {
             self.entries.retain(|entry| entry.bytes != 0);
+            // What it has inherited may have been far more.
+            if self.entries.capacity() > 2 * CROWDED.max(self.entries.len()) {
+                self.entries.shrink_to_fit();
+            }
         }
         for mut entry in changed_kind {
             // A store that misses the overwritten one also misses the read, and is reported for that.

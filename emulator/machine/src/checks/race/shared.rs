@@ -8,38 +8,20 @@ use hipsan_abi::checks::{Act, Problem};
 use hipsan_abi::footprint::Manner;
 use rustc_hash::FxHashMap;
 
-use super::excuses::Excuses;
+use super::excuses::{Excuse, Excuses};
+use super::issues::GlobalIssues;
 use super::order::Released;
 use super::plain_flags::Role;
 use super::reaches::Reaches;
-use super::shadow::{LINE, Line, Stamp};
+use super::shadow::{Entry, Kind, Line, Stamp};
+use super::store::{STRIPES, StripeLock};
 use crate::checks::launch::{CheckedLaunch, Kernel};
 use crate::finding::Finding;
 use crate::lock;
 use crate::side_table::Hidden;
 
-/// Global shadow memory is made in pieces for this many bytes.
-pub(super) const PAGE: u64 = 1024;
-pub(super) const STRIPES: usize = 16;
-pub(super) const STRIPE_WIDTH: u64 = 4096;
-
-pub(super) type Page = [Line; (PAGE / LINE) as usize];
-/// By an instruction, its context, its stride, and its role and manner.
-pub(super) type SiteNumbers = FxHashMap<[u64; 4], u16>;
-/// By the address of a word, or of a smaller flag.
-pub(super) type Flags = FxHashMap<u64, Released>;
-
-/// A part of global memory. A wave holds its lock from before an access until after it, so the
-/// shadow sees accesses in the order in which memory does.
-#[derive(Default)]
-pub(super) struct Stripe {
-    pub(super) pages: FxHashMap<u64, Box<Page>>,
-    pub(super) flags: Flags,
-}
-
-pub(super) fn stripe_of(address: u64) -> usize {
-    (address / STRIPE_WIDTH) as usize % STRIPES
-}
+/// By an instruction with its stride, role and manner, and by its context.
+pub(super) type SiteKey = [u64; 2];
 
 /// An instruction, and the calls that led to it.
 #[derive(Clone, Default)]
@@ -56,9 +38,10 @@ pub(super) struct Site {
 
 /// What the workgroups of a launch share.
 pub(in crate::checks) struct Shared {
-    pub(super) stripes: [Mutex<Stripe>; STRIPES],
+    pub(super) stripes: [StripeLock; STRIPES],
+    pub(super) issues: GlobalIssues,
     /// The first stands for all that find no room.
-    pub(super) sites: Mutex<(Vec<Site>, SiteNumbers)>,
+    pub(super) sites: Mutex<(Vec<Site>, FxHashMap<SiteKey, u16>)>,
     pub(super) reaches: Reaches,
     pub(super) grid_barrier: Mutex<Released>,
     pub(super) grid_counter: Range<u64>,
@@ -99,6 +82,7 @@ impl Shared {
                 .leading_zeros();
         Self {
             stripes: Default::default(),
+            issues: GlobalIssues::default(),
             sites: Mutex::new((vec![Site::default()], FxHashMap::default())),
             reaches: Reaches::new(kernel.table),
             grid_barrier: Mutex::default(),
@@ -126,15 +110,29 @@ impl Shared {
         }
     }
 
+    /// Notes [`Excuse::Copy`], if a read that a ledger leaves to `line` shows it.
+    pub(super) fn show_copies(&self, line: &Line, new: Entry) {
+        let instruction = |it: Stamp| (it.kind(), it.site(), it.time() >> self.epoch_bits);
+        let is_copy = |old: &Entry| {
+            old.bytes & new.bytes != 0
+                && old.stamp.wave() != new.stamp.wave()
+                && instruction(old.stamp) == instruction(new.stamp)
+        };
+        if let Some(excuses) = &self.excuses
+            && new.stamp.kind() == Kind::Read
+            && line.entries().iter().any(is_copy)
+        {
+            excuses.show(new.stamp.site(), Excuse::Copy);
+        }
+    }
+
     /// In bytes.
     pub(in crate::checks) fn shadow_size(&self) -> usize {
-        let of_page =
-            |page: &Page| size_of::<Page>() + page.iter().map(Line::spilled_size).sum::<usize>();
-        let of_stripe = |stripe: &Mutex<Stripe>| {
-            let pages = &lock(stripe).pages;
-            pages.capacity() * size_of::<(u64, usize)>()
-                + pages.values().map(|page| of_page(page)).sum::<usize>()
-        };
-        self.stripes.iter().map(of_stripe).sum()
+        self.issues.size()
+            + self
+                .stripes
+                .iter()
+                .map(|it| it.lock().size())
+                .sum::<usize>()
     }
 }

@@ -12,7 +12,7 @@
 use hipsan_abi::checks::{Act, Problem};
 use hipsan_abi::side_table::Tag;
 
-use crate::checks::checker::{Checker, Position};
+use crate::checks::checker::{Checker, Hook, Position};
 use crate::checks::launch::CheckedLaunch;
 use crate::execute::Event;
 use crate::finding::{Finding, by_place};
@@ -68,6 +68,10 @@ impl Checker for Barriers<'_> {
         self.faithful.extend(waves.iter().map(|wave| wave.exec));
         self.skips.clear();
         self.has_reported = false;
+    }
+
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Access]
     }
 
     fn access(&mut self, at: &Position, event: &Event<'_>, _: &mut dyn FnMut(&mut Data)) {

@@ -6,7 +6,7 @@
 use hipsan_abi::checks::{Act, Problem};
 use hipsan_abi::side_table::Tag;
 
-use crate::checks::checker::{Checker, Position};
+use crate::checks::checker::{Checker, Hook, Position};
 use crate::checks::launch::CheckedLaunch;
 use crate::decode::{Control, Op};
 use crate::finding::Finding;
@@ -17,8 +17,8 @@ pub(in crate::checks) struct LaneMasks<'a>(pub(in crate::checks) &'a CheckedLaun
 impl Checker for LaneMasks<'_> {
     fn start(&mut self, _: &[Position]) {}
 
-    fn minds_issue(&self) -> bool {
-        true
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Issued]
     }
 
     fn issued(&mut self, at: &Position, _: &Wave, op: &Op) {

@@ -18,8 +18,9 @@ use std::ops::Range;
 
 use hipsan_abi::checks::{Act, Problem};
 
-use crate::checks::checker::{Checker, Position};
+use crate::checks::checker::{Checker, Hook, Position};
 use crate::checks::launch::CheckedLaunch;
+use crate::checks::marks::Marks;
 use crate::decode::{
     Control, FlatAccess, IN_TRANSIT, Move, Op, Outstanding, Part, Pattern, Route, Segment,
     Transfer, Word,
@@ -35,7 +36,6 @@ use crate::wave::Wave;
 const MOST_UNDER_WAY: u16 = 64;
 /// Registers are numbered through: the vector ones, and then the scalar ones.
 const FIRST_SCALAR: usize = IN_TRANSIT.0 as usize + 64;
-const REGISTERS: usize = FIRST_SCALAR + 320;
 
 fn number(word: Word) -> Option<usize> {
     match word {
@@ -51,6 +51,8 @@ struct Load {
     pc: u64,
     lanes: u64,
     registers: Range<usize>,
+    /// Of the instructions that read those.
+    marks: Marks,
 }
 
 /// A load straight into LDS, which any wave of the workgroup may read.
@@ -74,27 +76,23 @@ enum Kind {
     Scalar,
 }
 
+#[derive(Default)]
 struct Board {
     /// By [`Kind`].
     counters: [Counter; 3],
-    /// For each register, how many loads into it are under way.
-    awaited: [u8; REGISTERS],
+    /// Those of all loads.
+    marks: Marks,
+    /// Some of them may have a mark in common.
+    may_overlap: bool,
 }
 
 impl Board {
-    fn new() -> Self {
-        Self {
-            counters: Default::default(),
-            awaited: [0; _],
-        }
-    }
-
     fn expect(&mut self, kind: Kind, at: &Position, first: Word, count: usize) {
-        let first = number(first).unwrap_or_default().min(REGISTERS - count);
+        let marks = Marks::of_reading(first, count);
+        self.may_overlap |= marks.meets(&self.marks);
+        self.marks = self.marks | marks;
+        let first = number(first).unwrap_or_default();
         let (registers, counter) = (first..first + count, &mut self.counters[kind as usize]);
-        self.awaited[registers.clone()]
-            .iter_mut()
-            .for_each(|loads| *loads = loads.wrapping_add(1));
         counter.loads.push_back(Load {
             place: counter.counted,
             pc: at.pc,
@@ -104,6 +102,7 @@ impl Board {
                 at.exec
             },
             registers,
+            marks,
         });
     }
 
@@ -116,18 +115,17 @@ impl Board {
     fn wait(&mut self, kind: Kind, left: u16) -> u64 {
         let counter = &mut self.counters[kind as usize];
         let first = counter.counted.saturating_sub(left.into());
+        let mut has_completed = false;
         while let Some(load) = counter.loads.pop_front_if(|it| it.place < first) {
-            self.awaited[load.registers]
-                .iter_mut()
-                .for_each(|loads| *loads = loads.wrapping_sub(1));
+            (self.marks, has_completed) = (self.marks.without(load.marks), true);
+        }
+        if has_completed && self.may_overlap {
+            let add = |(all, overlap): (Marks, bool), load: &Load| {
+                (all | load.marks, overlap || all.meets(&load.marks))
+            };
+            (self.marks, self.may_overlap) = self.loads().fold((Marks::NONE, false), add);
         }
         first
-    }
-
-    #[inline(always)]
-    fn awaits_any(&self, first: usize, count: usize) -> bool {
-        let is_awaited = |register| self.awaited.get(register).is_some_and(|&it| it != 0);
-        is_awaited(first) || (first + 1..first + count).any(is_awaited)
     }
 
     fn loads(&self) -> impl Iterator<Item = &Load> {
@@ -269,7 +267,7 @@ fn is_in_lds(flat: &FlatAccess, wave: &Wave) -> bool {
 
 impl Checker for Scoreboard<'_> {
     fn start(&mut self, waves: &[Position]) {
-        self.waves.resize_with(waves.len(), Board::new);
+        self.waves.resize_with(waves.len(), Board::default);
         for board in &mut self.waves {
             for kind in [Kind::Vector, Kind::Lds, Kind::Scalar] {
                 board.wait(kind, 0);
@@ -278,9 +276,16 @@ impl Checker for Scoreboard<'_> {
         self.fillings.clear();
     }
 
-    fn follows_values(&self, wave: usize) -> bool {
-        let counters = &self.waves[wave].counters;
-        counters.iter().any(|it| !it.loads.is_empty()) || !self.fillings.is_empty()
+    fn hooks(&self) -> &'static [Hook] {
+        &[Hook::Instruction, Hook::Issued, Hook::Access]
+    }
+
+    fn follows(&self, wave: usize) -> Marks {
+        let marks = self.waves[wave].marks;
+        match marks == Marks::NONE && self.fillings.is_empty() {
+            true => Marks::NONE,
+            false => marks | Marks::WAIT,
+        }
     }
 
     fn instruction(&mut self, at: &Position, wave: &Wave, op: &Op) {
@@ -289,16 +294,15 @@ impl Checker for Scoreboard<'_> {
             Op::Control(Control::End) => self.fillings.retain(|it| it.wave != at.wave),
             _ if wave.register_offsets != [0; 4] => {}
             _ => op.for_each_read(wave.size() / 32, &mut |first, count| {
-                let Some(first) = number(first) else { return };
-                if self.waves[at.wave].awaits_any(first, count) {
+                if self.waves[at.wave]
+                    .marks
+                    .meets(&Marks::of_reading(first, count))
+                    && let Some(first) = number(first)
+                {
                     self.check_read(at, op, first..first + count);
                 }
             }),
         }
-    }
-
-    fn minds_issue(&self) -> bool {
-        true
     }
 
     fn issued(&mut self, at: &Position, wave: &Wave, op: &Op) {

@@ -185,6 +185,7 @@ fn tell_of_negative_offsets(
                 addresses,
                 ..dropped
             },
+            shape: None,
             moved: Moved::Vector(transfer),
             outgoing,
         });

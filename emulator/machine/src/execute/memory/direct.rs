@@ -1,15 +1,21 @@
-//! The short way for a plain load or store that nobody watches: between a window and the registers.
+//! The short way for a plain load or store: between a window and the registers.
 
+use std::hint::black_box;
+
+use super::watched::Windowed;
 use crate::decode::{FlatAccess, Format, LdsAccess, Part, ScalarLoad, Segment, Transfer};
-use crate::execute::context::{Execute, vectorised};
-use crate::lanes::{HALF, LANES, Row, join, split};
-use crate::memory::{GlobalView, Memory, Window, window};
+use crate::execute::context::{Execute, Staging, vectorised};
+use crate::execute::watcher::{Watch, Watcher};
+use crate::lanes::{HALF, HalfRow, LANES, Row, join, split};
+use crate::memory::{GlobalView, Memory, Shape, Space, Window, window};
+use crate::simd::{Simd, vectorised};
 use crate::target::{SHARED_APERTURE, Vgpr};
 use crate::wave::{RowIndex, Wave};
 
 /// A transfer of whole registers, as they are.
 #[derive(Clone, Copy)]
 struct Plain {
+    transfer: Transfer,
     first: Vgpr,
     size: usize,
     is_store: bool,
@@ -26,20 +32,165 @@ impl Plain {
             size, signed, part, ..
         } = format;
         (!signed && part == Part::Whole).then_some(Self {
+            transfer,
             first,
             size,
             is_store,
         })
     }
 
-    /// Says whether it was made.
+    /// Whether it could be made at `distance` from `offsets`.
     #[inline(always)]
-    fn make(self, wave: &mut Wave, through: &Window<'_>, offsets: &Row, lanes: u64) -> bool {
-        match wave.vgprs_mut(self.first, self.size.div_ceil(4)) {
-            Some(rows) if self.is_store => window::store(through, offsets, lanes, self.size, rows),
-            Some(rows) => window::load(through, offsets, lanes, self.size, rows),
+    fn fits(
+        &self,
+        simd: Simd,
+        wave: &mut Wave,
+        window: &Window<'_>,
+        offsets: &Row,
+        distance: u32,
+    ) -> bool {
+        let Some(last) = window.last_offset(self.size) else {
+            return false;
+        };
+        wave.vgprs_mut(self.first, self.size.div_ceil(4)).is_some()
+            && !simd.any_of(
+                wave.exec(),
+                #[inline(always)]
+                |lane| offsets[lane].wrapping_add(distance).saturating_sub(last),
+            )
+    }
+
+    /// Makes it for the enabled lanes, at the offsets in `staging`. Says whether it was made.
+    #[inline(always)]
+    fn make(
+        &self,
+        wave: &mut Wave,
+        (space, window): (Space, &Window<'_>),
+        staging: &mut Staging,
+        watch: &mut Watch<'_>,
+    ) -> bool {
+        let lanes = wave.exec();
+        if let Some(watcher) = watch.as_mut().filter(|_| lanes != 0) {
+            return make_watched(self, wave, (space, window), staging, *watcher, None);
+        }
+        let (offsets, size) = (&staging.offsets, self.size);
+        match wave.vgprs_mut(self.first, size.div_ceil(4)) {
+            Some(rows) if self.is_store => window::store(window, offsets, lanes, size, rows),
+            Some(rows) => window::load(window, offsets, lanes, size, rows),
             None => false,
         }
+    }
+
+    /// The same for a whole wave's words in `data`, which lie `step` apart from `first` on. That is 4, or
+    /// for a load 0.
+    #[inline(always)]
+    fn make_row(
+        &self,
+        simd: Simd,
+        wave: &mut Wave,
+        (space, window): (Space, &Window<'_>),
+        (data, first, step): (RowIndex, u64, u32),
+        staging: &mut Staging,
+        watch: &mut Watch<'_>,
+    ) -> bool {
+        let halves = wave.halves();
+        match watch {
+            Some(watcher) => make_watched(
+                self,
+                wave,
+                (space, window),
+                staging,
+                *watcher,
+                Some((first, step)),
+            ),
+            None if self.is_store => window.store_words(simd, first, wave.row(data), halves),
+            None => window.load_words(first, step == 0, wave.row_mut(data), halves),
+        }
+    }
+}
+
+vectorised! {
+    /// `row` has the first address and the step of [`Plain::make_row`].
+    fn make_watched(
+        simd,
+        plain: &Plain,
+        wave: &mut Wave,
+        place: (Space, &Window<'_>),
+        staging: &mut Staging,
+        watcher: &mut dyn Watcher,
+        row: Option<(u64, u32)>
+    ) -> bool {
+        let ((space, window), lanes, halves) = (place, wave.exec(), wave.halves());
+        let Staging { offsets, addresses, data: [outgoing, _], .. } = staging;
+        let shape = match row {
+            Some((first, step)) if window.has(first, 4 + step as usize * (halves * HALF - 1)) => {
+                let (start, numbers) = ((first - window.start) as u32, black_box(&Row::NUMBERS));
+                for half in 0..halves {
+                    let mut own = *numbers.half(half);
+                    for offset in &mut own {
+                        *offset = start + *offset * step;
+                    }
+                    *offsets.half_mut(half) = own;
+                }
+                Some(Shape::of_row(window, offsets, first, step))
+            }
+            Some(_) => None,
+            None => Shape::of(simd, window, offsets, lanes, plain.size),
+        };
+        let (Some(shape), Some(rows)) = (shape, wave.vgprs_mut(plain.first, plain.size.div_ceil(4))) else {
+            return false;
+        };
+        for half in 0..halves {
+            let (offsets, mut own) = (shape.offsets.half(half), [0; HALF]);
+            for lane in 0..HALF {
+                own[lane] = window.start + u64::from(offsets[lane]);
+            }
+            addresses.as_chunks_mut().0[half] = own;
+        }
+        let incoming = match plain.is_store {
+            true => {
+                for (to, from) in outgoing.iter_mut().zip(rows) {
+                    for half in 0..halves {
+                        *to.half_mut(half) = *from.half(half);
+                    }
+                }
+                &mut []
+            }
+            false => rows,
+        };
+        let transfer = &plain.transfer;
+        Windowed { transfer, space, window, shape, addresses, lanes }.make(simd, watcher, outgoing, incoming);
+        true
+    }
+}
+
+/// 4 or 0 if all of a wave's words in `low` are so far apart, and those in `high` are the same.
+#[inline(always)]
+fn step_of(simd: Simd, low: &Row, high: &Row, halves: usize) -> Option<u32> {
+    static STEPS: [Row; 2] = {
+        let (mut rows, mut lane) = ([Row::ZERO; 2], 0);
+        while lane < LANES {
+            rows[1].0[lane] = 4 * lane as u32;
+            lane += 1;
+        }
+        rows
+    };
+    let step = low[1].wrapping_sub(low[0]);
+    if step & !4 != 0 || low[0].checked_add(4 * LANES as u32).is_none() {
+        return None;
+    }
+    let (steps, mut differences) = (&STEPS[step as usize / 4], [0; HALF]);
+    for half in 0..halves {
+        let (lows, highs, steps) = (low.half(half), high.half(half), steps.half(half));
+        for lane in 0..HALF {
+            differences[lane] |=
+                lows[lane].wrapping_sub(steps[lane]) ^ low[0] | highs[lane] ^ high[0];
+        }
+    }
+    if simd.any(differences) {
+        None
+    } else {
+        Some(step)
     }
 }
 
@@ -63,51 +214,52 @@ fn base_of(op: &FlatAccess, wave: &Wave) -> Option<u64> {
     (!op.is_vector_wide).then(|| wave.uniform_pair(op.base))
 }
 
-/// Takes the commonest access of all before `other` does: every lane has a word, next to its neighbour's.
+/// Takes the commonest access of all before `other` does: every lane has a word, next to its neighbour's or
+/// the same.
 pub(super) fn row_of_words(op: FlatAccess, other: Execute) -> Execute {
     let plain = Plain::of(op.transfer).filter(|it| it.size == 4 && op.segment == Segment::Global);
     let rows = || {
         let low = op.vector?;
         let high = RowIndex::of(low.plus(op.is_vector_wide.into()))?;
         Some((
+            plain?,
             RowIndex::of(plain?.first)?,
             RowIndex::of(low)?,
             high,
-            plain?.is_store,
         ))
     };
-    let Some((data, low, high, is_store)) = rows() else {
+    let Some((plain, data, low, high)) = rows() else {
         return other;
     };
-    let high_mask = if op.is_vector_wide { u32::MAX } else { 0 };
-    let steps = Box::new(Row::from_fn(|lane| 4 * lane as u32));
     vectorised(
         #[inline(always)]
-        move |simd, wave, context, watch| {
-            if watch.is_none() && wave.has_all_lanes() {
-                let (low, high) = (wave.row(low), wave.row(high));
-                let mut differences = [0; HALF];
-                for half in 0..wave.halves() {
-                    let (lows, highs, steps) = (low.half(half), high.half(half), steps.half(half));
-                    for lane in 0..HALF {
-                        differences[lane] |= lows[lane].wrapping_sub(steps[lane]) ^ low[0]
-                            | (highs[lane] ^ high[0]) & high_mask;
-                    }
-                }
+        move |simd, wave, context, mut watch| {
+            let low = wave.row(low);
+            let high = if op.is_vector_wide {
+                wave.row(high)
+            } else {
+                &Row::ZERO
+            };
+            if wave.has_all_lanes()
+                && let Some(step) = step_of(simd, low, high, wave.halves())
+                && (step != 0 || !plain.is_store)
+            {
                 let base = wave.uniform_pair(op.base).wrapping_add(op.immediate);
-                let first = base.wrapping_add(join(low[0], high[0] & high_mask));
-                let halves = wave.halves();
-                if simd.passing(|lane| differences[lane] != 0) == 0
-                    && low[0].checked_add(4 * LANES as u32).is_some()
-                    && let Some(window) = global_window(
-                        context.global,
-                        context.is_guarded,
-                        first,
-                        base_of(&op, wave),
-                        is_store,
-                    )
-                    && window.move_words(first, wave.row_mut(data), halves, is_store)
-                {
+                let first = base.wrapping_add(join(low[0], high[0]));
+                if let Some(window) = global_window(
+                    context.global,
+                    context.is_guarded,
+                    first,
+                    base_of(&op, wave),
+                    plain.is_store,
+                ) && plain.make_row(
+                    simd,
+                    wave,
+                    (Space::Global, &window),
+                    (data, first, step),
+                    context.staging,
+                    &mut watch,
+                ) {
                     return Ok(());
                 }
             }
@@ -124,9 +276,8 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
     };
     vectorised(
         #[inline(always)]
-        move |_, wave, context, watch| {
-            let lanes = wave.exec();
-            if watch.is_none() && lanes != 0 {
+        move |_, wave, context, mut watch| {
+            if wave.exec() != 0 {
                 let base = wave.uniform_pair(op.base).wrapping_add(op.immediate);
                 let (low, lane) = (wave.vgpr(vector), wave.first_lane());
                 let high = match op.is_vector_wide {
@@ -134,9 +285,13 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
                     false => &Row::ZERO,
                 };
                 let first = base.wrapping_add(join(low[lane], high[lane]));
-                let window = match op.segment == Segment::Flat && first >= SHARED_APERTURE {
-                    true => context.lds.window(SHARED_APERTURE, plain.is_store),
-                    false => global_window(
+                let space = match op.segment == Segment::Flat && first >= SHARED_APERTURE {
+                    true => Space::Lds,
+                    false => Space::Global,
+                };
+                let window = match space {
+                    Space::Lds => context.lds.window(SHARED_APERTURE, plain.is_store),
+                    _ => global_window(
                         context.global,
                         context.is_guarded,
                         first,
@@ -157,7 +312,7 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
                         }
                         *offsets.half_mut(half) = own;
                     }
-                    if plain.make(wave, &window, offsets, lanes) {
+                    if plain.make(wave, (space, &window), context.staging, &mut watch) {
                         return Ok(());
                     }
                 }
@@ -167,41 +322,60 @@ pub(super) fn flat(op: FlatAccess, general: Execute) -> Execute {
     )
 }
 
+#[inline(always)]
+fn moved(offsets: &HalfRow, distance: u32) -> HalfRow {
+    let mut moved = *offsets;
+    for offset in &mut moved {
+        *offset = offset.wrapping_add(distance);
+    }
+    moved
+}
+
 /// Likewise.
 pub(super) fn lds(op: &LdsAccess, general: Execute) -> Execute {
     let plain = |&(transfer, offset): &(Transfer, u32)| Some((Plain::of(transfer)?, offset));
-    let Some(transfers) = op.transfers.iter().map(plain).collect::<Option<Box<[_]>>>() else {
-        return general;
+    let transfers = op.transfers.iter().map(plain).collect::<Option<Vec<_>>>();
+    let (first, offset, second) = match transfers.as_deref() {
+        Some(&[(only, offset)]) => (only, offset, None),
+        Some(&[(first, offset), (second, other)]) => {
+            (first, offset, Some((second, other.wrapping_sub(offset))))
+        }
+        _ => return general,
     };
+    let only_row = RowIndex::of(first.first).filter(|_| first.size == 4 && second.is_none());
     let address = op.address;
     vectorised(
         #[inline(always)]
-        move |_, wave, context, watch| {
-            if let Some(window) = context.lds.window(0, true).filter(|_| watch.is_none()) {
-                let (lanes, offsets) = (wave.exec(), &mut context.staging.offsets);
-                let mut added = 0;
-                for half in 0..wave.halves() {
-                    *offsets.half_mut(half) = *wave.vgpr(address).half(half);
-                }
-                let mut made = 0;
-                for &(plain, offset) in &transfers {
-                    for half in 0..wave.halves() {
-                        for own in offsets.half_mut(half) {
-                            *own = own.wrapping_add(offset.wrapping_sub(added));
-                        }
-                    }
-                    added = offset;
-                    if !plain.make(wave, &window, offsets, lanes) {
-                        break;
-                    }
-                    made += 1;
-                }
-                if made == transfers.len() {
+        move |simd, wave, context, mut watch| {
+            if let Some(window) = context.lds.window(0, true) {
+                let (staging, place) = (&mut *context.staging, (Space::Lds, &window));
+                if let Some(data) = only_row.filter(|_| wave.has_all_lanes())
+                    && step_of(simd, wave.vgpr(address), &Row::ZERO, wave.halves()) == Some(4)
+                    && let start = u64::from(wave.vgpr(address)[0]) + u64::from(offset)
+                    && first.make_row(simd, wave, place, (data, start, 4), staging, &mut watch)
+                {
                     return Ok(());
                 }
-                // The first of two loads may have overwritten the address. To make it again does no harm.
-                offsets.update(|own| own.wrapping_sub(added));
-                wave.vgpr_mut(address).blend(offsets, lanes);
+                for half in 0..wave.halves() {
+                    *staging.offsets.half_mut(half) = moved(wave.vgpr(address).half(half), offset);
+                }
+                // The first of two loads may overwrite the address, so the second must not fail.
+                let second_fits = match &second {
+                    Some((plain, distance)) => {
+                        plain.fits(simd, wave, &window, &staging.offsets, *distance)
+                    }
+                    None => true,
+                };
+                if second_fits && first.make(wave, place, staging, &mut watch) {
+                    if let Some((plain, distance)) = &second {
+                        for half in 0..wave.halves() {
+                            *staging.offsets.half_mut(half) =
+                                moved(staging.offsets.half(half), *distance);
+                        }
+                        plain.make(wave, place, staging, &mut watch);
+                    }
+                    return Ok(());
+                }
             }
             general(wave, context, watch)
         },
@@ -228,7 +402,8 @@ fn scalar_of_size<const SIZE: usize, const WORDS: usize>(
     Box::new(move |wave, context, watch| {
         let offset = u64::from(wave.uniform(load.offset)).wrapping_add(load.immediate);
         let address = wave.pair(load.base).wrapping_add(offset) & !3;
-        if watch.is_none()
+        let bytes = address..address.wrapping_add(SIZE as u64);
+        if watch.as_ref().is_none_or(|it| it.ignores(bytes))
             && let Some(window) = global_window(
                 context.global,
                 context.is_guarded,

@@ -1,13 +1,14 @@
 //! Loads, stores and atomics.
 //!
 //! `transfer` moves values between registers and memory. The other modules form the addresses, and
-//! `direct` does both for the usual access.
+//! `direct` does both for the usual access. Either leaves it to `watched` if somebody watches.
 
 mod buffer;
 mod direct;
 mod implicit;
 mod scalar;
 mod transfer;
+mod watched;
 
 use super::context::{Execute, Staging, Style, vectorised};
 use crate::decode::{FlatAccess, LdsAccess, Part, Route, Segment, Transfer};

@@ -82,6 +82,7 @@ fn read_watched(
                 addresses: &context.staging.addresses,
                 size,
             },
+            shape: None,
             moved: Moved::Scalar(load.to.plus(done / 4)),
             outgoing,
         };
@@ -91,7 +92,7 @@ fn read_watched(
             for (row, &word) in incoming.iter_mut().zip(&*words) {
                 row[lane] = word;
             }
-            watcher.accessed(&event, outcome.is_ok().then_some(incoming));
+            watcher.accessed(&event, outcome.is_ok().then_some(&incoming[..]));
             outcome?;
         }
     }

@@ -1,12 +1,14 @@
 //! Moves values between a wave's vector registers and memory, wherever its lanes point.
 
-use crate::decode::{Part, Transfer, Transposition};
+use super::watched::Windowed;
+use crate::decode::{Atomic, Part, Transfer, Transposition};
 use crate::execute::atomic;
 use crate::execute::elements::{element, set_element};
 use crate::execute::watcher::{Event, Moved, Watch, Watcher};
 use crate::fault::Step;
 use crate::lanes::{LANES, Row, for_lanes_around, join, lanes_of};
-use crate::memory::{Access, Data, Memory, Window, window};
+use crate::memory::{Access, Data, Memory, Space, Window, shape_of, window};
+use crate::simd::vectorised;
 use crate::wave::Wave;
 
 /// First step: copies what goes to memory out of the registers.
@@ -54,9 +56,65 @@ pub(super) fn access<M: Memory>(
         addresses,
         size: transfer.size(),
     };
+    let (mut offsets, mut shape) = (Row::ZERO, None);
+    let first = addresses[lanes.trailing_zeros() as usize % LANES];
+    let is_load = matches!(transfer, Transfer::Load { .. });
+    let is_atomic = matches!(transfer, Transfer::Atomic { .. });
+    // The commonest atomic. In LDS the host's lock would only cost time.
+    let is_sum = M::SPACE == Space::Global
+        && matches!(
+            transfer,
+            Transfer::Atomic {
+                atomic: Atomic::Add,
+                size: 4,
+                ..
+            }
+        );
+    if uses_windows
+        && (watch.is_some() || !is_atomic || is_sum)
+        && let Some(window) = &memory.window(first, !is_load)
+    {
+        for_lanes_around(
+            lanes,
+            #[inline(always)]
+            |lane| {
+                let offset = addresses[lane].wrapping_sub(window.start);
+                offsets[lane] = offset.min(Window::OUTSIDE.into()) as u32;
+            },
+        );
+        let (offsets, size) = (&offsets, access.size);
+        let is_made = match watch {
+            None if is_sum => {
+                window::add_words(window, offsets, lanes, &outgoing[0], &mut incoming[0])
+            }
+            Some(watcher) => match shape_of(window, offsets, lanes, size) {
+                Some(shape) if !is_atomic => {
+                    let made = Windowed {
+                        transfer,
+                        space: M::SPACE,
+                        window,
+                        shape,
+                        addresses,
+                        lanes,
+                    };
+                    make_watched(&made, *watcher, outgoing, incoming)
+                }
+                found => {
+                    shape = found;
+                    false
+                }
+            },
+            None if is_load => window::load(window, offsets, lanes, size, incoming),
+            None => window::store(window, offsets, lanes, size, outgoing),
+        };
+        if is_made {
+            return Ok(());
+        }
+    }
     let event = |access, outgoing| Event {
         space: M::SPACE,
         access,
+        shape: shape.as_ref(),
         moved: Moved::Vector(transfer),
         outgoing,
     };
@@ -67,7 +125,6 @@ pub(super) fn access<M: Memory>(
         }
     }
     let outcome = match *transfer {
-        _ if uses_windows && through_window(transfer, memory, access, outgoing, incoming) => Ok(()),
         Transfer::Load { .. } => memory.load(access, incoming),
         Transfer::Store { .. } => memory.store(access, outgoing),
         Transfer::Atomic { atomic, size, .. } => {
@@ -81,47 +138,16 @@ pub(super) fn access<M: Memory>(
     if let Some(watcher) = watch {
         watcher.accessed(
             &event(access, outgoing),
-            outcome.is_ok().then_some(incoming),
+            outcome.is_ok().then_some(&incoming[..]),
         );
     }
     outcome
 }
 
-/// Says whether the access could be made that way.
-#[inline(always)]
-fn through_window<M: Memory>(
-    transfer: &Transfer,
-    memory: &mut M,
-    access: Access<'_>,
-    outgoing: &Data,
-    incoming: &mut Data,
-) -> bool {
-    let Access {
-        lanes,
-        addresses,
-        size,
-    } = access;
-    let is_store = matches!(transfer, Transfer::Store { .. });
-    if matches!(transfer, Transfer::Atomic { .. }) {
-        return false;
-    }
-    let first = addresses[lanes.trailing_zeros() as usize % LANES];
-    let Some(through) = memory.window(first, is_store) else {
-        return false;
-    };
-    let mut offsets = Row::ZERO;
-    for_lanes_around(
-        lanes,
-        #[inline(always)]
-        |lane| {
-            offsets[lane] = addresses[lane]
-                .wrapping_sub(through.start)
-                .min(Window::OUTSIDE.into()) as u32
-        },
-    );
-    match is_store {
-        true => window::store(&through, &offsets, lanes, size, outgoing),
-        false => window::load(&through, &offsets, lanes, size, incoming),
+vectorised! {
+    fn make_watched(simd, made: &Windowed<'_>, watcher: &mut dyn Watcher, outgoing: &Data, incoming: &mut Data) -> bool {
+        made.make(simd, watcher, outgoing, incoming);
+        true
     }
 }
 

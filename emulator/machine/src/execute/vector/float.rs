@@ -5,10 +5,10 @@
 
 use std::f64::consts::TAU;
 
-use super::division;
 use super::operation::{
     Operation, Pure, binary, rare_binary, rare_ternary, rare_unary, ternary, unary, with_flag,
 };
+use super::{division, powers};
 use crate::decode::{Float, Precision, Special};
 use crate::execute::value::Value;
 use crate::number::{Half, frexp, ldexp, power_of_two};
@@ -116,8 +116,14 @@ fn single(function: Float) -> Option<Operation> {
         Float::Rcp => unary(|a: f32| flush(1.0 / flush(a))),
         Float::Sqrt => unary(|a: f32| flush(a).sqrt()),
         Float::Rsq => unary(|a: f32| (1.0 / f64::from(flush(a)).sqrt()) as f32),
-        Float::Exp => rare_unary(|a: f32| flush(a.exp2())),
-        Float::Log => rare_unary(|a: f32| flush(a).log2()),
+        Float::Exp => unary(
+            #[inline(always)]
+            |a: f32| flush(powers::exp2(a)),
+        ),
+        Float::Log => unary(
+            #[inline(always)]
+            |a: f32| powers::log2(flush(a)),
+        ),
         Float::DivFixup => ternary(division::single::fix_up),
         _ => return None,
     })

@@ -18,9 +18,9 @@ pub(super) fn operation(function: Integer) -> Operation {
         Integer::Add32 => binary(u32::wrapping_add),
         Integer::Sub32 => binary(u32::wrapping_sub),
         Integer::SubRev32 => binary(|a: u32, b: u32| b.wrapping_sub(a)),
-        Integer::AddCo => binary(|a: u32, b: u32| add_with_carry(a, b, false)),
-        Integer::SubCo => binary(|a: u32, b: u32| subtract_with_borrow(a, b, false)),
-        Integer::SubRevCo => binary(|a: u32, b: u32| subtract_with_borrow(b, a, false)),
+        Integer::AddCo => binary(|a: u32, b: u32| (a.wrapping_add(b), a > !b)),
+        Integer::SubCo => binary(|a: u32, b: u32| (a.wrapping_sub(b), a < b)),
+        Integer::SubRevCo => binary(|a: u32, b: u32| (b.wrapping_sub(a), b < a)),
         Integer::AddWithCarry => with_flag(|a, b, (), carry| add_with_carry(a, b, carry)),
         Integer::SubWithBorrow => with_flag(|a, b, (), borrow| subtract_with_borrow(a, b, borrow)),
         Integer::SubRevWithBorrow => {
@@ -39,7 +39,7 @@ pub(super) fn operation(function: Integer) -> Operation {
             ])
         }),
         Integer::Mul32 => binary(u32::wrapping_mul),
-        Integer::MulHiU32 => binary(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        Integer::MulHiU32 => binary(high_product),
         Integer::MulHiI32 => binary(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         Integer::MulU24 => binary(|a: u32, b: u32| unsigned24(a).wrapping_mul(unsigned24(b))),
         Integer::MulI24 => binary(|a: i32, b: i32| signed24(a).wrapping_mul(signed24(b))),
@@ -55,11 +55,14 @@ pub(super) fn operation(function: Integer) -> Operation {
         Integer::MadI24 => {
             ternary(|a: i32, b: i32, c: i32| signed24(a).wrapping_mul(signed24(b)).wrapping_add(c))
         }
-        Integer::MadU64 => ternary(|a: u32, b: u32, c: u64| {
-            let product = u64::from(a) * u64::from(b);
-            let sum = product.wrapping_add(c);
-            (sum, ((product & c) | ((product | c) & !sum)) >> 63 != 0)
-        }),
+        Integer::MadU64 => ternary(
+            #[inline(always)]
+            |a: u32, b: u32, Words(c): Words| {
+                let low = a.wrapping_mul(b).wrapping_add(c[0]);
+                let (high, carry) = add_with_carry(high_product(a, b), c[1], low < c[0]);
+                (Words([low, high]), carry)
+            },
+        ),
         Integer::MadI64 => ternary(|a: i32, b: i32, c: i64| {
             let product = i64::from(a) * i64::from(b);
             let sum = product.wrapping_add(c);
@@ -260,6 +263,11 @@ fn signed24(value: i32) -> i32 {
 #[inline(always)]
 fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
+}
+
+#[inline(always)]
+fn high_product(a: u32, b: u32) -> u32 {
+    ((u64::from(a) * u64::from(b)) >> 32) as u32
 }
 
 #[inline(always)]

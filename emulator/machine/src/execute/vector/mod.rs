@@ -14,6 +14,7 @@ mod integer;
 mod operation;
 mod overflow;
 mod pipeline;
+mod powers;
 mod staging;
 
 pub(super) use conversion::compile as convert_packed;

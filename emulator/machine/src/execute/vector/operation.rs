@@ -4,7 +4,7 @@ use crate::decode::Kind;
 use crate::execute::context::{Execute, vectorised};
 use crate::execute::value::{Outcome, Value};
 use crate::lanes::{HALF, HalfRow};
-use crate::simd::Vector;
+use crate::simd::{Simd, Vector};
 use crate::target::Sgpr;
 use crate::wave::{RowIndex, Wave};
 
@@ -42,6 +42,47 @@ pub(super) struct Operands {
 }
 
 impl Operands {
+    /// Computes `lanes` of one half of the wave, and gives their flags.
+    #[inline(always)]
+    fn run_half<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
+        &self,
+        simd: Simd,
+        compute: impl Fn(A, B, C, F) -> R,
+        wave: &mut Wave,
+        half: usize,
+        lanes: u32,
+    ) -> u32 {
+        let a = self.source::<A>(0, wave, half);
+        let b = self.source::<B>(1, wave, half);
+        let c = self.source::<C>(2, wave, half);
+        let flags_in = match F::KIND {
+            Kind::Absent => [0; HALF],
+            _ => simd.spread(wave.sgpr(self.flags_from.plus(half))),
+        };
+        let (mut low, mut high, mut flags_out) = ([0; HALF], [0; HALF], [0; HALF]);
+        for lane in 0..HALF {
+            let outcome = compute(
+                A::from_words(a[0][lane], a[1][lane], false),
+                B::from_words(b[0][lane], b[1][lane], false),
+                C::from_words(c[0][lane], c[1][lane], false),
+                F::from_words(0, 0, flags_in[lane] != 0),
+            );
+            let (words, flag) = outcome.into_parts();
+            [low[lane], high[lane]] = words;
+            flags_out[lane] = u32::from(flag).wrapping_neg();
+        }
+        if R::VALUE != Kind::Absent {
+            simd.blend(wave.row_mut(self.result[0]).half_mut(half), low, lanes);
+        }
+        if R::VALUE.is_wide() {
+            simd.blend(wave.row_mut(self.result[1]).half_mut(half), high, lanes);
+        }
+        match R::HAS_FLAG && self.flags_to != Sgpr::SINK {
+            true => simd.signs(flags_out) & lanes,
+            false => 0,
+        }
+    }
+
     /// Reads only the words that a `T` needs.
     #[inline(always)]
     fn source<T: Value>(&self, index: usize, wave: &Wave, half: usize) -> [HalfRow; 2] {
@@ -74,6 +115,13 @@ pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
         vectorised(
             #[inline(always)]
             move |simd, wave, _, _| {
+                if wave.halves() == 1 && wave.sgpr(operands.lanes) == u32::MAX {
+                    let flags = operands.run_half(simd, compute, wave, 0, u32::MAX);
+                    if R::HAS_FLAG {
+                        wave.set_sgpr(operands.flags_to, flags);
+                    }
+                    return Ok(());
+                }
                 // They are written last, since a source may be the same register.
                 let mut flags = 0;
                 for half in 0..wave.halves() {
@@ -81,38 +129,8 @@ pub(super) fn with_flag<A: Value, B: Value, C: Value, F: Value, R: Outcome>(
                     let operands = std::hint::black_box(&operands);
                     let lanes = wave.sgpr(operands.lanes.plus(half));
                     if lanes != 0 {
-                        let a = operands.source::<A>(0, wave, half);
-                        let b = operands.source::<B>(1, wave, half);
-                        let c = operands.source::<C>(2, wave, half);
-                        let flags_in = match F::KIND {
-                            Kind::Absent => [0; HALF],
-                            _ => simd.spread(wave.sgpr(operands.flags_from.plus(half))),
-                        };
-                        let (mut low, mut high, mut flags_out) = ([0; HALF], [0; HALF], [0; HALF]);
-                        for lane in 0..HALF {
-                            let outcome = compute(
-                                A::from_words(a[0][lane], a[1][lane], false),
-                                B::from_words(b[0][lane], b[1][lane], false),
-                                C::from_words(c[0][lane], c[1][lane], false),
-                                F::from_words(0, 0, flags_in[lane] != 0),
-                            );
-                            let (words, flag) = outcome.into_parts();
-                            [low[lane], high[lane]] = words;
-                            flags_out[lane] = u32::from(flag).wrapping_neg();
-                        }
-                        if R::VALUE != Kind::Absent {
-                            simd.blend(wave.row_mut(operands.result[0]).half_mut(half), low, lanes);
-                        }
-                        if R::VALUE.is_wide() {
-                            simd.blend(
-                                wave.row_mut(operands.result[1]).half_mut(half),
-                                high,
-                                lanes,
-                            );
-                        }
-                        if R::HAS_FLAG && operands.flags_to != Sgpr::SINK {
-                            flags |= u64::from(simd.signs(flags_out) & lanes) << (half * HALF);
-                        }
+                        flags |= u64::from(operands.run_half(simd, compute, wave, half, lanes))
+                            << (half * HALF);
                     }
                 }
                 if R::HAS_FLAG {
