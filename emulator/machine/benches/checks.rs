@@ -24,6 +24,7 @@ use support::{Kernel, bytes_of, compile_to_file};
 const THREADS: u32 = 256;
 /// Oclgrind runs this fraction of each grid, and its time is scaled up.
 const OCLGRIND_SHARE: u32 = 4;
+const SPARSE_WORDS: u32 = 1 << 22;
 const BINARY_ROUNDS: u32 = 30;
 
 struct Benchmark {
@@ -100,6 +101,46 @@ const BENCHMARKS: [Benchmark; 7] = [
         blocks: 1024,
         words: [1 << 16, 1 << 18],
         body: "out[id] = in[(id * 2654435761u >> 9) % (n * n)] + 1;",
+    },
+];
+
+/// For the shadow alone. Each touches as many words as it says, of buffers that have [`SPARSE_WORDS`].
+const SCATTERED: [Benchmark; 6] = [
+    Benchmark {
+        name: "Each word stored once, in random order",
+        blocks: 4096,
+        words: [0, 1 << 20],
+        body: "out[id * 2654435761u % (1 << 20)] = id;",
+    },
+    Benchmark {
+        name: "Each word read by eight blocks, in random order",
+        blocks: 8192,
+        words: [1 << 18, 0],
+        body: "if (in[id * 2654435761u % (1 << 18)] == 7) *out = 1;",
+    },
+    Benchmark {
+        name: "Each word updated atomically by eight blocks",
+        blocks: 8192,
+        words: [0, 1 << 18],
+        body: "__atomic_fetch_add((int *)out + id * 2654435761u % (1 << 18), 1, __ATOMIC_RELAXED);",
+    },
+    Benchmark {
+        name: "The same, with the results used",
+        blocks: 8192,
+        words: [0, 1 << 18],
+        body: "if (__atomic_fetch_add((int *)out + id * 2654435761u % (1 << 18), 1, __ATOMIC_RELAXED) == 7) *(float *)in = 1;",
+    },
+    Benchmark {
+        name: "One word stored in each line of 64 bytes",
+        blocks: 1024,
+        words: [0, 1 << 18],
+        body: "out[id * 2654435761u % (1 << 18) * 16] = id;",
+    },
+    Benchmark {
+        name: "One word stored in each KiB",
+        blocks: 64,
+        words: [0, 1 << 14],
+        body: "out[id * 2654435761u % (1 << 14) * 256] = id;",
     },
 ];
 
@@ -310,6 +351,24 @@ fn binaries() -> String {
     table + &format!("| Geometric mean | | {:.2} | | {:.2} |", means[0], means[1])
 }
 
+fn scattered() -> String {
+    let mut table =
+        "| Kernel | gfx942, race shadow per byte | gfx1100 |\n|---|--:|--:|\n".to_owned();
+    for benchmark in &SCATTERED {
+        let roomy = Benchmark {
+            words: [SPARSE_WORDS; 2],
+            ..*benchmark
+        };
+        let [first, second] = [Arch::Gfx942, Arch::Gfx1100].map(|arch| {
+            let (kernel, dispatch, _) = roomy.prepare(arch, &roomy.compile(arch), CHECKS[0].1);
+            let shadow = kernel.run(&dispatch).unwrap().race_shadow();
+            shadow as f64 / f64::from(4 * benchmark.words.iter().sum::<u32>())
+        });
+        table += &format!("| {} | {first:.1} | {second:.1} |\n", benchmark.name);
+    }
+    table
+}
+
 #[allow(
     unsafe_code,
     reason = "the plugin takes its passes from the environment"
@@ -317,11 +376,16 @@ fn binaries() -> String {
 fn main() {
     // SAFETY: there is no other thread yet.
     unsafe { env::set_var("HIPSAN_PASSES", "trap") };
-    if env::args()
-        .skip(1)
-        .all(|it| it.starts_with("--") || it == "binaries")
-    {
-        println!("{}\n", binaries());
+    for (name, table) in [
+        ("binaries", binaries as fn() -> String),
+        ("scattered", scattered),
+    ] {
+        if env::args()
+            .skip(1)
+            .all(|it| it.starts_with("--") || it == name)
+        {
+            println!("{}\n", table());
+        }
     }
     let mut criterion = common::criterion();
     let mut products = [1.0; CHECKS.len()];

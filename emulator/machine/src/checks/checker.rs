@@ -7,7 +7,7 @@ use hipsan_abi::side_table::Tag;
 
 use super::marks::Marks;
 use crate::decode::{Op, Route};
-use crate::execute::Event;
+use crate::execute::{Brief, Event};
 use crate::finding::{self, MAX_DEPTH, Moment};
 use crate::grid::Group;
 use crate::lanes::{Row, low_bits};
@@ -24,15 +24,18 @@ pub(super) enum Hook {
     Veto,
     Access,
     Accessed,
+    /// The `signals` of [`Checker::barrier`], which are none if no checker wants them.
+    Signals,
 }
 
 impl Hook {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self::Instruction,
         Self::Issued,
         Self::Veto,
         Self::Access,
         Self::Accessed,
+        Self::Signals,
     ];
 }
 
@@ -74,6 +77,15 @@ pub(super) trait Checker {
 
     /// See [`Watcher::wrapped`](crate::execute::Watcher::wrapped). No such access is made.
     fn wrapped(&mut self, _at: &Position, _event: &Event<'_>) {}
+
+    /// See [`Watcher::admits`](crate::execute::Watcher::admits). It is asked only where no other checker
+    /// wants to hear of the access.
+    fn admits(&mut self, _at: &Position, _brief: &Brief<'_>) -> bool {
+        false
+    }
+
+    /// After a store that it has admitted.
+    fn stored(&mut self) {}
 
     /// Before an access. `peek` loads what the memory holds.
     fn access(&mut self, _at: &Position, _event: &Event<'_>, _peek: &mut dyn FnMut(&mut Data)) {}

@@ -11,7 +11,7 @@ use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
 use super::marks::Marks;
 use crate::decode::{BarrierStep, Control, Move, Op};
-use crate::execute::{Event, Watcher};
+use crate::execute::{Brief, Event, Watcher};
 use crate::grid::Group;
 use crate::lanes::{Row, join, lanes_of};
 use crate::memory::{Access, Data};
@@ -24,7 +24,9 @@ use crate::wave::{Call, Wave};
 pub(crate) enum Concern {
     /// It only computes or branches.
     Values,
-    /// An access, a shuffle, a fence, a barrier or a marker.
+    /// A shuffle, a marker, or an operation on a cache that orders nothing.
+    Issues,
+    /// An access, a fence or a barrier.
     Events,
     /// An access that no instrumented code has judged, or a call or return, for that one's stack.
     UncheckedAccesses,
@@ -64,12 +66,14 @@ impl Note {
             }
             Op::Control(Control::Jump { .. }) => Concern::UncheckedAccesses,
             Op::Memory(_)
-            | Op::Move(Move::Gather { .. })
-            | Op::Control(Control::Barrier(_) | Control::GridBarrier(_) | Control::Cache { .. }) => {
-                Concern::Events
-            }
-            _ if matches!(tag, Some(Tag::NarrowBallot | Tag::MaskWithoutCaller)) => Concern::Events,
+            | Op::Control(
+                Control::Barrier(_)
+                | Control::GridBarrier(_)
+                | Control::Cache { acquires: true, .. },
+            ) => Concern::Events,
             _ if fence.is_some() => Concern::Events,
+            Op::Move(Move::Gather { .. }) | Op::Control(Control::Cache { .. }) => Concern::Issues,
+            _ if matches!(tag, Some(Tag::NarrowBallot | Tag::MaskWithoutCaller)) => Concern::Issues,
             Op::Control(_)
             | Op::Scalar(_)
             | Op::Lanes(_)
@@ -96,6 +100,8 @@ pub(crate) struct Observer<'a> {
     checkers: Vec<Box<dyn Checker + 'a>>,
     /// For each [`Hook`], a bit for each checker that wants it.
     hooked: [u64; Hook::ALL.len()],
+    /// The checker that hears of accesses, if there is just one.
+    sole_listener: Option<usize>,
     /// A bit for each checker that follows some instructions of the running wave, and all that those ask for.
     followers: u64,
     followed: Marks,
@@ -127,13 +133,18 @@ impl<'a> Observer<'a> {
             let wants = checkers.iter().map(|it| it.hooks().contains(&hook));
             wants.rfold(0, |all, wants| all << 1 | u64::from(wants))
         });
+        let listeners = hooked[Hook::Access as usize] | hooked[Hook::Accessed as usize];
         Self {
             hooked,
+            sole_listener: listeners
+                .is_power_of_two()
+                .then(|| listeners.ilog2() as usize),
             launch,
             checkers,
             concern: match minds_little {
                 true => Concern::UncheckedAccesses,
-                false => Concern::Events,
+                false if hooked[Hook::Issued as usize] == 0 => Concern::Events,
+                false => Concern::Issues,
             },
             description: launch.map(|it| it.kernel.description()).unwrap_or_default(),
             followed: Marks::NONE,
@@ -174,6 +185,9 @@ impl<'a> Observer<'a> {
 
     #[inline(always)]
     fn find_followers(&mut self) {
+        if !self.wants(Hook::Instruction) && !self.follows_any && self.spin_watch.is_none() {
+            return;
+        }
         let (mut followers, mut followed) = (0, Marks::NONE);
         for checker in lanes_of(self.hooked[Hook::Instruction as usize]) {
             let marks = self.checkers[checker].follows(self.current);
@@ -185,6 +199,12 @@ impl<'a> Observer<'a> {
         }
         (self.followers, self.followed) = (followers, followed);
         self.follows_any = followers != 0 || self.spin_watch.is_some();
+    }
+
+    /// Whether it may mind an instruction that only computes.
+    #[inline(always)]
+    pub(crate) fn follows_any(&self) -> bool {
+        self.follows_any
     }
 
     /// Whether [`Self::before`] and [`Self::after`] must be called.
@@ -204,6 +224,16 @@ impl<'a> Observer<'a> {
             [only] => only.take_cleared(),
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    fn wants(&self, hook: Hook) -> bool {
+        self.hooked[hook as usize] != 0
+    }
+
+    #[inline(always)]
+    fn may_be_vetoed(&self) -> bool {
+        self.wants(Hook::Veto) && self.positions[self.current].unchecked.is_some()
     }
 
     #[inline(always)]
@@ -234,7 +264,7 @@ impl<'a> Observer<'a> {
             }
             _ => None,
         };
-        if self.followed.meets(&note.marks) {
+        if self.follows_any && self.followed.meets(&note.marks) {
             for follower in lanes_of(self.followers) {
                 self.checkers[follower].instruction(at, wave, &note.op);
             }
@@ -255,7 +285,9 @@ impl<'a> Observer<'a> {
             Op::Control(Control::GridBarrier(_)) => {
                 self.tell(|checker, at| checker.grid_barrier(at))
             }
-            Op::Control(Control::Barrier(step)) if step != BarrierStep::Wait => {
+            Op::Control(Control::Barrier(step))
+                if step != BarrierStep::Wait && self.wants(Hook::Signals) =>
+            {
                 self.signals[self.current].clone_from(&self.positions[self.current]);
             }
             _ => {}
@@ -308,6 +340,11 @@ impl<'a> Observer<'a> {
 
     /// The barrier has completed. Each argument has a bit for each wave.
     pub(crate) fn barrier(&mut self, signalled: u64, running: u64) {
+        let signalled = if self.wants(Hook::Signals) {
+            signalled
+        } else {
+            0
+        };
         let signals: SmallVec<[_; 32]> = lanes_of(signalled)
             .map(|wave| &self.signals[wave])
             .collect();
@@ -318,6 +355,21 @@ impl<'a> Observer<'a> {
 }
 
 impl Watcher for Observer<'_> {
+    fn admits(&mut self, brief: &Brief<'_>) -> bool {
+        match self.sole_listener {
+            Some(only) if !self.may_be_vetoed() && self.spin_watch.is_none() => {
+                self.checkers[only].admits(&self.positions[self.current], brief)
+            }
+            _ => false,
+        }
+    }
+
+    fn stored(&mut self) {
+        if let Some(only) = self.sole_listener {
+            self.checkers[only].stored();
+        }
+    }
+
     fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64 {
         let mut vetoed = 0;
         self.tell_hooked(Hook::Veto, |checker, at| vetoed |= checker.veto(at, event));
@@ -354,9 +406,7 @@ impl Watcher for Observer<'_> {
 
     fn ignores(&self, bytes: Range<u64>) -> bool {
         let holds = |part: &Range<u64>| part.contains(&bytes.start) && bytes.end <= part.end;
-        let may_be_vetoed = self.hooked[Hook::Veto as usize] != 0
-            && self.positions[self.current].unchecked.is_some();
-        !may_be_vetoed && self.description.iter().any(holds)
+        !self.may_be_vetoed() && self.description.iter().any(holds)
     }
 }
 

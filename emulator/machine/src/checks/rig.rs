@@ -74,7 +74,7 @@ pub(super) fn launch_of<T>(
 }
 
 /// The same, with these objects in the buffer. Each has the offsets that it owns, its size and its
-/// class, and hides those before it.
+/// class, and hides those before it. With none, the buffer has two pages and no bounds are checked.
 pub(super) fn launch_among<T>(
     objects: &[(Range<u64>, u64, Class)],
     table: SideTable,
@@ -87,15 +87,18 @@ pub(super) fn launch_among<T>(
         selection,
         Box::new(move |_, it, count| lock(&listed).push((it.clone(), count))),
     );
-    let [zeros, buffer] =
-        [Fill::Zero, Fill::Tracked].map(|fill| memory.allocate(Gpus::ALL, None, 1, fill).unwrap());
+    let size = if objects.is_empty() { 2 * PAGE_SIZE } else { 1 };
+    let [zeros, buffer] = [Fill::Zero, Fill::Tracked]
+        .map(|fill| memory.allocate(Gpus::ALL, None, size, fill).unwrap());
     checks.allocated(buffer.clone());
     let writer = TableWriter::new(&memory);
     for (extent, size, class) in objects.iter().cloned() {
         let extent = buffer.start + extent.start..buffer.start + extent.end;
         writer.add(Record::new(extent.start, size, class), extent);
     }
-    checks.use_table(writer.root);
+    if !objects.is_empty() {
+        checks.use_table(writer.root);
+    }
     let threads = (WAVES * ARCH.wave_size()) as u32;
     let dispatch = Dispatch {
         kernel_object: zeros.start,

@@ -11,9 +11,11 @@ vectorised! {
         for first in halves_of(paired) {
             let own = offsets.half(first / HALF);
             let lower = simd.shift_up(*own, offsets[first.saturating_sub(1)]);
-            let fits = |lane: usize| own[lane].wrapping_add(skew) & (stride - 1) <= room;
-            let same = simd.passing(|lane| own[lane] == lower[lane]);
-            let next = simd.passing(|lane| (own[lane].wrapping_sub(lower[lane]) == stride) & (own[lane] > lower[lane]) & fits(lane));
+            let same = simd.passing(#[inline(always)] |lane| own[lane] == lower[lane]);
+            let next = simd.passing(#[inline(always)] |lane| {
+                let fits = own[lane].wrapping_add(skew) & (stride - 1) <= room;
+                (own[lane].max(lower[lane]) - lower[lane] == stride) & fits
+            });
             found[0] |= u64::from(same) << first;
             found[1] |= u64::from(next) << first;
         }

@@ -40,6 +40,8 @@ pub(super) struct Member {
     /// The note's, where they take no further load.
     pub(super) concern: Concern,
     pub(super) marks: Marks,
+    /// The number of the first member from this one on that concerns more than values.
+    pub(super) next_event: u8,
     /// It heeds [`Context::is_guarded`](crate::execute::Context::is_guarded).
     pub(super) can_be_guarded: bool,
     pub(super) registers: RegisterCounts,
@@ -138,6 +140,7 @@ impl Block {
                 steps: first as u16..steps.len() as u16,
                 concern: note.concern,
                 marks: note.marks,
+                next_event: 0,
                 can_be_guarded,
                 registers,
                 note,
@@ -146,6 +149,13 @@ impl Block {
             if is_last || members.len() == limit {
                 break;
             }
+        }
+        let mut next_event = members.len();
+        for (number, member) in members.iter_mut().enumerate().rev() {
+            if member.concern > Concern::Values {
+                next_event = number;
+            }
+            member.next_event = next_event as u8;
         }
         let (steps_before_exit, exit) =
             exit.unwrap_or((steps.len(), Exit::new(Condition::Always, 0)));

@@ -218,8 +218,18 @@ fn run_observed(
     context: &mut Context<'_, '_>,
     observer: &mut Observer<'_>,
 ) -> Step {
-    let (mut done, mut members) = (0, block.members.iter());
-    while let Some(member) = members.find(|it| observer.minds(it.concern, &it.marks)) {
+    let (mut done, mut next) = (0, 0);
+    while let Some(member) = block.members.get(next) {
+        if !observer.minds(member.concern, &member.marks) {
+            let skipped_to = if observer.follows_any() {
+                0
+            } else {
+                member.next_event.into()
+            };
+            next = usize::max(next + 1, skipped_to);
+            continue;
+        }
+        next += 1;
         let own = member.steps.start.into()..member.steps.end.into();
         run_steps(block, done..own.start, wave, context, None)?;
         done = own.end;

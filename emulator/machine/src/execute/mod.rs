@@ -19,7 +19,7 @@ mod watcher;
 
 pub(crate) use context::{Context, Execute, Staging, Style};
 pub(crate) use moves::{source_lane, swapped_with};
-pub(crate) use watcher::{Event, Moved, Watcher};
+pub(crate) use watcher::{Brief, Event, Moved, Watcher};
 
 use crate::decode::Op;
 use crate::fault::Cause;

@@ -2,15 +2,16 @@
 //!
 //! `HIPSAN_SEED` chooses others.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use fastrand::Rng;
 
-use super::{Context, Staging, Style, compile};
+use super::{Brief, Context, Event, Staging, Style, Watcher, compile};
 use crate::barrier::Barrier;
 use crate::decode::{Disassembler, Instruction, MemoryOp, Op, Route, Segment, Uniform};
-use crate::lanes::{Row, split};
-use crate::memory::{AddressSpace, Fill, GlobalView, Gpus, Lds};
+use crate::lanes::{Row, lanes_of, split};
+use crate::memory::{Access, AddressSpace, Data, Fill, GlobalView, Gpus, Lds, Shape, Space};
 use crate::target::{Arch, RegisterCounts, SHARED_APERTURE, Sgpr, Vgpr};
 use crate::wave::{Mode, Start, Wave};
 
@@ -132,6 +133,65 @@ fn aim(route: &Route, wave: &mut Wave, memory: u64, rng: &mut Rng) {
     }
 }
 
+/// Notes the accesses that it hears of, by lane, and holds their shapes to them.
+#[derive(Default)]
+struct Witness {
+    admits: bool,
+    vetoed: u64,
+    heard: Vec<(Space, usize, u64)>,
+}
+
+impl Witness {
+    fn hear(
+        &mut self,
+        space: Space,
+        lanes: u64,
+        shape: Option<&Shape<'_>>,
+        address_of: impl Fn(usize) -> u64,
+    ) {
+        self.heard
+            .extend(lanes_of(lanes).map(|lane| (space, lane, space.flat(address_of(lane)))));
+        let (Some(shape), first) = (shape, lanes.trailing_zeros() as usize) else {
+            return;
+        };
+        for (lane, address) in lanes_of(lanes).map(|lane| (lane, address_of(lane))) {
+            let on_ramp = |step: u32| address_of(first) + u64::from(step) * (lane - first) as u64;
+            assert!(shape.within.contains(&address) && shape.address_of(lane) == address);
+            assert!(shape.step.is_none_or(|step| on_ramp(step) == address));
+            assert!(!shape.is_aligned || address.is_multiple_of(4));
+        }
+    }
+}
+
+impl Watcher for Witness {
+    fn admits(&mut self, brief: &Brief<'_>) -> bool {
+        if self.admits {
+            self.hear(brief.space, brief.lanes, Some(brief.shape), |lane| {
+                brief.shape.address_of(lane)
+            });
+        }
+        self.admits
+    }
+
+    fn stored(&mut self) {}
+
+    fn access(&mut self, event: &Event<'_>, _: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64 {
+        let Access {
+            lanes, addresses, ..
+        } = event.access;
+        self.hear(event.space, lanes, event.shape, |lane| addresses[lane]);
+        lanes & !self.vetoed
+    }
+
+    fn wrapped(&mut self, _: &Event<'_>) {}
+
+    fn accessed(&mut self, _: &Event<'_>, _: Option<&[Row]>) {}
+
+    fn ignores(&self, _: Range<u64>) -> bool {
+        false
+    }
+}
+
 /// All that `op` leaves behind, or `None` if it faults.
 fn outcome(
     op: &Op,
@@ -139,6 +199,7 @@ fn outcome(
     mut wave: Wave,
     space: &AddressSpace,
     memory: u64,
+    mut witness: Option<&mut Witness>,
 ) -> Option<(Vec<u32>, Vec<u8>, Lds)> {
     let mut bytes = Vec::from_iter((0..BYTES).map(|it| (it * 7 + it / 256) as u8));
     space.write(memory, &bytes).unwrap();
@@ -156,7 +217,13 @@ fn outcome(
     };
     steps
         .iter()
-        .try_for_each(|step| step(&mut wave, &mut context, None))
+        .try_for_each(|step| {
+            step(
+                &mut wave,
+                &mut context,
+                witness.as_deref_mut().map(|it| it as _),
+            )
+        })
         .ok()?;
     let mut words = Vec::from_iter((0..=Sgpr::SCC.0).map(|it| wave.sgpr(Sgpr(it))));
     every_vgpr().for_each(|it| words.extend(&wave.vgpr(it)[..wave.size()]));
@@ -202,9 +269,28 @@ fn short_cuts_change_no_bit() {
                 aim(&access.route, &mut wave, memory, &mut rng);
             }
             let [quick, reference] = [Style::of(&wave), Style::General]
-                .map(|style| outcome(&op, style, wave.clone(), &space, memory));
+                .map(|style| outcome(&op, style, wave.clone(), &space, memory, None));
             let text = || disassembler.disassemble(words.as_flattened());
             assert!(quick == reference, "seed {seed}, {arch}: {:?}", text());
+            if kind >= 3 {
+                let admits = rng.bool();
+                let vetoed = if admits { 0 } else { rng.u64(..) & rng.u64(..) };
+                let [quick, reference] = [Style::of(&wave), Style::General].map(|style| {
+                    let mut witness = Witness {
+                        admits,
+                        vetoed,
+                        ..Witness::default()
+                    };
+                    let left =
+                        outcome(&op, style, wave.clone(), &space, memory, Some(&mut witness));
+                    (left, witness.heard)
+                });
+                assert!(
+                    quick == reference,
+                    "seed {seed}, {arch}, watched: {:?}",
+                    text()
+                );
+            }
             completed[kind] += usize::from(quick.is_some());
         }
     }

@@ -11,6 +11,12 @@ use crate::memory::{Access, Data, Shape, Space};
 use crate::target::Sgpr;
 
 pub(crate) trait Watcher {
+    /// May be asked first. If it says yes, the access is made, and it hears no more of it but [`Self::stored`].
+    fn admits(&mut self, brief: &Brief<'_>) -> bool;
+
+    /// After a store that it has admitted.
+    fn stored(&mut self);
+
     /// Before an access. `peek` loads what the memory holds. Returns the lanes that go ahead: the
     /// others touch nothing, and read zero.
     fn access(&mut self, event: &Event<'_>, peek: &mut dyn FnMut(Access<'_>, &mut Data)) -> u64;
@@ -33,6 +39,23 @@ pub(super) fn reborrow<'a>(watch: &'a mut Watch<'_>) -> Watch<'a> {
     watch.as_mut().map(|watcher| &mut **watcher as _)
 }
 
+/// What is known of a load or store before an [`Event`] is made of it, which takes longer.
+pub(crate) struct Brief<'a> {
+    pub(crate) space: Space,
+    pub(crate) shape: &'a Shape<'a>,
+    pub(crate) lanes: u64,
+    pub(crate) size: usize,
+    pub(crate) is_store: bool,
+}
+
+impl Brief<'_> {
+    /// The first lane's address.
+    #[inline(always)]
+    pub(crate) fn first(&self) -> u64 {
+        self.shape.address_of(self.lanes.trailing_zeros() as usize)
+    }
+}
+
 /// One instruction's accesses to one kind of memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Event<'a> {
@@ -53,6 +76,17 @@ pub(crate) enum Moved<'a> {
 }
 
 impl Event<'_> {
+    #[inline(always)]
+    pub(crate) fn brief(&self) -> Option<Brief<'_>> {
+        Some(Brief {
+            space: self.space,
+            shape: self.shape.filter(|_| self.act() != Act::Atomic)?,
+            lanes: self.access.lanes,
+            size: self.access.size,
+            is_store: self.act() == Act::Write,
+        })
+    }
+
     pub(crate) fn act(&self) -> Act {
         match self.moved {
             Moved::Vector(Transfer::Store { .. }) => Act::Write,

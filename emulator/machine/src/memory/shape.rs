@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Window;
-use crate::lanes::{LANES, Row};
+use super::{Window, window};
+use crate::lanes::{HALF, LANES, Row, low_bits};
 use crate::simd::{Simd, vectorised};
 
 /// Keeps `step * lane` from wrapping.
@@ -33,6 +33,47 @@ impl<'a> Shape<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn address_of(&self, lane: usize) -> u64 {
+        self.within.start + u64::from(self.offsets[lane % LANES])
+    }
+
+    /// How many halves of the wave `lanes` fill with a word each, if that is all.
+    #[inline(always)]
+    fn halves(lanes: u64, size: usize) -> Option<usize> {
+        let halves = 1 + usize::from(lanes >> HALF != 0);
+        (size == 4 && lanes == low_bits((halves * HALF) as u32)).then_some(halves)
+    }
+
+    /// Like [`window::load`], for some of its own lanes and its own window.
+    #[inline(always)]
+    pub(crate) fn load(&self, window: &Window<'_>, lanes: u64, size: usize, rows: &mut [Row]) {
+        match (self.step, Self::halves(lanes, size)) {
+            (Some(step @ (0 | 4)), Some(halves)) => {
+                window.load_words(self.address_of(0), step == 0, &mut rows[0], halves)
+            }
+            _ => window::load(window, self.offsets, lanes, size, rows),
+        };
+    }
+
+    /// The reverse.
+    #[inline(always)]
+    pub(crate) fn store(
+        &self,
+        simd: Simd,
+        window: &Window<'_>,
+        lanes: u64,
+        size: usize,
+        rows: &[Row],
+    ) {
+        match (self.step, Self::halves(lanes, size)) {
+            (Some(4), Some(halves)) => {
+                window.store_words(simd, self.address_of(0), &rows[0], halves)
+            }
+            _ => window::store(window, self.offsets, lanes, size, rows),
+        };
+    }
+
     /// `None` if one of `lanes`, of which there are some, leaves the window.
     #[inline(always)]
     pub(crate) fn of(
@@ -55,7 +96,7 @@ impl<'a> Shape<'a> {
         // Were these known, the optimiser would treat the first lanes apart.
         let numbers = std::hint::black_box(&Row::NUMBERS);
         let is_ramp = step <= MAX_STEP
-            && offsets[first] <= offsets[last]
+            && offsets[first].checked_add(step * (last - first) as u32) == Some(offsets[last])
             && !simd.any_of(lanes, |lane| {
                 offsets[lane].wrapping_sub(numbers[lane].wrapping_mul(step)) ^ origin
             });

@@ -30,6 +30,7 @@ struct Node {
 }
 
 impl Clock {
+    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_none()
     }

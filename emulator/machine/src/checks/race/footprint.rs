@@ -29,9 +29,9 @@ impl Shared {
             .iter()
             .flat_map(|stripe| stripe.ledgers.iter().map(move |it| (it, stripe)));
         let mut pages = Vec::from_iter(pages);
-        pages.sort_unstable_by_key(|&((&address, _), _)| address);
+        pages.sort_unstable_by_key(|&((address, _), _)| address);
         let mut tiles = Vec::with_capacity(pages.len());
-        for ((&page, ledger), stripe) in pages {
+        for ((page, ledger), stripe) in pages {
             match ledger {
                 Some(ledger) => add_tiles(page, entries_of(ledger, page, &issues), &mut tiles),
                 None => add_tiles(page, stripe.entries_in(page), &mut tiles),

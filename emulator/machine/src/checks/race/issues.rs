@@ -17,8 +17,10 @@ pub(super) struct Issue {
 pub(super) trait Issues {
     fn get(&self, number: usize) -> Issue;
 
-    /// Gives its number.
-    fn add(&mut self, issue: Issue) -> usize;
+    /// The number that the next one gets.
+    fn next(&mut self) -> usize;
+
+    fn add(&mut self, issue: Issue);
 }
 
 /// Those to one workgroup's LDS.
@@ -29,9 +31,13 @@ impl Issues for Vec<Issue> {
     }
 
     #[inline(always)]
-    fn add(&mut self, issue: Issue) -> usize {
+    fn next(&mut self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn add(&mut self, issue: Issue) {
         self.push(issue);
-        self.len() - 1
     }
 }
 
@@ -47,7 +53,11 @@ pub(super) struct GlobalIssues(boxcar::Vec<Box<Chunk>>);
 
 impl GlobalIssues {
     pub(super) fn handle(&self) -> IssuesHandle<'_> {
-        IssuesHandle { all: self, next: 0 }
+        IssuesHandle {
+            all: self,
+            chunk: None,
+            next: 0,
+        }
     }
 
     /// In bytes.
@@ -59,7 +69,26 @@ impl GlobalIssues {
 /// Takes numbers by the chunk, so that threads seldom meet.
 pub(super) struct IssuesHandle<'a> {
     all: &'a GlobalIssues,
+    /// That of `next`, once it has been taken.
+    chunk: Option<&'a Chunk>,
     next: usize,
+}
+
+impl<'a> IssuesHandle<'a> {
+    #[inline(always)]
+    fn chunk(&mut self) -> &'a Chunk {
+        self.chunk.unwrap_or_else(|| self.take_chunk())
+    }
+
+    #[cold]
+    fn take_chunk(&mut self) -> &'a Chunk {
+        let number = self.all.0.push(Box::new(Chunk {
+            stamps: [const { AtomicU64::new(0) }; _],
+            spacings: [const { AtomicU16::new(0) }; _],
+        }));
+        self.next = number * CHUNK;
+        self.chunk.insert(&self.all.0[number])
+    }
 }
 
 impl Issues for IssuesHandle<'_> {
@@ -73,19 +102,19 @@ impl Issues for IssuesHandle<'_> {
         }
     }
 
-    fn add(&mut self, Issue { stamp, spacing }: Issue) -> usize {
-        if self.next.is_multiple_of(CHUNK) {
-            self.next = CHUNK
-                * self.all.0.push(Box::new(Chunk {
-                    stamps: [const { AtomicU64::new(0) }; _],
-                    spacings: [const { AtomicU16::new(0) }; _],
-                }));
-        }
-        let number = self.next;
-        let (chunk, index) = (&self.all.0[number / CHUNK], number % CHUNK);
+    #[inline(always)]
+    fn next(&mut self) -> usize {
+        self.chunk();
+        self.next
+    }
+
+    #[inline(always)]
+    fn add(&mut self, Issue { stamp, spacing }: Issue) {
+        let (chunk, index) = (self.chunk(), self.next % CHUNK);
         chunk.stamps[index].store(stamp.0, Relaxed);
-        chunk.spacings[index].store(u16::from_le_bytes([spacing.size, spacing.stride]), Relaxed);
+        let spacing = u16::from_le_bytes([spacing.size, spacing.stride]);
+        chunk.spacings[index].store(spacing, Relaxed);
         self.next += 1;
-        number
+        self.chunk.take_if(|_| index + 1 == CHUNK);
     }
 }

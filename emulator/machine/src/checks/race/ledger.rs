@@ -6,22 +6,27 @@
 //! entries of `shadow`, as if they had gone there at once, and the page stays there.
 //!
 //! Each read has a *reader*: its workgroup, or in LDS its wave. Where only barriers order waves, whoever
-//! writes a word that two readers have read races with one of them. So no further read of it is listed.
+//! writes a word that two readers have read races with one of them. The word is then *settled*, and no
+//! further read of it is listed. Other code gets that only in a crowded page, as it does in `shadow`.
+//!
+//! Atomics whose results are unused race with each other no more than reads do. So a page may have those
+//! in the place of reads.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::issues::{Issue, Issues};
 use super::runs::{Run, Spacing};
-use super::shadow::{LINE, Stamp};
+use super::shadow::{CROWDED, Kind, LINE, Stamp};
 use crate::lanes::low_bits;
 
 pub(super) const LEDGER_PAGE: u64 = 4096;
+/// The pages of global memory take turns among so many locks. A scattered access needs them all.
+pub(super) const STRIPES: usize = 8;
 const WORD: u64 = 4;
 /// Enough for two readers of each word, lane by lane, and little enough for four times the page.
 const MAX_WEIGHT: u32 = 2400;
 /// Where runs meet, the list is searched if it is no longer than this.
-const MAX_SEARCHED: usize = 64;
+const MAX_SEARCHED: u32 = 64;
 
 pub(super) fn page_of(address: u64) -> u64 {
     address & !(LEDGER_PAGE - 1)
@@ -38,9 +43,18 @@ impl Record {
 
     #[inline(always)]
     fn new(run: &Run, page: u64, issue: usize) -> Self {
-        let offset = run.address.wrapping_sub(page).wrapping_add(LEDGER_PAGE / 2);
-        let bits =
-            run.first_lane as u64 | (run.count - 1) << 6 | offset << 12 | (issue as u64) << 25;
+        Self::of(
+            run.first_lane,
+            run.count,
+            run.address.wrapping_sub(page),
+            issue,
+        )
+    }
+
+    #[inline(always)]
+    fn of(first_lane: usize, count: u64, offset: u64, issue: usize) -> Self {
+        let offset = offset.wrapping_add(LEDGER_PAGE / 2);
+        let bits = first_lane as u64 | (count - 1) << 6 | offset << 12 | (issue as u64) << 25;
         Self(bits as u32, (bits >> 32) as u16)
     }
 
@@ -60,25 +74,69 @@ impl Record {
     }
 }
 
-/// A plain load or store, as ledgers take it.
+/// Who makes a read.
+#[derive(Clone, Copy)]
+pub(super) struct Reader {
+    number: u32,
+    /// The length of a ledger from which settled words count as such.
+    settles_from: u32,
+}
+
+impl Reader {
+    #[inline(always)]
+    pub(super) fn new(number: u64, two_suffice: bool) -> Option<Self> {
+        let crowded = CROWDED as u32 * (LEDGER_PAGE / LINE) as u32;
+        Some(Self {
+            number: number.try_into().ok()?,
+            settles_from: if two_suffice { 0 } else { crowded },
+        })
+    }
+}
+
+/// An access, as ledgers take it.
 pub(super) struct Visit<'a, I> {
     pub(super) issue: Issue,
     pub(super) issues: &'a mut I,
-    /// Of `issue`, once a ledger has needed it.
-    pub(super) number: Option<usize>,
-    /// `None` where two readers do not stand for all others.
-    pub(super) reader: Option<u32>,
+    /// That of `issue`, or the one that it will get when it [is needed](Self::enter).
+    pub(super) number: usize,
+    pub(super) is_entered: bool,
+    /// `None` if a flag may have ordered it after another's read.
+    pub(super) reader: Option<Reader>,
     /// The low bits of a stamp's time that are not its workgroup's.
     pub(super) epoch_bits: u32,
-    /// Then lanes may race with each other, and nothing is listed.
-    pub(super) is_strict: bool,
+}
+
+impl<I: Issues> Visit<'_, I> {
+    /// Whether records have room for its number.
+    #[inline(always)]
+    pub(super) fn can_be_listed(&self) -> bool {
+        self.number < Record::ISSUES
+    }
+
+    /// Some ledger has listed it.
+    #[inline(always)]
+    pub(super) fn enter(&mut self) {
+        if !std::mem::replace(&mut self.is_entered, true) {
+            self.issues.add(self.issue);
+        }
+    }
+}
+
+/// What [`Ledger::add_lane`] needs of a visit whose lanes access aligned words.
+pub(super) struct LaneAccess {
+    pub(super) kind: Kind,
+    /// A low bit for each of a lane's words.
+    pub(super) words: u64,
+    /// The last place in a mask at which those fit.
+    pub(super) last_first: u64,
+    pub(super) number: usize,
 }
 
 /// A bit in each mask for 64 words.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 struct Words {
-    /// Those that are written, or read in part.
+    /// Those that are written, read in part, or read by no [`Reader`].
     doubtful: u64,
     /// Those that the highest reader so far has read, and those that another has. Both bits stay set
     /// once they are.
@@ -89,34 +147,37 @@ struct Words {
 
 impl Words {
     #[inline(always)]
-    fn read(&mut self, mask: u64, reader: Option<u32>) {
-        let (highest, lower) = (self.by_highest, self.by_lower);
-        [self.by_highest, self.by_lower] = match reader.map(|it| it.cmp(&{ self.highest_reader })) {
-            Some(Ordering::Greater) => [highest & lower | mask, highest | lower],
-            Some(Ordering::Equal) => [highest | mask, lower],
-            Some(Ordering::Less) | None => [highest, lower | mask],
-        };
-        self.highest_reader = reader.unwrap_or(0).max(self.highest_reader);
+    fn read(&mut self, mask: u64, reader: u32) {
+        // No branch, since the order of readers cannot be predicted.
+        let (highest, lower, known) = (self.by_highest, self.by_lower, self.highest_reader);
+        let all_if = |holds: bool| u64::from(holds).wrapping_neg();
+        let [overtakes, leads] = [reader > known, reader >= known].map(all_if);
+        self.by_highest = highest & (lower | !overtakes) | mask & leads;
+        self.by_lower = lower | highest & overtakes | mask & !leads;
+        self.highest_reader = reader.max(known);
     }
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// About how many entries it would make if it closed.
-    weight: u32,
-    records: Vec<Record>,
+    /// How many more entries than records it would make if it closed, roughly.
+    surplus: u32,
+    /// How many of `records` count.
+    length: u32,
+    records: Box<[Record]>,
+    /// Of all that are no stores, if there are any.
+    read_kind: Option<Kind>,
     words: [Words; (LEDGER_PAGE / WORD / 64) as usize],
 }
 
 impl Ledger {
     pub(super) fn clear(&mut self) {
-        self.records.clear();
-        (self.weight, self.words) = Default::default();
+        (self.surplus, self.length, self.read_kind, self.words) = Default::default();
     }
 
     /// In bytes.
     pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + self.records.capacity() * size_of::<Record>()
+        size_of::<Self>() + size_of_val(&*self.records)
     }
 
     /// Oldest first. They may reach beyond `page`, which is the ledger's address.
@@ -125,7 +186,9 @@ impl Ledger {
         page: u64,
         issues: &'a impl Issues,
     ) -> impl Iterator<Item = (Run, Stamp)> + 'a {
-        self.records.iter().map(move |it| it.open(page, issues))
+        self.records[..self.length as usize]
+            .iter()
+            .map(move |it| it.open(page, issues))
     }
 
     /// Takes the part of `run` that lies in `page`. If it returns false, it must close.
@@ -144,8 +207,29 @@ impl Ledger {
         } else {
             u64::MAX
         };
-        let first = start.saturating_sub(page) / WORD;
-        let last = ((end - page).min(LEDGER_PAGE) - 1) / WORD;
+        let bytes = start.max(page) - page..(end - page).min(LEDGER_PAGE);
+        self.add_masked(page, run, (bytes, pattern, is_of_words), visit)
+    }
+
+    /// The same for whole words with no gap, in one page.
+    #[inline(always)]
+    pub(super) fn add_words(&mut self, run: &Run, visit: &mut Visit<'_, impl Issues>) -> bool {
+        let start = run.address % LEDGER_PAGE;
+        let bytes = start
+            ..start + (run.count - 1) * u64::from(run.spacing.stride) + u64::from(run.spacing.size);
+        self.add_masked(page_of(run.address), run, (bytes, u64::MAX, true), visit)
+    }
+
+    /// Of the page's `bytes`, the run touches the words of `pattern`, and all of each if it `is_of_words`.
+    #[inline(always)]
+    fn add_masked(
+        &mut self,
+        page: u64,
+        run: &Run,
+        (bytes, pattern, is_of_words): (Range<u64>, u64, bool),
+        visit: &mut Visit<'_, impl Issues>,
+    ) -> bool {
+        let (first, last) = (bytes.start / WORD, (bytes.end - 1) / WORD);
         let masks = (first / 64..last / 64 + 1).map(|group| {
             let from = if group == first / 64 { first % 64 } else { 0 };
             let to = if group == last / 64 { last % 64 } else { 63 };
@@ -155,7 +239,12 @@ impl Ledger {
             )
         });
 
-        let is_store = visit.issue.stamp.kind().is_store();
+        let kind = visit.issue.stamp.kind();
+        let is_store = kind.is_store();
+        if !is_store && *self.read_kind.get_or_insert(kind) != kind {
+            return false;
+        }
+        let reader = visit.reader.filter(|_| is_of_words && !is_store);
         let (mut doubtful, mut read, mut unsettled) = (0, 0, 0);
         for (group, mask) in masks.clone() {
             let words = &self.words[group];
@@ -163,96 +252,87 @@ impl Ledger {
             read |= mask & (words.by_highest | words.by_lower);
             unsettled |= mask & !(words.by_highest & words.by_lower);
         }
-        if (doubtful != 0 || is_store && read != 0) && !self.tolerates(page, start..end, visit) {
+        if (doubtful != 0 || is_store && read != 0) && !self.tolerates(page, run.extent(), visit) {
             return false;
         }
-        if !is_store && unsettled == 0 {
+        if unsettled == 0 && reader.is_some_and(|it| self.length >= it.settles_from) {
             return true;
         }
 
-        let lines = if run.count > 1 {
-            (end - start) / LINE
-        } else {
-            0
-        };
-        let is_listed = self.list(page, run, 1 + 4 * lines as u32, visit);
-        for (group, mask) in masks {
-            match is_store || !is_of_words {
-                true => self.words[group].doubtful |= mask,
-                false => self.words[group].read(mask, visit.reader),
-            }
-        }
-        is_listed
-    }
-
-    /// The same for a single lane's aligned words, which lie in one line. If it returns false, it must close too.
-    #[inline(always)]
-    pub(super) fn add_lane(
-        &mut self,
-        run: &Run,
-        is_store: bool,
-        visit: &mut Visit<'_, impl Issues>,
-    ) -> bool {
-        let first = run.address % LEDGER_PAGE / WORD;
-        let mask = low_bits(u32::from(run.spacing.size) / WORD as u32) << (first % 64);
-        let words = &mut self.words[first as usize / 64];
-        let Words {
-            doubtful,
-            by_highest,
-            by_lower,
-            ..
-        } = *words;
-        let taken = if is_store {
-            doubtful | by_highest | by_lower
-        } else {
-            doubtful
-        };
-        if mask & taken != 0 {
-            return self.add_doubtful_lane(run, visit);
-        }
-        match is_store {
-            true => words.doubtful |= mask,
-            false if mask & !(by_highest & by_lower) == 0 => return true,
-            false => words.read(mask, visit.reader),
-        }
-        self.list(page_of(run.address), run, 1, visit)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn add_doubtful_lane(&mut self, run: &Run, visit: &mut Visit<'_, impl Issues>) -> bool {
-        self.add(page_of(run.address), run, visit)
-    }
-
-    #[inline(always)]
-    fn list(
-        &mut self,
-        page: u64,
-        run: &Run,
-        weight: u32,
-        visit: &mut Visit<'_, impl Issues>,
-    ) -> bool {
-        let number = *visit
-            .number
-            .get_or_insert_with(|| visit.issues.add(visit.issue));
-        self.weight += weight;
-        if self.weight > MAX_WEIGHT || number >= Record::ISSUES {
+        self.surplus += ((bytes.end - bytes.start) / LINE) as u32 * 4;
+        let is_full = self.length as usize == self.records.len() && !self.grow();
+        if is_full || self.length + self.surplus >= MAX_WEIGHT {
             return false;
         }
-        if self.records.len() == self.records.capacity() {
-            self.grow();
+        visit.enter();
+        self.records[self.length as usize] = Record::new(run, page, visit.number);
+        self.length += 1;
+        for (group, mask) in masks {
+            match reader {
+                None => self.words[group].doubtful |= mask,
+                Some(reader) => self.words[group].read(mask, reader.number),
+            }
         }
-        self.records.push(Record::new(run, page, number));
         true
     }
 
-    /// Doubling would waste too much.
+    /// Whether a lane's read needs nothing.
+    #[inline(always)]
+    pub(super) fn is_settled(&self, address: u64, access: &LaneAccess, reader: Reader) -> bool {
+        let first = address % LEDGER_PAGE / WORD;
+        let group = &self.words[first as usize / 64];
+        // No store to a settled word is ever listed.
+        let unsettled = !(group.by_highest & group.by_lower);
+        self.length >= reader.settles_from
+            && self.read_kind == Some(access.kind)
+            && first % 64 <= access.last_first
+            && (unsettled >> (first % 64)) & access.words == 0
+    }
+
+    /// The short way for one lane's store, or its read if there is a `reader`. Says whether it has listed
+    /// it. If not, that is for [`Self::add`].
+    #[inline(always)]
+    pub(super) fn add_lane(
+        &mut self,
+        lane: usize,
+        address: u64,
+        access: &LaneAccess,
+        reader: Option<Reader>,
+    ) -> bool {
+        let first = address % LEDGER_PAGE / WORD;
+        let (mask, group) = (
+            access.words << (first % 64),
+            &mut self.words[first as usize / 64],
+        );
+        let is_doubtful = match reader {
+            None => mask & (group.doubtful | group.by_highest | group.by_lower) != 0,
+            Some(_) => mask & group.doubtful != 0 || self.read_kind != Some(access.kind),
+        };
+        let is_cut = first % 64 > access.last_first;
+        let record = self.records.get_mut(self.length as usize);
+        let Some(record) = record.filter(|_| !is_doubtful && !is_cut) else {
+            return false;
+        };
+        *record = Record::of(lane, 1, address % LEDGER_PAGE, access.number);
+        self.length += 1;
+        match reader {
+            None => group.doubtful |= mask,
+            Some(reader) => group.read(mask, reader.number),
+        }
+        true
+    }
+
+    /// Says whether it could. Doubling would waste too much.
     #[cold]
-    fn grow(&mut self) {
-        let length = self.records.len();
-        let more = (length / 4).max(32);
-        self.records
-            .reserve_exact(more.min(MAX_WEIGHT as usize - length));
+    fn grow(&mut self) -> bool {
+        let mut records = std::mem::take(&mut self.records).into_vec();
+        let more = (records.len() / 3)
+            .max(32)
+            .min(MAX_WEIGHT as usize - records.len());
+        records.reserve_exact(more);
+        records.resize(records.len() + more, Record(0, 0));
+        self.records = records.into();
+        more != 0
     }
 
     /// Whether all that may overlap `bytes` is sure not to race with the visit, nor to be overwritten by it.
@@ -260,7 +340,7 @@ impl Ledger {
     fn tolerates(&self, page: u64, bytes: Range<u64>, visit: &Visit<'_, impl Issues>) -> bool {
         let new = visit.issue.stamp;
         let wave = |stamp: Stamp| (stamp.time() >> visit.epoch_bits, stamp.wave());
-        self.records.len() <= MAX_SEARCHED
+        self.length <= MAX_SEARCHED
             && self.runs(page, &*visit.issues).all(|(run, old)| {
                 let Range { start, end } = run.extent();
                 match [old, new].map(|it| it.kind().is_store()) {

@@ -26,8 +26,11 @@ mod excuses;
 mod footprint;
 mod issues;
 mod ledger;
+mod listing;
+mod local;
 mod lost_updates;
 mod order;
+mod page_map;
 mod piece;
 mod plain_flags;
 mod reaches;
@@ -37,6 +40,9 @@ mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
+mod view;
+#[cfg(test)]
+mod wave_tests;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,12 +50,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use hipsan_abi::checks::Act;
 use hipsan_abi::footprint::Manner;
 use hipsan_abi::side_table::Tag;
-use rustc_hash::FxHashMap;
 
 use super::checker::{Checker, Hook, Position};
 use super::launch::{CheckedLaunch, Kernel};
 use crate::decode::{Atomic, Transfer};
-use crate::execute::{Event, Moved};
+use crate::execute::{Brief, Event, Moved};
 use crate::lanes::{LANES, Row, has_lane, lanes_of};
 use crate::lock;
 use crate::memory::{Access, Data, Space};
@@ -57,15 +62,17 @@ use crate::side_table::Scope;
 use excuses::Excuse;
 pub use footprint::{Footprint, FootprintListener};
 use issues::{Issue, IssuesHandle};
-use ledger::{LEDGER_PAGE, Visit, page_of};
+use ledger::{LEDGER_PAGE, page_of};
+use listing::KnownSites;
+use local::Local;
 use order::Order;
 use piece::Piece;
 use plain_flags::Role;
 use runs::{Run, Runs};
 use shadow::{Kind, Policy, Stamp};
 pub(super) use shared::Shared;
-use shared::{Site, SiteKey};
-use store::{Flags, Global, Local, Store, stripe_of};
+use store::{Flags, Global, stripe_of, stripes_of};
+use view::View;
 
 pub(super) struct Race<'a> {
     launch: &'a CheckedLaunch<'a>,
@@ -83,17 +90,11 @@ pub(super) struct Race<'a> {
     lds_flags: Flags,
     global: Global<'a>,
     global_issues: IssuesHandle<'a>,
-    sites: FxHashMap<SiteKey, KnownSite>,
+    sites: KnownSites,
     /// The runs of this access that no ledger has taken, each with the page in which it counts.
     unlisted: Vec<(u64, Run)>,
     /// What the memory held before a store, once that is needed.
     old: Box<Data>,
-}
-
-struct KnownSite {
-    number: u16,
-    /// The stamp and the number of its last issue, so that a loop makes few.
-    last_issue: Option<(Stamp, usize)>,
 }
 
 /// What an access is taken for.
@@ -130,28 +131,40 @@ impl<'a> Race<'a> {
             lds_flags: Flags::default(),
             global: Global::new(&shared.stripes),
             global_issues: shared.issues.handle(),
-            sites: FxHashMap::default(),
+            sites: KnownSites::default(),
             unlisted: Vec::new(),
             old: Box::new([Row::ZERO; 4]),
         }
     }
 
-    fn kind(&self, at: &Position, event: &Event<'_>) -> Kind {
+    #[inline(always)]
+    fn kind(&self, at: &Position, space: Space, act: Act) -> Kind {
         let [read, write] = match at.tag {
             Some(Tag::Atomic | Tag::NarrowAtomic) => [Kind::AtomicRead, Kind::AtomicWrite],
             Some(Tag::Volatile | Tag::VolatileUpdate) => [Kind::VolatileRead, Kind::VolatileWrite],
             None if at.is_coherent => [Kind::AtomicRead, Kind::AtomicWrite],
             // There an atomic store looks like any other.
-            None if self.shared.assumes_fences && event.space == Space::Global => {
+            None if self.shared.assumes_fences && space == Space::Global => {
                 [Kind::Read, Kind::VolatileWrite]
             }
             _ => [Kind::Read, Kind::Write],
         };
-        match event.act() {
+        match act {
             Act::Read => read,
             Act::Write => write,
             _ => Kind::AtomicWrite,
         }
+    }
+
+    /// `first` is the first lane's address.
+    #[inline(always)]
+    fn is_exempt(&self, at: &Position, space: Space, first: u64) -> bool {
+        let is_ignored = || self.shared.ignored.iter().any(|it| it.contains(&first));
+        space == Space::Scratch
+            || at.exec == 0
+            || at.own.is_some()
+            || at.tag == Some(Tag::Own)
+            || space == Space::Global && is_ignored()
     }
 
     /// The excuse that this access could show an earlier read to have.
@@ -162,14 +175,12 @@ impl<'a> Race<'a> {
                 atomic: Atomic::CompareAndSwap,
                 ..
             }) => Some(Excuse::Guess),
-            _ => (kind == Kind::Read && self.has_copies(event)).then_some(Excuse::Copy),
+            _ => (kind == Kind::Read && self.has_copies(event.space)).then_some(Excuse::Copy),
         }
     }
 
-    fn has_copies(&self, event: &Event<'_>) -> bool {
-        self.launch.kernel.table.is_of_triton
-            && self.policy.is_lenient
-            && event.space == Space::Global
+    fn has_copies(&self, space: Space) -> bool {
+        self.launch.kernel.table.is_of_triton && self.policy.is_lenient && space == Space::Global
     }
 
     /// What the access is to other launches.
@@ -198,36 +209,6 @@ impl<'a> Race<'a> {
             },
             _ => Manner::Write,
         }
-    }
-
-    #[cold]
-    fn learn_site(
-        &mut self,
-        key: SiteKey,
-        at: &Position,
-        event: &Event<'_>,
-        stride: u8,
-        class: Class,
-    ) {
-        let (sites, numbers) = &mut *lock(&self.shared.sites);
-        let number = *numbers.entry(key).or_insert_with(|| {
-            if sites.len() == Stamp::SITES {
-                return 0;
-            }
-            sites.push(Site {
-                stack: at.stack(),
-                size: event.access.size as u64,
-                stride: stride.into(),
-                act: Some(event.act()),
-                role: class.role,
-                manner: class.manner,
-                stays_on_device: at.scope.is_some(),
-            });
-            self.shared.reaches.note(sites.len() - 1, at);
-            sites.len() as u16 - 1
-        });
-        let last_issue = None;
-        self.sites.insert(key, KnownSite { number, last_issue });
     }
 
     fn forget_lds(&mut self) {
@@ -298,67 +279,27 @@ impl<'a> Race<'a> {
         }
     }
 
-    fn record(
-        &mut self,
-        at: &Position,
-        event: &Event<'_>,
-        class: Class,
-        runs: Runs,
-        peek: &mut dyn FnMut(&mut Data),
-    ) {
-        let (epoch, epoch_bits) = (u64::from(self.order.epoch(at.wave)), self.shared.epoch_bits);
-        let time = at.group.index << epoch_bits | epoch;
-        if epoch >> epoch_bits != 0 || time >> Stamp::TIME_BITS != 0 {
-            return;
-        }
-        let (Class { kind, role, manner }, spacing) = (class, runs.spacing);
-        let is_global = event.space == Space::Global;
-        // An address leaves these bits clear.
-        let variant =
-            u64::from(spacing.stride) << 8 | role.map_or(0, |it| it as u64) << 4 | manner as u64;
-        let key = [at.pc | variant << 48, at.context()];
-        let site = loop {
-            match self.sites.get_mut(&key) {
-                Some(known) => break known,
-                None => self.learn_site(key, at, event, spacing.stride, class),
-            }
+    /// Says whether all that is unlisted of a plain read could be entered with no event.
+    fn enter_quiet_read(&mut self, at: &Position, space: Space, stamp: Stamp) -> bool {
+        let has_copies = self.has_copies(space);
+        let mut view = View {
+            shared: self.shared,
+            order: &self.order,
+            at,
+            stamp,
+            own_lane: None,
+            may_show: has_copies.then_some(Excuse::Copy),
+            has_copies,
         };
-        let stamp = Stamp::new(kind, site.number, at.wave, time);
-        let (issue, is_strict) = (Issue { stamp, spacing }, !self.policy.is_lenient);
-        let reader = if is_global {
-            at.group.index
-        } else {
-            at.wave as u64
+        let policy = Policy {
+            is_local: space == Space::Lds,
+            minds_reads: has_copies,
+            ..self.policy
         };
-        let reader = u32::try_from(reader)
-            .ok()
-            .filter(|_| self.policy.two_suffice);
-        if is_global {
-            let mut visit = Visit {
-                issue,
-                issues: &mut self.global_issues,
-                number: site.last_issue.filter(|it| it.0 == stamp).map(|it| it.1),
-                reader,
-                epoch_bits,
-                is_strict,
-            };
-            self.global
-                .list(event, runs, &mut visit, &mut self.unlisted);
-            site.last_issue = visit.number.map(|number| (stamp, number));
-        } else {
-            let mut visit = Visit {
-                issue,
-                issues: &mut self.lds_issues,
-                number: None,
-                reader,
-                epoch_bits,
-                is_strict,
-            };
-            self.lds.list(event, runs, &mut visit, &mut self.unlisted);
-        }
-        if !self.unlisted.is_empty() {
-            self.enter_in_lines(at, event, stamp, peek);
-        }
+        self.unlisted.iter().all(|&part| match space {
+            Space::Lds => view.enter_quiet_read(part, &mut self.lds, &self.lds_issues, policy),
+            _ => view.enter_quiet_read(part, &mut self.global, &self.global_issues, policy),
+        })
     }
 
     #[inline(never)]
@@ -381,14 +322,16 @@ impl<'a> Race<'a> {
         };
         let mut piece = Piece {
             launch: self.launch,
-            shared: self.shared,
-            order: &self.order,
-            is_strict: !policy.is_lenient,
-            may_show,
-            has_copies: self.has_copies(event),
-            at,
+            view: View {
+                shared: self.shared,
+                order: &self.order,
+                at,
+                stamp,
+                own_lane: None,
+                may_show,
+                has_copies: self.has_copies(event.space),
+            },
             event,
-            stamp,
             peek: Some(peek),
             old: &mut self.old,
             run: self.unlisted[0].1,
@@ -396,6 +339,7 @@ impl<'a> Race<'a> {
         };
         for (page, run) in self.unlisted.drain(..) {
             piece.run = run;
+            piece.view.own_lane = (!policy.is_lenient).then_some(run.first_lane);
             match is_global {
                 true => piece.enter(page, &mut self.global, &self.global_issues, policy),
                 false => piece.enter(page, &mut self.lds, &self.lds_issues, policy),
@@ -426,24 +370,28 @@ impl Checker for Race<'_> {
         &[Hook::Access, Hook::Accessed]
     }
 
-    fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
-        if event.space == Space::Scratch
-            || at.exec == 0
-            || at.own.is_some()
-            || at.tag == Some(Tag::Own)
-        {
-            return;
+    fn admits(&mut self, at: &Position, brief: &Brief<'_>) -> bool {
+        let is_admitted =
+            self.is_exempt(at, brief.space, brief.first()) || self.list_briefly(at, brief);
+        if !brief.is_store {
+            self.global.unlock();
         }
+        is_admitted
+    }
+
+    fn stored(&mut self) {
+        self.global.unlock();
+    }
+
+    fn access(&mut self, at: &Position, event: &Event<'_>, peek: &mut dyn FnMut(&mut Data)) {
         let Access {
-            lanes, addresses, ..
+            lanes,
+            addresses,
+            size,
         } = event.access;
         let first = addresses[lanes.trailing_zeros() as usize % LANES];
-        if event.space == Space::Global
-            && self
-                .shared
-                .ignored
-                .iter()
-                .any(|range| range.contains(&first))
+        if self.is_exempt(at, event.space, first)
+            || event.brief().is_some_and(|it| self.list_briefly(at, &it))
         {
             return;
         }
@@ -453,11 +401,16 @@ impl Checker for Race<'_> {
         let role = plain_flags::role(event, is_fenced).filter(|_| may_have_role);
         let kind = match role {
             Some(Role::Raises) => Kind::AtomicWrite,
-            _ => self.kind(at, event),
+            _ => self.kind(at, event.space, event.act()),
         };
-        let runs = Runs::new(event, kind.is_store(), !self.policy.is_lenient);
+        let runs = Runs::new(
+            event.shape.filter(|_| self.policy.is_lenient),
+            lanes,
+            size,
+            kind.is_store(),
+        );
         if event.space == Space::Global {
-            self.global.lock(event, runs);
+            self.global.lock(stripes_of(event, runs));
         }
         // A flag is raised by one lane. To follow all stores so would take a clock for each word.
         let may_be_flag = kind == Kind::VolatileWrite && event.access.lanes.is_power_of_two();

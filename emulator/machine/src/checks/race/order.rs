@@ -39,6 +39,17 @@ struct WaveOrder {
     released: Option<Box<Epochs>>,
 }
 
+impl WaveOrder {
+    /// Whether it has met no fence or flag.
+    #[inline(always)]
+    fn is_blank(&self) -> bool {
+        self.device.is_empty()
+            && self.reads.is_empty()
+            && self.acquired.is_none()
+            && self.released.is_none()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Order {
     group: u64,
@@ -73,6 +84,12 @@ impl Order {
 
     pub(super) fn epoch(&self, wave: usize) -> u32 {
         self.waves[wave].epoch
+    }
+
+    /// Whether only barriers order `wave` after others.
+    #[inline(always)]
+    pub(super) fn is_blank(&self, wave: usize) -> bool {
+        self.waves[wave].is_blank()
     }
 
     /// Whether what another wave did in `epoch` happens before what `wave` does now.
@@ -191,6 +208,9 @@ impl Order {
     fn order_all(&mut self) {
         self.now = self.now.saturating_add(1);
         self.floor = self.now;
+        if self.waves.iter().all(WaveOrder::is_blank) {
+            return self.waves.iter_mut().for_each(|wave| wave.epoch = self.now);
+        }
         let (mut device, mut reads) = (Clock::default(), Clock::default());
         for wave in &self.waves {
             device.join(&wave.device);

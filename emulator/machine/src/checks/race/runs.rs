@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::ledger::LEDGER_PAGE;
 use super::shadow::{Entry, LINE, Stamp};
 use crate::checks::sieves;
-use crate::execute::Event;
 use crate::lanes::{LANES, low_bits};
+use crate::memory::Shape;
 
 /// Gives the first lane and the length of each run.
 #[derive(Clone, Copy)]
@@ -25,57 +26,94 @@ pub(super) struct Spacing {
     pub(super) stride: u8,
 }
 
+impl Spacing {
+    /// As the first two neighbours among `lanes` suggest.
+    #[inline(always)]
+    pub(super) fn new(shape: Option<&Shape<'_>>, lanes: u64, size: usize, is_store: bool) -> Self {
+        let paired = lanes & lanes >> 1;
+        let first = (paired.trailing_zeros() as usize).min(LANES - 2);
+        let step = match shape {
+            Some(&Shape {
+                step: Some(step), ..
+            }) if paired != 0 => step as usize,
+            Some(Shape { offsets, .. }) if paired != 0 => {
+                offsets[first + 1].wrapping_sub(offsets[first]) as usize
+            }
+            _ => 0,
+        };
+        let is_stride =
+            step.is_power_of_two() && step < LINE as usize && (step >= size || !is_store);
+        Self {
+            size: size as u8,
+            stride: if is_stride {
+                step
+            } else {
+                size.next_power_of_two()
+            } as u8,
+        }
+    }
+}
+
 impl Runs {
     /// Of neighbours with one address, only one is kept: for a store, the one whose value stays.
-    /// If `is_strict`, every lane is a run.
+    /// With no shape, every lane is a run.
     #[inline(always)]
-    pub(super) fn new(event: &Event<'_>, is_store: bool, is_strict: bool) -> Self {
-        let (lanes, size) = (event.access.lanes, event.access.size as u32);
+    pub(super) fn new(shape: Option<&Shape<'_>>, lanes: u64, size: usize, is_store: bool) -> Self {
         let mut runs = Self {
             starts: lanes,
             continuing: 0,
-            spacing: Spacing {
-                size: size as u8,
-                stride: size.next_power_of_two() as u8,
-            },
+            spacing: Spacing::new(shape, lanes, size, is_store),
         };
-        let paired = lanes & lanes << 1;
-        let Some(shape) = event.shape.filter(|_| !is_strict && paired != 0) else {
+        let (paired, size) = (lanes & lanes << 1, size as u32);
+        let Some(shape) = shape.filter(|_| paired != 0) else {
             return runs;
         };
         let second = paired.trailing_zeros() as usize % LANES;
-        let step = shape.offsets[second].wrapping_sub(shape.offsets[second - 1]);
-        if step.is_power_of_two() && u64::from(step) < LINE && (step >= size || !is_store) {
-            runs.spacing.stride = step as u8;
-        }
         let (stride, skew) = (u32::from(runs.spacing.stride), shape.within.start as u32);
         let room = stride - size.min(stride);
         let fits = skew.wrapping_add(shape.offsets[second]) & (stride - 1) <= room;
+        let is_far =
+            |lane: usize| u64::from(shape.offsets[lane].abs_diff(shape.offsets[lane - 1])) > LINE;
         let [same, next] = match shape.step {
             Some(0) => [paired, 0],
             Some(step) if step == stride && fits => [0, paired],
             Some(_) => return runs,
+            // Where the first two and the last two lie far apart, the rest hardly make runs.
+            None if !is_store && [second, paired.ilog2() as usize].into_iter().all(is_far) => {
+                return runs;
+            }
             None => sieves::steps(shape.offsets, skew, paired, stride, room),
         };
         let kept = lanes & !if is_store { same >> 1 } else { same };
         runs.continuing = next & kept & kept << 1;
-        if stride < size {
-            // The lanes overlap, and the last reaches beyond its cell.
-            runs.continuing &= runs.continuing >> 1;
-        }
         runs.starts = kept & !runs.continuing;
         runs
     }
 
-    pub(super) fn len(&self) -> u32 {
-        self.starts.count_ones()
+    /// Whether there are more than two.
+    #[inline(always)]
+    pub(super) fn are_many(&self) -> bool {
+        let but_one = self.starts & self.starts.wrapping_sub(1);
+        but_one & but_one.wrapping_sub(1) != 0
+    }
+
+    /// The lanes that are runs by themselves.
+    #[inline(always)]
+    pub(super) fn singles(&self) -> u64 {
+        self.starts & !(self.continuing >> 1)
     }
 
     #[inline(always)]
-    pub(super) fn of(self, event: &Event<'_>) -> impl Iterator<Item = Run> {
-        let (space, addresses, spacing) = (event.space, event.access.addresses, self.spacing);
+    pub(super) fn leave_out(&mut self, singles: u64) {
+        self.starts &= !singles;
+    }
+
+    /// `address_of` gives a lane's flat address.
+    #[inline(always)]
+    pub(super) fn at(self, address_of: impl Fn(usize) -> u64) -> impl Iterator<Item = Run> {
+        let spacing = self.spacing;
         self.map(move |(first_lane, count)| Run {
-            address: space.flat(addresses[first_lane]),
+            address: address_of(first_lane),
             first_lane,
             count,
             spacing,
@@ -107,15 +145,46 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// The lanes' cells, or the bytes of a single lane.
+    /// The lanes' cells and what the last reaches beyond its own, or the bytes of a single lane.
     #[inline(always)]
     pub(super) fn extent(&self) -> Range<u64> {
-        let stride = u64::from(self.spacing.stride);
+        let [size, stride] = [self.spacing.size, self.spacing.stride].map(u64::from);
         let (start, length) = match self.count {
-            1 => (self.address, self.spacing.size.into()),
-            count => (self.address & !(stride - 1), count * stride),
+            1 => (self.address, size),
+            count => (
+                self.address & !(stride - 1),
+                (count - 1) * stride + stride.max(size),
+            ),
         };
         start..start.saturating_add(length)
+    }
+
+    /// One or two that lines can take. Where lanes overlap, each has only its cell but the last.
+    #[inline(always)]
+    pub(super) fn parts(self) -> impl Iterator<Item = Self> {
+        let Spacing { size, stride } = self.spacing;
+        let last = (stride < size && self.count > 1).then(|| Self {
+            address: self.address + (self.count - 1) * u64::from(stride),
+            first_lane: self.first_lane + self.count as usize - 1,
+            count: 1,
+            ..self
+        });
+        let others = last.map_or(self, |_| Self {
+            count: self.count - 1,
+            spacing: Spacing {
+                size: stride,
+                stride,
+            },
+            ..self
+        });
+        [others].into_iter().chain(last)
+    }
+
+    /// The addresses of the one or two pages that it touches.
+    #[inline(always)]
+    pub(super) fn pages(&self) -> impl Iterator<Item = u64> + use<> {
+        let Range { start, end } = self.extent();
+        (start / LEDGER_PAGE..(end - 1) / LEDGER_PAGE + 1).map(|number| number * LEDGER_PAGE)
     }
 
     /// A bit for each of 64 units of so many bytes, from an aligned one on, that the run would touch
@@ -142,7 +211,7 @@ impl Run {
         self.first_lane.wrapping_add(further) % LANES
     }
 
-    /// The address of each line that it touches within `bounds`, and its entry there.
+    /// For one of its [parts](Self::parts): the address of each line that it touches within `bounds`, and its entry there.
     #[inline(always)]
     pub(super) fn entries(
         self,

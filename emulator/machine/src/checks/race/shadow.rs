@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 pub(super) const LINE: u64 = 64;
 /// From this many entries on, a line keeps only two of a kind for each byte.
-const CROWDED: usize = 24;
+pub(super) const CROWDED: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]
@@ -182,12 +182,14 @@ pub(super) struct Line {
     /// The bytes in which a further access of `settled_kind` can neither race nor add anything.
     settled: u64,
     settled_kind: Kind,
+    /// It has had an entry that is no plain read.
+    has_more_than_reads: bool,
     entries: SmallVec<[Entry; 2]>,
 }
 
 impl Line {
     pub(super) fn clear(&mut self) {
-        (self.touched, self.settled) = (0, 0);
+        (self.touched, self.settled, self.has_more_than_reads) = (0, 0, false);
         self.entries.clear();
     }
 
@@ -196,6 +198,10 @@ impl Line {
         self.entries
             .iter_mut()
             .for_each(|entry| entry.bytes &= !bytes);
+    }
+
+    pub(super) fn has_only_reads(&self) -> bool {
+        !self.has_more_than_reads
     }
 
     pub(super) fn entries(&self) -> &[Entry] {
@@ -246,6 +252,7 @@ impl Line {
     #[inline(always)]
     fn add(&mut self, new: Entry) {
         self.touched |= new.bytes;
+        self.has_more_than_reads |= new.stamp.kind() != Kind::Read;
         match self.entries.last_mut() {
             Some(last) if last.stamp == new.stamp => last.bytes |= new.bytes,
             _ => {

@@ -10,11 +10,12 @@ use rustc_hash::FxHashMap;
 
 use super::excuses::{Excuse, Excuses};
 use super::issues::GlobalIssues;
+use super::ledger::STRIPES;
 use super::order::Released;
 use super::plain_flags::Role;
 use super::reaches::Reaches;
 use super::shadow::{Entry, Kind, Line, Stamp};
-use super::store::{STRIPES, StripeLock};
+use super::store::StripeLock;
 use crate::checks::launch::{CheckedLaunch, Kernel};
 use crate::finding::Finding;
 use crate::lock;

@@ -8,18 +8,18 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 
 use super::issues::Issues;
-use super::ledger::{LEDGER_PAGE, Ledger, Visit, page_of};
+use super::ledger::{LEDGER_PAGE, LaneAccess, Ledger, Reader, STRIPES, Visit, page_of};
 use super::order::Released;
+use super::page_map::PageMap;
 use super::runs::{Run, Runs};
-use super::shadow::{Entry, Kind, LINE, Line};
+use super::shadow::{Entry, LINE, Line};
 use crate::execute::Event;
-use crate::lanes::{Row, has_lane, lanes_of, low_bits};
-use crate::memory::Access;
+use crate::lanes::{lanes_of, low_bits};
+use crate::memory::{Access, Shape};
 use crate::simd::vectorised;
 
 /// The lines of global memory are made in pieces for this many bytes.
 pub(super) const PAGE: u64 = 1024;
-pub(super) const STRIPES: usize = 16;
 
 pub(super) type Page = [Line; (PAGE / LINE) as usize];
 /// By the address of a word, or of a smaller flag.
@@ -27,58 +27,148 @@ pub(super) type Flags = FxHashMap<u64, Released>;
 /// Is told of a line before each entry that a ledger leaves to it.
 pub(super) type Heir<'a> = &'a dyn Fn(&Line, Entry);
 
+/// An access that ledgers may take.
+#[derive(Clone, Copy)]
+pub(super) enum Offer {
+    /// One run of whole words with no gap, in one page.
+    Words(Run),
+    /// With whether all addresses are those of words.
+    Runs(Runs, bool),
+}
+
 /// Addresses are flat.
 pub(super) trait Store {
     /// Of the page that starts at `page`. `None` if it has closed.
     fn ledger(&mut self, page: u64) -> Option<&mut Ledger>;
 
+    /// The same, where that takes no time. Otherwise it may give `None`.
+    fn peek(&self, page: u64) -> Option<&Ledger>;
+
     /// From the line at `address` on. Closes that one's ledger. Empty if there is no such memory.
     fn lines(&mut self, address: u64, issues: &impl Issues, heir: Heir<'_>) -> &mut [Line];
 
-    /// Gives the ledgers what they take. Appends the rest to `unlisted`, each with the page in which it counts.
+    /// Gives the ledgers what they take of an access. Appends the rest to `refused`, each with the page
+    /// in which it counts. `address_of` gives a lane's.
     #[inline(always)]
     fn list(
         &mut self,
-        event: &Event<'_>,
-        runs: Runs,
+        offer: Offer,
+        address_of: impl Fn(usize) -> u64 + Copy,
         visit: &mut Visit<'_, impl Issues>,
-        unlisted: &mut Vec<(u64, Run)>,
+        refused: &mut Vec<(u64, Run)>,
     ) {
-        let (kind, size) = (visit.issue.stamp.kind(), u64::from(runs.spacing.size));
-        let may_be_listed = !visit.is_strict && (kind == Kind::Read || kind.is_store());
-        let is_of_words =
-            may_be_listed && size.is_multiple_of(4) && event.shape.is_some_and(|it| it.is_aligned);
-        for run in runs.of(event) {
-            if is_of_words && run.count == 1 && run.address % LINE + size <= LINE {
-                let (page, run) = (page_of(run.address), Run { count: 1, ..run });
+        match offer {
+            Offer::Words(run) => {
+                let page = page_of(run.address);
                 let is_listed = match self.ledger(page) {
-                    Some(ledger) => ledger.add_lane(&run, kind.is_store(), visit),
-                    None => false,
+                    Some(ledger) if visit.can_be_listed() => ledger.add_words(&run, visit),
+                    _ => false,
                 };
                 if !is_listed {
-                    unlisted.push((page, run));
+                    refuse(page, run, refused);
                 }
-                continue;
             }
-            let Range { start, end } = run.extent();
-            let mut page = page_of(start);
-            while page < end {
-                let ledger = if may_be_listed {
-                    self.ledger(page)
-                } else {
-                    None
-                };
-                let is_listed = match ledger {
-                    Some(ledger) => ledger.add(page, &run, visit),
-                    None => false,
-                };
-                if !is_listed {
-                    unlisted.push((page, run));
-                }
-                page = page.saturating_add(LEDGER_PAGE);
+            Offer::Runs(runs, is_aligned) => {
+                self.list_runs(runs, is_aligned, address_of, visit, refused)
             }
         }
     }
+
+    #[inline(never)]
+    fn list_runs(
+        &mut self,
+        mut runs: Runs,
+        is_aligned: bool,
+        address_of: impl Fn(usize) -> u64 + Copy,
+        visit: &mut Visit<'_, impl Issues>,
+        refused: &mut Vec<(u64, Run)>,
+    ) {
+        let size = runs.spacing.size;
+        if is_aligned && size.is_multiple_of(4) && runs.singles() != 0 && visit.can_be_listed() {
+            let (kind, words) = (visit.issue.stamp.kind(), low_bits(u32::from(size) / 4));
+            let access = LaneAccess {
+                kind,
+                words,
+                last_first: words.leading_zeros().into(),
+                number: visit.number,
+            };
+            let lanes = runs.singles();
+            let [settled, listed] = match visit.reader {
+                _ if kind.is_store() => [0, self.list_lanes(lanes, access, address_of, || None)],
+                Some(reader) => {
+                    let settled = self.settled_lanes(lanes, &access, address_of, reader);
+                    [
+                        settled,
+                        self.list_lanes(lanes & !settled, access, address_of, move || Some(reader)),
+                    ]
+                }
+                None => [0; 2],
+            };
+            if listed != 0 {
+                visit.enter();
+            }
+            runs.leave_out(settled | listed);
+        }
+        for run in runs.at(address_of) {
+            for page in run.pages() {
+                let is_listed = match self.ledger(page) {
+                    Some(ledger) if visit.can_be_listed() => ledger.add(page, &run, visit),
+                    _ => false,
+                };
+                if !is_listed {
+                    refuse(page, run, refused);
+                }
+            }
+        }
+    }
+
+    /// With no store among them, the host overlaps these lookups, and fetches what the rest then need.
+    #[inline(never)]
+    fn settled_lanes(
+        &self,
+        lanes: u64,
+        access: &LaneAccess,
+        address_of: impl Fn(usize) -> u64,
+        reader: Reader,
+    ) -> u64 {
+        let mut settled = 0;
+        for lane in lanes_of(lanes) {
+            let address = address_of(lane);
+            if let Some(ledger) = self.peek(page_of(address)) {
+                settled |= u64::from(ledger.is_settled(address, access, reader)) << lane;
+            }
+        }
+        settled
+    }
+
+    /// Gives those of `lanes` that [`Ledger::add_lane`] has taken. `reader` is a function so that loads and
+    /// stores each get a loop.
+    #[inline(never)]
+    fn list_lanes(
+        &mut self,
+        lanes: u64,
+        access: LaneAccess,
+        address_of: impl Fn(usize) -> u64,
+        reader: impl Fn() -> Option<Reader>,
+    ) -> u64 {
+        let mut listed = lanes;
+        for lane in lanes_of(lanes) {
+            let address = address_of(lane);
+            let is_listed = match self.ledger(page_of(address)) {
+                Some(ledger) => ledger.add_lane(lane, address, &access, reader()),
+                None => false,
+            };
+            if !is_listed {
+                listed &= !(1 << lane);
+            }
+        }
+        listed
+    }
+}
+
+#[inline(never)]
+pub(super) fn refuse(page: u64, run: Run, refused: &mut Vec<(u64, Run)>) {
+    refused.extend(run.parts().map(|part| (page, part)));
 }
 
 /// The entries that `ledger` stands for, each with its line's address.
@@ -88,6 +178,7 @@ pub(super) fn entries_of<'a>(
     issues: &'a impl Issues,
 ) -> impl Iterator<Item = (u64, Entry)> + 'a {
     let runs = ledger.runs(page, issues);
+    let runs = runs.flat_map(|(run, stamp)| run.parts().map(move |part| (part, stamp)));
     runs.flat_map(move |(run, stamp)| run.entries(stamp, page..page.saturating_add(LEDGER_PAGE)))
 }
 
@@ -100,8 +191,7 @@ pub(super) fn stripe_of(address: u64) -> usize {
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Stripe {
-    /// By their pages' addresses. `None` for one that has closed.
-    pub(super) ledgers: FxHashMap<u64, Option<Box<Ledger>>>,
+    pub(super) ledgers: PageMap,
     /// By their numbers. Only where the ledger has closed.
     pub(super) pages: FxHashMap<u64, Box<Page>>,
     pub(super) flags: Flags,
@@ -110,7 +200,7 @@ pub(super) struct Stripe {
 impl Stripe {
     #[cold]
     fn close(&mut self, page: u64, issues: &impl Issues, heir: Heir<'_>) {
-        let Some(ledger) = self.ledgers.insert(page, None).flatten() else {
+        let Some(ledger) = self.ledgers.entry(page, || None).take() else {
             return;
         };
         for (address, entry) in entries_of(&ledger, page, issues) {
@@ -123,7 +213,7 @@ impl Stripe {
 
     /// Of the bytes of `block` in the page that starts at `page`.
     pub(super) fn forget(&mut self, page: u64, block: &Range<u64>, issues: &impl Issues) {
-        if self.ledgers.contains_key(&page) {
+        if self.ledgers.contains(page) {
             self.close(page, issues, &|_, _| {});
         }
         for number in page / PAGE..(page + LEDGER_PAGE) / PAGE {
@@ -155,14 +245,9 @@ impl Stripe {
     pub(super) fn size(&self) -> usize {
         let of_page =
             |page: &Page| size_of::<Page>() + page.iter().map(Line::spilled_size).sum::<usize>();
-        let ledgers = self.ledgers.values().flatten().map(|it| it.size());
-        (self.pages.capacity() + self.ledgers.capacity()) * size_of::<(u64, usize)>()
-            + self
-                .pages
-                .values()
-                .map(|it| of_page(it))
-                .chain(ledgers)
-                .sum::<usize>()
+        self.ledgers.size()
+            + self.pages.capacity() * size_of::<(u64, usize)>()
+            + self.pages.values().map(|it| of_page(it)).sum::<usize>()
     }
 }
 
@@ -186,24 +271,10 @@ impl<'a> Global<'a> {
         }
     }
 
-    /// Takes the stripes of `event`, in rising order. None is held.
+    /// Takes those that have a bit in `stripes`, in rising order. None is held.
     #[inline(always)]
-    pub(super) fn lock(&mut self, event: &Event<'_>, runs: Runs) {
-        let Access {
-            addresses, size, ..
-        } = event.access;
-        self.holds = match event.shape {
-            Some(shape) if runs.len() > 4 => stripes_of(
-                shape.offsets,
-                shape.within.start as u32,
-                event.access.lanes,
-                size as u32,
-            ),
-            _ => runs.fold(0, |stripes, (lane, count)| {
-                let last = addresses[lane + count as usize - 1].wrapping_add(size as u64 - 1);
-                stripes | 1 << stripe_of(addresses[lane]) | 1 << stripe_of(last)
-            }),
-        };
+    pub(super) fn lock(&mut self, stripes: u64) {
+        self.holds = stripes;
         for stripe in lanes_of(self.holds) {
             self.held[stripe % STRIPES] = Some(self.stripes[stripe % STRIPES].lock());
         }
@@ -223,9 +294,26 @@ impl<'a> Global<'a> {
     }
 }
 
+/// A bit for each stripe that `event` touches.
+pub(super) fn stripes_of(event: &Event<'_>, runs: Runs) -> u64 {
+    let Access {
+        lanes,
+        addresses,
+        size,
+    } = event.access;
+    match event.shape {
+        Some(shape) if runs.are_many() => stripes_of_lanes(shape, lanes, size),
+        _ => runs.fold(0, |stripes, (lane, count)| {
+            let last = addresses[lane + count as usize - 1].saturating_add(size as u64 - 1);
+            stripes | 1 << stripe_of(addresses[lane]) | 1 << stripe_of(last)
+        }),
+    }
+}
+
 vectorised! {
-    /// A bit for each stripe that `lanes` touch, at their offsets plus `skew`.
-    fn stripes_of(simd, offsets: &Row, skew: u32, lanes: u64, size: u32) -> u64 {
+    /// A bit for each stripe that `lanes` touch.
+    pub(super) fn stripes_of_lanes(simd, shape: &Shape<'_>, lanes: u64, size: usize) -> u64 {
+        let (offsets, skew, size) = (shape.offsets, shape.within.start as u32, size as u32);
         let bit = |address: u32| 1 << (address / LEDGER_PAGE as u32 % STRIPES as u32);
         let bits = simd.union_of(lanes, |lane| {
             let first = offsets[lane].wrapping_add(skew);
@@ -237,12 +325,14 @@ vectorised! {
 
 impl Store for Global<'_> {
     #[inline(always)]
+    fn peek(&self, page: u64) -> Option<&Ledger> {
+        self.held[stripe_of(page)].as_ref()?.ledgers.peek(page)
+    }
+
+    #[inline(always)]
     fn ledger(&mut self, page: u64) -> Option<&mut Ledger> {
         let ledgers = &mut self.stripe(page)?.ledgers;
-        ledgers
-            .entry(page)
-            .or_insert_with(|| Some(Box::default()))
-            .as_deref_mut()
+        ledgers.entry(page, || Some(Box::default())).as_deref_mut()
     }
 
     #[inline(always)]
@@ -254,67 +344,5 @@ impl Store for Global<'_> {
             stripe.close(page_of(address), issues, heir);
         }
         &mut stripe.pages.entry(address / PAGE).or_default()[(address % PAGE / LINE) as usize..]
-    }
-}
-
-/// A workgroup's LDS. A barrier orders all accesses to it, so only those since the last one count.
-pub(super) struct Local {
-    pages: Vec<LocalPage>,
-    /// A bit for each page that has been accessed, and for each whose ledger has closed.
-    used: u64,
-    closed: u64,
-}
-
-#[derive(Default)]
-struct LocalPage {
-    ledger: Ledger,
-    /// Empty until it first closes.
-    lines: Vec<Line>,
-}
-
-impl Local {
-    pub(super) fn new(size: u32) -> Self {
-        let pages = u64::from(size).div_ceil(LEDGER_PAGE);
-        Self {
-            pages: Vec::from_iter((0..pages).map(|_| LocalPage::default())),
-            used: 0,
-            closed: 0,
-        }
-    }
-
-    pub(super) fn clear(&mut self) {
-        for page in lanes_of(std::mem::take(&mut self.used)) {
-            self.pages[page].ledger.clear();
-        }
-        for page in lanes_of(std::mem::take(&mut self.closed)) {
-            self.pages[page].lines.iter_mut().for_each(Line::clear);
-        }
-    }
-}
-
-impl Store for Local {
-    #[inline(always)]
-    fn ledger(&mut self, page: u64) -> Option<&mut Ledger> {
-        let number = (page as u32 / LEDGER_PAGE as u32) as usize;
-        let page = self.pages.get_mut(number)?;
-        self.used |= 1 << number;
-        (!has_lane(self.closed, number)).then_some(&mut page.ledger)
-    }
-
-    #[inline(always)]
-    fn lines(&mut self, address: u64, issues: &impl Issues, _: Heir<'_>) -> &mut [Line] {
-        let number = (address as u32 / LEDGER_PAGE as u32) as usize;
-        let Some(LocalPage { ledger, lines }) = self.pages.get_mut(number) else {
-            return &mut [];
-        };
-        let index = |address: u64| (address % LEDGER_PAGE / LINE) as usize;
-        if !has_lane(self.closed, number) {
-            self.closed |= 1 << number;
-            lines.resize((LEDGER_PAGE / LINE) as usize, Line::default());
-            for (address, entry) in entries_of(ledger, page_of(address), issues) {
-                lines[index(address)].inherit(entry);
-            }
-        }
-        &mut lines[index(address)..]
     }
 }

@@ -71,7 +71,7 @@ impl Checker for Barriers<'_> {
     }
 
     fn hooks(&self) -> &'static [Hook] {
-        &[Hook::Access]
+        &[Hook::Access, Hook::Signals]
     }
 
     fn access(&mut self, at: &Position, event: &Event<'_>, _: &mut dyn FnMut(&mut Data)) {

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use super::watched::Windowed;
 use crate::decode::{FlatAccess, Format, LdsAccess, Part, ScalarLoad, Segment, Transfer};
 use crate::execute::context::{Execute, Staging, vectorised};
-use crate::execute::watcher::{Watch, Watcher};
+use crate::execute::watcher::{Brief, Watch, Watcher};
 use crate::lanes::{HALF, HalfRow, LANES, Row, join, split};
 use crate::memory::{GlobalView, Memory, Shape, Space, Window, window};
 use crate::simd::{Simd, vectorised};
@@ -140,6 +140,16 @@ vectorised! {
         let (Some(shape), Some(rows)) = (shape, wave.vgprs_mut(plain.first, plain.size.div_ceil(4))) else {
             return false;
         };
+        let (size, is_store) = (plain.size, plain.is_store);
+        if watcher.admits(&Brief { space, shape: &shape, lanes, size, is_store }) {
+            if is_store {
+                shape.store(simd, window, lanes, size, rows);
+                watcher.stored();
+            } else {
+                shape.load(window, lanes, size, rows);
+            }
+            return true;
+        }
         for half in 0..halves {
             let (offsets, mut own) = (shape.offsets.half(half), [0; HALF]);
             for lane in 0..HALF {

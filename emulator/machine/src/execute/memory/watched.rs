@@ -2,7 +2,7 @@
 
 use crate::decode::Transfer;
 use crate::execute::watcher::{Event, Moved, Watcher};
-use crate::lanes::{HALF, LANES, Row, lanes_of, low_bits};
+use crate::lanes::{LANES, Row, lanes_of};
 use crate::memory::{Access, Data, Shape, Space, Window, window};
 use crate::simd::Simd;
 
@@ -56,20 +56,10 @@ impl Windowed<'_> {
         if allowed == 0 {
             return;
         }
-        let (first, halves) = (addresses[0], 1 + usize::from(allowed >> HALF != 0));
-        let step = shape
-            .step
-            .filter(|_| size == 4 && allowed == low_bits((halves * HALF) as u32));
-        match (transfer, step) {
-            (Transfer::Store { .. }, Some(4)) => {
-                window.store_words(simd, first, &outgoing[0], halves)
-            }
-            (Transfer::Store { .. }, _) => window::store(window, offsets, allowed, size, outgoing),
-            (_, Some(step @ (0 | 4))) => {
-                window.load_words(first, step == 0, &mut incoming[0], halves)
-            }
-            _ => window::load(window, offsets, allowed, size, incoming),
-        };
+        match transfer {
+            Transfer::Store { .. } => shape.store(simd, window, allowed, size, outgoing),
+            _ => shape.load(window, allowed, size, incoming),
+        }
         event.access.lanes = allowed;
         watcher.accessed(&event, Some(incoming));
     }
