@@ -1,5 +1,7 @@
 //! Holds the ledgers, and the short ways to them, to a model that keeps every lane's accesses.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use hipsan_abi::checks::{Act, Selection};
 
@@ -10,9 +12,30 @@ use crate::lanes::{Row, lanes_of, low_bits};
 use crate::side_table::SideTable;
 use crate::target::{SHARED_APERTURE, Vgpr};
 
-/// Of the rig's LDS, and of the part of its buffer that is used, which has a page's end in the middle.
-const LDS_BYTES: u32 = 256;
-const GLOBAL_BYTES: std::ops::Range<u32> = 2048..6144;
+/// What the accesses of one run have in common. Few kinds meet more often, and come from known sites.
+struct Habits<'a> {
+    acts: &'a [Act],
+    sizes: [u32; 2],
+    is_lds: bool,
+    /// Of the rig's LDS, or of its buffer, around the end of a page.
+    bytes: Range<u32>,
+}
+
+impl<'a> Habits<'a> {
+    fn random(random: &mut Rng, acts: &'a [Act]) -> Self {
+        let (is_lds, reach) = (random.bool(), [128, 512, 4096][random.usize(..3)]);
+        Self {
+            acts,
+            sizes: [0; 2].map(|_| [4, 4, 4, 8, 12, 16, 1, 2][random.usize(..8)]),
+            is_lds,
+            bytes: if is_lds {
+                0..256
+            } else {
+                4096 - reach..4096 + reach
+            },
+        }
+    }
+}
 
 /// One instruction's.
 struct Access {
@@ -28,12 +51,19 @@ struct Access {
 }
 
 impl Access {
-    fn random(random: &mut Rng, barriers: [u32; 2], acts: &[Act]) -> Self {
-        let (group, is_lds) = (random.usize(..2), random.u32(..3) == 0);
-        let act = acts[random.usize(..acts.len())];
-        let size =
-            [4, 4, 4, 8, 12, 16, 1, 2][random.usize(..if act == Act::Atomic { 1 } else { 8 })];
-        let bytes = if is_lds { 0..LDS_BYTES } else { GLOBAL_BYTES };
+    fn random(random: &mut Rng, barriers: [u32; 2], habits: &Habits<'_>) -> Self {
+        let Habits {
+            acts,
+            sizes,
+            is_lds,
+            ref bytes,
+        } = *habits;
+        let (group, act) = (random.usize(..2), acts[random.usize(..acts.len())]);
+        let size = if act == Act::Atomic {
+            4
+        } else {
+            sizes[random.usize(..2)]
+        };
         let unit = if act == Act::Atomic || random.u32(..8) > 0 {
             4
         } else {
@@ -57,8 +87,8 @@ impl Access {
             group,
             wave: random.usize(..WAVES),
             barriers: barriers[group],
-            // Few, so that most have been seen before. An instruction always has one act and one size.
-            pc: 8 * (u64::from(size) * 8 + act as u64) + 2048 * random.u64(..2),
+            // An instruction always has one act and one size.
+            pc: 8 * (u64::from(size) * 8 + act as u64),
             act,
             is_lds,
             size,
@@ -66,6 +96,24 @@ impl Access {
                 .filter(outside)
                 .fold(lanes, |rest, lane| rest & !(1 << lane)),
             offsets,
+        }
+    }
+
+    /// A store of two lanes by anyone, to the first or last bytes that this has touched.
+    fn probe(&self, random: &mut Rng, barriers: [u32; 2], end: u32) -> Self {
+        let last = self.offsets[self.lanes.ilog2() as usize] + self.size - 1;
+        let byte = [self.offsets[self.lanes.trailing_zeros() as usize], last][random.usize(..2)];
+        let group = random.usize(..2);
+        Self {
+            group,
+            wave: random.usize(..WAVES),
+            barriers: barriers[group],
+            pc: 8 * (4 * 8 + Act::Write as u64),
+            act: Act::Write,
+            is_lds: self.is_lds,
+            size: 4,
+            lanes: 0b11,
+            offsets: Row::from_fn(|lane| (byte & !3).min(end - 8) + 4 * (lane as u32 % 2)),
         }
     }
 
@@ -129,9 +177,15 @@ fn run_until_race(seed: u64, rigs: &mut [Rig<'_>; 2], acts: &[Act]) -> usize {
     let mut made = Vec::<Access>::new();
     // No store may have the value of another, or that of fresh memory.
     let mut values = 1..0xbe;
-    let patience = random.u32(1..60);
-    while made.len() < 400 && values.len() > 1 {
-        let new = Access::random(&mut random, barriers, acts);
+    let (habits, patience) = (Habits::random(&mut random, acts), random.u32(1..30));
+    for _ in 0..600 {
+        if values.is_empty() {
+            break;
+        }
+        let new = match made.iter().rev().nth(random.usize(..8)) {
+            Some(old) if random.u32(..4) == 0 => old.probe(&mut random, barriers, habits.bytes.end),
+            _ => Access::random(&mut random, barriers, &habits),
+        };
         let rig = &mut rigs[new.group];
         if random.u32(..12) == 0 {
             let barrier = Op::Control(Control::Barrier(BarrierStep::SignalAndWait));
@@ -139,8 +193,14 @@ fn run_until_race(seed: u64, rigs: &mut [Rig<'_>; 2], acts: &[Act]) -> usize {
             barriers[new.group] += 1;
             continue;
         }
-        let races = made.iter().any(|old| new.races_with(old));
-        if new.lanes == 0 || races && random.u32(..patience) != 0 {
+        // A race with one access alone shows that this one was not forgotten.
+        let rivals = made
+            .iter()
+            .filter(|old| new.races_with(old))
+            .take(2)
+            .count();
+        let races = rivals > 0;
+        if new.lanes == 0 || rivals > 1 || races && random.u32(..patience) != 0 {
             continue;
         }
         let value = if new.act == Act::Read {
@@ -179,15 +239,14 @@ fn a_race_between_waves_is_reported_when_it_happens_and_names_both_threads() {
         race: true,
         ..NO_CHECKS
     };
-    let mostly_reads = [[Read; 40].as_slice(), &[Write]].concat();
     let mixes = [
         &[Read, Write][..],
-        &mostly_reads,
+        &[Read],
         &[Read, Read, Write, Atomic],
         &[Atomic, Atomic, Atomic, Write],
     ];
     let mut without_race = 0;
-    for seed in 0..800 {
+    for seed in 0..1600 {
         // Without a side table, a race of a read with an atomic is held back.
         let acts = mixes[seed as usize % 4];
         let mut table = SideTable::default();
