@@ -52,7 +52,7 @@ fn build_shim() -> Result<()> {
     for flag in flags.split_whitespace() {
         build.flag(flag);
     }
-    // More would take long over LLVM's headers, and gain little.
+    // More would take long over LLVM's headers.
     build
         .cpp(true)
         .warnings(false)

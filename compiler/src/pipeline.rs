@@ -74,10 +74,8 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
     };
     let coverage = Coverage::of_checked_sources(module);
     let has_dropped = members::drop_constant(function);
-    Ok(
-        coverage.includes(function) && keep_errors_visible(function, passes, &coverage)
-            || has_dropped,
-    )
+    let has_kept = coverage.includes(function) && keep_errors_visible(function, passes, &coverage);
+    Ok(has_dropped || has_kept)
 }
 
 /// Says whether it may have changed the function.

@@ -43,9 +43,11 @@ impl Uploads {
             return;
         }
         let is_inner = |&word: &u64| object_at(word).is_some_and(|it| it.base != word);
-        let sample = source.start..source.end.min(source.start + SAMPLED_WORDS * WORD);
-        if words(sample).iter().any(is_inner) {
-            for pointer in words(source).into_iter().filter(is_inner) {
+        let middle = source.end.min(source.start + SAMPLED_WORDS * WORD);
+        let sample = words(source.start..middle);
+        if sample.iter().any(is_inner) {
+            let rest = words(middle..source.end);
+            for pointer in sample.into_iter().chain(rest).filter(is_inner) {
                 self.pointers.push_back(pointer);
                 self.count += 1;
             }

@@ -149,8 +149,8 @@ impl Simd {
     #[inline(always)]
     fn add_half(self, all: &mut HalfRow, bits: u32, first: usize, word: &impl Fn(usize) -> u32) {
         if bits == u32::MAX {
-            for lane in 0..HALF {
-                all[lane] |= word(first + lane);
+            for (lane, all) in all.iter_mut().enumerate() {
+                *all |= word(first + lane);
             }
         } else if bits != 0 {
             let enabled = self.spread(bits);

@@ -130,7 +130,12 @@ impl Session {
         finding.kernel = Some(demangle(&launch.kernel.symbol));
         finding.launch = Some(launch.shape);
         self.name_call(&launch.stack, finding);
-        finding.arguments = self.arguments(&launch.kernel.arguments, &launch.arguments);
+        finding.arguments = self.arguments_of(launch, None);
+    }
+
+    /// The object that has the address `freed` is shown as freed, whatever its state.
+    pub(crate) fn arguments_of(&self, launch: &Launch, freed: Option<u64>) -> Vec<Argument> {
+        self.arguments(&launch.kernel.arguments, &launch.arguments, freed)
     }
 
     /// Adds the call that made the launch.
@@ -156,7 +161,7 @@ impl Session {
             return;
         };
         let layout = self.binary_layout((number, file), launch.kernel.symbol.clone());
-        finding.arguments = self.arguments(&layout, block);
+        finding.arguments = self.arguments(&layout, block, None);
     }
 
     /// Of the kernel with this symbol, as its code object's metadata has it.
@@ -172,16 +177,23 @@ impl Session {
         known.or_insert_with_key(read).clone()
     }
 
-    fn arguments(&self, layout: &[info::Argument], block: &[u8]) -> Vec<Argument> {
+    fn arguments(
+        &self,
+        layout: &[info::Argument],
+        block: &[u8],
+        freed: Option<u64>,
+    ) -> Vec<Argument> {
+        let freed = freed.and_then(|address| self.objects.owner(address));
         arguments::read(layout, block, |address| {
-            let object = self.objects.get(self.objects.owner(address)?)?;
+            let id = self.objects.owner(address)?;
+            let object = self.objects.get(id)?;
             let described = self.describe_without_history(object)?;
             Some(Pointee {
                 space: described.space,
                 name: described.name,
                 size: object.size,
                 offset: address - object.base,
-                freed: object.is_freed() && !object.is_freeing(),
+                freed: Some(id) == freed || object.is_freed() && !object.is_freeing(),
             })
         })
     }

@@ -161,7 +161,8 @@ impl<'a> Tracker<'a> {
 
     fn root(&mut self, root: Value, mode: Mode) -> Object {
         let Context { module, target, .. } = *self.context;
-        let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
+        let is_from_host = is_kernel_argument(module, root);
+        let is_argument = mode == Mode::AtRoot && is_from_host;
         let argument = Argument::of(module, root).filter(|_| is_argument);
         let is_batched = is_argument && argument.is_none() && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
@@ -178,9 +179,7 @@ impl<'a> Tracker<'a> {
             room: zero,
             number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
-            is_uniform: is_kernel_argument(module, root)
-                || root.is_variable()
-                || root.is_static_alloca(),
+            is_uniform: is_from_host || root.is_variable() || root.is_static_alloca(),
             argument,
             ready,
         };

@@ -13,6 +13,7 @@ mod indirect_tests;
 mod init;
 mod launch;
 mod marks;
+mod note;
 mod observer;
 mod race;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;
 pub use launch::Listener;
 pub(crate) use marks::Marks;
-pub(crate) use observer::{Concern, Note, Observer};
+pub(crate) use note::{Concern, Note};
+pub(crate) use observer::Observer;
 pub use race::{Footprint, FootprintListener};
 pub(crate) use roster::{Checks, LaunchChecks};

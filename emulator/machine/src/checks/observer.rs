@@ -3,97 +3,21 @@
 use std::ops::Range;
 
 use hipsan_abi::gpus::Stack;
-use hipsan_abi::side_table::Tag;
 use smallvec::SmallVec;
 
 use super::checker::{Checker, Hook, Position, Unchecked};
 use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
 use super::marks::Marks;
+use super::note::{Concern, Note};
 use crate::decode::{BarrierStep, Control, Move, Op};
 use crate::execute::{Brief, Event, Watcher};
 use crate::grid::Group;
 use crate::lanes::{Row, join, lanes_of};
 use crate::memory::{Access, Data};
-use crate::side_table::{OwnCode, Scope, SideTable};
+use crate::side_table::OwnCode;
 use crate::target::{Arch, Vgpr};
 use crate::wave::{Call, Wave};
-
-/// Which checkers an instruction matters to. Each matters to those of the ones before it too.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Concern {
-    /// It only computes or branches.
-    Values,
-    /// A shuffle, a marker, or an operation on a cache that orders nothing.
-    Issues,
-    /// An access, a fence or a barrier.
-    Events,
-    /// An access that no instrumented code has judged, or a call or return, for that one's stack.
-    UncheckedAccesses,
-}
-
-/// What the checkers need to know of an instruction. It is worked out once.
-pub(crate) struct Note {
-    pub(crate) concern: Concern,
-    pub(crate) marks: Marks,
-    is_coherent: bool,
-    scope: Option<Scope>,
-    tag: Option<Tag>,
-    own: Option<OwnCode>,
-    /// One that comes just before it.
-    fence: Option<Scope>,
-    op: Op,
-}
-
-impl Note {
-    pub(crate) fn new(pc: u64, op: Op, table: &SideTable) -> Self {
-        // Without the compiler's word, a fence shows by what it does to the caches.
-        let shows_fence = matches!(
-            op,
-            Op::Control(Control::Cache {
-                reaches_device: true,
-                ..
-            })
-        );
-        let guessed = (shows_fence && !table.is_exact).then_some(Scope::Device);
-        let fence = table.fence_at(pc).or(guessed);
-        let tag = table.tag_at(pc);
-        let concern = match &op {
-            Op::Memory(access)
-                if access.route.may_reach_global_memory() && table.is_unchecked_at(pc) =>
-            {
-                Concern::UncheckedAccesses
-            }
-            Op::Control(Control::Jump { .. }) => Concern::UncheckedAccesses,
-            Op::Memory(_)
-            | Op::Control(
-                Control::Barrier(_)
-                | Control::GridBarrier(_)
-                | Control::Cache { acquires: true, .. },
-            ) => Concern::Events,
-            _ if fence.is_some() => Concern::Events,
-            Op::Move(Move::Gather { .. }) | Op::Control(Control::Cache { .. }) => Concern::Issues,
-            _ if matches!(tag, Some(Tag::NarrowBallot | Tag::MaskWithoutCaller)) => Concern::Issues,
-            Op::Control(_)
-            | Op::Scalar(_)
-            | Op::Lanes(_)
-            | Op::Conversion(_)
-            | Op::Move(_)
-            | Op::Matrix(_)
-            | Op::Unsupported(_) => Concern::Values,
-        };
-        Self {
-            concern,
-            marks: Marks::of(&op),
-            is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
-            scope: table.atomic_scope_at(pc),
-            tag,
-            own: table.own_code_at(pc),
-            fence,
-            op,
-        }
-    }
-}
 
 pub(crate) struct Observer<'a> {
     launch: Option<&'a CheckedLaunch<'a>>,

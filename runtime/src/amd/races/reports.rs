@@ -1,6 +1,6 @@
 //! Puts a race between works, or with the host, into the words of a finding.
 
-use hipsan_host::{AccessKind, Argument, Finding, Frame, Kind, Related, Role, demangle};
+use hipsan_host::{AccessKind, Finding, Frame, Kind, Related, Role, demangle};
 
 use crate::amd::emulator::{frames_at, locate};
 use crate::objects::{self, Source};
@@ -44,12 +44,12 @@ pub(super) fn between_works(session: &mut Session, race: &Race) {
                 )),
                 ..finding_of(session, Kind::HeapUseAfterFree, used, *address)
             };
+            // The stream may or may not have come to the free by now, and the report should not depend on that.
+            if let Maker::Kernel(launch) = &used.work.maker {
+                finding.arguments = session.arguments_of(launch, Some(*address));
+            }
             if let Some(object) = &mut finding.object {
                 object.freed = session.frames(freed.work.maker.stack());
-                show_as_freed(
-                    &mut finding.arguments,
-                    address.wrapping_sub(object.offset as u64),
-                );
             }
             finding
         }
@@ -66,15 +66,6 @@ pub(super) fn between_works(session: &mut Session, race: &Race) {
         },
     };
     report(session, finding);
-}
-
-/// The stream may or may not have come to the free by now, and the report should not depend on that.
-fn show_as_freed(arguments: &mut [Argument], base: u64) {
-    for Argument { value, object, .. } in arguments {
-        if let Some(object) = object {
-            object.freed |= *value == format!("{:#x}", base + object.offset);
-        }
-    }
 }
 
 pub(super) fn with_host(session: &mut Session, race: &HostRace) {

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hipsan_abi::footprint::{Manner, Site, TILE, Tile};
 
-use super::ledger::LEDGER_PAGE;
+use super::runs::LEDGER_PAGE;
 use super::shadow::{Entry, LINE};
 use super::shared::Shared;
-use super::store::entries_of;
 use crate::grid::Dispatch;
+use crate::lanes::low_bits;
 use crate::lock;
 
 pub struct Footprint {
@@ -32,9 +32,26 @@ impl Shared {
         pages.sort_unstable_by_key(|&((address, _), _)| address);
         let mut tiles = Vec::with_capacity(pages.len());
         for ((page, ledger), stripe) in pages {
-            match ledger {
-                Some(ledger) => add_tiles(page, entries_of(ledger, page, &issues), &mut tiles),
-                None => add_tiles(page, stripe.entries_in(page), &mut tiles),
+            let first = tiles.len();
+            let mut add = |line, entry| add_to_tiles(&mut tiles, first, line, entry);
+            let Some(ledger) = ledger else {
+                stripe
+                    .entries_in(page)
+                    .for_each(|(line, entry)| add(line, entry));
+                continue;
+            };
+            for (run, stamp) in ledger.runs(page, &issues) {
+                let (offset, size) = (run.address % LINE, run.spacing.size);
+                // The short way, for what a scattered access leaves.
+                if run.count == 1 && offset + u64::from(size) <= LINE {
+                    let bytes = low_bits(size.into()) << offset;
+                    add(run.address - offset, Entry { bytes, stamp });
+                    continue;
+                }
+                for part in run.parts() {
+                    let entries = part.entries(stamp, page..page.saturating_add(LEDGER_PAGE));
+                    entries.for_each(|(line, entry)| add(line, entry));
+                }
             }
         }
         let has_fenced = self.has_fenced.load(Relaxed);
@@ -55,25 +72,24 @@ impl Shared {
     }
 }
 
-/// One for each site that has one of `entries`. Each comes with its line, in the tile at `address`.
-fn add_tiles(address: u64, entries: impl Iterator<Item = (u64, Entry)>, tiles: &mut Vec<Tile>) {
+/// The tiles from `first` on are those of the line's page, one for each site.
+#[inline(always)]
+fn add_to_tiles(tiles: &mut Vec<Tile>, first: usize, line: u64, entry: Entry) {
     const { assert!(TILE == LEDGER_PAGE) };
-    let first = tiles.len();
-    // Site 0 stands for accesses of any kind.
-    entries
-        .filter(|(_, it)| it.stamp.site() != 0)
-        .for_each(|(line, entry)| {
-            let site = entry.stamp.site() as u32;
-            let known = tiles[first..].iter().position(|tile| tile.site == site);
-            let at = known.map_or(tiles.len(), |offset| first + offset);
-            if known.is_none() {
-                let bits = [0; _];
-                tiles.push(Tile {
-                    address,
-                    site,
-                    bits,
-                });
-            }
-            tiles[at].bits[(line % TILE / LINE) as usize] |= entry.bytes;
+    let site = entry.stamp.site() as u32;
+    // It stands for accesses of any kind.
+    if site == 0 {
+        return;
+    }
+    let known = tiles[first..].iter().position(|tile| tile.site == site);
+    let at = known.map_or(tiles.len(), |offset| first + offset);
+    if known.is_none() {
+        let (address, bits) = (line / TILE * TILE, [0; _]);
+        tiles.push(Tile {
+            address,
+            site,
+            bits,
         });
+    }
+    tiles[at].bits[(line % TILE / LINE) as usize] |= entry.bytes;
 }

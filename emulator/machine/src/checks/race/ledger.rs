@@ -15,11 +15,10 @@
 use std::ops::Range;
 
 use super::issues::{Issue, Issues};
-use super::runs::{Run, Spacing};
+use super::runs::{LEDGER_PAGE, Run, Spacing};
 use super::shadow::{CROWDED, Kind, LINE, Stamp};
 use crate::lanes::low_bits;
 
-pub(super) const LEDGER_PAGE: u64 = 4096;
 /// The pages of global memory take turns among so many locks. A scattered access needs them all.
 pub(super) const STRIPES: usize = 8;
 const WORD: u64 = 4;

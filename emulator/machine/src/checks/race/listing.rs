@@ -5,13 +5,14 @@ use hipsan_abi::footprint::Manner;
 use hipsan_abi::side_table::Tag;
 use rustc_hash::FxHashMap;
 
+use super::global::{stripe_of, stripes_of_lanes};
 use super::issues::{Issue, Issues};
-use super::ledger::{LEDGER_PAGE, Reader, Visit};
+use super::ledger::{Reader, Visit};
 use super::local::PutAside;
-use super::runs::{Run, Runs, Spacing};
+use super::runs::{LEDGER_PAGE, Run, Runs, Spacing};
 use super::shadow::{Kind, Stamp};
 use super::shared::{Site, SiteKey};
-use super::store::{Offer, Store, refuse, stripe_of, stripes_of_lanes};
+use super::store::{Offer, Store, refuse};
 use super::{Class, Race, returns_result};
 use crate::checks::checker::Position;
 use crate::execute::{Brief, Event};

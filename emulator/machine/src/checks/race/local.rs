@@ -4,7 +4,8 @@
 //! something else comes, and are usually dropped unseen.
 
 use super::issues::{Issue, Issues};
-use super::ledger::{LEDGER_PAGE, Ledger, page_of};
+use super::ledger::{Ledger, page_of};
+use super::runs::LEDGER_PAGE;
 use super::shadow::{LINE, Line};
 use super::store::{Heir, Store, entries_of};
 use crate::lanes::{Row, has_lane, lanes_of};

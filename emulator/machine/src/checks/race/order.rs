@@ -13,6 +13,8 @@
 //! A barrier usually orders all before it with all after it. Where a wave makes accesses between its
 //! signal and its wait, the signal is a release and the wait an acquire instead.
 
+use rustc_hash::FxHashMap;
+
 use super::clock::{Clock, Epochs, join_epochs};
 use crate::lanes::{has_lane, lanes_of, low_bits};
 use crate::side_table::Scope;
@@ -25,6 +27,9 @@ pub(super) struct Released {
     /// To the waves of one workgroup only.
     workgroup: Option<(u64, Box<Epochs>)>,
 }
+
+/// By the address of a word, or of a smaller flag.
+pub(super) type Flags = FxHashMap<u64, Released>;
 
 #[derive(Clone, Default)]
 struct WaveOrder {

@@ -1,6 +1,7 @@
 //! Finds a page's ledger in a few instructions, which a scattered access does for each lane.
 
-use super::ledger::{LEDGER_PAGE, Ledger, STRIPES};
+use super::ledger::{Ledger, STRIPES};
+use super::runs::LEDGER_PAGE;
 
 /// No page starts there.
 const VACANT: u64 = 1;

@@ -7,9 +7,8 @@ use hipsan_abi::side_table::Tag;
 
 use super::excuses::{Excuse, Pair};
 use super::issues::Issues;
-use super::ledger::LEDGER_PAGE;
 use super::plain_flags;
-use super::runs::Run;
+use super::runs::{LEDGER_PAGE, Run};
 use super::shadow::{Entry, Judge, Kind, LINE, Policy, Relation, Stamp};
 use super::shared::report;
 use super::store::Store;

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::ledger::LEDGER_PAGE;
 use super::shadow::{Entry, LINE, Stamp};
 use crate::checks::sieves;
 use crate::lanes::{LANES, low_bits};
 use crate::memory::Shape;
+
+/// Each has a ledger. No run is longer.
+pub(super) const LEDGER_PAGE: u64 = 4096;
 
 /// Gives the first lane and the length of each run.
 #[derive(Clone, Copy)]

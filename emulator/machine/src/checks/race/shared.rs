@@ -9,13 +9,13 @@ use hipsan_abi::footprint::Manner;
 use rustc_hash::FxHashMap;
 
 use super::excuses::{Excuse, Excuses};
+use super::global::StripeLock;
 use super::issues::GlobalIssues;
 use super::ledger::STRIPES;
 use super::order::Released;
 use super::plain_flags::Role;
 use super::reaches::Reaches;
 use super::shadow::{Entry, Kind, Line, Stamp};
-use super::store::StripeLock;
 use crate::checks::launch::{CheckedLaunch, Kernel};
 use crate::finding::Finding;
 use crate::lock;

@@ -2,9 +2,8 @@
 
 use super::excuses::Excuse;
 use super::issues::Issues;
-use super::ledger::LEDGER_PAGE;
 use super::order::Order;
-use super::runs::Run;
+use super::runs::{LEDGER_PAGE, Run};
 use super::shadow::{Entry, Judge, Kind, Line, Policy, Relation, Stamp};
 use super::shared::Shared;
 use super::store::Store;

@@ -1,11 +1,13 @@
 //! Loads, stores and atomics.
 //!
-//! `transfer` moves values between registers and memory. The other modules form the addresses, and
-//! `direct` does both for the usual access. Either leaves it to `watched` if somebody watches.
+//! `transfer` moves values between registers and memory, and most other modules form its addresses.
+//! `direct` and `plain` are the short way for the usual access. Either way leaves it to `watched` if
+//! somebody wants an event.
 
 mod buffer;
 mod direct;
 mod implicit;
+mod plain;
 mod scalar;
 mod transfer;
 mod watched;
