@@ -3,8 +3,12 @@
 //! Each worker thread normally runs one workgroup to its end and then takes the next, so memory
 //! does not grow with the grid. A workgroup that sleeps or takes long may be waiting for one that
 //! has not started, so the worker then takes on another and runs them in turn.
+//!
+//! Neighbouring workgroups use neighbouring memory, so a worker claims several at once. It stops that
+//! when one has waited, since they may each wait for the one before.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock};
 use std::thread;
@@ -38,6 +42,7 @@ const FIRST_WATCH: u64 = 1_000_000;
 /// How long all waves must have spun on device memory that nothing else seems able to write. The
 /// other workers and the host's threads are only seen now and then.
 const GRACE: Duration = Duration::from_secs(5);
+const MAX_CLAIMED: u64 = 32;
 const MAX_WORKGROUP_SIZE: u64 = 1024;
 
 static CORES: LazyLock<usize> =
@@ -119,7 +124,9 @@ struct Launch<'a> {
     grid: &'a Grid<'a>,
     total: u64,
     next_workgroup: AtomicU64,
-    /// How many had started when the host was last told.
+    /// Some workgroup may have waited for another.
+    has_waited: AtomicBool,
+    /// How many the host has been told to have started.
     told_started: AtomicU64,
     start_time: Instant,
     /// When a worker was last not known to be stuck, and how often one has been found so since.
@@ -138,6 +145,7 @@ impl<'a> Launch<'a> {
             total: grid.kernel.dispatch.workgroup_count(),
             last_progress: Mutex::new((Instant::now(), 0)),
             next_workgroup: AtomicU64::new(0),
+            has_waited: AtomicBool::new(false),
             told_started: AtomicU64::new(0),
             start_time: Instant::now(),
             stopped: AtomicBool::new(false),
@@ -179,19 +187,24 @@ impl<'a> Launch<'a> {
             .saturating_sub(self.next_workgroup.load(Ordering::Relaxed))
     }
 
-    /// Takes the next workgroup of the grid.
-    fn claim(&self) -> Option<u64> {
-        Some(self.next_workgroup.fetch_add(1, Ordering::Relaxed))
-            .filter(|&index| index < self.total)
+    /// Takes the next workgroups of the grid, and so few that the workers end together.
+    fn claim(&self) -> Range<u64> {
+        let count = match self.has_waited.load(Ordering::Relaxed) {
+            true => 1,
+            false => (self.unclaimed() / (16 * *CORES as u64)).clamp(1, MAX_CLAIMED),
+        };
+        let first = self.next_workgroup.fetch_add(count, Ordering::Relaxed);
+        first..(first + count).min(self.total)
     }
 
-    fn supervise(&self) {
-        let started = self.total - self.unclaimed();
+    /// `untold` counts the workgroups that this worker has started since it last called this.
+    fn supervise(&self, untold: &mut u64) {
+        let new = std::mem::take(untold);
         let progress = Progress {
             elapsed: self.start_time.elapsed(),
-            workgroups_started: started,
+            workgroups_started: self.told_started.fetch_add(new, Ordering::Relaxed) + new,
             workgroups: self.total,
-            has_advanced: self.told_started.fetch_max(started, Ordering::Relaxed) < started,
+            has_advanced: new > 0,
         };
         if !self
             .grid
@@ -264,6 +277,7 @@ impl<'a> Launch<'a> {
         let (mut resident, mut spare) = (Vec::<Box<Workgroup<'a>>>::new(), Vec::new());
         let (mut last_change, mut last_supervised, mut idle_rounds) = (0, 0, 0);
         let (mut last_end, mut next_watch, mut are_stuck) = (0, FIRST_WATCH, false);
+        let (mut claimed, mut untold) = (0..0, 0);
         while !self.stopped.load(Ordering::Relaxed) {
             let executed = core.statistics.instructions();
             if let Some(start) = start_helpers.take_if(|_| executed >= WORTH_THREADS) {
@@ -271,7 +285,7 @@ impl<'a> Launch<'a> {
             }
             if executed - last_supervised > SUPERVISION_INTERVAL {
                 last_supervised = executed;
-                self.supervise();
+                self.supervise(&mut untold);
                 if !are_stuck {
                     self.note_progress();
                 }
@@ -286,17 +300,24 @@ impl<'a> Launch<'a> {
             let had = resident.len();
             if resident.is_empty() || (may_be_waiting && waves < RESIDENT_WAVES_PER_WORKER) {
                 last_change = executed;
-                if let Some(index) = self.claim() {
+                if !resident.is_empty() {
+                    self.has_waited.store(true, Ordering::Relaxed);
+                }
+                if claimed.is_empty() {
+                    claimed = self.claim();
+                }
+                if let Some(index) = claimed.next() {
                     let mut workgroup: Box<Workgroup<'a>> = spare.pop().unwrap_or_default();
                     workgroup.start(self.grid, index);
                     core.statistics.waves += workgroup.wave_count() as u64;
                     resident.push(workgroup);
+                    untold += 1;
                 } else if resident.is_empty() {
                     break;
                 }
             }
             if are_stuck && resident.len() == had {
-                self.supervise();
+                self.supervise(&mut untold);
                 thread::sleep(Duration::from_millis(1));
             } else if are_stuck {
                 self.note_progress();
