@@ -5,7 +5,7 @@ use std::ops::Range;
 use hipsan_abi::checks::Act;
 use hipsan_abi::side_table::Tag;
 
-use super::marks::Marks;
+use super::cues::Cues;
 use crate::decode::{Op, Route};
 use crate::execute::{Brief, Event};
 use crate::finding::{self, MAX_DEPTH, Moment};
@@ -60,8 +60,8 @@ pub(super) trait Checker {
     fn issued(&mut self, _at: &Position, _wave: &Wave, _op: &Op) {}
 
     /// Is asked when the wave gets its turn, and after each of its accesses, shuffles and waits.
-    fn follows(&self, _wave: usize) -> Marks {
-        Marks::NONE
+    fn follows(&self, _wave: usize) -> Cues {
+        Cues::NONE
     }
 
     /// The lanes whose access must not be made. No checker is told of those, and they read zero.

@@ -7,12 +7,12 @@
 
 mod bounds;
 mod checker;
+mod cues;
 mod deadlock;
 #[cfg(test)]
 mod indirect_tests;
 mod init;
 mod launch;
-mod marks;
 mod note;
 mod observer;
 mod race;
@@ -28,10 +28,10 @@ mod sync;
 )]
 pub(crate) mod table_writer;
 
+pub(crate) use cues::Cues;
 pub(crate) use deadlock::{SpinWatch, deadlock};
 pub(crate) use launch::Kernel;
 pub use launch::Listener;
-pub(crate) use marks::Marks;
 pub(crate) use note::{Concern, Note};
 pub(crate) use observer::Observer;
 pub use race::{Footprint, FootprintListener};

@@ -2,7 +2,7 @@
 
 use hipsan_abi::side_table::Tag;
 
-use super::marks::Marks;
+use super::cues::Cues;
 use crate::decode::{Control, Move, Op};
 use crate::side_table::{OwnCode, Scope, SideTable};
 
@@ -21,7 +21,7 @@ pub(crate) enum Concern {
 
 pub(crate) struct Note {
     pub(crate) concern: Concern,
-    pub(crate) marks: Marks,
+    pub(crate) cues: Cues,
     pub(super) is_coherent: bool,
     pub(super) scope: Option<Scope>,
     pub(super) tag: Option<Tag>,
@@ -70,7 +70,7 @@ impl Note {
         };
         Self {
             concern,
-            marks: Marks::of(&op),
+            cues: Cues::of(&op),
             is_coherent: matches!(&op, Op::Memory(access) if access.is_coherent),
             scope: table.atomic_scope_at(pc),
             tag,

@@ -6,9 +6,9 @@ use hipsan_abi::gpus::Stack;
 use smallvec::SmallVec;
 
 use super::checker::{Checker, Hook, Position, Unchecked};
+use super::cues::Cues;
 use super::deadlock::SpinWatch;
 use super::launch::CheckedLaunch;
-use super::marks::Marks;
 use super::note::{Concern, Note};
 use crate::decode::{BarrierStep, Control, Move, Op};
 use crate::execute::{Brief, Event, Watcher};
@@ -28,7 +28,7 @@ pub(crate) struct Observer<'a> {
     sole_listener: Option<usize>,
     /// A bit for each checker that follows some instructions of the running wave, and all that those ask for.
     followers: u64,
-    followed: Marks,
+    followed: Cues,
     /// Whether that is anything.
     follows_any: bool,
     /// The least that is minded of other instructions.
@@ -71,7 +71,7 @@ impl<'a> Observer<'a> {
                 false => Concern::Issues,
             },
             description: launch.map(|it| it.kernel.description()).unwrap_or_default(),
-            followed: Marks::NONE,
+            followed: Cues::NONE,
             follows_any: false,
             followers: 0,
             spin_watch: None,
@@ -112,14 +112,14 @@ impl<'a> Observer<'a> {
         if !self.wants(Hook::Instruction) && !self.follows_any && self.spin_watch.is_none() {
             return;
         }
-        let (mut followers, mut followed) = (0, Marks::NONE);
+        let (mut followers, mut followed) = (0, Cues::NONE);
         for checker in lanes_of(self.hooked[Hook::Instruction as usize]) {
-            let marks = self.checkers[checker].follows(self.current);
-            followers |= u64::from(marks != Marks::NONE) << checker;
-            followed = followed | marks;
+            let cues = self.checkers[checker].follows(self.current);
+            followers |= u64::from(cues != Cues::NONE) << checker;
+            followed = followed | cues;
         }
         if self.spin_watch.is_some() {
-            followed = Marks::ANY;
+            followed = Cues::ANY;
         }
         (self.followers, self.followed) = (followers, followed);
         self.follows_any = followers != 0 || self.spin_watch.is_some();
@@ -133,8 +133,8 @@ impl<'a> Observer<'a> {
 
     /// Whether [`Self::before`] and [`Self::after`] must be called.
     #[inline(always)]
-    pub(crate) fn minds(&self, concern: Concern, marks: &Marks) -> bool {
-        concern >= self.concern || self.follows_any && self.followed.meets(marks)
+    pub(crate) fn minds(&self, concern: Concern, cues: &Cues) -> bool {
+        concern >= self.concern || self.follows_any && self.followed.meets(cues)
     }
 
     #[inline(always)]
@@ -188,7 +188,7 @@ impl<'a> Observer<'a> {
             }
             _ => None,
         };
-        if self.follows_any && self.followed.meets(&note.marks) {
+        if self.follows_any && self.followed.meets(&note.cues) {
             for follower in lanes_of(self.followers) {
                 self.checkers[follower].instruction(at, wave, &note.op);
             }
@@ -360,8 +360,8 @@ mod tests {
             &Hook::ALL
         }
 
-        fn follows(&self, _: usize) -> Marks {
-            [Marks::NONE, Marks::ANY][usize::from(self.follows)]
+        fn follows(&self, _: usize) -> Cues {
+            [Cues::NONE, Cues::ANY][usize::from(self.follows)]
         }
 
         fn instruction(&mut self, at: &Position, _: &Wave, _: &Op) {

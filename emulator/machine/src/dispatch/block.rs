@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::checks::{Concern, Marks, Note};
+use crate::checks::{Concern, Cues, Note};
 use crate::decode::{Condition, Control, Disassembler, Instruction, MemoryOp, Op, Route};
 use crate::execute::{Execute, Style, compile};
 use crate::side_table::SideTable;
@@ -23,7 +23,7 @@ pub(super) struct Block {
     pub(super) tally: Tally,
     /// The most that any instruction has of these three.
     pub(super) concern: Concern,
-    pub(super) marks: Marks,
+    pub(super) cues: Cues,
     pub(super) registers: RegisterCounts,
     /// OpenMP's runtime counts on waves that keep in step after a barrier, as a GPU's do. In a dynamic
     /// schedule, all must read a pointer in LDS before the first has got round to changing it.
@@ -39,7 +39,7 @@ pub(super) struct Member {
     pub(super) steps: Range<u16>,
     /// The note's, where they take no further load.
     pub(super) concern: Concern,
-    pub(super) marks: Marks,
+    pub(super) cues: Cues,
     /// The number of the first member from this one on that concerns more than values.
     pub(super) next_event: u8,
     /// It heeds [`Context::is_guarded`](crate::execute::Context::is_guarded).
@@ -139,7 +139,7 @@ impl Block {
                 pc: end,
                 steps: first as u16..steps.len() as u16,
                 concern: note.concern,
-                marks: note.marks,
+                cues: note.cues,
                 next_event: 0,
                 can_be_guarded,
                 registers,
@@ -172,7 +172,7 @@ impl Block {
                 .iter()
                 .map(|it| it.concern)
                 .fold(Concern::Values, Ord::max),
-            marks: members.iter().fold(Marks::NONE, |all, it| all | it.marks),
+            cues: members.iter().fold(Cues::NONE, |all, it| all | it.cues),
             registers: RegisterCounts {
                 ordinary: most(|it| it.ordinary),
                 accumulation: most(|it| it.accumulation),

@@ -167,7 +167,7 @@ fn run_in(
         wave.pc = block.end;
         match observer
             .as_deref_mut()
-            .filter(|it| it.minds(block.concern, &block.marks))
+            .filter(|it| it.minds(block.concern, &block.cues))
         {
             None => {
                 run_steps(block, 0..block.steps_before_exit, wave, context, None)?;
@@ -220,7 +220,7 @@ fn run_observed(
 ) -> Step {
     let (mut done, mut next) = (0, 0);
     while let Some(member) = block.members.get(next) {
-        if !observer.minds(member.concern, &member.marks) {
+        if !observer.minds(member.concern, &member.cues) {
             let skipped_to = if observer.follows_any() {
                 0
             } else {

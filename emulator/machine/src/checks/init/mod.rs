@@ -29,8 +29,8 @@ pub(super) use sources::Sources;
 pub(crate) use unwritten::Unwritten;
 
 use super::checker::{Checker, Hook, Position};
+use super::cues::Cues;
 use super::launch::CheckedLaunch;
-use super::marks::Marks;
 use crate::decode::{Op, Word};
 use crate::execute::Event;
 use crate::lanes::Row;
@@ -100,10 +100,10 @@ impl Checker for Init<'_> {
         ]
     }
 
-    fn follows(&self, wave: usize) -> Marks {
+    fn follows(&self, wave: usize) -> Cues {
         match self.waves[wave].is_clean() {
-            true => Marks::NONE,
-            false => Marks::ANY,
+            true => Cues::NONE,
+            false => Cues::ANY,
         }
     }
 

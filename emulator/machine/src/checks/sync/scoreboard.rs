@@ -19,8 +19,8 @@ use std::ops::Range;
 use hipsan_abi::checks::{Act, Problem};
 
 use crate::checks::checker::{Checker, Hook, Position};
+use crate::checks::cues::Cues;
 use crate::checks::launch::CheckedLaunch;
-use crate::checks::marks::Marks;
 use crate::decode::{
     Control, FlatAccess, IN_TRANSIT, Move, Op, Outstanding, Part, Pattern, Route, Segment,
     Transfer, Word,
@@ -52,7 +52,7 @@ struct Load {
     lanes: u64,
     registers: Range<usize>,
     /// Of the instructions that read those.
-    marks: Marks,
+    cues: Cues,
 }
 
 /// A load straight into LDS, which any wave of the workgroup may read.
@@ -81,16 +81,16 @@ struct Board {
     /// By [`Kind`].
     counters: [Counter; 3],
     /// Those of all loads.
-    marks: Marks,
-    /// Some of them may have a mark in common.
+    cues: Cues,
+    /// Some of them may have a cue in common.
     may_overlap: bool,
 }
 
 impl Board {
     fn expect(&mut self, kind: Kind, at: &Position, first: Word, count: usize) {
-        let marks = Marks::of_reading(first, count);
-        self.may_overlap |= marks.meets(&self.marks);
-        self.marks = self.marks | marks;
+        let cues = Cues::of_reading(first, count);
+        self.may_overlap |= cues.meets(&self.cues);
+        self.cues = self.cues | cues;
         let first = number(first).unwrap_or_default();
         let (registers, counter) = (first..first + count, &mut self.counters[kind as usize]);
         counter.loads.push_back(Load {
@@ -102,7 +102,7 @@ impl Board {
                 at.exec
             },
             registers,
-            marks,
+            cues,
         });
     }
 
@@ -117,13 +117,13 @@ impl Board {
         let first = counter.counted.saturating_sub(left.into());
         let mut has_completed = false;
         while let Some(load) = counter.loads.pop_front_if(|it| it.place < first) {
-            (self.marks, has_completed) = (self.marks.without(load.marks), true);
+            (self.cues, has_completed) = (self.cues.without(load.cues), true);
         }
         if has_completed && self.may_overlap {
-            let add = |(all, overlap): (Marks, bool), load: &Load| {
-                (all | load.marks, overlap || all.meets(&load.marks))
+            let add = |(all, overlap): (Cues, bool), load: &Load| {
+                (all | load.cues, overlap || all.meets(&load.cues))
             };
-            (self.marks, self.may_overlap) = self.loads().fold((Marks::NONE, false), add);
+            (self.cues, self.may_overlap) = self.loads().fold((Cues::NONE, false), add);
         }
         first
     }
@@ -280,11 +280,11 @@ impl Checker for Scoreboard<'_> {
         &[Hook::Instruction, Hook::Issued, Hook::Access]
     }
 
-    fn follows(&self, wave: usize) -> Marks {
-        let marks = self.waves[wave].marks;
-        match marks == Marks::NONE && self.fillings.is_empty() {
-            true => Marks::NONE,
-            false => marks | Marks::WAIT,
+    fn follows(&self, wave: usize) -> Cues {
+        let cues = self.waves[wave].cues;
+        match cues == Cues::NONE && self.fillings.is_empty() {
+            true => Cues::NONE,
+            false => cues | Cues::WAIT,
         }
     }
 
@@ -295,8 +295,8 @@ impl Checker for Scoreboard<'_> {
             _ if wave.register_offsets != [0; 4] => {}
             _ => op.for_each_read(wave.size() / 32, &mut |first, count| {
                 if self.waves[at.wave]
-                    .marks
-                    .meets(&Marks::of_reading(first, count))
+                    .cues
+                    .meets(&Cues::of_reading(first, count))
                     && let Some(first) = number(first)
                 {
                     self.check_read(at, op, first..first + count);

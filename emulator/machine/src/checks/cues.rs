@@ -12,9 +12,9 @@ const FIRST_SCALAR_BIT: usize = 192;
 /// A set of traits that an instruction can have: that it reads a register, or waits. Registers that are
 /// far apart share one, so a checker may be told of more than it has asked for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Marks([u64; 4]);
+pub(crate) struct Cues([u64; 4]);
 
-impl Marks {
+impl Cues {
     pub(crate) const NONE: Self = Self([0; _]);
     /// Every instruction has it.
     pub(super) const ANY: Self = Self::bit(ANY_BIT);
@@ -22,21 +22,21 @@ impl Marks {
     pub(super) const WAIT: Self = Self::bit(WAIT_BIT);
 
     const fn bit(number: usize) -> Self {
-        let mut marks = Self::NONE;
-        marks.0[number / 64] = 1 << (number % 64);
-        marks
+        let mut cues = Self::NONE;
+        cues.0[number / 64] = 1 << (number % 64);
+        cues
     }
 
     pub(super) fn of(op: &Op) -> Self {
-        let mut marks = match op {
+        let mut cues = match op {
             Op::Control(Control::Wait(_) | Control::End) => Self::ANY | Self::WAIT,
             _ => Self::ANY,
         };
         // A mask of lanes takes two registers at most.
         op.for_each_read(2, &mut |first, count| {
-            marks = marks | Self::of_reading(first, count);
+            cues = cues | Self::of_reading(first, count);
         });
-        marks
+        cues
     }
 
     pub(super) fn of_reading(first: Word, count: usize) -> Self {
@@ -59,7 +59,7 @@ impl Marks {
     }
 }
 
-impl BitOr for Marks {
+impl BitOr for Cues {
     type Output = Self;
 
     #[inline(always)]
