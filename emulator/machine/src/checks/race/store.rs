@@ -134,15 +134,19 @@ pub(super) trait Store {
         address_of: impl Fn(usize) -> u64,
         reader: impl Fn() -> Option<Reader>,
     ) -> u64 {
-        let mut listed = lanes;
-        for lane in lanes_of(lanes) {
-            let address = address_of(lane);
-            let is_listed = match self.ledger(page_of(address)) {
-                Some(ledger) => ledger.add_lane(lane, address, &access, reader()),
-                None => false,
-            };
-            if !is_listed {
-                listed &= !(1 << lane);
+        let (mut listed, mut left) = (lanes, lanes_of(lanes).map(|lane| (lane, address_of(lane))));
+        let mut next = left.next();
+        while let Some((_, first)) = next {
+            let mut ledger = self.ledger(page_of(first));
+            while let Some((lane, address)) = next.filter(|it| page_of(it.1) == page_of(first)) {
+                let is_listed = match &mut ledger {
+                    Some(ledger) => ledger.add_lane(lane, address, &access, reader()),
+                    None => false,
+                };
+                if !is_listed {
+                    listed &= !(1 << lane);
+                }
+                next = left.next();
             }
         }
         listed
