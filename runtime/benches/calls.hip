@@ -1,5 +1,5 @@
 // Answers each line `REQUEST COUNT SIZE` of its input with one number. `host.rs` drives it.
-//   launch, malloc, free: the nanoseconds that COUNT such calls take
+//   launch, upload, malloc, free: the nanoseconds that COUNT such calls take
 //   hold: allocates COUNT more blocks for good, and gives the bytes of device memory then in use
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
@@ -54,6 +54,28 @@ size_t launches(size_t count, int* cell) {
   return time;
 }
 
+__global__ void touchRows(int* const* rows) { *rows[threadIdx.x] = 1; }
+
+// Each copies a table of new pointers into a pool, and launches a kernel that follows them.
+size_t uploads(size_t count) {
+  constexpr size_t kRows = 64, kRowInts = 16, kTables = 4096;
+  static int *pool, **table;
+  static size_t made;
+  if (!pool) check(hipMalloc(&pool, kTables * kRows * kRowInts * sizeof(int)));
+  if (!table) check(hipMalloc(&table, kRows * sizeof(int*)));
+  size_t time = 0;
+  for (size_t i = 0; i < count; ++i) {
+    int *rows[kRows], *first = pool + made++ % kTables * kRows * kRowInts;
+    for (size_t row = 0; row < kRows; ++row) rows[row] = first + row * kRowInts;
+    time += nanoseconds([&] {
+      check(hipMemcpy(table, rows, sizeof rows, hipMemcpyHostToDevice));
+      touchRows<<<1, kRows>>>(table);
+    });
+    check(hipDeviceSynchronize());
+  }
+  return time;
+}
+
 size_t allocations(size_t count, size_t size, bool timesFrees) {
   void* blocks[kBatch];
   const size_t allocating = nanoseconds([&] {
@@ -100,7 +122,9 @@ int main() {
     if (request == "hold") answer = hold(count, size);
     for (size_t done = 0; request != "hold" && done < count; done += kBatch) {
       const size_t batch = std::min(kBatch, count - done);
-      answer += request == "launch" ? launches(batch, cell) : allocations(batch, size, request == "free");
+      answer += request == "launch"   ? launches(batch, cell)
+                : request == "upload" ? uploads(batch)
+                                      : allocations(batch, size, request == "free");
     }
     std::cout << answer << std::endl;
   }

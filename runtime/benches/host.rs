@@ -100,7 +100,9 @@ fn calls(criterion: &mut Criterion) {
     };
     for build in BUILDS {
         let mut subject = Subject::start(folder.path(), build);
-        time(&mut subject, "launch", build.to_owned());
+        for request in ["launch", "upload"] {
+            time(&mut subject, request, build.to_owned());
+        }
         let mut held = 0;
         for live in [0, 1_000_000] {
             subject.ask("hold", live - held, 1000);
