@@ -40,6 +40,18 @@ impl Shared {
                     .for_each(|(line, entry)| add(line, entry));
                 continue;
             };
+            // A wave that reads bytes again makes no further mistake, so lines leave that out too.
+            let mut last = [None::<Entry>; (LEDGER_PAGE / LINE) as usize];
+            let mut add = |line: u64, mut entry: Entry| {
+                let last = &mut last[(line % LEDGER_PAGE / LINE) as usize];
+                if let Some(earlier) = last.filter(|it| entry.stamp.rereads(it.stamp)) {
+                    entry.bytes &= !earlier.bytes;
+                }
+                if entry.bytes != 0 {
+                    *last = Some(entry);
+                    add(line, entry);
+                }
+            };
             for (run, stamp) in ledger.runs(page, &issues) {
                 let (offset, size) = (run.address % LINE, run.spacing.size);
                 // The short way, for what a scattered access leaves.

@@ -117,7 +117,7 @@ impl Stamp {
     }
 
     /// Whether both are plain reads of one wave, with no barrier or fence between.
-    fn rereads(self, other: Self) -> bool {
+    pub(super) fn rereads(self, other: Self) -> bool {
         (self.0 | other.0) & 7 == Kind::Read as u64 && self.0 >> 23 == other.0 >> 23
     }
 
