@@ -11,10 +11,10 @@ use super::ledger::{Ledger, STRIPES, page_of};
 use super::order::Flags;
 use super::page_map::PageMap;
 use super::runs::{LEDGER_PAGE, Runs};
-use super::shadow::{Entry, LINE, Line};
+use super::shadow::{Entry, LINE, Line, bytes_in_line};
 use super::store::{Heir, Store, entries_of};
 use crate::execute::Event;
-use crate::lanes::{lanes_of, low_bits};
+use crate::lanes::lanes_of;
 use crate::memory::{Access, Shape};
 use crate::simd::vectorised;
 
@@ -27,8 +27,8 @@ pub(super) fn stripe_of(address: u64) -> usize {
     (address / LEDGER_PAGE) as usize % STRIPES
 }
 
-/// A part of global memory. A wave holds its lock from before an access until after it, so the
-/// shadow sees accesses in the order in which memory does.
+/// A part of global memory. A wave holds its lock from before a store or an atomic until after it, so the
+/// shadow sees those in the order in which memory does.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Stripe {
@@ -64,8 +64,7 @@ impl Stripe {
                 .into_iter()
                 .flat_map(|it| it.iter_mut());
             for (line, start) in lines.zip((number * PAGE..).step_by(LINE as usize)) {
-                let below = |address: u64| low_bits(address.saturating_sub(start).min(LINE) as u32);
-                line.forget(below(block.end) & !below(block.start));
+                line.forget(bytes_in_line(start, block));
             }
         }
     }

@@ -161,9 +161,7 @@ impl Words {
 pub(super) struct Ledger {
     /// How many more entries than records it would make if it closed, roughly.
     surplus: u32,
-    /// How many of `records` count.
-    length: u32,
-    records: Box<[Record]>,
+    records: Vec<Record>,
     /// Of all that are no stores, if there are any.
     read_kind: Option<Kind>,
     words: [Words; (LEDGER_PAGE / WORD / 64) as usize],
@@ -171,12 +169,23 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub(super) fn clear(&mut self) {
-        (self.surplus, self.length, self.read_kind, self.words) = Default::default();
+        self.records.clear();
+        (self.surplus, self.read_kind, self.words) = Default::default();
+    }
+
+    #[inline(always)]
+    fn length(&self) -> u32 {
+        self.records.len() as u32
+    }
+
+    #[inline(always)]
+    fn has_room(&self) -> bool {
+        self.records.len() < self.records.capacity()
     }
 
     /// In bytes.
     pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.records)
+        size_of::<Self>() + self.records.capacity() * size_of::<Record>()
     }
 
     /// Oldest first. They may reach beyond `page`, which is the ledger's address.
@@ -185,9 +194,7 @@ impl Ledger {
         page: u64,
         issues: &'a impl Issues,
     ) -> impl Iterator<Item = (Run, Stamp)> + 'a {
-        self.records[..self.length as usize]
-            .iter()
-            .map(move |it| it.open(page, issues))
+        self.records.iter().map(move |it| it.open(page, issues))
     }
 
     /// Takes the part of `run` that lies in `page`. If it returns false, it must close.
@@ -254,18 +261,17 @@ impl Ledger {
         if (doubtful != 0 || is_store && read != 0) && !self.tolerates(page, run.extent(), visit) {
             return false;
         }
-        if unsettled == 0 && reader.is_some_and(|it| self.length >= it.settles_from) {
+        if unsettled == 0 && reader.is_some_and(|it| self.length() >= it.settles_from) {
             return true;
         }
 
         self.surplus += ((bytes.end - bytes.start) / LINE) as u32 * 4;
-        let is_full = self.length as usize == self.records.len() && !self.grow();
-        if is_full || self.length + self.surplus >= MAX_WEIGHT {
+        let is_full = !self.has_room() && !self.grow();
+        if is_full || self.length() + self.surplus >= MAX_WEIGHT {
             return false;
         }
         visit.enter();
-        self.records[self.length as usize] = Record::new(run, page, visit.number);
-        self.length += 1;
+        self.records.push(Record::new(run, page, visit.number));
         for (group, mask) in masks {
             match reader {
                 None => self.words[group].doubtful |= mask,
@@ -282,7 +288,7 @@ impl Ledger {
         let group = &self.words[first as usize / 64];
         // No store to a settled word is ever listed.
         let unsettled = !(group.by_highest & group.by_lower);
-        self.length >= reader.settles_from
+        self.length() >= reader.settles_from
             && self.read_kind == Some(access.kind)
             && first % 64 <= access.last_first
             && (unsettled >> (first % 64)) & access.words == 0
@@ -298,7 +304,7 @@ impl Ledger {
         access: &LaneAccess,
         reader: Option<Reader>,
     ) -> bool {
-        let first = address % LEDGER_PAGE / WORD;
+        let (first, has_room) = (address % LEDGER_PAGE / WORD, self.has_room());
         let (mask, group) = (
             access.words << (first % 64),
             &mut self.words[first as usize / 64],
@@ -308,12 +314,11 @@ impl Ledger {
             Some(_) => mask & group.doubtful != 0 || self.read_kind != Some(access.kind),
         };
         let is_cut = first % 64 > access.last_first;
-        let record = self.records.get_mut(self.length as usize);
-        let Some(record) = record.filter(|_| !is_doubtful && !is_cut) else {
+        if is_doubtful || is_cut || !has_room {
             return false;
-        };
-        *record = Record::of(lane, 1, address % LEDGER_PAGE, access.number);
-        self.length += 1;
+        }
+        self.records
+            .push(Record::of(lane, 1, address % LEDGER_PAGE, access.number));
         match reader {
             None => group.doubtful |= mask,
             Some(reader) => group.read(mask, reader.number),
@@ -324,13 +329,9 @@ impl Ledger {
     /// Says whether it could. Doubling would waste too much.
     #[cold]
     fn grow(&mut self) -> bool {
-        let mut records = std::mem::take(&mut self.records).into_vec();
-        let more = (records.len() / 3)
-            .max(32)
-            .min(MAX_WEIGHT as usize - records.len());
-        records.reserve_exact(more);
-        records.resize(records.len() + more, Record(0, 0));
-        self.records = records.into();
+        let length = self.records.len();
+        let more = (length / 3).max(32).min(MAX_WEIGHT as usize - length);
+        self.records.reserve_exact(more);
         more != 0
     }
 
@@ -339,7 +340,7 @@ impl Ledger {
     fn tolerates(&self, page: u64, bytes: Range<u64>, visit: &Visit<'_, impl Issues>) -> bool {
         let new = visit.issue.stamp;
         let wave = |stamp: Stamp| (stamp.time() >> visit.epoch_bits, stamp.wave());
-        self.length <= MAX_SEARCHED
+        self.length() <= MAX_SEARCHED
             && self.runs(page, &*visit.issues).all(|(run, old)| {
                 let Range { start, end } = run.extent();
                 match [old, new].map(|it| it.kind().is_store()) {

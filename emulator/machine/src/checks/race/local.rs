@@ -96,17 +96,22 @@ impl Local {
     }
 }
 
+#[inline(always)]
+fn page_number(address: u64) -> usize {
+    (address as u32 / LEDGER_PAGE as u32) as usize
+}
+
 impl Store for Local {
     #[inline(always)]
     fn peek(&self, page: u64) -> Option<&Ledger> {
-        let number = (page as u32 / LEDGER_PAGE as u32) as usize;
+        let number = page_number(page);
         let page = self.pages.get(number)?;
         (!has_lane(self.closed, number)).then_some(&page.ledger)
     }
 
     #[inline(always)]
     fn ledger(&mut self, page: u64) -> Option<&mut Ledger> {
-        let number = (page as u32 / LEDGER_PAGE as u32) as usize;
+        let number = page_number(page);
         let page = self.pages.get_mut(number)?;
         self.used |= 1 << number;
         (!has_lane(self.closed, number)).then_some(&mut page.ledger)
@@ -114,7 +119,7 @@ impl Store for Local {
 
     #[inline(always)]
     fn lines(&mut self, address: u64, issues: &impl Issues, _: Heir<'_>) -> &mut [Line] {
-        let number = (address as u32 / LEDGER_PAGE as u32) as usize;
+        let number = page_number(address);
         let Some(LocalPage { ledger, lines }) = self.pages.get_mut(number) else {
             return &mut [];
         };

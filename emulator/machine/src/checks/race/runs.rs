@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::shadow::{Entry, LINE, Stamp};
+use super::shadow::{Entry, LINE, Stamp, bytes_in_line};
 use crate::checks::sieves;
 use crate::lanes::{LANES, low_bits};
 use crate::memory::Shape;
@@ -224,9 +224,8 @@ impl Run {
         let lines = start.max(bounds.start) / LINE..end.min(bounds.end).div_ceil(LINE);
         lines.map(move |number| {
             let line = number * LINE;
-            let below = |address: u64| low_bits(address.saturating_sub(line).min(LINE) as u32);
             let entry = Entry {
-                bytes: pattern & below(end) & !below(start),
+                bytes: pattern & bytes_in_line(line, &(start..end)),
                 stamp: stamp.with_lane(self.lane_at(line), self.count > 1),
             };
             (line, entry)

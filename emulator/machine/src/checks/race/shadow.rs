@@ -3,11 +3,22 @@
 //! An entry is a mask of bytes and a [`Stamp`] that says who accessed them. Neighbouring lanes that
 //! access neighbouring elements share an entry, so a line usually has one or two.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
+
+use crate::lanes::low_bits;
 
 pub(super) const LINE: u64 = 64;
 /// From this many entries on, a line keeps only two of a kind for each byte.
 pub(super) const CROWDED: usize = 24;
+
+/// A bit for each byte of the line at `line` that lies in `range`.
+#[inline(always)]
+pub(super) fn bytes_in_line(line: u64, range: &Range<u64>) -> u64 {
+    let below = |address: u64| low_bits(address.saturating_sub(line).min(LINE) as u32);
+    below(range.end) & !below(range.start)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]

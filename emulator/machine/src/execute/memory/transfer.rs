@@ -97,7 +97,8 @@ pub(super) fn access<M: Memory>(
                         addresses,
                         lanes,
                     };
-                    make_watched(&made, *watcher, outgoing, incoming)
+                    make_watched(&made, *watcher, outgoing, incoming);
+                    true
                 }
                 found => {
                     shape = found;
@@ -145,9 +146,8 @@ pub(super) fn access<M: Memory>(
 }
 
 vectorised! {
-    fn make_watched(simd, made: &Windowed<'_>, watcher: &mut dyn Watcher, outgoing: &Data, incoming: &mut Data) -> bool {
+    fn make_watched(simd, made: &Windowed<'_>, watcher: &mut dyn Watcher, outgoing: &Data, incoming: &mut Data) -> () {
         made.make(simd, watcher, outgoing, incoming);
-        true
     }
 }
 
