@@ -3,7 +3,7 @@
 //! A module lists its accesses in [`ACCESSES`](crate::symbols::ACCESSES), so that a call passes one
 //! number for all of this. Every argument of a call costs code at each place that makes it.
 
-/// One row of the table, as it lies in memory: an [`AccessEntry`] or a [`VariableEntry`].
+/// One row of the table, as it lies in memory: an [`AccessEntry`], an [`ArgumentEntry`] or a [`VariableEntry`].
 pub type Row = [u32; 4];
 
 /// Accesses in consecutive rows form a *group* of up to 32, which one call judges.
@@ -35,6 +35,25 @@ impl AccessEntry {
             alignment: Alignment(alignment),
         };
         (entry, site & Self::GOES_ON == 0)
+    }
+}
+
+/// What a call to [`CHECK_ARGUMENT`](crate::symbols::CHECK_ARGUMENT) asks about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArgumentEntry {
+    /// The row of the group's first access.
+    pub access: u32,
+    /// Where the root lies in the launch's block of arguments.
+    pub root: u32,
+}
+
+impl ArgumentEntry {
+    pub const fn row(self) -> Row {
+        [self.access, self.root, 0, 0]
+    }
+
+    pub const fn from_row([access, root, ..]: Row) -> Self {
+        Self { access, root }
     }
 }
 

@@ -3,7 +3,7 @@
 //! For `y[i] = v` the compiler leaves a [`Question`]: for which `i` do the four bytes at `y + 4 * i`
 //! lie in `y`'s object? The host answers with their number, and the shift that takes the first to zero.
 //! The kernel tests `i + shift < count`. The answers follow the launch's hidden arguments, so the loads that
-//! fetch `y` fetch them too.
+//! fetch `y` fetch them too. For `y[i] = x[i]` it asks about both at once, and one test serves.
 //!
 //! HIP leaves that memory as it finds it. So the answers count only behind the [`SEAL`], and without
 //! it device-lib judges every access. Breaking the seal takes them back.
@@ -21,9 +21,10 @@ pub const SEAL: u32 = 0x5ea1_b0d5;
 /// The bytes of hidden arguments that lie between a kernel's own and the answers.
 pub const HIDDEN_BYTES: u32 = 256;
 
-/// All that one kernel asks.
+/// All that one kernel asks. The questions of each inner list share an answer, which admits what
+/// all of them would. They have one kind of index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Questions(Vec<Question>);
+pub struct Questions(Vec<Vec<Question>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Question {
@@ -39,8 +40,8 @@ pub struct Question {
 pub enum Topic {
     /// The bytes of the object before the pointer, and those from it on.
     Reach,
-    /// The shift and the count of the addresses at which `length` bytes fit.
-    Addresses { length: u32 },
+    /// The shift and the count of the addresses for which `length` bytes fit at `address + constant`.
+    Addresses { constant: i64, length: u32 },
     /// The same of the indices for which `length` bytes fit at `pointer + constant + index * scale`.
     Indices {
         index: Index,
@@ -58,17 +59,21 @@ pub enum Index {
 }
 
 impl Questions {
-    /// The offset of the question's answer from the seal. Asking twice gives the same.
-    pub fn ask(&mut self, question: Question) -> u32 {
-        if !self.contains(question) {
-            self.0.push(question);
+    /// The offset from the seal of the answer that `joint` share. Asking twice gives the same.
+    pub fn ask(&mut self, joint: &[Question]) -> u32 {
+        if !self.contains(joint) {
+            self.0.push(joint.to_vec());
         }
-        let place = self.places().find(|&(asked, _)| asked == question);
+        let place = self.places().find(|&(asked, _)| asked == joint);
         place.map_or(0, |(_, bytes)| bytes.start)
     }
 
-    pub fn contains(&self, question: Question) -> bool {
-        self.0.contains(&question)
+    pub fn contains(&self, joint: &[Question]) -> bool {
+        self.0.iter().any(|asked| asked == joint)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Question> {
+        self.0.iter().flatten().copied()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,7 +82,7 @@ impl Questions {
 
     /// Where the pointers lie among the arguments. One may come several times.
     pub fn pointers(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().map(|question| question.pointer)
+        self.iter().map(|question| question.pointer)
     }
 
     /// Those of the seal and all answers.
@@ -101,7 +106,7 @@ impl Questions {
         let mut block = vec![0; self.bytes().max(8) as usize];
         block[..4].copy_from_slice(&SEAL.to_le_bytes());
         block[4..8].fill(0xff);
-        for (question, place) in self.places() {
+        let mut pointer_and_bounds = |question: &Question| {
             let pointer = arguments
                 .get(question.pointer as usize..)
                 .and_then(<[u8]>::first_chunk)
@@ -109,26 +114,54 @@ impl Questions {
             let alignment = question.alignment;
             let mask =
                 alignment.required_mask() | alignment.declared_mask() & declared_alignment_mask;
-            let bounds = match pointer as u32 & mask {
-                0 => bounds(pointer),
-                _ => 0..0,
+            match pointer as u32 & mask {
+                0 => (pointer, bounds(pointer)),
+                _ => (pointer, 0..0),
+            }
+        };
+        for (joint, place) in self.places() {
+            let mut admitted = |it: &Question| it.topic.admitted(pointer_and_bounds(it));
+            let numbers = match joint {
+                [only] if only.topic == Topic::Reach => reach(pointer_and_bounds(only)),
+                _ => shift_and_count(joint.iter().map(&mut admitted), bits(joint)),
             };
             let halves =
                 block[place.start as usize..place.end as usize].chunks_mut(place.len() / 2);
-            for (half, number) in halves.zip(question.topic.answer(pointer, bounds)) {
+            for (half, number) in halves.zip(numbers) {
                 half.copy_from_slice(&number.to_le_bytes()[..half.len()]);
             }
         }
         block
     }
 
-    fn places(&self) -> impl Iterator<Item = (Question, Range<u32>)> {
-        self.0.iter().scan(8, |next, &question| {
+    fn places(&self) -> impl Iterator<Item = (&[Question], Range<u32>)> {
+        self.0.iter().scan(8, |next, joint| {
             let start = *next;
-            *next += question.topic.bits() / 4;
-            Some((question, start..*next))
+            *next += bits(joint) / 4;
+            Some((&joint[..], start..*next))
         })
     }
+}
+
+fn bits(joint: &[Question]) -> u32 {
+    joint.first().map_or(32, |first| first.topic.bits())
+}
+
+fn reach((pointer, bounds): (u64, Range<u64>)) -> [u64; 2] {
+    match (bounds.start..=bounds.end).contains(&pointer) {
+        true => [pointer - bounds.start, bounds.end - pointer],
+        false => [0, 0],
+    }
+}
+
+/// Of the numbers that lie in all `ranges`.
+fn shift_and_count(ranges: impl Iterator<Item = RangeInclusive<i128>>, bits: u32) -> [u64; 2] {
+    let common = ranges.map(RangeInclusive::into_inner);
+    let common = common.reduce(|a, b| (a.0.max(b.0), a.1.min(b.1)));
+    let (first, last) = common.unwrap_or((1, 0));
+    // One index is given up where all would fit, since their number would not.
+    let count = (last - first + 1).clamp(0, (1 << bits) - 1);
+    [-first as u64, count as u64]
 }
 
 impl Topic {
@@ -142,13 +175,11 @@ impl Topic {
         }
     }
 
-    fn answer(self, pointer: u64, bounds: Range<u64>) -> [u64; 2] {
+    /// The indices or the addresses that are in bounds.
+    fn admitted(self, (pointer, bounds): (u64, Range<u64>)) -> RangeInclusive<i128> {
         let (index, scale, origin, length) = match self {
-            Self::Reach if (bounds.start..=bounds.end).contains(&pointer) => {
-                return [pointer - bounds.start, bounds.end - pointer];
-            }
-            Self::Reach => return [0, 0],
-            Self::Addresses { length } => (Index::I64, 1, 0, length),
+            Self::Reach => return RangeInclusive::new(1, 0),
+            Self::Addresses { constant, length } => (Index::I64, 1, i128::from(constant), length),
             Self::Indices {
                 index,
                 scale,
@@ -164,10 +195,7 @@ impl Topic {
         let highest = i128::from(bounds.end) - i128::from(length) - origin;
         let (first, last) = factors_within(lowest..=highest, scale).into_inner();
         let (least, most) = index.range().into_inner();
-        let (first, last) = (first.max(least), last.min(most));
-        // One index is given up where all would fit, since their number would not.
-        let count = (last - first + 1).clamp(0, most - least);
-        [-first as u64, count as u64]
+        first.max(least)..=last.min(most)
     }
 }
 

@@ -36,9 +36,14 @@ pub const CHECK_OBJECT: &str = "__hipsan_check_object";
 /// whose row states no length. It takes that, as an `i64`, before the frame.
 pub const WITH_LENGTH: &str = "_with_length";
 
-/// In the same place, and only with [`WITHOUT_FRAME`]: the entry point for a root, or a variable, that
-/// is the same in every lane. It keeps that in scalar registers, and so takes fewer vector ones.
+/// In the same place, and only with [`CHECK_OBJECT`] and [`WITHOUT_FRAME`]: the entry point for a variable
+/// that is the same in every lane. It keeps that in scalar registers, and so takes fewer vector ones.
 pub const UNIFORM: &str = "_uniform";
+
+/// `i32 (i64 address, i32 argument)`, only on amdgcn and with [`WITHOUT_FRAME`]: as [`CHECK_POINTER`],
+/// for a root among the kernel's arguments. The verdict reads it there, so the kernel need not keep
+/// it. `argument` is the row of an [`ArgumentEntry`](crate::access::ArgumentEntry), and the same in every lane.
+pub const CHECK_ARGUMENT: &str = "__hipsan_check_argument";
 
 /// `void (i32 site, i64, i64, ptr frame)`: reports a mistake that the code has found for itself, and
 /// that needs no verdict. The site says what the two numbers are. It has a twin with no frame too.

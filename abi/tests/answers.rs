@@ -17,8 +17,14 @@ fn answer(topic: Topic, alignment: Alignment, pointer: u64, bounds: &Range<u64>)
         alignment,
         topic,
     };
-    questions.ask(about(0, Topic::Addresses { length: 77 }));
-    let offset = questions.ask(about(8, topic)) as usize;
+    questions.ask(&[about(
+        0,
+        Topic::Addresses {
+            constant: 0,
+            length: 77,
+        },
+    )]);
+    let offset = questions.ask(&[about(8, topic)]) as usize;
     let arguments = [0, pointer].map(u64::to_le_bytes).concat();
     let block = questions.answer(&arguments, 0, |asked| match asked == pointer {
         true => bounds.clone(),
@@ -72,11 +78,35 @@ proptest! {
 
     #[test]
     fn an_address_is_admitted_exactly_if_its_bytes_are_in_bounds(
-        (size, distance, length) in (0..100u64, -50..150i64, 1..20u32),
+        (size, distance, constant, length) in (0..100u64, -50..150i64, -40..40i64, 1..20u32),
     ) {
         let (bounds, address) = (START..START + size, START as i64 + distance);
-        let is_admitted = admits(Topic::Addresses { length }, 8, &bounds, address);
-        prop_assert_eq!(is_admitted, lies_in(&bounds, address.into(), length));
+        let is_admitted = admits(Topic::Addresses { constant, length }, 8, &bounds, address);
+        prop_assert_eq!(is_admitted, lies_in(&bounds, (address + constant).into(), length));
+    }
+
+    #[test]
+    fn a_shared_answer_admits_an_index_exactly_if_it_suits_every_pointer(
+        // The size of each pointer's object, its position there, and its scale.
+        pointers in prop::collection::vec((0..200u64, -20..100i64, prop_oneof![-8..0i64, 1..=8i64]), 1..4),
+        value in -30..60i32,
+    ) {
+        let start = |at: usize| START + 0x1000 * at as u64;
+        let question = |(at, &(_, _, scale)): (usize, &(u64, i64, i64))| Question {
+            pointer: 8 * at as u32,
+            alignment: Alignment::new(1, 1),
+            topic: Topic::Indices { index: Index::I32, scale, constant: 0, length: 4 },
+        };
+        let mut questions = Questions::default();
+        let offset = questions.ask(&Vec::from_iter(pointers.iter().enumerate().map(question))) as usize;
+        let addresses = Vec::from_iter(pointers.iter().enumerate().map(|(at, it)| start(at).wrapping_add_signed(it.1)));
+        let bounds = |at: usize| start(at)..start(at) + pointers[at].0;
+        let arguments = Vec::from_iter(addresses.iter().flat_map(|it| it.to_le_bytes()));
+        let block = questions.answer(&arguments, 0, |asked| bounds(addresses.iter().position(|&it| it == asked).unwrap()));
+        prop_assert_eq!(block.len(), offset + 8);
+        let [shift, count] = [0, 4].map(|at| u32::from_le_bytes(*block[offset + at..].first_chunk().unwrap()));
+        let suits = |at: usize| lies_in(&bounds(at), i128::from(addresses[at]) + i128::from(i64::from(value) * pointers[at].2), 4);
+        prop_assert_eq!((value as u32).wrapping_add(shift) < count, (0..pointers.len()).all(suits));
     }
 }
 
@@ -99,7 +129,10 @@ fn a_pointer_reaches_its_object_from_inside_and_nothing_from_outside() {
 
 #[test]
 fn a_misaligned_pointer_reaches_nothing() {
-    let topic = Topic::Addresses { length: 4 };
+    let topic = Topic::Addresses {
+        constant: 0,
+        length: 4,
+    };
     let count = |pointer| answer(topic, Alignment::new(4, 16), pointer, &(START..START + 100))[1];
     assert_eq!([START, START + 2, START + 4].map(count), [97, 0, 97]);
 }

@@ -8,20 +8,23 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 15] = [
+const SHIMS: [&str; 18] = [
     "back_end",
     "forks",
     "from_spirv",
     "handles",
+    "invariants",
     "literals",
     "loops",
     "members",
     "ranges",
     "parameters",
     "plugin",
+    "prologue",
     "saved_scalars",
     "side_table",
     "sinking",
+    "skips",
     "uniformity",
     "utilities",
 ];
@@ -65,7 +68,8 @@ fn build_shim() -> Result<()> {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         let mut compiler = build.try_get_compiler()?.to_command();
-        let mut newest = modified(&source).max(modified(&llvm_config));
+        let inputs = [&source, Path::new("shim/by_name.h"), &llvm_config];
+        let mut newest = inputs.into_iter().filter_map(modified).max();
         if name == "back_end" {
             compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));
             newest = newest.max(modified(Path::new("../abi/src/side_table.rs")));

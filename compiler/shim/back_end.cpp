@@ -4,6 +4,7 @@
 // join the back end. Two take notes that no other pass minds, and the last writes them down when the
 // code is final. The HIPSAN_ macros are the names in abi/src/side_table.rs; the build defines them.
 
+#include "by_name.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/Passes.h"
@@ -25,10 +26,16 @@ using namespace llvm;
 
 // In forks.cpp.
 Pass *createRestoreForks();
+// In invariants.cpp.
+void repeatInvariants(TargetPassConfig &);
 // In literals.cpp.
 Pass *createFoldLiterals();
+// In prologue.cpp.
+void shortenPrologues(TargetPassConfig &, AnalysisID early);
 // In saved_scalars.cpp.
 void addSavedScalars(TargetPassConfig &);
+// In skips.cpp.
+void maskSkips(TargetPassConfig &, AnalysisID early);
 // In sinking.cpp.
 void limitSinking(TargetPassConfig &);
 
@@ -77,11 +84,6 @@ struct NoteVariables : FunctionPass {
     return true;
   }
 };
-
-// The amdgcn back end's headers are not installed, so its opcodes are known by name.
-StringRef nameOf(const MachineInstr &instruction) {
-  return instruction.getMF()->getSubtarget().getInstrInfo()->getName(instruction.getOpcode());
-}
 
 // Without the suffix for one address space. Empty for the whole system.
 StringRef scopeName(const LLVMContext &context, SyncScope::ID scope) {
@@ -211,11 +213,17 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
     return;
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
+  maskSkips(*passes, lowerLds->getTypeInfo());
   if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
     passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
   passes->insertPass(&XRayInstrumentationID, createFoldLiterals());
   addSavedScalars(*passes);
   limitSinking(*passes);
+  repeatInvariants(*passes);
+  shortenPrologues(*passes, lowerLds->getTypeInfo());
+  // It would go through every instruction, though no variable is left for it to follow.
+  if (getenv("HIPSAN_NO_DEBUG_RECORDS"))
+    passes->disablePass(&LiveDebugValuesID);
   passes->insertPass(&XRayInstrumentationID, new NoteFences);
   // A memory clause is a bundle, and all of a bundle shares one row of the line table. Once nothing
   // moves any more, it can be taken apart: `s_clause` stays, and each access gets its own line and tag.

@@ -3,6 +3,7 @@
 // Before gfx10, only the short form of a comparison can hold one, and LLVM chooses that form too late. So each
 // check of a variable would take one more instruction, which moves its limit to a scalar register.
 
+#include "by_name.h"
 #include "llvm/CodeGen/LiveRegUnits.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
@@ -19,7 +20,7 @@ MachineInstr *moveBefore(MachineInstr &user, Register scalar) {
   for (MachineInstr &earlier : make_range(++MachineBasicBlock::reverse_iterator(user), user.getParent()->rend())) {
     if (earlier.isDebugInstr())
       continue;
-    StringRef name = target.getInstrInfo()->getName(earlier.getOpcode());
+    StringRef name = nameOf(earlier);
     if ((name == "S_MOV_B32" || name == "S_MOVK_I32") && earlier.getNumOperands() == 2 &&
         earlier.getOperand(0).getReg() == scalar && earlier.getOperand(1).isImm())
       return &earlier;
@@ -44,7 +45,7 @@ struct FoldLiterals : MachineFunctionPass {
       LiveRegUnits live(*target.getRegisterInfo());
       live.addLiveOuts(block);
       for (MachineInstr &instruction : reverse(block)) {
-        if (target.getInstrInfo()->getName(instruction.getOpcode()) == "V_CMP_LE_U32_e32") {
+        if (nameOf(instruction) == "V_CMP_LE_U32_e32") {
           MachineOperand &limit = instruction.getOperand(0);
           bool isLastUse = limit.isReg() && live.available(limit.getReg());
           if (MachineInstr *move = isLastUse ? moveBefore(instruction, limit.getReg()) : nullptr) {

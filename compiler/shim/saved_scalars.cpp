@@ -5,6 +5,7 @@
 // values of other threads. So the kernel leaves one vector register alone, and no memory is needed.
 // passes/amdgcn/saved_scalars.rs chooses the kernels.
 
+#include "by_name.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -26,28 +27,8 @@ namespace {
 bool savesScalars(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-saves-scalars"); }
 bool lendsLanes(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-lends-lanes"); }
 
-// The amdgcn back end's headers are not installed, so its registers and opcodes are known by name.
-MCRegister registerNamed(const MachineFunction &function, StringRef name) {
-  const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
-  for (unsigned number = 1; number < registers.getNumRegs(); ++number)
-    if (registers.getName(number) == name)
-      return number;
-  report_fatal_error("hipsan: this LLVM has no register " + name);
-}
-
-const MCInstrDesc &opcodeNamed(const MachineFunction &function, StringRef name) {
-  const TargetInstrInfo &opcodes = *function.getSubtarget().getInstrInfo();
-  for (unsigned number = 0; number < opcodes.getNumOpcodes(); ++number)
-    if (opcodes.getName(number) == name)
-      return opcodes.get(number);
-  report_fatal_error("hipsan: this LLVM has no instruction " + name);
-}
-
 // The first that a verdict has no other use for.
-MCRegister lanesOf(const MachineFunction &function) {
-  static MCRegister lanes = registerNamed(function, "VGPR18");
-  return lanes;
-}
+MCRegister lanesOf(const MachineFunction &function) { return registerNamed(function, "VGPR18"); }
 
 // Runs in the kernel, before vector registers are allocated.
 struct LendLanes : MachineFunctionPass {
@@ -112,7 +93,7 @@ struct SaveScalars : MachineFunctionPass {
     if (!savesScalars(function) || function.getRegInfo().isPhysRegUsed(lanes))
       return false;
     SmallVector<MCRegister> saved = changedScalars(function);
-    saved.truncate(std::min<size_t>(saved.size(), function.getSubtarget().checkFeatures("+wavefrontsize64") ? 64 : 32));
+    saved.truncate(std::min<size_t>(saved.size(), hasWideWaves(function) ? 64 : 32));
     const MCInstrDesc &write = opcodeNamed(function, "V_WRITELANE_B32"), &read = opcodeNamed(function, "V_READLANE_B32");
 
     MachineBasicBlock::iterator body = function.front().begin();

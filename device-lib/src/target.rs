@@ -21,6 +21,9 @@ pub(crate) use chosen::{
     settle_word, then_barrier, thread, to_stack, uniform, without_hoisting,
 };
 
+#[cfg(target_arch = "amdgpu")]
+pub(crate) use chosen::argument;
+
 /// Hides that all lanes reach one word. The back end would combine their atomics, with more registers.
 #[allow(unsafe_code, reason = "adds zero to a reference")]
 #[inline(always)]
@@ -168,6 +171,17 @@ mod chosen {
         let size = |axis: usize| unsafe { packet().byte_add(PACKET_GRID_SIZE + 4 * axis).read() };
         let (x, y, z) = (size(0), size(1), size(2));
         (u64::from(x) * u64::from(y)).wrapping_mul(z.into())
+    }
+
+    /// # Safety
+    /// The launch's arguments have eight bytes at `offset`, which is a multiple of four.
+    pub(crate) unsafe fn argument(offset: u32) -> u64 {
+        const PACKET_ARGUMENTS: u64 = 40;
+        // SAFETY: a dispatch packet and its arguments stay while their kernel runs.
+        let half =
+            |address: u64| u64::from(unsafe { in_constant_memory(address as *const u32).read() });
+        let read = |address| half(address + 4) << 32 | half(address);
+        read(read(launch() + PACKET_ARGUMENTS) + u64::from(offset))
     }
 
     /// Of those that are running this together.

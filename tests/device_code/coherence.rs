@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use crate::compile;
 
 const VERDICT: &str = "__hipsan_check_pointer_without_frame";
-const UNIFORM_VERDICT: &str = "__hipsan_check_pointer_uniform_without_frame";
+const ARGUMENT_VERDICT: &str = "__hipsan_check_argument_without_frame";
 const MALLOC: &str = "__asan_malloc_impl";
 const FREE: &str = "__asan_free_impl";
 
@@ -35,7 +35,7 @@ fn instructions(function: &str, words: &[&str]) -> Vec<&'static str> {
 
 #[test]
 fn verdicts_and_the_heap_read_nothing_from_a_cache() {
-    for function in [VERDICT, UNIFORM_VERDICT, MALLOC, FREE] {
+    for function in [VERDICT, ARGUMENT_VERDICT, MALLOC, FREE] {
         // The tables and the heap's bookkeeping are made of such words. A module's own state is
         // constant. Before a verdict comes a lookup, in constant memory, which can only let an access pass.
         for load in instructions(function, &["load i64", "load <"]) {
@@ -53,7 +53,7 @@ fn verdicts_and_the_heap_read_nothing_from_a_cache() {
 
 #[test]
 fn a_record_is_published_by_one_release_store() {
-    for function in [VERDICT, UNIFORM_VERDICT, FREE] {
+    for function in [VERDICT, ARGUMENT_VERDICT, FREE] {
         // `Record::ready` is the only atomic of this size.
         let mut atomics = instructions(function, &[" atomic", "cmpxchg"]);
         atomics.retain(|atomic| atomic.contains(" i32 "));

@@ -59,14 +59,16 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
     ];
     let mut entry_points = Vec::from(twins.map(|name| format!("{name}{WITHOUT_FRAME}")));
     entry_points.extend(twins.into_iter().chain(others).map(String::from));
-    let verdicts = [symbols::CHECK_POINTER, symbols::CHECK_OBJECT];
-    entry_points.extend(verdicts.map(|name| format!("{name}{UNIFORM}{WITHOUT_FRAME}")));
+    let argument = format!("{}{WITHOUT_FRAME}", symbols::CHECK_ARGUMENT);
+    let variable = format!("{}{UNIFORM}{WITHOUT_FRAME}", symbols::CHECK_OBJECT);
+    let uniform = [argument, variable];
+    entry_points.extend(uniform.clone());
     for processor in processors() {
         let assembly = compile(SOURCE, processor, &["-nogpuinc", "-S"])?;
         for function in &entry_points {
             let figure = |name| stated(&assembly, function, name);
             let most = match function.ends_with(WITHOUT_FRAME) {
-                true if function.contains(UNIFORM) => VGPRS_IF_UNIFORM,
+                true if uniform.contains(function) => VGPRS_IF_UNIFORM,
                 true => VGPRS_WITHOUT_FRAME,
                 false => VGPRS,
             };
@@ -78,8 +80,8 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
             );
         }
 
-        for variant in ["", UNIFORM] {
-            let label = format!("{}{variant}{WITHOUT_FRAME}:", symbols::CHECK_POINTER);
+        for name in [symbols::CHECK_POINTER, symbols::CHECK_ARGUMENT] {
+            let label = format!("{name}{WITHOUT_FRAME}:");
             let verdict = assembly
                 .lines()
                 .skip_while(|line| !line.starts_with(&label));

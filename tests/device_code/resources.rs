@@ -20,7 +20,7 @@ fn field(assembly: &str, name: &str) -> Result<u64> {
 #[test]
 fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
     let saxpy = compile("../benches/kernels/saxpy.hip", "gfx942", &["-S"])?;
-    assert!(saxpy.contains("__hipsan_check_pointer"));
+    assert!(saxpy.contains("__hipsan_check_argument"));
     assert!(field(&saxpy, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
     assert_eq!(field(&saxpy, ".private_segment_fixed_size:")?, 0);
     assert_eq!(field(&saxpy, ".max_flat_workgroup_size:")?, 1024);

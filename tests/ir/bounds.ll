@@ -18,8 +18,8 @@ target triple = "amdgcn-amd-amdhsa"
 ; CHECK:     [[LOADED:%.*]] = load <4 x float>, ptr addrspace(1) %element
 ; CHECK:     phi <4 x float> [ [[LOADED]], {{.*}} [ zeroinitializer,
 ; CHECK-NOT: @__hipsan_lookup
-; CHECK:     @__hipsan_check_pointer_uniform_without_frame({{.*}}, i32 0)
-; CHECK:     @__hipsan_check_pointer_uniform_without_frame({{.*}}, i32 1)
+; CHECK:     @__hipsan_check_argument_without_frame({{.*}}, i32 1)
+; CHECK:     @__hipsan_check_argument_without_frame({{.*}}, i32 3)
 define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
   %element = getelementptr <4 x float>, ptr addrspace(1) %data, i64 %index
   %value = load <4 x float>, ptr addrspace(1) %element
@@ -30,8 +30,8 @@ define amdgpu_kernel void @load_and_store(ptr addrspace(1) %data, i64 %index) {
 ; A skipped exchange succeeds, or the loop around it would never end.
 ; CHECK-LABEL: @atomics(
 ; CHECK: [ { i64 7, i1 true },
-; CHECK: @__hipsan_check_pointer{{.*}}, i32 2)
-; CHECK: @__hipsan_check_pointer{{.*}}, i32 3)
+; CHECK: @__hipsan_check_pointer{{.*}}, i32 4)
+; CHECK: @__hipsan_check_pointer{{.*}}, i32 5)
 define { i64, i1 } @atomics(ptr %counter, ptr %word) {
   %old = atomicrmw add ptr %counter, i32 1 monotonic
   %swapped = cmpxchg ptr %word, i64 7, i64 8 monotonic monotonic

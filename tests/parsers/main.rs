@@ -235,11 +235,11 @@ fn kernel_with_questions() -> info::Kernel {
         length: 4,
     };
     for topic in [Topic::Reach, indices] {
-        questions.ask(Question {
+        questions.ask(&[Question {
             pointer: 16,
             alignment: Alignment::new(4, 4),
             topic,
-        });
+        }]);
     }
     let argument = |offset, size, form| info::Argument {
         name: "x".into(),

@@ -6,6 +6,7 @@
 
 use crate::analysis::access::Access;
 use crate::analysis::arguments::is_kernel_argument;
+use crate::analysis::pointer::Address;
 use crate::ir::Opcode::{LLVMFreeze, LLVMICmp, LLVMLoad, LLVMSelect};
 use crate::ir::{Module, Value};
 use crate::target::space;
@@ -37,7 +38,7 @@ pub(crate) fn is_noted(instruction: Value) -> bool {
     instruction.metadata(UNIFORM).is_some()
 }
 
-/// Whether an integer is computed from constants and a kernel's arguments alone. Scalar instructions
+/// Whether an integer is computed from constants, the block's number and a kernel's arguments alone. Scalar instructions
 /// then do that, and the back end takes them out of loops.
 pub(crate) fn follows_from_arguments(module: Module, value: Value) -> bool {
     const MAX_STEPS: usize = 32;
@@ -46,13 +47,31 @@ pub(crate) fn follows_from_arguments(module: Module, value: Value) -> bool {
         match pending.pop() {
             None => return true,
             Some(it) if it.is_constant() || is_kernel_argument(module, it) => {}
-            Some(it) if it.is_arithmetic() || it.is(LLVMSelect) || it.is(LLVMICmp) => {
+            Some(it) if it.calls("llvm.amdgcn.workgroup.id.") || is_of_launch(module, it) => {}
+            Some(it)
+                if it.is_arithmetic()
+                    || [LLVMSelect, LLVMICmp, LLVMFreeze]
+                        .iter()
+                        .any(|&kind| it.is(kind)) =>
+            {
                 pending.extend(it.operands());
             }
             Some(_) => return false,
         }
     }
     false
+}
+
+/// Whether this is one of the hidden arguments, or of the answers after them.
+fn is_of_launch(module: Module, value: Value) -> bool {
+    value.is(LLVMLoad) && {
+        let Address { anchor, terms, .. } = Address::of(module, value.operand(0));
+        let blocks = [
+            "llvm.amdgcn.implicitarg.ptr",
+            "llvm.amdgcn.kernarg.segment.ptr",
+        ];
+        terms.is_empty() && blocks.iter().any(|name| anchor.calls(name))
+    }
 }
 
 /// Whether a root is known to be the same in every lane.

@@ -78,12 +78,12 @@ impl ConstantWrites {
             let object = context.info.object_in(Space::Global, constant.storage);
             let question = Question {
                 origin: Origin::Variable {
+                    is_uniform: false,
                     base,
                     offset,
                     size: module.i32(size as u32),
                     number: module.i32(object.0 | WRITES_CONSTANT),
                 },
-                is_uniform: false,
                 access: module.i32(context.info.accesses(vec![described])),
                 length: Some(length),
                 frame,

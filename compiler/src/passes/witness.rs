@@ -226,12 +226,12 @@ pub(crate) fn report(context: &mut Context, function: Value, frame: Value) {
         let offset = witness.call.operand(0);
         let question = Question {
             origin: Origin::Variable {
+                is_uniform: true,
                 base: module.i64(0),
                 offset,
                 size: module.i32(witness.size as u32),
                 number: module.i32(object.0),
             },
-            is_uniform: true,
             access: module.i32(context.info.accesses(vec![described])),
             length: None,
             frame,

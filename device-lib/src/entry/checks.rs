@@ -6,6 +6,8 @@
 use core::mem::MaybeUninit;
 use core::ptr;
 
+#[cfg(target_arch = "amdgpu")]
+use hipsan_abi::access::ArgumentEntry;
 use hipsan_abi::access::VariableEntry;
 use hipsan_abi::finding::{Fault, Origin, is_near_stand_in};
 use hipsan_abi::frame::{CERTAIN_ROOT, Frame};
@@ -293,13 +295,16 @@ with_and_without_frame! {
     reason = "is called by instrumented code, and trusts its arguments"
 )]
 #[unsafe(no_mangle)]
-unsafe extern "unadjusted" fn __hipsan_check_pointer_uniform_without_frame(
+unsafe extern "unadjusted" fn __hipsan_check_argument_without_frame(
     start: u64,
-    root: u64,
-    access: u32,
+    argument: u32,
 ) -> u32 {
     // SAFETY: passed on from the caller.
-    unsafe { enter_pointer::<true>(access, start, root, None, ptr::null()) }
+    unsafe {
+        let entry = ArgumentEntry::from_row(row(target::uniform(u64::from(argument)) as u32));
+        let root = target::argument(entry.root);
+        enter_pointer::<true>(entry.access, start, root, None, ptr::null())
+    }
 }
 
 #[cfg(target_arch = "amdgpu")]

@@ -82,7 +82,10 @@ fn thread(builder: &Builder) -> Value {
     let coordinate = |axis| builder.intrinsic(&format!("llvm.amdgcn.workitem.id.{axis}"), &[], &[]);
     let shifted = |axis, bits| builder.shift_left(coordinate(axis), module.i32(bits));
     let plane = builder.or(coordinate("x"), shifted("y", COORDINATE_BITS));
-    builder.or(plane, shifted("z", 2 * COORDINATE_BITS))
+    let thread = builder.or(plane, shifted("z", 2 * COORDINATE_BITS));
+    // For shim/prologue.cpp.
+    thread.set_metadata("hipsan.thread", &[]);
+    thread
 }
 
 /// Puts a loop around `call`, in each round of which the lanes that agree on `value` make it.

@@ -66,6 +66,7 @@ pub(crate) fn adapt_device_lib(library: Module) {
 pub(super) fn is_verdict(function: Value) -> bool {
     let verdicts = [
         symbols::CHECK_POINTER,
+        symbols::CHECK_ARGUMENT,
         symbols::CHECK_OBJECT,
         symbols::REPORT,
     ];

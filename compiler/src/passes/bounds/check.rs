@@ -8,6 +8,7 @@ use hipsan_abi::info::SiteId;
 use super::compare;
 use super::guard::Guard;
 use super::plan::{Check, Mode};
+use super::questions::Argument;
 use super::tracker::{Bounds, Object, Tracker};
 use super::verdict::{Origin, Question};
 use crate::analysis::access::Access;
@@ -107,13 +108,19 @@ fn judge(
             offset: builder.resize_signed(offset, word),
             size: builder.resize(room, module.int(32)),
             number: bounds.object.number,
+            is_uniform: bounds.object.is_uniform,
         }
     } else {
         let address = builder.flat_address(match in_rows {
             0 => access.pointer(),
             _ => address.emit(&builder, access.pointer().ty()),
         });
-        Origin::Pointer { address, root }
+        let place = bounds.object.argument.and_then(Argument::readable_place);
+        Origin::Pointer {
+            address,
+            root,
+            place,
+        }
     };
     let is_stated = access.fixed_length().is_some();
     const _: () = assert!(CERTAIN_ROOT == 1);
@@ -123,7 +130,6 @@ fn judge(
     };
     let question = Question {
         origin,
-        is_uniform: bounds.object.is_uniform,
         access: number,
         length: (!is_stated).then(|| builder.resize(access.length, word)),
         frame,

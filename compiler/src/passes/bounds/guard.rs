@@ -8,8 +8,7 @@ use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Predicate, Value};
 use crate::target::{Target, space};
 
-const ZEROS: &str = "__hipsan_zeros";
-const ZEROS_BYTES: u64 = 64;
+const SKIPPABLE: &str = "hipsan.skippable";
 
 pub(super) struct Guard {
     pub(super) instruction: Value,
@@ -64,55 +63,21 @@ pub(in crate::passes) fn skip_unless(condition: Value, instruction: Value) {
     merge_stand_in(instruction, head, tail);
 }
 
-/// As [`skip_unless`], but with no branch where a load can do without. Fewer blocks compile
-/// faster. Global memory takes more code so, which pays only `among_many`.
-pub(super) fn disarm_unless(context: &Context, condition: Value, access: Value, among_many: bool) {
-    let builder = Builder::before(access);
-    if cannot_fault(context, access) {
-        let zero = access.ty().zero();
-        let result = Builder::before(access.next()).select(condition, builder.freeze(zero), zero);
-        access.replace_uses_with(result);
-        result.operand(1).replace_with(access);
-    } else if among_many && let Some(zeros) = zeros_for(context.target, access) {
-        access.set_operand(0, builder.select(condition, access.operand(0), zeros));
-    } else {
-        skip_unless(condition, access);
-    }
+/// As [`skip_unless`], for a `condition` that tests bits of a group's verdicts. `shim/skips.cpp` can
+/// then mask the access's lanes in place of the branch.
+pub(super) fn mask_unless(condition: Value, access: Value) {
+    access.set_metadata(SKIPPABLE, &[]);
+    skip_unless(condition, access);
 }
 
 /// Whether this is a load that is harmless at any address, as those of AMD's LDS are.
 pub(super) fn cannot_fault(context: &Context, access: Value) -> bool {
-    is_plain_load(context.target, access)
-        && !context.passes.lower_lds()
-        && access.operand(0).address_space() == Some(space::SHARED)
-}
-
-/// What a load of global memory can read instead of its own address.
-fn zeros_for(target: Target, access: Value) -> Option<Value> {
-    let module = access.function().module();
-    let pointer = is_plain_load(target, access).then(|| access.operand(0))?;
-    let fits = module.size_of(access.ty()).max(access.alignment()) <= ZEROS_BYTES
-        && matches!(pointer.address_space()?, space::GLOBAL | space::CONSTANT);
-    let define = || {
-        let bytes = module.int(8).array(ZEROS_BYTES).zero();
-        let zeros = module.define_internal(ZEROS, bytes, space::GLOBAL);
-        zeros.set_alignment(ZEROS_BYTES);
-        zeros
-    };
-    fits.then(|| {
-        module
-            .variable(ZEROS)
-            .unwrap_or_else(define)
-            .constant_cast(pointer.ty())
-    })
-}
-
-/// One for which zero can stand in.
-fn is_plain_load(target: Target, access: Value) -> bool {
-    target == Target::Amdgcn
+    context.target == Target::Amdgcn
         && access.is(Opcode::LLVMLoad)
         && !(access.is_atomic() || access.is_volatile() || access.ty().is_pointer())
         && access.metadata("range").is_none()
+        && !context.passes.lower_lds()
+        && access.operand(0).address_space() == Some(space::SHARED)
 }
 
 /// Splits the instruction's block into what comes before it, itself, and the rest.

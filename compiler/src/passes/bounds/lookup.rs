@@ -126,7 +126,7 @@ impl Detour {
     }
 }
 
-/// The lookups of a kernel's arguments. They share one test for a miss, so that their loads overlap.
+/// The lookups of roots that come together. They share one test for a miss, so that their loads overlap.
 pub(super) struct Batch {
     /// Compares with zero the bits in which any root differs from its cache entry.
     all_hit: Value,

@@ -43,6 +43,19 @@ impl Argument {
         (Target::of(module) == Target::Amdgcn).then_some(Self(offset))
     }
 
+    /// Its offset, if a scalar load can read it.
+    pub(super) fn readable_place(self) -> Option<u32> {
+        Some(self.0).filter(|offset| offset.is_multiple_of(4))
+    }
+
+    pub(super) fn question(self, alignment: Alignment, topic: Topic) -> Question {
+        Question {
+            pointer: self.0,
+            alignment,
+            topic,
+        }
+    }
+
     pub(super) fn ask_before(self, at: Value, alignment: Alignment, info: &mut Info) -> Asker<'_> {
         Asker {
             questions: info.questions_of(at.function()),
@@ -70,10 +83,8 @@ impl Asker<'_> {
             .zip(length)
             .and_then(|(address, length)| as_index(builder.module, address, length))
             .filter(|&(_, topic)| self.can_afford(topic));
-        let (value, topic) = by_index.unwrap_or_else(|| {
-            let (address, length) = (builder.flat_address(access.pointer()), length.unwrap_or(1));
-            (Some(address), Topic::Addresses { length })
-        });
+        let (value, topic) =
+            by_index.unwrap_or_else(|| self.as_address(access, length.unwrap_or(1)));
         let [shift, count] = self.read(topic);
         let Some(value) = value else {
             return builder.is_not_zero(count);
@@ -87,21 +98,29 @@ impl Asker<'_> {
         }
     }
 
-    /// An `i1`: the indices from `first` to `first + span` are all in bounds. Both are `i32`s.
-    pub(super) fn admits_indices(mut self, topic: Topic, first: Value, span: Value) -> Value {
+    /// The host adds the constant of the first address that is asked about.
+    fn as_address(&self, access: Access, length: u32) -> (Option<Value>, Topic) {
         let builder = Builder::before(self.at);
-        let [shift, count] = self.read(topic);
-        let place = builder.add(first, shift);
-        let last = builder.intrinsic("llvm.uadd.sat", &[span.ty()], &[place, span]);
-        builder.compare(Predicate::LLVMIntULT, last, count)
+        let mut address = Address::of(builder.module, access.pointer());
+        let constant_of = |asked: Question| match asked.topic {
+            Topic::Addresses { constant, .. } => Some(constant)
+                .filter(|_| asked == self.question(Topic::Addresses { constant, length })),
+            _ => None,
+        };
+        let constant = (self.questions.iter().find_map(constant_of)).unwrap_or(address.constant);
+        address.constant = address.constant.wrapping_sub(constant);
+        let pointer = match constant {
+            0 => access.pointer(),
+            _ => address.emit(&builder, access.pointer().ty()),
+        };
+        (
+            Some(builder.flat_address(pointer)),
+            Topic::Addresses { constant, length },
+        )
     }
 
     fn question(&self, topic: Topic) -> Question {
-        Question {
-            pointer: self.argument.0,
-            alignment: self.alignment,
-            topic,
-        }
+        self.argument.question(self.alignment, topic)
     }
 
     fn can_afford(&self, topic: Topic) -> bool {
@@ -109,51 +128,76 @@ impl Asker<'_> {
             .questions
             .pointers()
             .filter(|&at| at == self.argument.0);
-        self.questions.contains(self.question(topic)) || so_far.count() < MAX_FOR_INDICES
+        self.questions.contains(&[self.question(topic)]) || so_far.count() < MAX_FOR_INDICES
     }
 
-    /// The two numbers of an answer. Without the seal, nothing is in bounds.
     fn read(&mut self, topic: Topic) -> [Value; 2] {
-        let offset = self.questions.ask(self.question(topic));
-        let kernel = self.at.function();
-        let room = HIDDEN_BYTES + self.questions.bytes();
-        kernel.set_attribute("amdgpu-implicitarg-num-bytes", &room.to_string());
-        kernel.remove_attribute("amdgpu-no-implicitarg-ptr");
+        let question = self.question(topic);
+        read(self.questions, &[question], self.at)
+    }
+}
 
-        let is_early = offset < EARLY_BYTES && self.at.block() != kernel.entry();
-        let builder = Builder::before(if is_early {
-            kernel.entry().terminator()
-        } else {
-            self.at
-        });
-        let load = |block: &str, offset: u32, bits: u32| {
-            let field = builder.field(builder.intrinsic(block, &[], &[]), offset as usize);
-            let load = builder.invariant_load(builder.module.int(bits), field);
-            load.set_alignment(if offset.is_multiple_of(8) { 8 } else { 4 });
-            load
-        };
-        // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
-        let [seal, ones] =
-            [0, 4].map(|at| load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES + at, 32));
-        let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
-        // A choice between constants would be made in a vector register.
-        let mask = builder.select(is_sealed, ones, ones.ty().zero());
-        let if_sealed =
-            |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
+/// An `i1`: for each of `joint`, the indices from `first` to `first + span` are all in bounds.
+pub(super) fn admit_indices(
+    info: &mut Info,
+    joint: &[Question],
+    first: Value,
+    span: Value,
+    at: Value,
+) -> Value {
+    let builder = Builder::before(at);
+    let [shift, count] = read(info.questions_of(at.function()), joint, at);
+    let mut last = builder.add(builder.resize_signed(first, count.ty()), shift);
+    if !span.is_zero() {
+        last = builder.intrinsic("llvm.uadd.sat", &[span.ty()], &[last, span]);
+    }
+    builder.compare(Predicate::LLVMIntULT, last, count)
+}
 
-        let own_bytes = lay_out_parameters(kernel).last().map_or(0, |last| last.end);
-        let (start, bits) = (Questions::seal_offset(own_bytes) + offset, topic.bits());
-        let [first, second] =
-            [start, start + bits / 8].map(|at| load("llvm.amdgcn.kernarg.segment.ptr", at, bits));
-        match topic {
-            Topic::Reach => [if_sealed(first), if_sealed(second)],
-            _ => [first, if_sealed(second)],
-        }
+/// The two numbers of an answer. Without the seal, nothing is in bounds.
+fn read(questions: &mut Questions, joint: &[Question], at: Value) -> [Value; 2] {
+    let offset = questions.ask(joint);
+    let topic = joint[0].topic;
+    let kernel = at.function();
+    let room = HIDDEN_BYTES + questions.bytes();
+    kernel.set_attribute("amdgpu-implicitarg-num-bytes", &room.to_string());
+    kernel.remove_attribute("amdgpu-no-implicitarg-ptr");
+
+    let is_early = offset < EARLY_BYTES && at.block() != kernel.entry();
+    let builder = Builder::before(if is_early {
+        kernel.entry().terminator()
+    } else {
+        at
+    });
+    let load = |block: &str, offset: u32, bits: u32| {
+        let field = builder.field(builder.intrinsic(block, &[], &[]), offset as usize);
+        let load = builder.invariant_load(builder.module.int(bits), field);
+        load.set_alignment(if offset.is_multiple_of(8) { 8 } else { 4 });
+        load
+    };
+    // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
+    let [seal, ones] = [0, 4].map(|at| load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES + at, 32));
+    let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
+    // A choice between constants would be made in a vector register.
+    let mask = builder.select(is_sealed, ones, ones.ty().zero());
+    let if_sealed = |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
+
+    let own_bytes = lay_out_parameters(kernel).last().map_or(0, |last| last.end);
+    let (start, bits) = (Questions::seal_offset(own_bytes) + offset, topic.bits());
+    let [first, second] =
+        [start, start + bits / 8].map(|at| load("llvm.amdgcn.kernarg.segment.ptr", at, bits));
+    match topic {
+        Topic::Reach => [if_sealed(first), if_sealed(second)],
+        _ => [first, if_sealed(second)],
     }
 }
 
 /// The index of an address that has one or none, and what to ask about it.
-fn as_index(module: Module, address: &Address, length: u32) -> Option<(Option<Value>, Topic)> {
+pub(super) fn as_index(
+    module: Module,
+    address: &Address,
+    length: u32,
+) -> Option<(Option<Value>, Topic)> {
     let (value, scale, index) = match address.terms[..] {
         [] => (None, 0, Index::U32),
         [(value, scale)] => (Some(value), scale, kind_of_index(module, value)),

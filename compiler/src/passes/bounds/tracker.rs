@@ -1,6 +1,8 @@
 //! Emits the bounds of roots, and carries them beside the pointers through phis and selects.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::iter::successors;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
@@ -15,7 +17,7 @@ use crate::analysis::provenance::Tracer;
 use crate::analysis::root::{Variable, is_global_memory};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
-use crate::ir::{Builder, Opcode, Value};
+use crate::ir::{Block, Builder, Opcode, Value};
 use crate::passes::passed_roots::PassedRoots;
 use crate::target::{Target, flat_pointer, space};
 
@@ -43,7 +45,7 @@ pub(super) struct Object {
     pub(super) number: Value,
     /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
     pub(super) is_from_cache: bool,
-    /// All lanes have the same one, wherever they are. A pointer that was loaded in a loop would differ after it.
+    /// It is a variable that is the same in all lanes, wherever they are.
     pub(super) is_uniform: bool,
     /// Where the host answers for the root, `base` and `room` are not known.
     pub(super) argument: Option<Argument>,
@@ -97,6 +99,8 @@ pub(super) struct Tracker<'a> {
     second_setup: Value,
     batch: Option<Batch>,
     batched: usize,
+    /// The lookups of the pointers that one run has loaded, by their block, and what comes after them.
+    loaded: HashMap<Block, (Batch, Value)>,
     tracer: Tracer,
     known: HashMap<(Value, Mode), Bounds>,
     pub(super) derived: HashMap<Derived, Value>,
@@ -124,6 +128,7 @@ impl<'a> Tracker<'a> {
             second_setup,
             batch: None,
             batched: 0,
+            loaded: HashMap::new(),
             known: HashMap::new(),
             derived: HashMap::new(),
         }
@@ -161,13 +166,15 @@ impl<'a> Tracker<'a> {
 
     fn root(&mut self, root: Value, mode: Mode) -> Object {
         let Context { module, target, .. } = *self.context;
-        let is_from_host = is_kernel_argument(module, root);
-        let is_argument = mode == Mode::AtRoot && is_from_host;
+        let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
         let argument = Argument::of(module, root).filter(|_| is_argument);
         let is_batched = is_argument && argument.is_none() && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
+        let is_among_loaded = mode == Mode::AtRoot && self.batch_loaded(root);
         let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {
             (self.first_setup, self.second_setup)
+        } else if is_among_loaded {
+            (root.next(), self.loaded[&root.block()].1)
         } else {
             (root.next(), root.next())
         };
@@ -179,7 +186,7 @@ impl<'a> Tracker<'a> {
             room: zero,
             number: self.passed.certainty(root, start.function()),
             is_from_cache: false,
-            is_uniform: is_from_host || root.is_variable() || root.is_static_alloca(),
+            is_uniform: root.is_variable() || root.is_static_alloca(),
             argument,
             ready,
         };
@@ -224,9 +231,30 @@ impl<'a> Tracker<'a> {
                 let batch = self.batch.get_or_insert_with(|| Batch::before(ready));
                 batch.add(lookup)
             }
+            (false, false) if is_among_loaded => self.loaded[&root.block()].0.add(lookup),
             (false, false) => lookup.through_cache(ready),
         };
         object.with(found, ready)
+    }
+
+    /// Whether `root` is one of several pointers that a run has loaded for all lanes. It makes their batch.
+    fn batch_loaded(&mut self, root: Value) -> bool {
+        let module = self.context.module;
+        let is_loaded = |it: &Value| it.is(Opcode::LLVMFreeze) && is_uniform_root(module, *it);
+        if !root.is_instruction() || !is_loaded(&root) {
+            return false;
+        }
+        if let Entry::Vacant(place) = self.loaded.entry(root.block()) {
+            let from_first =
+                successors(Some(root.block().first_after_phis()), |it| Some(it.next()));
+            let all = Vec::from_iter(from_first.take_while(is_loaded));
+            if !all.contains(&root) || !(2..=MAX_BATCHED).contains(&all.len()) {
+                return false;
+            }
+            let after = all[all.len() - 1].next();
+            place.insert((Batch::before(after), after));
+        }
+        true
     }
 
     /// A kernel's argument or a member of one, as the start of the kernel can read it.

@@ -1,6 +1,6 @@
 //! Emits the calls that have device-lib judge accesses which failed their comparison.
 
-use hipsan_abi::access::VariableEntry;
+use hipsan_abi::access::{ArgumentEntry, VariableEntry};
 use hipsan_abi::symbols;
 
 use super::call::call_check;
@@ -8,24 +8,26 @@ use crate::info::Info;
 use crate::ir::{Builder, Opcode, Value};
 use crate::target::{Target, space};
 
-/// What an access was derived from. All but `size` and `number` are `i64`s.
+/// What an access was derived from. Its values but `size` and `number` are `i64`s.
 pub(in crate::passes) enum Origin {
     Pointer {
         address: Value,
         root: Value,
+        /// Where the root lies among the kernel's arguments, if device-lib can read it there.
+        place: Option<u32>,
     },
     Variable {
         base: Value,
         offset: Value,
         size: Value,
         number: Value,
+        /// All of the variable is the same in every lane.
+        is_uniform: bool,
     },
 }
 
 pub(in crate::passes) struct Question {
     pub(in crate::passes) origin: Origin,
-    /// The root, or all of the variable, is the same in every lane.
-    pub(in crate::passes) is_uniform: bool,
     /// The number of a group's first access in the module's table, an `i32`.
     pub(in crate::passes) access: Value,
     /// An `i64`, if the table does not state it.
@@ -37,28 +39,46 @@ impl Question {
     /// Returns the call. Its `i32` has a bit for each access of the group that may go ahead, with
     /// that of the last lowest, and is zero if none may.
     pub(in crate::passes) fn ask(self, builder: &Builder, info: &mut Info) -> Value {
-        let (name, mut arguments) = match self.origin {
-            Origin::Pointer { address, root } => {
+        let is_simple = self.length.is_none() && self.frame.is_zero();
+        let mut suffix = self.length.map_or("", |_| symbols::WITH_LENGTH);
+        let (name, mut arguments) = match (self.origin, self.access.as_integer()) {
+            (
+                Origin::Pointer {
+                    address,
+                    place: Some(root),
+                    ..
+                },
+                Some(access),
+            ) if is_simple => {
+                let access = access as u32;
+                let row = info.rows(vec![ArgumentEntry { access, root }.row()]);
+                (
+                    symbols::CHECK_ARGUMENT,
+                    vec![address, builder.module.i32(row)],
+                )
+            }
+            (Origin::Pointer { address, root, .. }, _) => {
                 (symbols::CHECK_POINTER, vec![address, root, self.access])
             }
-            Origin::Variable {
-                base,
-                offset,
-                size,
-                number,
-            } => {
+            (
+                Origin::Variable {
+                    base,
+                    offset,
+                    size,
+                    number,
+                    is_uniform,
+                },
+                _,
+            ) => {
+                if is_simple && is_uniform && Target::of(builder.module) == Target::Amdgcn {
+                    suffix = symbols::UNIFORM;
+                }
                 let numbers = [self.access, size, number];
                 let arguments = describe_variable(builder, info, offset, base, numbers);
                 (symbols::CHECK_OBJECT, arguments)
             }
         };
         arguments.extend(self.length);
-        let has_scalars = Target::of(builder.module) == Target::Amdgcn;
-        let suffix = match self.length {
-            Some(_) => symbols::WITH_LENGTH,
-            None if self.is_uniform && has_scalars && self.frame.is_zero() => symbols::UNIFORM,
-            None => "",
-        };
         let (name, result) = (format!("{name}{suffix}"), builder.module.int(32));
         call_check(builder, &name, result, &arguments, self.frame)
     }

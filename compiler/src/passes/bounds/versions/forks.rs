@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::conditions::Fork;
 use super::implied;
-use crate::ir::{Builder, Opcode, Predicate, Value};
+use crate::analysis::uniformity::follows_from_arguments;
+use crate::ir::{Builder, Module, Opcode, Predicate, Value};
 use crate::target::Target;
 
 /// The tests that several values can share.
@@ -55,7 +56,21 @@ fn finish_one(target: Target, choice: Value, unfinished: &mut HashMap<Value, For
         }
     }
     conditions.extend(shared.iter().map(|&(test, it)| test.emit(&builder, it)));
-    choice.set_operand(0, target.in_every_lane(&builder, &conditions));
+    let decision = match conditions[..] {
+        [only] if target == Target::Amdgcn && is_scalar(builder.module, only) => {
+            builder.function().add_attribute("hipsan-forks");
+            only
+        }
+        _ => target.in_every_lane(&builder, &conditions),
+    };
+    choice.set_operand(0, decision);
+}
+
+/// Whether one scalar instruction decides it.
+fn is_scalar(module: Module, condition: Value) -> bool {
+    condition.predicate().is_some()
+        && condition.operand(0).ty() == module.int(32)
+        && follows_from_arguments(module, condition)
 }
 
 impl Test {

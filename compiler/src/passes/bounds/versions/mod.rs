@@ -13,11 +13,13 @@ pub(super) mod counters;
 mod families;
 pub(super) mod forks;
 mod implied;
+mod joint;
 mod loops;
 mod probed;
 mod runs;
 mod sweep;
 mod swept;
+mod thinning;
 
 use std::collections::HashMap;
 
@@ -72,7 +74,7 @@ pub(in crate::passes) fn add(
         uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
     let (mut seldom_run, mut forks) = (HashMap::new(), Vec::new());
-    for (version, frequency) in loops::find(context, function, &candidates(context, &plan)) {
+    for (mut version, frequency) in loops::find(context, function, &candidates(context, &plan)) {
         seldom_run.extend(version.blocks.iter().map(|&block| (block, frequency)));
         forks.push(version.apply());
     }
@@ -220,8 +222,8 @@ impl<Key: GroupKey> Group<Key> {
 }
 
 impl Version {
-    /// Returns the branch that chooses between the copy and the original.
-    fn apply(mut self) -> Value {
+    /// Returns the branch that chooses between the copy and the original. `covered` then has the copies.
+    fn apply(&mut self) -> Value {
         let copy = clone_region(&self.blocks, &mut self.covered);
         self.covered
             .iter()

@@ -1,11 +1,15 @@
 //! Puts a test before a run, and has the run's accesses judged where that fails.
 //!
-//! Each group is then judged by one call before the first access. Few values are alive there, and
-//! each call costs far more code than an access.
+//! Each group is then judged by one call, since that costs far more code than an access. The calls come
+//! where the fewest values are alive: all before the first access, or each before its own.
 
 use std::collections::HashSet;
 
+use hipsan_abi::access::Alignment;
+
 use super::families::Results;
+use super::joint::join_tests;
+use super::thinning::{thin_out, words_loaded};
 use super::{Candidates, Frequency, Group, MAX_SPAN, Version, check_of};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
@@ -19,8 +23,8 @@ use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
 use crate::passes::bounds::guard;
 
-/// From so many in a run on, skipping loads without branches saves more time than it costs code.
-const MANY_ACCESSES: usize = 6;
+/// Until its members are made, a group that has been judged holds its address and its verdicts.
+const WORDS_OF_GROUP: u64 = 3;
 
 /// A run in a block of its own, with a probe for each group before it.
 pub(super) struct Probed {
@@ -32,6 +36,11 @@ pub(super) struct Probed {
 
 struct ProbedGroup {
     probe: Value,
+    /// Another such, inside the run, that only holds the arguments of the verdict. With those of
+    /// `probe`, the usual path would compute each address in full, and keep it past the fork.
+    twin: Value,
+    /// What the root must have, where its alignment decides that of the members.
+    root_alignment: Option<Alignment>,
     /// That of the first member, in the module's table.
     number: u32,
     /// What the offsets in that table have in common.
@@ -48,9 +57,23 @@ impl Probed {
         watched: &HashSet<Value>,
     ) -> Option<Self> {
         let &first = accesses.first()?;
-        let builder = Builder::before(first);
+        let (unskipped, covered): (Vec<_>, Vec<_>) =
+            accesses.iter().partition(|access| watched.contains(access));
+        thin_out(first, &covered);
+        let before = first.block();
+        let calls = Vec::from_iter(notes.iter().map(|note| note.call));
+        calls.iter().for_each(|note| note.move_before(first));
+        let region = calls.first().unwrap_or(&first).split_block_here();
+        let end = covered.last().map_or(first, |last| last.next());
+        end.split_block_here();
+        let (builder, start) = (Builder::before(before.terminator()), region.first());
+        let loaded: u64 = covered.iter().map(|&it| words_loaded(it)).sum();
+        let takes_turns = loaded <= WORDS_OF_GROUP * groups.len() as u64;
         let probe_group = |group: &Group<Linear>| {
             let (leader, offset) = group.members[0];
+            let waits =
+                takes_turns && leader.instruction != first && covered.contains(&leader.instruction);
+            let inside = Builder::before(if waits { leader.instruction } else { start });
             let leader = check_of(candidates, leader);
             let Address {
                 anchor,
@@ -70,8 +93,12 @@ impl Probed {
             };
             let described = group.members.iter().map(describe).collect();
             let members = group.members.iter().map(|member| member.0.instruction);
+            let probe =
+                |builder| group.probe(Probe::Range, builder, address, context.module.i64(0));
             ProbedGroup {
-                probe: group.probe(Probe::Range, &builder, address, builder.module.i64(0)),
+                probe: probe(&builder),
+                twin: probe(&inside),
+                root_alignment: (leader.is_aligned_from_root()).then(|| leader.alignment(context)),
                 number: context.info.accesses(described),
                 in_rows,
                 members: members.collect(),
@@ -94,19 +121,9 @@ impl Probed {
             .map(test)
             .chain(member_note::all_fit(&builder, notes))
             .reduce(|all, it| builder.and(all, it))?;
-        let (unskipped, covered): (Vec<_>, Vec<_>) =
-            accesses.iter().partition(|access| watched.contains(access));
         for access in unskipped {
             Value::set_metadata(access, ALREADY_CHECKED, &[]);
         }
-        let before = first.block();
-        let notes = Vec::from_iter(notes.iter().map(|note| note.call));
-        notes.iter().for_each(|note| note.move_before(first));
-        let region = notes.first().unwrap_or(&first).split_block_here();
-        covered
-            .last()
-            .map_or(first, |last| last.next())
-            .split_block_here();
         let version = Version {
             before,
             blocks: vec![region],
@@ -116,32 +133,45 @@ impl Probed {
         Some(Self {
             version,
             groups,
-            notes,
+            notes: calls,
         })
     }
 
-    pub(super) fn apply(self, context: &Context, frequency: Frequency, forks: &mut Vec<Value>) {
+    pub(super) fn apply(self, context: &mut Context, frequency: Frequency, forks: &mut Vec<Value>) {
         let Self {
             mut version,
             groups,
             notes,
         } = self;
-        let (region, skippable) = (version.blocks[0], version.covered.clone());
+        let skippable = version.covered.clone();
         for &access in &skippable {
             if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
                 keep_as_one_root(access);
             }
         }
         if frequency == Frequency::Usually {
+            version
+                .covered
+                .splice(0..0, groups.iter().map(|group| group.twin));
             version.covered.extend(&notes);
             forks.push(version.apply());
+            version.covered[..groups.len()]
+                .iter()
+                .for_each(|twin| twin.erase());
+            let used = groups.iter().filter(|it| !it.probe.users().is_empty());
+            join_tests(
+                context,
+                used.filter_map(|it| Some((it.probe, it.root_alignment?))),
+            );
             notes.iter().for_each(|it| it.set_metadata(SUSPECTED, &[]));
         }
-        let builder = Builder::before(region.first());
         let judge = |group: &ProbedGroup| {
+            let builder = Builder::before(group.twin.next());
+            let arguments = group.twin.arguments();
+            group.twin.erase();
             let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
-            let arguments = [&group.probe.arguments()[..], &numbers].concat();
-            // A family's test has taken its place.
+            let arguments = [&arguments[..], &numbers].concat();
+            // A family's test has taken its place, or a joint one.
             if group.probe.users().is_empty() && frequency == Frequency::Usually {
                 group.probe.erase();
             }
@@ -153,7 +183,6 @@ impl Probed {
             verdicts
         };
         let verdicts: Vec<_> = groups.iter().map(judge).collect();
-        let are_many = skippable.len() >= MANY_ACCESSES;
         for access in skippable {
             let builder = Builder::before(access);
             let mut allowed = builder.module.int(1).constant(1);
@@ -172,11 +201,13 @@ impl Probed {
                     allowed = builder.and(builder.is_not_zero(verdict), allowed);
                 }
             }
-            if uniformity::is_noted(access) {
-                allowed = context.target.in_every_lane(&builder, &[allowed]);
-            }
             access.set_metadata(ALREADY_CHECKED, &[]);
-            guard::disarm_unless(context, allowed, access, are_many);
+            match uniformity::is_noted(access) {
+                true => {
+                    guard::skip_unless(context.target.in_every_lane(&builder, &[allowed]), access)
+                }
+                false => guard::mask_unless(allowed, access),
+            }
         }
     }
 }

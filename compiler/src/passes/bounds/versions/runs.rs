@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::families::Results;
 use super::probed::Probed;
+use super::thinning::words_loaded;
 use super::{Candidates, Frequency, Group, GroupKey, can_copy, join, linear};
 use crate::analysis::linear::Linear;
 use crate::analysis::member_note::Note;
@@ -21,8 +22,10 @@ use crate::target::Target;
 
 /// Each probe keeps its index in a register until the access that uses it.
 const MAX_PROBES: usize = 8;
+/// What a run loads is held until it ends.
+const MAX_LOADED_WORDS: u64 = 24;
 const MAX_HOISTING_DEPTH: u32 = 8;
-/// What lies between two accesses is copied with them. Beyond this many instructions, a test of its
+/// What lies between two accesses may be copied with them. Beyond this many instructions, a test of its
 /// own costs the second little.
 const MAX_GAP: usize = 32;
 /// A function with more reads of LDS than this has them watched.
@@ -37,6 +40,8 @@ struct Run {
     inside: HashSet<Value>,
     /// How many of them follow the last access that can be skipped.
     gap: usize,
+    /// The words that those give, if they are loads.
+    loaded: u64,
     groups: Vec<Group<Linear>>,
 }
 
@@ -146,7 +151,14 @@ impl Run {
             .iter()
             .flat_map(|(check, _)| inputs(check))
             .collect();
+        let instruction = checks[0].access.instruction;
+        let loaded = if is_watched {
+            0
+        } else {
+            words_loaded(instruction)
+        };
         let is_possible = (is_watched || self.gap <= MAX_GAP)
+            && (loaded == 0 || self.loaded == 0 || self.loaded + loaded <= MAX_LOADED_WORDS)
             && self.groups.len() + leaders.len() <= MAX_PROBES
             && needed
                 .iter()
@@ -160,7 +172,8 @@ impl Run {
         for (check, (key, offset)) in placed {
             join(&mut self.groups, key, check.access, offset);
         }
-        self.accesses.push(checks[0].access.instruction);
+        self.accesses.push(instruction);
+        self.loaded += loaded;
         if !is_watched {
             self.gap = 0;
         }
@@ -183,7 +196,12 @@ impl Run {
         if !self.inside.contains(&value) {
             return true;
         }
+        let is_division = matches!(
+            value.opcode(),
+            Some(LLVMUDiv | LLVMURem | LLVMSDiv | LLVMSRem)
+        );
         let is_harmless = value.is_arithmetic()
+            || is_division && value.operand(1).as_integer().is_some_and(|it| it > 0)
             || matches!(
                 value.opcode(),
                 Some(LLVMICmp | LLVMSelect | LLVMGetElementPtr)

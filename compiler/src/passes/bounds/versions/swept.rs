@@ -1,6 +1,6 @@
 //! Tests the accesses that a sweep moves: in indices where the host can answer, and else in bytes.
 
-use hipsan_abi::answers::{Index, Topic};
+use hipsan_abi::answers::{Index, Question, Topic};
 
 use super::sweep::{Extent, MAX_SPAN, Sweep, Tests};
 use super::{Candidates, Group, GroupKey, check_of};
@@ -8,7 +8,7 @@ use crate::analysis::probe::Probe;
 use crate::context::Context;
 use crate::ir::Value;
 use crate::passes::bounds::plan::Check;
-use crate::passes::bounds::questions::{Argument, kind_of_index};
+use crate::passes::bounds::questions::{Argument, admit_indices, kind_of_index};
 
 #[derive(PartialEq)]
 pub(super) struct Key {
@@ -62,8 +62,10 @@ impl Swept {
         let range @ (first, span) = sweep.range(tests, extent);
         // A narrow index that the host has answered for cannot wrap: its answers end where it would.
         let is_narrow = sweep.start.is_some_and(|start| start.ty().bits() < 64);
+        let in_index = if is_narrow { constants[0] } else { 0 };
         let is_upwards = !sweep.is_downwards();
         let mut may_wrap = constants[0] != constants[1];
+        let mut joints = Vec::<(Index, Vec<Question>)>::new();
         for group in groups {
             let model = check_of(candidates, group.members[0].0);
             let length = group.end.abs_diff(group.first);
@@ -72,38 +74,39 @@ impl Swept {
                 .unsigned_abs()
                 .is_multiple_of(model.access.alignment);
             let as_indices = group.key.as_indices(model);
-            let test = match as_indices.filter(|_| is_aligned && (is_narrow || is_upwards)) {
+            match as_indices.filter(|_| is_aligned && (is_narrow || is_upwards)) {
                 Some((argument, index)) => {
-                    let in_index = if is_narrow { constants[0] } else { 0 };
                     let topic = Topic::Indices {
                         index,
                         scale: sweep.scale,
                         constant: group.first.wrapping_sub(in_index * sweep.scale),
                         length: length as u32,
                     };
-                    let builder = &tests.builder;
-                    let first = builder.add(first, module.i64(in_index as u64));
-                    let (first, span) =
-                        (builder.resize(first, module.int(32)), tests.saturated(span));
-                    let (at, alignment) = (tests.position(), model.alignment(context));
-                    argument
-                        .ask_before(at, alignment, &mut context.info)
-                        .admits_indices(topic, first, span)
+                    let question = argument.question(model.alignment(context), topic);
+                    match joints.iter_mut().find(|joint| joint.0 == index) {
+                        Some(joint) => joint.1.push(question),
+                        None => joints.push((index, vec![question])),
+                    }
                 }
                 None => {
                     may_wrap = true;
                     tests.require_within(span, 0, MAX_SPAN);
                     let terms = [&group.key.terms[..], &[(first, sweep.scale)]].concat();
                     let extra = tests.builder.mul(span, module.i64(sweep.scale as u64));
-                    group.probe(
+                    tests.require(group.probe(
                         Probe::Sweep,
                         &tests.builder,
                         (group.key.anchor, &terms, 0),
                         extra,
-                    )
+                    ));
                 }
-            };
-            tests.require(test);
+            }
+        }
+        for (_, joint) in joints {
+            let first = tests.builder.add(first, module.i64(in_index as u64));
+            let first = tests.builder.resize(first, module.int(32));
+            let (span, at) = (tests.saturated(span), tests.position());
+            tests.require(admit_indices(&mut context.info, &joint, first, span, at));
         }
         if may_wrap {
             sweep.require_no_wrap(tests, range, constants);

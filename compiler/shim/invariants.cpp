@@ -1,0 +1,191 @@
+// Has a crowded loop compute its cheapest invariants anew.
+//
+// LLVM takes out of a loop all that does not change in it, and each such value then holds a register
+// throughout. Checks add many, and forks part what would have been derived from one. Where registers
+// are short, a few more instructions in a long loop cost less than a wave of occupancy, or a spill.
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/CodeGen/MachineDominators.h"
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineLoopInfo.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
+
+using namespace llvm;
+
+namespace {
+
+// A loop is crowded if so many registers hold values from one iteration to the next.
+constexpr unsigned ManyVectors = 32, ManyScalars = 56;
+// It may grow by one instruction in so many.
+constexpr unsigned Growth = 20;
+// The most instructions that one register is worth.
+constexpr unsigned MaxPrice = 3;
+// An operand that so many values are made from pays for a register of its own.
+constexpr unsigned ManyUsers = 4;
+constexpr unsigned MaxDepth = 6;
+
+// The instructions that compute a value, in their order.
+using Recipe = SmallSetVector<MachineInstr *, 8>;
+using UsesByBlock = MapVector<MachineBasicBlock *, SmallVector<MachineOperand *>>;
+
+class CrowdedLoop {
+  const MachineLoop &loop;
+  const MachineLoopInfo &loops;
+  const MachineDominatorTree &dominators;
+  MachineFunction &function = *loop.getHeader()->getParent();
+  MachineRegisterInfo &registers = function.getRegInfo();
+  const TargetRegisterInfo &kinds = *function.getSubtarget().getRegisterInfo();
+  // The values from before the loop that it uses.
+  SetVector<Register> inputs;
+  // The blocks that call device-lib, and so are off the usual path.
+  SmallPtrSet<const MachineBasicBlock *, 16> cold;
+  // How many scalar registers are held, and how many vector ones.
+  unsigned held[2] = {};
+  unsigned usualLength = 0, added = 0;
+
+  bool isVector(Register value) const { return kinds.isDivergentRegClass(registers.getRegClass(value)); }
+  unsigned words(Register value) const { return divideCeil(kinds.getRegSizeInBits(*registers.getRegClass(value)), 32); }
+  bool isShort(Register value) const { return held[isVector(value)] > (isVector(value) ? ManyVectors : ManyScalars); }
+
+  void addInputsOf(const MachineInstr &user) {
+    for (const MachineOperand &operand : user.all_uses())
+      if (MachineInstr *source = operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr)
+        if (!loop.contains(source) && !source->isImplicitDef() && inputs.insert(operand.getReg()))
+          held[isVector(operand.getReg())] += words(operand.getReg());
+  }
+
+  // Whether it gives the same anywhere in the loop. Lanes may have left an earlier loop with different scalars.
+  bool canRepeat(const MachineInstr &source) const {
+    const MachineLoop *own = loops.getLoopFor(source.getParent());
+    auto isSteady = [&](const MachineOperand &it) {
+      return it.getReg().isVirtual() || function.getSubtarget().getInstrInfo()->isIgnorableUse(it);
+    };
+    auto isHarmless = [](const MachineOperand &it) { return it.getReg().isVirtual() || it.isDead(); };
+    bool isPlain = isTargetSpecificOpcode(source.getOpcode()) || source.isCopy() || source.isRegSequence() || source.isImplicitDef();
+    return isPlain && !source.mayLoadOrStore() && !source.isConvergent() && !source.hasUnmodeledSideEffects() &&
+           !source.isNotDuplicable() && !source.isTerminator() && (!own || own->contains(&loop)) &&
+           all_of(source.all_uses(), isSteady) && all_of(source.all_defs(), isHarmless);
+  }
+
+  // Adds what computes `value` from inputs, and from operands that are worth becoming such.
+  bool findRecipe(Register value, unsigned depth, Recipe &recipe) const {
+    MachineInstr *source = registers.getVRegDef(value);
+    if (!source || depth == MaxDepth || !canRepeat(*source))
+      return false;
+    for (const MachineOperand &operand : source->all_uses()) {
+      Register part = operand.getReg();
+      if (!part.isVirtual() || inputs.contains(part) || !isShort(part) || !registers.hasAtMostUserInstrs(part, ManyUsers - 1))
+        continue;
+      if (!findRecipe(part, depth + 1, recipe))
+        return false;
+    }
+    recipe.insert(source);
+    return true;
+  }
+
+  // Empty if the value is needed after the loop too, or in an inner one.
+  UsesByBlock usesOf(Register value) const {
+    UsesByBlock uses;
+    for (MachineOperand &use : registers.use_nodbg_operands(value)) {
+      MachineBasicBlock *block = use.getParent()->getParent();
+      if (dominators.properlyDominates(block, loop.getHeader()))
+        continue;
+      if (loops.getLoopFor(block) != &loop || use.getParent()->isPHI())
+        return {};
+      uses[block].push_back(&use);
+    }
+    return uses;
+  }
+
+  void follow(const Recipe &recipe, MachineBasicBlock &block, ArrayRef<MachineOperand *> uses) {
+    Register value = uses.front()->getReg();
+    auto changesFlag = [](MachineInstr *step) { return any_of(step->all_defs(), [](auto &it) { return it.getReg().isPhysical(); }); };
+    auto isUser = [&](MachineInstr &it) { return it.readsVirtualRegister(value); };
+    // No flag lives at the start of a block.
+    auto place = any_of(recipe, changesFlag) ? block.SkipPHIsAndLabels(block.begin()) : find_if(block, isUser);
+    DenseMap<Register, Register> renamed;
+    for (MachineInstr *step : recipe) {
+      MachineInstr *copy = function.CloneMachineInstr(step);
+      for (MachineOperand &operand : copy->operands()) {
+        if (!operand.isReg() || !operand.getReg().isVirtual())
+          continue;
+        Register old = operand.getReg();
+        if (operand.isDef())
+          renamed[old] = registers.cloneVirtualRegister(old);
+        operand.setReg(renamed.lookup_or(old, old));
+      }
+      block.insert(place, copy);
+      for (MachineOperand &operand : copy->all_uses())
+        if (operand.getReg().isVirtual())
+          registers.clearKillFlags(operand.getReg());
+      addInputsOf(*copy);
+    }
+    for (MachineOperand *use : uses)
+      use->setReg(renamed[value]);
+  }
+
+  void repeatIfCheap(Register value, unsigned price) {
+    Recipe recipe;
+    if (!isShort(value) || !findRecipe(value, 0, recipe))
+      return;
+    UsesByBlock uses = usesOf(value);
+    unsigned cost = count_if(uses, [&](auto &it) { return !cold.contains(it.first); }) *
+                    count_if(recipe, [](MachineInstr *step) { return !step->isTransient(); });
+    if (uses.empty() || cost > price * words(value) || (added + cost) * Growth > usualLength)
+      return;
+    for (auto &[block, own] : uses)
+      follow(recipe, *block, own);
+    added += cost;
+    inputs.remove(value);
+    held[isVector(value)] -= words(value);
+  }
+
+public:
+  CrowdedLoop(const MachineLoop &loop, const MachineLoopInfo &loops, const MachineDominatorTree &dominators)
+      : loop(loop), loops(loops), dominators(dominators) {
+    for (MachineBasicBlock *block : loop.blocks()) {
+      if (any_of(*block, [](const MachineInstr &it) { return it.isCall(); }))
+        cold.insert(block);
+      for (MachineInstr &instruction : *block) {
+        if (instruction.isPHI() && block == loop.getHeader())
+          held[isVector(instruction.getOperand(0).getReg())] += words(instruction.getOperand(0).getReg());
+        else if (!instruction.isDebugInstr())
+          addInputsOf(instruction);
+        usualLength += !cold.contains(block) && !instruction.isTransient();
+      }
+    }
+  }
+
+  // The last input goes first, since it may be made from an earlier one.
+  void relieve() {
+    for (unsigned price = 0; price <= MaxPrice && !cold.empty(); ++price)
+      for (Register value : SmallVector<Register>(reverse(inputs)))
+        repeatIfCheap(value, price);
+  }
+};
+
+struct RepeatInvariants : MachineFunctionPass {
+  static inline char ID;
+  RepeatInvariants() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: repeat invariants"; }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    if (!function.getFunction().hasFnAttribute("hipsan-forks"))
+      return false;
+    MachineDominatorTree dominators(function);
+    MachineLoopInfo loops(dominators);
+    auto outerFirst = loops.getLoopsInPreorder();
+    for (MachineLoop *loop : reverse(outerFirst))
+      CrowdedLoop(*loop, loops, dominators).relieve();
+    return !loops.empty();
+  }
+};
+
+} // namespace
+
+// This is after the last pass that hoists, and before one that erases what is no longer used.
+void repeatInvariants(TargetPassConfig &passes) { passes.insertPass(&DetectDeadLanesID, new RepeatInvariants); }

@@ -1,0 +1,89 @@
+//! Moves out of a run what need not be copied with its accesses.
+//!
+//! Most of what lies between two loads is arithmetic on the first, which can as well follow the second.
+
+use std::collections::HashSet;
+
+use crate::analysis::access::Access;
+use crate::ir::{Opcode, Value};
+use crate::target::space;
+
+/// Leaves between `start` and the last of `accesses` only what those must follow.
+pub(super) fn thin_out(start: Value, accesses: &[Value]) {
+    let Some(&last) = accesses.last() else {
+        return;
+    };
+    let mut between = Vec::from_iter(
+        std::iter::successors(Some(start), |it| Some(it.next())).take_while(|&it| it != last),
+    );
+    let mut inside = HashSet::<_>::from_iter(between.iter().copied());
+    between.retain(|&it| {
+        let is_hoisted = is_constant_step(it)
+            && !inside.contains(&it.operand(0))
+            && (it.users().iter()).any(|&user| user != last && !inside.contains(&user));
+        if is_hoisted {
+            inside.remove(&it);
+            it.move_before(start);
+        }
+        !is_hoisted
+    });
+
+    let mut needed = HashSet::<_>::from_iter(accesses.iter().copied());
+    needed.extend(last.operands().into_iter().chain([start]));
+    let mut passed = Access::all_of(last);
+    let (mut after, mut is_blocked) = (last.next(), false);
+    for instruction in between.into_iter().rev() {
+        let own = Access::all_of(instruction);
+        let can_move = match own[..] {
+            [] => has_no_effect(instruction),
+            [access] => !is_blocked && passed.iter().all(|&it| commute(access, it)),
+            _ => false,
+        };
+        if can_move && !needed.contains(&instruction) {
+            instruction.move_before(after);
+            after = instruction;
+        } else {
+            is_blocked |= own.is_empty() && !can_move;
+            needed.extend(instruction.operands());
+            passed.extend(own);
+        }
+    }
+}
+
+/// The registers that an access's result then takes until the run ends.
+pub(super) fn words_loaded(access: Value) -> u64 {
+    match access.is(Opcode::LLVMLoad) {
+        true => access.function().module().size_of(access.ty()).div_ceil(4),
+        false => 0,
+    }
+}
+
+/// A copy of it would reach later blocks through a phi, and so take registers.
+fn is_constant_step(value: Value) -> bool {
+    value.is(Opcode::LLVMGetElementPtr) && value.operands()[1..].iter().all(|it| it.is_constant())
+}
+
+fn has_no_effect(instruction: Value) -> bool {
+    match instruction.opcode() {
+        Some(Opcode::LLVMCall) => instruction.callee().is_some_and(Value::is_pure),
+        Some(Opcode::LLVMLoad | Opcode::LLVMStore | Opcode::LLVMFence | Opcode::LLVMVAArg) => false,
+        _ => true,
+    }
+}
+
+fn commute(a: Access, b: Access) -> bool {
+    let is_plain = |it: Access| {
+        let it = it.instruction;
+        (it.is(Opcode::LLVMLoad) || it.is(Opcode::LLVMStore))
+            && !it.is_atomic()
+            && !it.is_volatile()
+    };
+    let is_load = |it: Access| it.instruction.is(Opcode::LLVMLoad);
+    let spaces = [a, b].map(|it| it.pointer().address_space().unwrap_or(space::FLAT));
+    let are_apart = spaces[0] != spaces[1]
+        && !spaces.contains(&space::FLAT)
+        && spaces
+            .iter()
+            .any(|it| [space::SHARED, space::PRIVATE].contains(it));
+    is_plain(a) && is_plain(b) && (are_apart || is_load(a) && is_load(b))
+}
