@@ -32,7 +32,8 @@ constexpr StringRef Skippable = "hipsan.skippable";
 constexpr StringRef Masks = "hipsan-masks";
 // The text of a marker. Its operands are a group's verdicts, the access's bits among them, and its bytes.
 constexpr StringRef Marker = "; hipsan: mask";
-// On a machine instruction that has its lanes as operands. LLVM itself puts it only on calls.
+// On a machine instruction that has its lanes as operands. LLVM itself puts it only on calls,
+// and merges nothing that has it.
 constexpr MachineInstr::MIFlag HasLanes = MachineInstr::NoMerge;
 
 // `if (verdicts & bits) access`, where a skipped load gives zero.
@@ -261,7 +262,7 @@ struct MaskAccesses : MachineFunctionPass {
     Wave wave = Wave::of(function);
     for (MachineBasicBlock &block : function)
       for (MachineInstr &instruction : block)
-        if (instruction.getFlag(HasLanes) && instruction.hasOneMemOperand() && !instruction.isCall())
+        if (instruction.getFlag(HasLanes) && instruction.hasOneMemOperand() && !instruction.isCall() && !instruction.isInlineAsm())
           mask(instruction, wave);
     return true;
   }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::compile;
+use crate::{compile, compiler, output_of};
 
 /// Above this a gfx942 SIMD no longer holds eight waves.
 const FULL_OCCUPANCY_VGPRS: u64 = 64;
@@ -102,5 +102,45 @@ fn variables_in_registers_are_described_only_on_request() -> Result<()> {
         [describes(&["-S"])?, describes(&["-S", "-g"])?],
         [false, true]
     );
+    Ok(())
+}
+
+/// The part of the assembly's metadata that describes the kernel with this in its name.
+fn metadata_of<'a>(assembly: &'a str, name: &str) -> Result<&'a str> {
+    let mut kernels = assembly.split(".agpr_count:").skip(1);
+    kernels.find(|it| it.contains(name)).context("no kernel")
+}
+
+#[test]
+fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
+    /// Above this a gfx942 SIMD no longer holds four waves, as it does of the plain kernel.
+    const VGPRS: u64 = 128;
+    let products = compile("../benches/kernels/unrolled-quantized.hip", "gfx942", &["-S"])?;
+    assert!(field(metadata_of(&products, "timesMatrix")?, ".vgpr_count:")? <= VGPRS);
+    let attention = compile("../benches/kernels/unrolled-attention.hip", "gfx942", &["-S"])?;
+    assert_eq!(field(metadata_of(&attention, "attend")?, ".sgpr_spill_count:")?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_skipped_access_takes_no_branch() -> Result<()> {
+    let code = compile("fail/heap/skipped-among-neighbours.hip", "gfx942", &["-S"])?;
+    let (_, kernel) = code.split_once("\n_Z14inGlobalMemory").context("no kernel")?;
+    let (kernel, _) = kernel.split_once(".Lfunc_end").context("no end")?;
+    assert!(kernel.contains("s_mov_b64 exec, ") && !kernel.contains("saveexec"));
+    assert!(!kernel.contains("s_mov_b32 s32"), "it needs no stack");
+    Ok(())
+}
+
+#[test]
+fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result<()> {
+    for arch in ["gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
+        for source in ["fail/heap/skipped-among-neighbours.hip", "../benches/kernels/unrolled-quantized.hip"] {
+            let mut cc = compiler(source, arch)?;
+            cc.args(["-S", "-mllvm", "-verify-machineinstrs"]);
+            // The side table's directives follow the last instruction, which the verifier minds.
+            output_of(cc.env("HIPSAN_NO_SIDE_TABLE", "1"))?;
+        }
+    }
     Ok(())
 }
