@@ -17,6 +17,8 @@ pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
     "-mllvm=-enable-constraint-elimination=false",
     // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
     "-mllvm=-cgpp-huge-func=0",
+    // For the same reason the register allocator gives up sooner on splitting a value's life into regions.
+    "-mllvm=-grow-region-complexity-budget=1000",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

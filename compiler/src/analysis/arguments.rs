@@ -60,6 +60,7 @@ pub(crate) fn describe_parameters(kernel: Value) -> Vec<Argument> {
 fn copied_type(parameter: Value) -> Option<Type> {
     ["byval", "byref"]
         .into_iter()
+        .filter(|_| parameter.ty().is_pointer())
         .find_map(|name| parameter.argument_type_attribute(name))
 }
 

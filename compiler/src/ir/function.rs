@@ -318,14 +318,12 @@ impl Value {
     }
 
     fn argument_attribute(self, name: &str) -> Option<LLVMAttributeRef> {
-        let function = self.function();
-        let index = function
-            .parameters()
-            .iter()
-            .position(|&parameter| parameter == self)? as u32;
+        let function = self.is_argument().then(|| self.function())?;
+        // Attributes count parameters from one.
+        let so_far = llvm!(list(self.raw(), LLVMGetPreviousParam, |_| ()));
         let found = llvm!(LLVMGetEnumAttributeAtIndex(
             function.raw(),
-            index + 1,
+            so_far.len() as u32,
             attribute_kind(name)
         ));
         (!found.is_null()).then_some(found)

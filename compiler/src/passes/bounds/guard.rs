@@ -2,6 +2,7 @@
 
 use hipsan_abi::finding::STAND_IN_POINTER;
 
+use crate::analysis::arguments::is_kernel_argument;
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::context::Context;
@@ -109,8 +110,10 @@ fn stand_in(instruction: Value, builder: &Builder) -> Value {
         let stand_in = module.i64(STAND_IN_POINTER).constant_pointer(zero.ty());
         // Taking the address of a local array would keep it out of registers. And where a pointer
         // from a kernel's `byval` argument meets a choice of constants, LLVM 22's NVPTX crashes.
+        // No loop comes back to a kernel's argument.
         let anchor = Address::of(module, instruction.operand(0)).anchor;
         if anchor.is(Opcode::LLVMAlloca)
+            || is_kernel_argument(module, anchor)
             || anchor.is_argument() && anchor.argument_type_attribute("byval").is_some()
         {
             return stand_in;

@@ -10,6 +10,7 @@
 
 mod conditions;
 pub(super) mod counters;
+mod elements;
 mod families;
 pub(super) mod forks;
 mod implied;

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use hipsan_abi::access::Alignment;
 
+use super::elements::enclosing;
 use super::families::Results;
 use super::joint::join_tests;
 use super::thinning::{thin_out, words_loaded};
@@ -22,6 +23,7 @@ use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
 use crate::passes::bounds::guard;
+use crate::passes::bounds::questions::Argument;
 
 /// Until its members are made, a group that has been judged holds its address and its verdicts.
 const WORDS_OF_GROUP: u64 = 3;
@@ -95,8 +97,15 @@ impl Probed {
             let members = group.members.iter().map(|member| member.0.instruction);
             let probe =
                 |builder| group.probe(Probe::Range, builder, address, context.module.i64(0));
+            let (model, length) = (leader.access, group.end.abs_diff(group.first));
+            let whole = Argument::of(context.module, *anchor)
+                .and_then(|_| enclosing(context.module, &group.start(address), length, model.alignment));
+            let probe_whole = |(start, length): (Address, u64)| {
+                let [length, alignment] = [length, model.alignment].map(|it| context.module.i64(it));
+                Probe::Range.emit(&builder, &[start.emit(&builder, model.pointer().ty()), length, alignment])
+            };
             ProbedGroup {
-                probe: probe(&builder),
+                probe: whole.map_or_else(|| probe(&builder), probe_whole),
                 twin: probe(&inside),
                 root_alignment: (leader.is_aligned_from_root()).then(|| leader.alignment(context)),
                 number: context.info.accesses(described),
