@@ -115,17 +115,30 @@ fn metadata_of<'a>(assembly: &'a str, name: &str) -> Result<&'a str> {
 fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
     /// Above this a gfx942 SIMD no longer holds four waves, as it does of the plain kernel.
     const VGPRS: u64 = 128;
-    let products = compile("../benches/kernels/unrolled-quantized.hip", "gfx942", &["-S"])?;
+    let products = compile(
+        "../benches/kernels/unrolled-quantized.hip",
+        "gfx942",
+        &["-S"],
+    )?;
     assert!(field(metadata_of(&products, "timesMatrix")?, ".vgpr_count:")? <= VGPRS);
-    let attention = compile("../benches/kernels/unrolled-attention.hip", "gfx942", &["-S"])?;
-    assert_eq!(field(metadata_of(&attention, "attend")?, ".sgpr_spill_count:")?, 0);
+    let attention = compile(
+        "../benches/kernels/unrolled-attention.hip",
+        "gfx942",
+        &["-S"],
+    )?;
+    assert_eq!(
+        field(metadata_of(&attention, "attend")?, ".sgpr_spill_count:")?,
+        0
+    );
     Ok(())
 }
 
 #[test]
 fn a_skipped_access_takes_no_branch() -> Result<()> {
     let code = compile("fail/heap/skipped-among-neighbours.hip", "gfx942", &["-S"])?;
-    let (_, kernel) = code.split_once("\n_Z14inGlobalMemory").context("no kernel")?;
+    let (_, kernel) = code
+        .split_once("\n_Z14inGlobalMemory")
+        .context("no kernel")?;
     let (kernel, _) = kernel.split_once(".Lfunc_end").context("no end")?;
     assert!(kernel.contains("s_mov_b64 exec, ") && !kernel.contains("saveexec"));
     assert!(!kernel.contains("s_mov_b32 s32"), "it needs no stack");
@@ -135,12 +148,22 @@ fn a_skipped_access_takes_no_branch() -> Result<()> {
 #[test]
 fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result<()> {
     for arch in ["gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
-        for source in ["fail/heap/skipped-among-neighbours.hip", "../benches/kernels/unrolled-quantized.hip"] {
+        for source in [
+            "fail/heap/skipped-among-neighbours.hip",
+            "../benches/kernels/unrolled-quantized.hip",
+        ] {
             let mut cc = compiler(source, arch)?;
             cc.args(["-S", "-mllvm", "-verify-machineinstrs"]);
             // The side table's directives follow the last instruction, which the verifier minds.
             output_of(cc.env("HIPSAN_NO_SIDE_TABLE", "1"))?;
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_choice_between_an_argument_and_a_local_in_scope_needs_no_lookup() -> Result<()> {
+    let code = compile("device_code/padding.hip", "gfx942", &["-S"])?;
+    assert!(code.contains("__hipsan_check_pointer") && !code.contains("__hipsan_lookup"));
     Ok(())
 }

@@ -86,13 +86,15 @@ impl Plan {
             .iter_mut()
             .filter(|check| check.mode != Mode::Known)
         {
-            let local = !check
-                .provenance
-                .roots
+            let roots = check.provenance.roots.iter().copied();
+            let local = Vec::from_iter(roots.filter(|&it| !is_global_memory(context.module, it)));
+            plan.looks_up_local_memory |= !local.is_empty();
+            // The scope of a variable among the roots has been seen to.
+            let may_have_ended = local
                 .iter()
-                .all(|&root| is_global_memory(context.module, root));
-            plan.looks_up_local_memory |= local;
-            if beside_free || local && after_scope_end.contains(&check.access.instruction) {
+                .any(|&it| Variable::at(context.module, it).is_none())
+                && after_scope_end.contains(&check.access.instruction);
+            if beside_free || may_have_ended {
                 check.mode = Mode::AtAccess;
             }
         }

@@ -10,7 +10,12 @@ use crate::ir::{Module, Value};
 const MAX_ELEMENT_BYTES: i64 = 1024;
 
 /// The start and the length of bytes that include the `length` at `address`, with fewer terms.
-pub(super) fn enclosing(module: Module, address: &Address, length: u64, alignment: u64) -> Option<(Address, u64)> {
+pub(super) fn enclosing(
+    module: Module,
+    address: &Address,
+    length: u64,
+    alignment: u64,
+) -> Option<(Address, u64)> {
     // What the term adds at most, if it is never negative and keeps the alignment.
     let reach = |&(index, scale): &(Value, i64)| {
         let (least, most) = module.signed_range(index);
@@ -21,7 +26,10 @@ pub(super) fn enclosing(module: Module, address: &Address, length: u64, alignmen
     let (small, terms): (Vec<_>, Vec<_>) = address.terms.iter().partition(|it| reach(it).is_some());
     let length = length + small.iter().filter_map(reach).sum::<u64>();
     let element = terms.iter().map(|&term| pitch(module, term)).min()?;
-    let end = address.constant.rem_euclid(i64::try_from(element).ok()?.max(1)) as u64 + length;
+    let end = address
+        .constant
+        .rem_euclid(i64::try_from(element).ok()?.max(1)) as u64
+        + length;
     let fits = end <= element && element <= MAX_ELEMENT_BYTES as u64;
     (fits && !small.is_empty()).then(|| (Address { terms, ..*address }, length))
 }

@@ -98,11 +98,25 @@ impl Probed {
             let probe =
                 |builder| group.probe(Probe::Range, builder, address, context.module.i64(0));
             let (model, length) = (leader.access, group.end.abs_diff(group.first));
-            let whole = Argument::of(context.module, *anchor)
-                .and_then(|_| enclosing(context.module, &group.start(address), length, model.alignment));
+            let whole = Argument::of(context.module, *anchor).and_then(|_| {
+                enclosing(
+                    context.module,
+                    &group.start(address),
+                    length,
+                    model.alignment,
+                )
+            });
             let probe_whole = |(start, length): (Address, u64)| {
-                let [length, alignment] = [length, model.alignment].map(|it| context.module.i64(it));
-                Probe::Range.emit(&builder, &[start.emit(&builder, model.pointer().ty()), length, alignment])
+                let [length, alignment] =
+                    [length, model.alignment].map(|it| context.module.i64(it));
+                Probe::Range.emit(
+                    &builder,
+                    &[
+                        start.emit(&builder, model.pointer().ty()),
+                        length,
+                        alignment,
+                    ],
+                )
             };
             ProbedGroup {
                 probe: whole.map_or_else(|| probe(&builder), probe_whole),
