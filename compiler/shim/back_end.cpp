@@ -221,7 +221,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   limitSinking(*passes);
   repeatInvariants(*passes);
   shortenPrologues(*passes, lowerLds->getTypeInfo());
-  // It would go through every instruction, though no variable is left for it to follow.
+  // It would go through every instruction, though passes/debug_records.rs has left it no variable to follow.
   if (getenv("HIPSAN_NO_DEBUG_RECORDS"))
     passes->disablePass(&LiveDebugValuesID);
   passes->insertPass(&XRayInstrumentationID, new NoteFences);

@@ -128,6 +128,12 @@ struct MarkSkips : FunctionPass {
   }
 };
 
+// An access must not go ahead unmasked, so the compilation fails.
+void giveUp(const MachineFunction &function) {
+  const Function &source = function.getFunction();
+  source.getContext().diagnose(DiagnosticInfoUnsupported(source, "hipsan cannot find the instructions of a checked access"));
+}
+
 // What depends on the width of a wave.
 struct Wave {
   MCRegister exec;
@@ -204,8 +210,7 @@ struct AttachLanes : MachineFunctionPass {
     for (MachineInstr *marker : markers)
       marker->eraseFromParent();
     if (!isAsExpected || bytesLeft > 0)
-      function.getFunction().getContext().diagnose(
-          DiagnosticInfoUnsupported(function.getFunction(), "hipsan cannot find the instructions of a checked access"));
+      giveUp(function);
     return true;
   }
 };
@@ -219,24 +224,20 @@ struct MaskAccesses : MachineFunctionPass {
   static void clearResult(MachineInstr &load) {
     MachineFunction &function = *load.getMF();
     const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
-    auto clear = [&](MCRegister word, StringRef kind, StringRef move) {
-      if (classNamed(function, kind).contains(word))
-        BuildMI(*load.getParent(), load, load.getDebugLoc(), opcodeNamed(function, move), word).addImm(0);
-    };
-    for (MCRegister part : registers.subregs_inclusive(load.getOperand(0).getReg())) {
-      clear(part, "VGPR_32", "V_MOV_B32_e32");
-      clear(part, "AGPR_32", "V_ACCVGPR_WRITE_B32_e64");
-      // The skipped lanes keep the zero, so it is no dead value.
-      if (load.getPrevNode()->definesRegister(part, nullptr))
-        MachineInstrBuilder(function, load).addReg(part, RegState::Implicit);
-    }
+    for (MCRegister part : registers.subregs_inclusive(load.getOperand(0).getReg()))
+      for (auto [kind, move] : {std::pair("VGPR_32", "V_MOV_B32_e32"), std::pair("AGPR_32", "V_ACCVGPR_WRITE_B32_e64")})
+        if (classNamed(function, kind).contains(part)) {
+          BuildMI(*load.getParent(), load, load.getDebugLoc(), opcodeNamed(function, move), part).addImm(0);
+          // The skipped lanes keep the zero, so it is no dead value.
+          MachineInstrBuilder(function, load).addReg(part, RegState::Implicit);
+        }
     load.getOperand(0).setIsEarlyClobber(false);
   }
 
   static void mask(MachineInstr &access, const Wave &wave) {
     MachineFunction &function = *access.getMF();
     SmallVector<Register, 2> masks;
-    for (unsigned at = access.getNumExplicitOperands(); masks.size() < 2;) {
+    for (unsigned at = access.getNumExplicitOperands(); masks.size() < 2 && at < access.getNumOperands();) {
       Register operand = access.getOperand(at).getReg();
       if (wave.masks.contains(operand) && !function.getRegInfo().isReserved(operand)) {
         masks.push_back(operand);
@@ -245,6 +246,8 @@ struct MaskAccesses : MachineFunctionPass {
         ++at;
       }
     }
+    if (masks.size() < 2)
+      return giveUp(function);
     if (access.getOperand(0).isDef() && access.getOperand(0).isEarlyClobber())
       clearResult(access);
     MachineBasicBlock &block = *access.getParent();

@@ -3,14 +3,35 @@
 //! For `blocks[i].words[lane % 4]` that leaves `i` alone to compare, which the element's other members
 //! share. Good accesses fail such a test only in an array's last element, and only if that is cut short.
 
+use crate::analysis::access::Access;
 use crate::analysis::pointer::Address;
-use crate::ir::{Module, Value};
+use crate::analysis::probe::Probe;
+use crate::ir::{Builder, Module, Value};
+use crate::passes::bounds::questions::Argument;
 
 /// A longer element might be all of an array, and so send every access to a verdict.
 const MAX_ELEMENT_BYTES: i64 = 1024;
 
+/// Emits a probe of the element that has the `length` bytes at `address`, if that is one of an
+/// argument's. The last element of a variable is used too often.
+pub(super) fn probe(
+    builder: &Builder,
+    address: &Address,
+    length: u64,
+    model: Access,
+) -> Option<Value> {
+    let module = builder.module;
+    Argument::of(module, address.anchor)?;
+    let (start, length) = enclosing(module, address, length, model.alignment)?;
+    let start = start.emit(builder, model.pointer().ty());
+    Some(Probe::Range.emit(
+        builder,
+        &[start, module.i64(length), module.i64(model.alignment)],
+    ))
+}
+
 /// The start and the length of bytes that include the `length` at `address`, with fewer terms.
-pub(super) fn enclosing(
+fn enclosing(
     module: Module,
     address: &Address,
     length: u64,
@@ -31,7 +52,7 @@ pub(super) fn enclosing(
         .rem_euclid(i64::try_from(element).ok()?.max(1)) as u64
         + length;
     let fits = end <= element && element <= MAX_ELEMENT_BYTES as u64;
-    (fits && !small.is_empty()).then(|| (Address { terms, ..*address }, length))
+    (fits && !small.is_empty()).then_some((Address { terms, ..*address }, length))
 }
 
 /// The term is a multiple of so many bytes.

@@ -8,6 +8,9 @@ use crate::context::Context;
 use crate::ir::{Builder, Value};
 use crate::passes::bounds::questions::{Argument, admit_indices, as_index};
 
+/// Each test has an answer of its own, which the host works out at every launch.
+const MAX_ANSWER_BYTES: u32 = 256;
+
 /// Replaces the uses of the probes that share an index with one test, which comes before the first.
 /// Each probe is aligned if its root has the alignment that comes with it.
 pub(super) fn join_tests(context: &mut Context, probes: impl Iterator<Item = (Value, Alignment)>) {
@@ -23,7 +26,8 @@ pub(super) fn join_tests(context: &mut Context, probes: impl Iterator<Item = (Va
     while let Some(&(index, first, question)) = asked.first() {
         let alike = asked.extract_if(.., |it| it.0 == index);
         let (probes, joint): (Vec<_>, Vec<_>) = alike.map(|it| (it.1, it.2)).unzip();
-        if joint.len() > 1 {
+        let so_far = context.info.questions_of(first.function());
+        if joint.len() > 1 && (so_far.bytes() < MAX_ANSWER_BYTES || so_far.contains(&joint)) {
             let builder = Builder::before(first);
             let index = builder.resize_signed(index, module.int(question.topic.bits()));
             // Strength reduction would otherwise give the sum a counter of its own in a loop.

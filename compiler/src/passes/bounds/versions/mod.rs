@@ -6,7 +6,8 @@
 //!
 //! `loops`, `runs` and `families` find the accesses that can share a test. It is made of
 //! [probes](crate::analysis::probe), and `forks` finishes it once those have become comparisons,
-//! without the ones that are `implied`.
+//! without the ones that are `implied`. `probed` builds a run's test, which `elements` and `joint` make
+//! cheaper, and `thinning` keeps its copy small.
 
 mod conditions;
 pub(super) mod counters;

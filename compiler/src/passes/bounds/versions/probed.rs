@@ -7,11 +7,10 @@ use std::collections::HashSet;
 
 use hipsan_abi::access::Alignment;
 
-use super::elements::enclosing;
 use super::families::Results;
 use super::joint::join_tests;
 use super::thinning::{thin_out, words_loaded};
-use super::{Candidates, Frequency, Group, MAX_SPAN, Version, check_of};
+use super::{Candidates, Frequency, Group, MAX_SPAN, Version, check_of, elements};
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, SUSPECTED};
 use crate::analysis::linear::Linear;
@@ -23,7 +22,6 @@ use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
 use crate::passes::bounds::guard;
-use crate::passes::bounds::questions::Argument;
 
 /// Until its members are made, a group that has been judged holds its address and its verdicts.
 const WORDS_OF_GROUP: u64 = 3;
@@ -50,6 +48,69 @@ struct ProbedGroup {
     members: Vec<Value>,
 }
 
+impl ProbedGroup {
+    /// The two builders emit the probe and its twin.
+    fn new(
+        context: &mut Context,
+        candidates: &Candidates,
+        group: &Group<Linear>,
+        [before, inside]: [&Builder; 2],
+    ) -> Self {
+        let (module, (leader, offset)) = (context.module, group.members[0]);
+        let leader = check_of(candidates, leader);
+        let Address {
+            anchor,
+            constant,
+            terms,
+        } = &leader.address;
+        let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
+        let start = group.start(address);
+        let in_rows = u32::try_from(as_passed(module, &start, leader.mode).constant)
+            .ok()
+            .filter(|&it| u64::from(it) < MAX_SPAN)
+            .unwrap_or(0);
+        let describe = |&(access, offset): &(Access, i64)| {
+            let site = context.info.site(access.instruction, access.action);
+            let offset = in_rows + offset.abs_diff(group.first) as u32;
+            check_of(candidates, access).describe(context, site, offset)
+        };
+        let described = group.members.iter().map(describe).collect();
+        let exact = |builder| group.probe(Probe::Range, builder, address, module.i64(0));
+        let whole = elements::probe(
+            before,
+            &start,
+            group.end.abs_diff(group.first),
+            leader.access,
+        );
+        Self {
+            probe: whole.unwrap_or_else(|| exact(before)),
+            twin: exact(inside),
+            root_alignment: (leader.is_aligned_from_root()).then(|| leader.alignment(context)),
+            number: context.info.accesses(described),
+            in_rows,
+            members: group.members.iter().map(|it| it.0.instruction).collect(),
+        }
+    }
+
+    /// Turns the twin into the call that judges the members, and returns that.
+    fn judge(&self, frequency: Frequency) -> Value {
+        let builder = Builder::before(self.twin.next());
+        let numbers = [self.number, self.in_rows].map(|it| builder.module.i32(it));
+        let verdicts =
+            Probe::Group.emit(&builder, &[&self.twin.arguments()[..], &numbers].concat());
+        self.twin.erase();
+        // A family's test has taken its place, or a joint one.
+        if self.probe.users().is_empty() && frequency == Frequency::Usually {
+            self.probe.erase();
+        }
+        if frequency != Frequency::Seldom {
+            // Comparing again would only cost code and registers.
+            verdicts.set_metadata(SUSPECTED, &[]);
+        }
+        verdicts
+    }
+}
+
 impl Probed {
     pub(super) fn new(
         (accesses, notes, groups): (&[Value], &[Note], &[Group<Linear>]),
@@ -72,60 +133,10 @@ impl Probed {
         let loaded: u64 = covered.iter().map(|&it| words_loaded(it)).sum();
         let takes_turns = loaded <= WORDS_OF_GROUP * groups.len() as u64;
         let probe_group = |group: &Group<Linear>| {
-            let (leader, offset) = group.members[0];
-            let waits =
-                takes_turns && leader.instruction != first && covered.contains(&leader.instruction);
-            let inside = Builder::before(if waits { leader.instruction } else { start });
-            let leader = check_of(candidates, leader);
-            let Address {
-                anchor,
-                constant,
-                terms,
-            } = &leader.address;
-            let address = (*anchor, &terms[..], offset.wrapping_sub(*constant));
-            let constant = as_passed(context.module, &group.start(address), leader.mode).constant;
-            let in_rows = u32::try_from(constant)
-                .ok()
-                .filter(|&it| u64::from(it) < MAX_SPAN)
-                .unwrap_or(0);
-            let describe = |&(access, offset): &(Access, i64)| {
-                let site = context.info.site(access.instruction, access.action);
-                let offset = in_rows + offset.abs_diff(group.first) as u32;
-                check_of(candidates, access).describe(context, site, offset)
-            };
-            let described = group.members.iter().map(describe).collect();
-            let members = group.members.iter().map(|member| member.0.instruction);
-            let probe =
-                |builder| group.probe(Probe::Range, builder, address, context.module.i64(0));
-            let (model, length) = (leader.access, group.end.abs_diff(group.first));
-            let whole = Argument::of(context.module, *anchor).and_then(|_| {
-                enclosing(
-                    context.module,
-                    &group.start(address),
-                    length,
-                    model.alignment,
-                )
-            });
-            let probe_whole = |(start, length): (Address, u64)| {
-                let [length, alignment] =
-                    [length, model.alignment].map(|it| context.module.i64(it));
-                Probe::Range.emit(
-                    &builder,
-                    &[
-                        start.emit(&builder, model.pointer().ty()),
-                        length,
-                        alignment,
-                    ],
-                )
-            };
-            ProbedGroup {
-                probe: whole.map_or_else(|| probe(&builder), probe_whole),
-                twin: probe(&inside),
-                root_alignment: (leader.is_aligned_from_root()).then(|| leader.alignment(context)),
-                number: context.info.accesses(described),
-                in_rows,
-                members: members.collect(),
-            }
+            let leader = group.members[0].0.instruction;
+            let waits = takes_turns && leader != first && covered.contains(&leader);
+            let inside = Builder::before(if waits { leader } else { start });
+            ProbedGroup::new(context, candidates, group, [&builder, &inside])
         };
         let groups: Vec<_> = groups.iter().map(probe_group).collect();
         let test = |group: &ProbedGroup| {
@@ -173,39 +184,18 @@ impl Probed {
             }
         }
         if frequency == Frequency::Usually {
-            version
-                .covered
-                .splice(0..0, groups.iter().map(|group| group.twin));
-            version.covered.extend(&notes);
+            let twins = groups.iter().map(|group| group.twin);
+            version.covered = Vec::from_iter(twins.chain(version.covered).chain(notes.clone()));
             forks.push(version.apply());
-            version.covered[..groups.len()]
-                .iter()
-                .for_each(|twin| twin.erase());
+            for copied_twin in &version.covered[..groups.len()] {
+                copied_twin.erase();
+            }
             let used = groups.iter().filter(|it| !it.probe.users().is_empty());
-            join_tests(
-                context,
-                used.filter_map(|it| Some((it.probe, it.root_alignment?))),
-            );
+            let aligned = used.filter_map(|it| Some((it.probe, it.root_alignment?)));
+            join_tests(context, aligned);
             notes.iter().for_each(|it| it.set_metadata(SUSPECTED, &[]));
         }
-        let judge = |group: &ProbedGroup| {
-            let builder = Builder::before(group.twin.next());
-            let arguments = group.twin.arguments();
-            group.twin.erase();
-            let numbers = [group.number, group.in_rows].map(|it| builder.module.i32(it));
-            let arguments = [&arguments[..], &numbers].concat();
-            // A family's test has taken its place, or a joint one.
-            if group.probe.users().is_empty() && frequency == Frequency::Usually {
-                group.probe.erase();
-            }
-            let verdicts = Probe::Group.emit(&builder, &arguments);
-            if frequency != Frequency::Seldom {
-                // Comparing again would only cost code and registers.
-                verdicts.set_metadata(SUSPECTED, &[]);
-            }
-            verdicts
-        };
-        let verdicts: Vec<_> = groups.iter().map(judge).collect();
+        let verdicts = Vec::from_iter(groups.iter().map(|group| group.judge(frequency)));
         for access in skippable {
             let builder = Builder::before(access);
             let mut allowed = builder.module.int(1).constant(1);
