@@ -14,6 +14,14 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, S
     let linked = module.link(target.device_lib(), |library| {
         library.erase_notes("llvm.module.flags");
         library.erase_notes("llvm.ident");
+        // The linker would leave these behind, after all the work below.
+        for function in library.definitions() {
+            let is_called =
+                module.function(&function.name()).is_some() || !function.users().is_empty();
+            if !is_called {
+                function.erase_function();
+            }
+        }
         if target == Target::Amdgcn {
             amdgcn::adapt_device_lib(library);
         }
