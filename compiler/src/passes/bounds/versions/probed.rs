@@ -22,6 +22,7 @@ use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
 use crate::passes::bounds::guard;
+use crate::target::Target;
 
 /// Until its members are made, a group that has been judged holds its address and its verdicts.
 const WORDS_OF_GROUP: u64 = 3;
@@ -122,7 +123,11 @@ impl Probed {
         let &first = accesses.first()?;
         let (unskipped, covered): (Vec<_>, Vec<_>) =
             accesses.iter().partition(|access| watched.contains(access));
-        thin_out(first, &covered);
+        // ptxas spills more if a run is thinned, or if its calls come between its accesses.
+        let is_amd = context.target == Target::Amdgcn;
+        if is_amd {
+            thin_out(first, &covered);
+        }
         let before = first.block();
         let calls = Vec::from_iter(notes.iter().map(|note| note.call));
         calls.iter().for_each(|note| note.move_before(first));
@@ -131,7 +136,7 @@ impl Probed {
         end.split_block_here();
         let (builder, start) = (Builder::before(before.terminator()), region.first());
         let loaded: u64 = covered.iter().map(|&it| words_loaded(it)).sum();
-        let takes_turns = loaded <= WORDS_OF_GROUP * groups.len() as u64;
+        let takes_turns = is_amd && loaded <= WORDS_OF_GROUP * groups.len() as u64;
         let probe_group = |group: &Group<Linear>| {
             let leader = group.members[0].0.instruction;
             let waits = takes_turns && leader != first && covered.contains(&leader);

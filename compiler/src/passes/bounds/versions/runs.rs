@@ -22,7 +22,7 @@ use crate::target::Target;
 
 /// Each probe keeps its index in a register until the access that uses it.
 const MAX_PROBES: usize = 8;
-/// What a run loads is held until it ends.
+/// What a thinned run loads is held until it ends.
 const MAX_LOADED_WORDS: u64 = 24;
 const MAX_HOISTING_DEPTH: u32 = 8;
 /// What lies between two accesses may be copied with them. Beyond this many instructions, a test of its
@@ -110,10 +110,16 @@ fn find(
         if let Some(&checks) = candidates.get(&instruction)
             && !checks.iter().any(|check| has_many_sites(check.access))
         {
+            let is_held = target == Target::Amdgcn && !is_watched;
+            let loaded = if is_held {
+                words_loaded(instruction)
+            } else {
+                0
+            };
             let last = runs.last_mut().filter(|_| is_open);
-            if !last.is_some_and(|run| run.extend(checks, is_watched)) {
+            if !last.is_some_and(|run| run.extend(checks, is_watched, loaded)) {
                 let mut run = Run::default();
-                is_open = run.extend(checks, is_watched);
+                is_open = run.extend(checks, is_watched, loaded);
                 runs.push(run);
             }
             if let Some(run) = runs.last_mut().filter(|_| is_open) {
@@ -136,7 +142,7 @@ fn inputs(check: &Check) -> impl Iterator<Item = Value> {
 
 impl Run {
     /// Adds an instruction's accesses if it can, and moves what their probes need before the run.
-    fn extend(&mut self, checks: &[Check], is_watched: bool) -> bool {
+    fn extend(&mut self, checks: &[Check], is_watched: bool, loaded: u64) -> bool {
         let placed: Vec<_> = checks.iter().map(|check| (check, linear(check))).collect();
         let leaders: Vec<_> = placed
             .iter()
@@ -151,12 +157,6 @@ impl Run {
             .iter()
             .flat_map(|(check, _)| inputs(check))
             .collect();
-        let instruction = checks[0].access.instruction;
-        let loaded = if is_watched {
-            0
-        } else {
-            words_loaded(instruction)
-        };
         let is_possible = (is_watched || self.gap <= MAX_GAP)
             && (loaded == 0 || self.loaded == 0 || self.loaded + loaded <= MAX_LOADED_WORDS)
             && self.groups.len() + leaders.len() <= MAX_PROBES
@@ -172,7 +172,7 @@ impl Run {
         for (check, (key, offset)) in placed {
             join(&mut self.groups, key, check.access, offset);
         }
-        self.accesses.push(instruction);
+        self.accesses.push(checks[0].access.instruction);
         self.loaded += loaded;
         if !is_watched {
             self.gap = 0;
