@@ -7,6 +7,7 @@
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/InlineAsm.h"
 
 #include <mutex>
 
@@ -48,6 +49,15 @@ inline const llvm::MCInstrDesc &opcodeNamed(const llvm::MachineFunction &functio
 
 inline llvm::StringRef nameOf(const llvm::MachineInstr &instruction) {
   return instruction.getMF()->getSubtarget().getInstrInfo()->getName(instruction.getOpcode());
+}
+
+inline bool isAssembly(const llvm::MachineInstr &instruction, llvm::StringRef text) {
+  return instruction.isInlineAsm() && instruction.getOperand(llvm::InlineAsm::MIOp_AsmString).getSymbolName() == text;
+}
+
+// Each operand of inline assembly follows a word that describes it.
+inline const llvm::MachineOperand &operandOf(const llvm::MachineInstr &assembly, unsigned index) {
+  return assembly.getOperand(llvm::InlineAsm::MIOp_FirstOperand + 2 * index + 1);
 }
 
 inline bool hasWideWaves(const llvm::MachineFunction &function) {

@@ -57,14 +57,14 @@ struct TakeThread : MachineFunctionPass {
   StringRef getPassName() const override { return "hipsan: take the thread's number as it is given"; }
 
   bool runOnMachineFunction(MachineFunction &function) override {
-    auto isMarker = [](MachineInstr &it) { return it.isInlineAsm() && it.getOperand(InlineAsm::MIOp_AsmString).getSymbolName() == Marker; };
+    auto isMarker = [](MachineInstr &it) { return isAssembly(it, Marker); };
     MachineBasicBlock &entry = function.front();
     for (MachineBasicBlock &block : function)
       if (auto marker = find_if(block, isMarker); marker != block.end()) {
         MCRegister given = registerNamed(function, "VGPR0");
         if (!entry.isLiveIn(given))
           entry.addLiveIn(given);
-        Register thread = marker->getOperand(InlineAsm::MIOp_FirstOperand + 1).getReg();
+        Register thread = operandOf(*marker, 0).getReg();
         marker->eraseFromParent();
         Register earlier = function.getRegInfo().getLiveInVirtReg(given);
         MachineInstr *copy = earlier ? function.getRegInfo().getVRegDef(earlier) : nullptr;

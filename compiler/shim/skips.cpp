@@ -1,6 +1,6 @@
 // Skips a bad access by masking its lanes, where the IR has a branch around it.
 //
-// An unrolled kernel has hundreds of those branches, and the back end would spend a third of its time on
+// An unrolled kernel has hundreds of those branches, and the back end would spend much of its time on
 // their blocks. So each becomes a marker before the access. Once instructions are selected, the marker's
 // lanes become operands of the access, and once registers are allocated, writes to `exec` around it.
 // The IR says nothing of this, so that it stays right for a back end without these passes.
@@ -153,15 +153,6 @@ struct AttachLanes : MachineFunctionPass {
   AttachLanes() : MachineFunctionPass(ID) {}
   StringRef getPassName() const override { return "hipsan: give skipped accesses their lanes"; }
 
-  static bool isMarker(const MachineInstr &instruction) {
-    return instruction.isInlineAsm() && instruction.getOperand(InlineAsm::MIOp_AsmString).getSymbolName() == Marker;
-  }
-
-  // Each follows a word that describes it.
-  static const MachineOperand &operandOf(const MachineInstr &marker, unsigned index) {
-    return marker.getOperand(InlineAsm::MIOp_FirstOperand + 2 * index + 1);
-  }
-
   static Register emitLanes(MachineInstr &access, const MachineInstr &marker, const Wave &wave) {
     MachineFunction &function = *access.getMF();
     auto emit = [&](StringRef name, const TargetRegisterClass &kind) {
@@ -186,7 +177,7 @@ struct AttachLanes : MachineFunctionPass {
     for (MachineBasicBlock &block : function) {
       Register all;
       for (MachineInstr &instruction : block) {
-        if (isMarker(instruction)) {
+        if (isAssembly(instruction, Marker)) {
           isAsExpected &= bytesLeft <= 0;
           bytesLeft = operandOf(instruction, 2).getImm();
           markers.push_back(&instruction);

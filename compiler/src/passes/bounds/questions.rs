@@ -137,7 +137,8 @@ impl Asker<'_> {
     }
 }
 
-/// An `i1`: for each of `joint`, the indices from `first` to `first + span` are all in bounds.
+/// An `i1`: for each of `joint`, the indices from `first` to `first + span` are all in bounds. Both
+/// are as wide as the answer.
 pub(super) fn admit_indices(
     info: &mut Info,
     joint: &[Question],
@@ -147,7 +148,7 @@ pub(super) fn admit_indices(
 ) -> Value {
     let builder = Builder::before(at);
     let [shift, count] = read(info.questions_of(at.function()), joint, at);
-    let mut last = builder.add(builder.resize_signed(first, count.ty()), shift);
+    let mut last = builder.add(first, shift);
     if !span.is_zero() {
         last = builder.intrinsic("llvm.uadd.sat", &[span.ty()], &[last, span]);
     }
