@@ -10,6 +10,7 @@ using namespace llvm;
 extern "C" {
 bool hipsan_at_start(LLVMModuleRef module, bool optimising);
 bool hipsan_after_inlining(LLVMValueRef function);
+bool hipsan_after_simplification(LLVMValueRef function);
 bool hipsan_after_loop_optimisation(LLVMValueRef function);
 bool hipsan_at_end(LLVMModuleRef module, bool optimising);
 bool hipsan_at_link_start(LLVMModuleRef module, bool optimising);
@@ -45,8 +46,9 @@ struct HipsanFunctionPass : PassInfoMixin<HipsanFunctionPass> {
 
   explicit HipsanFunctionPass(bool (*body)(LLVMValueRef)) : body(body) {}
 
+  // None of them adds or removes a block.
   PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
-    return body(wrap(&function)) ? PreservedAnalyses::none() : PreservedAnalyses::all();
+    return body(wrap(&function)) ? PreservedAnalyses::allInSet<CFGAnalyses>() : PreservedAnalyses::all();
   }
 };
 
@@ -67,6 +69,9 @@ void registerCallbacks(PassBuilder &builder) {
   builder.registerCGSCCOptimizerLateEPCallback([](CGSCCPassManager &passes, OptimizationLevel level) {
     if (level != OptimizationLevel::O0)
       passes.addPass(createCGSCCToFunctionPassAdaptor(HipsanFunctionPass(hipsan_after_inlining)));
+  });
+  builder.registerPeepholeEPCallback([](FunctionPassManager &passes, OptimizationLevel) {
+    passes.addPass(HipsanFunctionPass(hipsan_after_simplification));
   });
   builder.registerVectorizerEndEPCallback([](FunctionPassManager &passes, OptimizationLevel) {
     passes.addPass(HipsanFunctionPass(hipsan_after_loop_optimisation));

@@ -9,7 +9,7 @@ use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::openmp::{self, globalized};
 use crate::passes::{
-    amdgcn, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
+    amdgcn, choices, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
     lane_masks, lds_heap, members, pointer_slots, preserve, ptx_registers, ptx_saves, side_table,
     trap, undefined, witness,
 };
@@ -73,9 +73,21 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
         return Ok(false);
     };
     let coverage = Coverage::of_checked_sources(module);
-    let has_dropped = members::drop_constant(function);
-    let has_kept = coverage.includes(function) && keep_errors_visible(function, passes, &coverage);
-    Ok(has_dropped || has_kept)
+    Ok(coverage.includes(function) && keep_errors_visible(function, passes, &coverage))
+}
+
+/// Unrolling makes most notes and witnesses idle. Until they go, they keep the optimiser from doing
+/// what it does in a plain build.
+pub(crate) fn after_simplification(function: Value) -> bool {
+    Passes::noted(function.module(), BEGUN).is_some() && {
+        let calls = function.call_instructions();
+        let is_idle = |&call: &Value| witness::is_idle(call) || members::is_idle(call);
+        let idle = Vec::from_iter(calls.into_iter().filter(is_idle));
+        for call in &idle {
+            call.erase();
+        }
+        !idle.is_empty()
+    }
 }
 
 /// Says whether it may have changed the function.
@@ -147,6 +159,9 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         Coverage::of_checked_sources(module),
         state::earlier_info(module)?,
     );
+    if optimising && passes.contains(Passes::BOUNDS) {
+        (context.covered_functions().into_iter()).for_each(choices::simplify);
+    }
     let classified = side_table::classify(&mut context);
     finish(Context {
         is_whole: true,

@@ -74,6 +74,14 @@ unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_after_simplification(function: LLVMValueRef) -> bool {
+    // SAFETY: LLVM lends the function to the pass.
+    let function = unsafe { Value::from_raw(function) };
+    run(function.module(), || Ok(pipeline::after_simplification(function)))
+}
+
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
+#[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_after_loop_optimisation(function: LLVMValueRef) -> bool {
     // SAFETY: LLVM lends the function to the pass.
     let function = unsafe { Value::from_raw(function) };

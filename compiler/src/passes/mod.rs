@@ -2,6 +2,7 @@
 
 pub(crate) mod amdgcn;
 mod bounds;
+pub(crate) mod choices;
 pub(crate) mod constants;
 pub(crate) mod dangling;
 pub(crate) mod debug_records;

@@ -93,17 +93,17 @@ impl Witness {
     }
 }
 
-/// Adds the witnesses that are missing and drops those that have proved idle. Says if it did either.
+/// Whether this is a witness of an access that has proved to be in bounds.
+pub(crate) fn is_idle(call: Value) -> bool {
+    Witness::read(call).is_some_and(|witness| witness.is_in_bounds() == Some(true))
+}
+
+/// Adds the witnesses that are missing, and says if there were any.
 pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: &Coverage) -> bool {
     let module = function.module();
     let (mut changed, mut offsets) = (false, HashMap::new());
     let mut tracer = Tracer::new(module);
     for instruction in function.instructions() {
-        if let Some(idle) = Witness::read(instruction).filter(|w| w.is_in_bounds() == Some(true)) {
-            idle.erase();
-            changed = true;
-            continue;
-        }
         let accesses = Access::all_of(instruction);
         if accesses.is_empty() || instruction.metadata(WITNESSED).is_some() {
             continue;

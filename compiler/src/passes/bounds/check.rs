@@ -124,9 +124,13 @@ fn judge(
     };
     let is_stated = access.fixed_length().is_some();
     const _: () = assert!(CERTAIN_ROOT == 1);
-    let frame = match check.mode == Mode::Known || tracker.frame.is_zero() {
-        true => tracker.frame,
-        false => builder.offset(tracker.frame, builder.resize(bounds.object.number, word)),
+    let frame = match check.needs_frame(module) {
+        true => tracker.record.pointer(),
+        false => tracker.record.for_callers(),
+    };
+    let frame = match check.mode == Mode::Known || frame.is_zero() {
+        true => frame,
+        false => builder.offset(frame, builder.resize(bounds.object.number, word)),
     };
     let question = Question {
         origin,

@@ -22,20 +22,19 @@ pub(super) use plan::Plan;
 
 use crate::context::Context;
 use crate::ir::Value;
+use crate::passes::frames::FrameRecord;
 use crate::passes::passed_roots::PassedRoots;
 use crate::target::Target;
 use tracker::Tracker;
 
-/// `body` is the first instruction after the function's frame record is complete, if it has one.
 pub(super) fn insert_checks(
     context: &mut Context,
     plan: &Plan,
     roots: &PassedRoots,
-    frame: Value,
-    body: Option<Value>,
+    record: &FrameRecord,
 ) {
     if let Some(function) = plan.instructions().next().map(Value::function) {
-        emit_checks(context, function, plan, roots, frame, body);
+        emit_checks(context, function, plan, roots, record);
     }
 }
 
@@ -52,12 +51,11 @@ fn emit_checks(
     function: Value,
     plan: &Plan,
     roots: &PassedRoots,
-    frame: Value,
-    body: Option<Value>,
+    record: &FrameRecord,
 ) {
     function.forget_effects();
-    let body = body.unwrap_or_else(|| function.gather_static_allocas());
-    let mut tracker = Tracker::new(context, roots, frame, body);
+    let body = record.body().unwrap_or_else(|| function.gather_static_allocas());
+    let mut tracker = Tracker::new(context, roots, record, body);
     // A guard replaces the result of its access, which may be another check's root or index. So
     // all checks are emitted before the first guard.
     let guards: Vec<_> = plan

@@ -13,7 +13,7 @@ use crate::analysis::provenance::{Provenance, Tracer};
 use crate::analysis::root::{Root, Variable, is_global_memory};
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, Order, markers};
 use crate::context::Context;
-use crate::ir::{Opcode, Ranges, Value};
+use crate::ir::{Module, Opcode, Ranges, Value};
 use crate::passes::gc_roots;
 use crate::settings::Passes;
 
@@ -226,6 +226,14 @@ impl Check {
             mode,
             root_alignment,
         })
+    }
+
+    /// Whether its verdict needs the frame for more than a call stack: to find an object on the stack
+    /// or in LDS, or to be told that the root is a variable.
+    pub(super) fn needs_frame(&self, module: Module) -> bool {
+        let is_allocation =
+            |&root: &Value| is_global_memory(module, root) && Variable::at(module, root).is_none();
+        self.mode != Mode::Known && !self.provenance.roots.iter().all(is_allocation)
     }
 
     /// The alignment whose lack is always an error.

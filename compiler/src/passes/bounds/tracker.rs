@@ -18,6 +18,7 @@ use crate::analysis::root::{Variable, is_global_memory};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value};
+use crate::passes::frames::FrameRecord;
 use crate::passes::passed_roots::PassedRoots;
 use crate::target::{Target, flat_pointer, space};
 
@@ -93,7 +94,7 @@ pub(super) enum Derived {
 pub(super) struct Tracker<'a> {
     pub(super) context: &'a mut Context,
     passed: &'a PassedRoots,
-    pub(super) frame: Value,
+    pub(super) record: &'a FrameRecord,
     /// Code that runs once per call goes before one of these two, and loads before the first.
     pub(super) first_setup: Value,
     second_setup: Value,
@@ -110,7 +111,7 @@ impl<'a> Tracker<'a> {
     pub(super) fn new(
         context: &'a mut Context,
         passed: &'a PassedRoots,
-        frame: Value,
+        record: &'a FrameRecord,
         body: Value,
     ) -> Self {
         let split = || {
@@ -123,7 +124,7 @@ impl<'a> Tracker<'a> {
             tracer: Tracer::new(context.module),
             context,
             passed,
-            frame,
+            record,
             first_setup,
             second_setup,
             batch: None,
@@ -154,7 +155,7 @@ impl<'a> Tracker<'a> {
         let lookup = Lookup {
             target: self.context.target,
             root: object.root,
-            frame: self.frame,
+            frame: self.record.pointer(),
             uniform: false,
         };
         let found = match lookup.target {
@@ -220,7 +221,7 @@ impl<'a> Tracker<'a> {
             frame: if is_global_memory(module, root) {
                 flat_pointer(module).zero()
             } else {
-                self.frame
+                self.record.pointer()
             },
             uniform: is_uniform_root(module, root),
         };

@@ -147,6 +147,15 @@ impl FrameRecord {
         self.pointer
     }
 
+    /// The same, for a report that looks no object up. A kernel has no callers to name, and a verdict
+    /// that is given no record takes fewer registers.
+    pub(in crate::passes) fn for_callers(&self) -> Value {
+        match is_kernel(self.function) {
+            true => self.pointer.ty().zero(),
+            false => self.pointer,
+        }
+    }
+
     /// The first instruction after the record is complete, if there is a record.
     pub(in crate::passes) fn body(&self) -> Option<Value> {
         self.body

@@ -25,7 +25,7 @@ use crate::context::Context;
 use crate::ir::{Builder, Members, Module, Value};
 use crate::target::Target;
 
-pub(crate) use self::thinning::{drop_constant, thin_out};
+pub(crate) use self::thinning::{is_idle, thin_out};
 
 /// Call it before the optimiser has seen the code.
 pub(crate) fn add_notes(module: Module, coverage: &Coverage) {

@@ -15,13 +15,9 @@ pub(super) fn notes_of(function: Value) -> Vec<Note> {
         .collect()
 }
 
-/// Drops the notes whose index has become a harmless constant, as unrolling makes most. Each would
-/// slow down the rest of the optimiser. Says whether there were any.
-pub(crate) fn drop_constant(function: Value) -> bool {
-    let mut notes = notes_of(function);
-    notes.retain(|note| is_harmless(note.index(), note.count));
-    notes.iter().for_each(|note| note.call.erase());
-    !notes.is_empty()
+/// Whether this is a note whose index has become a harmless constant.
+pub(crate) fn is_idle(call: Value) -> bool {
+    Note::read(call).is_some_and(|note| is_harmless(note.index(), note.count))
 }
 
 /// Call it before any check has split or copied a block.
