@@ -9,12 +9,13 @@ pub(crate) const OPTIMIZER_FLAGS: &[&str] = &[
     // An access merged from two branches has no source line.
     "-mllvm=-simplifycfg-sink-common=false",
     "-mllvm=-simplifycfg-hoist-common=false",
-    // Nor has one element of a vector. The back end still joins neighbouring accesses.
+    // Nor has one element of a vector. The plugin itself puts off the vectoriser for straight code.
     "-fno-vectorize",
-    "-fno-slp-vectorize",
     "-mllvm=-disable-loop-idiom-all",
     // It concludes from `array[i]` that `i` is in range, and deletes the program's own tests.
     "-mllvm=-enable-constraint-elimination=false",
+    // A lambda that is left as a function reaches its captures through the stack, with a verdict for each.
+    "-mllvm=-amdgpu-inline-max-bb=3000",
     // Otherwise this pass starts the function anew for each block that it changes, and checks add many.
     "-mllvm=-cgpp-huge-func=0",
     // For the same reason the register allocator gives up sooner on splitting a value's life into regions.

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 18] = [
+const SHIMS: [&str; 20] = [
     "back_end",
     "forks",
     "from_spirv",
@@ -18,7 +18,9 @@ const SHIMS: [&str; 18] = [
     "loops",
     "members",
     "ranges",
+    "packing",
     "parameters",
+    "parked_inputs",
     "plugin",
     "prologue",
     "saved_scalars",
@@ -68,7 +70,7 @@ fn build_shim() -> Result<()> {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         let mut compiler = build.try_get_compiler()?.to_command();
-        let inputs = [&source, Path::new("shim/by_name.h"), &llvm_config];
+        let inputs = [&source, Path::new("shim/by_name.h"), Path::new("shim/lanes.h"), &llvm_config];
         let mut newest = inputs.into_iter().filter_map(modified).max();
         if name == "back_end" {
             compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));

@@ -33,7 +33,7 @@ Pass *createFoldLiterals();
 // In prologue.cpp.
 void shortenPrologues(TargetPassConfig &, AnalysisID early);
 // In saved_scalars.cpp.
-void addSavedScalars(TargetPassConfig &);
+void addSavedScalars(TargetPassConfig &, AnalysisID early);
 // In skips.cpp.
 void maskSkips(TargetPassConfig &, AnalysisID early);
 // In sinking.cpp.
@@ -212,12 +212,13 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   const PassInfo *lowerLds = PassRegistry::getPassRegistry()->getPassInfo(StringRef("amdgpu-lower-module-lds"));
   if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
     return;
+  // It comes first, since the markers of the other passes look like requests.
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
   maskSkips(*passes, lowerLds->getTypeInfo());
   if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
     passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
   passes->insertPass(&XRayInstrumentationID, createFoldLiterals());
-  addSavedScalars(*passes);
+  addSavedScalars(*passes, lowerLds->getTypeInfo());
   limitSinking(*passes);
   repeatInvariants(*passes);
   shortenPrologues(*passes, lowerLds->getTypeInfo());

@@ -71,6 +71,11 @@ bool hipsan_is_available(Loops *loops, LLVMValueRef value, LLVMValueRef place) {
   return loops->dominators.dominates(unwrap(value), unwrap<Instruction>(place));
 }
 
+bool hipsan_repeats_without(Loops *loops, LLVMBasicBlockRef block, LLVMBasicBlockRef other) {
+  Loop *loop = loops->info.getLoopFor(unwrap(block));
+  return loop && !loop->contains(unwrap(other));
+}
+
 LLVMBasicBlockRef hipsan_next_in_chain(Loops *loops, LLVMBasicBlockRef handle) {
   BasicBlock *block = unwrap(handle);
   if (!loops->postDominators)

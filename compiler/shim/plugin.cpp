@@ -24,6 +24,8 @@ bool hipsan_keeps_lds_variables(LLVMModuleRef module);
 
 // In back_end.cpp.
 void joinBackEnd();
+// In packing.cpp.
+void putOffPacking(PassBuilder &builder);
 // In from_spirv.cpp.
 void lowerFromSpirv(Module &module, StringRef processor, StringRef features);
 
@@ -80,6 +82,7 @@ void registerCallbacks(PassBuilder &builder) {
       [](ModulePassManager &passes, OptimizationLevel level, ThinOrFullLTOPhase) {
         add<hipsan_at_end>(passes, level);
       });
+  putOffPacking(builder);
   builder.registerFullLinkTimeOptimizationEarlyEPCallback(add<hipsan_at_link_start>);
   builder.registerFullLinkTimeOptimizationLastEPCallback(add<hipsan_at_link_end>);
   if (auto *instrumentation = builder.getPassInstrumentationCallbacks())

@@ -3,9 +3,8 @@
 // A verdict changes about forty, and a kernel could keep nothing in those. LLVM would save them in the
 // lanes of a vector register, but then save that one in scratch, since its idle lanes may hold the
 // values of other threads. So the kernel leaves one vector register alone, and no memory is needed.
-// passes/amdgcn/saved_scalars.rs chooses the kernels.
 
-#include "by_name.h"
+#include "lanes.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -16,21 +15,17 @@
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
-#include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 
 using namespace llvm;
 
+// In parked_inputs.cpp.
+void parkInputs(TargetPassConfig &, AnalysisID early);
+
 namespace {
 
-bool savesScalars(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-saves-scalars"); }
-bool lendsLanes(const MachineFunction &function) { return function.getFunction().hasFnAttribute("hipsan-lends-lanes"); }
-
-// The first that a verdict has no other use for.
-MCRegister lanesOf(const MachineFunction &function) { return registerNamed(function, "VGPR18"); }
-
-// Runs in the kernel, before vector registers are allocated.
+// Runs before vector registers are allocated.
 struct LendLanes : MachineFunctionPass {
   static inline char ID;
   LendLanes() : MachineFunctionPass(ID) {}
@@ -43,7 +38,7 @@ struct LendLanes : MachineFunctionPass {
   }
 
   bool runOnMachineFunction(MachineFunction &function) override {
-    if (!lendsLanes(function))
+    if (!lendsLanes(function.getFunction()))
       return false;
     // Each allocator works out anew which registers are reserved. So this one is made to look busy.
     LiveIntervals &intervals = getAnalysis<LiveIntervalsWrapperPass>().getLIS();
@@ -57,24 +52,29 @@ struct LendLanes : MachineFunctionPass {
   }
 };
 
+// Runs after the last allocator, and before frames are laid out. Later passes would take the register for a free one.
+struct ReserveLanes : MachineFunctionPass {
+  static inline char ID;
+  ReserveLanes() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "hipsan: reserve the register for verdicts"; }
+
+  void getAnalysisUsage(AnalysisUsage &usage) const override {
+    usage.setPreservesAll();
+    MachineFunctionPass::getAnalysisUsage(usage);
+  }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    if (lendsLanes(function.getFunction()))
+      function.getRegInfo().reserveReg(lanesOf(function), function.getSubtarget().getRegisterInfo());
+    return false;
+  }
+};
+
 // Runs when all registers are allocated, and before waits and hazards are seen to.
 struct SaveScalars : MachineFunctionPass {
   static inline char ID;
   SaveScalars() : MachineFunctionPass(ID) {}
   StringRef getPassName() const override { return "hipsan: save scalar registers"; }
-
-  // Threads part only where blocks end, so a value within one block is in no danger.
-  static void requireLanesFree(MachineFunction &kernel) {
-    const TargetRegisterInfo &registers = *kernel.getSubtarget().getRegisterInfo();
-    MCRegister lanes = lanesOf(kernel);
-    for (MachineBasicBlock &block : kernel)
-      for (const auto &live : make_filter_range(block.liveins(), [&](auto &it) { return registers.regsOverlap(it.PhysReg, lanes); }))
-        // A tuple is listed as a whole, though only a part of it may be live.
-        for (MCRegUnitMaskIterator part(live.PhysReg, &registers); part.isValid(); ++part)
-          if (((*part).second & live.LaneMask).any() && registers.hasRegUnit(lanes, (*part).first))
-            return kernel.getFunction().getContext().diagnose(
-                DiagnosticInfoUnsupported(kernel.getFunction(), "hipsan needs LLVM's default register allocator"));
-  }
 
   static SmallVector<MCRegister> changedScalars(const MachineFunction &function) {
     const TargetRegisterInfo &registers = *function.getSubtarget().getRegisterInfo();
@@ -88,27 +88,23 @@ struct SaveScalars : MachineFunctionPass {
 
   bool runOnMachineFunction(MachineFunction &function) override {
     MCRegister lanes = lanesOf(function);
-    if (lendsLanes(function))
-      requireLanesFree(function);
-    if (!savesScalars(function) || function.getRegInfo().isPhysRegUsed(lanes))
+    if (!savesScalars(function.getFunction()))
       return false;
     SmallVector<MCRegister> saved = changedScalars(function);
-    saved.truncate(std::min<size_t>(saved.size(), hasWideWaves(function) ? 64 : 32));
+    saved.truncate(std::min<size_t>(saved.size(), (hasWideWaves(function) ? 64 : 32) - InputLanes));
     const MCInstrDesc &write = opcodeNamed(function, "V_WRITELANE_B32"), &read = opcodeNamed(function, "V_READLANE_B32");
 
     MachineBasicBlock::iterator body = function.front().begin();
     for (auto [lane, scalar] : enumerate(saved))
       BuildMI(function.front(), body, DebugLoc(), write, lanes)
           .addReg(scalar, RegState::Undef)
-          .addImm(lane)
-          .addReg(lanes, getUndefRegState(lane == 0));
+          .addImm(InputLanes + lane)
+          .addReg(lanes);
     for (MachineBasicBlock &block : function) {
-      if (&block != &function.front())
-        block.addLiveIn(lanes);
       if (!block.isReturnBlock())
         continue;
       for (auto [lane, scalar] : enumerate(saved))
-        BuildMI(block, block.back(), DebugLoc(), read, scalar).addReg(lanes).addImm(lane);
+        BuildMI(block, block.back(), DebugLoc(), read, scalar).addReg(lanes).addImm(InputLanes + lane);
       // The kernel may use one as an address at once, and LLVM looks for no hazard across a return.
       BuildMI(block, block.back(), DebugLoc(), opcodeNamed(function, "S_NOP")).addImm(4);
     }
@@ -124,7 +120,7 @@ struct PublishSaved : MachineFunctionPass {
 
   bool runOnMachineFunction(MachineFunction &function) override {
     auto *usage = getAnalysisIfAvailable<PhysicalRegisterUsageInfoWrapperLegacy>();
-    if (!savesScalars(function) || !usage)
+    if (!savesScalars(function.getFunction()) || !usage)
       return false;
     std::vector<uint32_t> kept = usage->getPRUI().getRegUsageInfo(function.getFunction());
     if (kept.empty())
@@ -149,11 +145,13 @@ struct PublishSaved : MachineFunctionPass {
 
 } // namespace
 
-void addSavedScalars(TargetPassConfig &passes) {
+void addSavedScalars(TargetPassConfig &passes, AnalysisID early) {
   const PassInfo *spills = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-lower-sgpr-spills"));
   if (!spills || passes.getOptLevel() == CodeGenOptLevel::None)
     return;
   passes.insertPass(spills->getTypeInfo(), new LendLanes);
+  passes.insertPass(&FixupStatepointCallerSavedID, new ReserveLanes);
+  parkInputs(passes, early);
   passes.insertPass(&XRayInstrumentationID, new SaveScalars);
   passes.insertPass(&MachineSanitizerBinaryMetadataID, new PublishSaved);
 }

@@ -67,6 +67,10 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     Ok(true)
 }
 
+pub(crate) fn awaits_checks(module: Module) -> bool {
+    Passes::noted(module, BEGUN).is_some()
+}
+
 pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
     let module = function.module();
     let Some(passes) = Passes::noted(module, BEGUN) else {
@@ -79,7 +83,7 @@ pub(crate) fn after_inlining(function: Value) -> Result<bool, String> {
 /// Unrolling makes most notes and witnesses idle. Until they go, they keep the optimiser from doing
 /// what it does in a plain build.
 pub(crate) fn after_simplification(function: Value) -> bool {
-    Passes::noted(function.module(), BEGUN).is_some() && {
+    awaits_checks(function.module()) && {
         let calls = function.call_instructions();
         let is_idle = |&call: &Value| witness::is_idle(call) || members::is_idle(call);
         let idle = Vec::from_iter(calls.into_iter().filter(is_idle));
@@ -98,7 +102,7 @@ fn keep_errors_visible(function: Value, passes: Passes, coverage: &Coverage) -> 
 
 /// The last hook before LLVM decides which hidden arguments a kernel gets.
 pub(crate) fn after_loop_optimisation(function: Value) -> bool {
-    if Passes::noted(function.module(), BEGUN).is_some() {
+    if awaits_checks(function.module()) {
         preserve::allow_speculation(function);
     }
     false
@@ -119,7 +123,7 @@ pub(crate) fn at_link_start(module: Module, optimising: bool) -> Result<bool, St
 
 /// Whether the checks go in after the link's optimiser. LDS must then be laid out later still.
 pub(crate) fn awaits_link_time_optimisation(module: Module) -> bool {
-    openmp::is_offloaded(module) && Passes::noted(module, BEGUN).is_some()
+    openmp::is_offloaded(module) && awaits_checks(module)
 }
 
 pub(crate) fn at_link_end(module: Module, optimising: bool) -> Result<bool, String> {

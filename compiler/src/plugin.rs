@@ -126,6 +126,14 @@ unsafe extern "C" fn hipsan_keeps_lds_variables(module: LLVMModuleRef) -> bool {
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
 #[unsafe(no_mangle)]
+unsafe extern "C" fn hipsan_awaits_checks(module: LLVMModuleRef) -> bool {
+    // SAFETY: LLVM lends the module to the callback.
+    let module = unsafe { Module::from_raw(module) };
+    run(module, || Ok(pipeline::awaits_checks(module)))
+}
+
+#[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]
+#[unsafe(no_mangle)]
 unsafe extern "C" fn hipsan_alone(
     module: LLVMModuleRef,
     list: *const c_char,

@@ -11,7 +11,9 @@ __attribute__((device)) struct { int first[4], second[4]; } pair;
 
 KERNEL uniform(int* out, int at) { out[at] = table[at]; }
 
-KERNEL loaded(int __attribute__((address_space(1)))** rows, int at) { rows[at][at] = 0; }
+KERNEL loaded(int __attribute__((address_space(1)))** rows, int at) {
+  for (auto* row = rows[at]; *row; row += at) *row = 0;
+}
 
 KERNEL without_frames(int* out, int** blocks, int at) {
   out[at] = (at & 8 ? table : pair.second)[at] + pair.first[at];
@@ -21,7 +23,7 @@ KERNEL without_frames(int* out, int** blocks, int at) {
 }
 
 DEVICE __attribute__((noinline)) void callee(int** pointers, int at) {
-  pointers[at][at] = table[at] + pair.first[at];
+  for (int* row = pointers[at]; *row; row += at) *row = table[at] + pair.first[at];
   __ockl_dm_dealloc((unsigned long)pointers[1]);
   if (at == 9) __builtin_trap();
 }

@@ -30,18 +30,24 @@ fn shared_owner(view: View<false>, root: u64) -> Option<(u64, Object)> {
     Some((root, view.owner_in_table(root)?))
 }
 
+/// What accesses through `root` are compared with.
+#[inline(always)]
+fn bounds_of(view: View<false>, root: u64) -> Object {
+    match view.owner_in_table(root) {
+        Some(owner) => owner,
+        None => bounds(&view, view.owner(root), root),
+    }
+}
+
 #[inline(always)]
 fn look_up(view: Option<View<false>>, root: u64) -> (u64, u64) {
     let Some(view) = view else {
         return Object::ANYTHING.reach_from(root);
     };
-    if let Some((root, owner)) = shared_owner(view, root) {
-        return owner.reach_from(root);
+    match shared_owner(view, root) {
+        Some((root, owner)) => owner.reach_from(root),
+        None => bounds_of(view, root).reach_from(root),
     }
-    if let Some(owner) = view.owner_in_table(root) {
-        return owner.reach_from(root);
-    }
-    bounds(&view, view.owner(root), root).reach_from(root)
 }
 
 /// With `UNIFORM`, here and below, the root or the variable is the same in every lane.
@@ -66,12 +72,17 @@ fn held<const UNIFORM: bool>(value: u64) -> u64 {
 
 #[inline(always)]
 fn check_pointer<const UNIFORM: bool>(view: View<true>, group: Group, traced: Root) -> u32 {
-    // Good accesses come here too, such as those behind their root.
-    if let Some((_, owner)) = shared_owner(view.cached(), traced.address) {
-        let is_good = |attempt: Attempt| target::in_all_lanes(attempt.is_good_in(owner));
-        if group.fold(true, |all, attempt| all & is_good(attempt)).0 {
-            return ALL_GO_AHEAD;
-        }
+    // Good accesses come here too: those behind their root, and those whose root is not in the cache.
+    let all_are_good_in = |object: Object| {
+        let is_good = |attempt: Attempt| target::in_all_lanes(attempt.is_good_in(object));
+        group.fold(true, |all, attempt| all & is_good(attempt)).0
+    };
+    let is_settled = match shared_owner(view.cached(), traced.address) {
+        Some((_, owner)) => all_are_good_in(owner),
+        None => !UNIFORM && all_are_good_in(bounds_of(view.cached(), traced.address)),
+    };
+    if is_settled {
+        return ALL_GO_AHEAD;
     }
     let judge = |(bits, root): (u32, u64), attempt: Attempt| {
         let root = held::<UNIFORM>(root);

@@ -11,10 +11,13 @@ use super::library::is_verdict;
 use crate::ir::{Module, Opcode, Value};
 use crate::target::{is_kernel, space};
 
+/// `shim/lanes.h` says what these two mean.
+const LENDS_LANES: &str = "hipsan-lends-lanes";
+const SAVES_SCALARS: &str = "hipsan-saves-scalars";
 /// So many words of arguments and answers no longer fit beside a verdict's registers.
 const MANY_WORDS: u64 = 28;
 /// Nor do the masks and results of so many checks.
-const MANY_CALLS: usize = 12;
+const MANY_CALLS: usize = 32;
 
 pub(crate) fn save_scalars(module: Module) {
     let mut verdicts = module.definitions();
@@ -26,20 +29,22 @@ pub(crate) fn save_scalars(module: Module) {
     counts.retain(|&caller, &mut calls| {
         is_kernel(caller) && (calls >= MANY_CALLS || argument_words(caller) >= MANY_WORDS)
     });
-    for kernel in counts.keys() {
-        kernel.add_attribute("hipsan-lends-lanes");
+    let lookup = module.function(&format!("{}{}", symbols::LOOKUP, symbols::WITHOUT_FRAME));
+    for function in counts.keys().chain(&lookup) {
+        function.add_attribute(LENDS_LANES);
     }
     for verdict in verdicts {
         let mut calls = verdict.call_sites();
         calls.retain(|call| counts.contains_key(&call.function()));
-        if calls.len() == verdict.users().len() {
-            verdict.add_attribute("hipsan-saves-scalars");
-        } else if !calls.is_empty() {
-            let copy = verdict.copy_function();
-            copy.add_attribute("hipsan-saves-scalars");
-            for call in calls {
-                call.replace_operand(verdict, copy);
-            }
+        let saving = match calls.len() {
+            0 => continue,
+            all if all == verdict.users().len() => verdict,
+            _ => verdict.copy_function(),
+        };
+        saving.add_attribute(LENDS_LANES);
+        saving.add_attribute(SAVES_SCALARS);
+        for call in calls {
+            call.replace_operand(verdict, saving);
         }
     }
 }

@@ -11,6 +11,7 @@ use std::ops::RangeInclusive;
 use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
 
+use super::lookup::Source;
 use super::plan::{Check, Mode};
 use super::questions::Argument;
 use super::spans;
@@ -39,10 +40,14 @@ pub(super) fn emit(tracker: &mut Tracker, check: &Check, bounds: Bounds) -> Valu
         Some(length) if *constant >= 0 => comparison.has_room_for(*constant as u64 + length),
         _ => comparison.both_ways(),
     };
+    let builder = Builder::before(check.access.instruction);
+    let fits = match bounds.object.source {
+        Source::Cache { is_hit } => builder.and(is_hit, fits),
+        _ => fits,
+    };
     if check.is_aligned_from_root() {
         return fits;
     }
-    let builder = Builder::before(check.access.instruction);
     let low_bits = if check.mode == Mode::Known && check.has_aligned_root() {
         comparison.offset(&builder)
     } else {
@@ -235,17 +240,19 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 false => reach,
             }
         };
-        let reach = if object.is_from_cache {
-            // The cache holds only starts, and only aligned ones.
-            let [hit, miss] = [0, 1].map(|index| room.incoming_block(index));
-            let cached = match side {
-                Side::Ahead => room.operand(0),
-                Side::Behind => zero,
-            };
-            let found = emit(miss.terminator(), base.operand(1), room.operand(1));
-            Builder::before(room).phi(room.ty(), &[(cached, hit), (found, miss)])
-        } else {
-            emit(object.ready, base, room)
+        let from_start = |room| match side {
+            Side::Ahead => room,
+            Side::Behind => zero,
+        };
+        let reach = match object.source {
+            Source::Cache { .. } => from_start(room),
+            Source::CacheOrDetour => {
+                let [hit, miss] = [0, 1].map(|index| room.incoming_block(index));
+                let found = emit(miss.terminator(), base.operand(1), room.operand(1));
+                let incoming = [(from_start(room.operand(0)), hit), (found, miss)];
+                Builder::before(room).phi(room.ty(), &incoming)
+            }
+            Source::Other => emit(object.ready, base, room),
         };
         self.tracker.derived.insert(key, reach);
         reach

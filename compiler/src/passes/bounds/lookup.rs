@@ -19,6 +19,17 @@ pub(super) struct Found {
     pub(super) base: Value,
     /// How many lie from the root on.
     pub(super) room: Value,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    /// The base cache, which holds only starts, and only aligned ones. The values count only if
+    /// this `i1` holds.
+    Cache { is_hit: Value },
+    /// The values are phis: of the cache's, and then of those after a miss.
+    CacheOrDetour,
+    Other,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +40,8 @@ pub(super) struct Lookup {
     pub(super) frame: Value,
     /// The root is the same in every lane.
     pub(super) uniform: bool,
+    /// After a miss of the cache nothing may be reached, and the verdict finds the object.
+    pub(super) leaves_misses: bool,
 }
 
 impl Lookup {
@@ -51,13 +64,21 @@ impl Lookup {
                 half
             }
         });
-        Found { base, room }
+        Found { base, room, source: Source::Other }
     }
 
-    /// Reads the base cache before `at`, and asks device-lib if that misses. Each part of the
-    /// answer is a phi: of the cache's, and then of device-lib's.
+    /// Reads the base cache before `at`, and sees to a miss.
     pub(super) fn through_cache(&self, at: Value) -> Found {
-        self.unless_cached(self.read_cache(&Builder::before(at)), at)
+        let cached = self.read_cache(&Builder::before(at));
+        match self.needs_detour() {
+            true => self.unless_cached(cached, at),
+            false => cached,
+        }
+    }
+
+    /// A scalar branch costs less than one more condition of a fork, and any other costs more.
+    fn needs_detour(&self) -> bool {
+        !self.leaves_misses || self.uniform && self.target == Target::Amdgcn
     }
 
     fn read_cache(&self, builder: &Builder) -> Found {
@@ -84,13 +105,21 @@ impl Lookup {
         let base = field(offset_of!(CacheEntry, base));
         base.set_alignment(size_of::<CacheEntry>() as u64);
         let room = field(offset_of!(CacheEntry, size));
-        Found { base, room }
+        let is_hit = builder.compare(Predicate::LLVMIntEQ, base, self.root);
+        Found { base, room, source: Source::Cache { is_hit } }
+    }
+
+    fn nothing(&self) -> Found {
+        Found { base: self.root, room: self.root.ty().zero(), source: Source::Other }
     }
 
     fn unless_cached(&self, cached: Found, at: Value) -> Found {
         let is_hit = Builder::before(at).compare(Predicate::LLVMIntEQ, cached.base, self.root);
         let detour = Detour::unless(is_hit, at);
-        let found = self.call(&Builder::before(detour.back));
+        let found = match self.leaves_misses {
+            true => self.nothing(),
+            false => self.call(&Builder::before(detour.back)),
+        };
         detour.merge(cached, found)
     }
 }
@@ -122,6 +151,7 @@ impl Detour {
         Found {
             base: phi(direct.base, by_detour.base),
             room: phi(direct.room, by_detour.room),
+            source: Source::CacheOrDetour,
         }
     }
 }
@@ -153,7 +183,10 @@ impl Batch {
         let difference = builder.xor(cached.base, lookup.root);
         let all = builder.or(difference, self.all_hit.operand(0));
         self.all_hit.set_operand(0, all);
-        let found = lookup.unless_cached(cached, self.detour.back);
+        let found = match lookup.leaves_misses {
+            true => lookup.nothing(),
+            false => lookup.unless_cached(cached, self.detour.back),
+        };
         self.detour.merge(cached, found)
     }
 }

@@ -14,6 +14,7 @@ mod plan;
 mod questions;
 mod spans;
 mod tracker;
+mod used_once;
 pub(super) mod verdict;
 pub(super) mod versions;
 
@@ -55,7 +56,8 @@ fn emit_checks(
 ) {
     function.forget_effects();
     let body = record.body().unwrap_or_else(|| function.gather_static_allocas());
-    let mut tracker = Tracker::new(context, roots, record, body);
+    let used_once = used_once::roots(function, plan);
+    let mut tracker = Tracker::new(context, roots, used_once, record, body);
     // A guard replaces the result of its access, which may be another check's root or index. So
     // all checks are emitted before the first guard.
     let guards: Vec<_> = plan

@@ -6,7 +6,7 @@
 use hipsan_abi::access::Alignment;
 use hipsan_abi::answers::{HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic};
 
-use super::lookup::Found;
+use super::lookup::{Found, Source};
 use super::spans::fits;
 use crate::analysis::access::Access;
 use crate::analysis::arguments::{lay_out_parameters, offset_in_arguments};
@@ -17,7 +17,7 @@ use crate::target::Target;
 
 /// The answers in so many bytes may be read when the kernel starts, and hold scalar registers from
 /// then on. Any further ones are read where they are needed.
-const EARLY_BYTES: u32 = 96;
+const EARLY_BYTES: u32 = 40;
 /// Beyond so many questions about one pointer, its addresses are compared rather than its indices.
 /// That takes more instructions, but one answer serves all.
 const MAX_FOR_INDICES: usize = 4;
@@ -71,7 +71,7 @@ impl Asker<'_> {
     pub(super) fn reach(mut self, root: Value) -> Found {
         let [behind, room] = self.read(Topic::Reach);
         let base = Builder::before(self.at).sub(root, behind);
-        Found { base, room }
+        Found { base, room, source: Source::Other }
     }
 
     /// An `i1`: the access is certain to be in bounds. `from_root` is its address, if that is

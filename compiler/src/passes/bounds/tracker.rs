@@ -1,13 +1,13 @@
 //! Emits the bounds of roots, and carries them beside the pointers through phis and selects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::collections::hash_map::Entry;
 use std::iter::successors;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
 
-use super::lookup::{Batch, Found, Lookup};
+use super::lookup::{Batch, Found, Lookup, Source};
 use super::plan::Mode;
 use super::questions::Argument;
 use crate::analysis::arguments::is_kernel_argument;
@@ -44,8 +44,8 @@ pub(super) struct Object {
     /// An `i32`. With [`Mode::Known`] it is the variable's number, and otherwise one if the root is
     /// certainly a variable's address.
     pub(super) number: Value,
-    /// `base` and `room` are phis of the base cache's answer, and then of device-lib's.
-    pub(super) is_from_cache: bool,
+    /// That of `base` and `room`.
+    pub(super) source: Source,
     /// It is a variable that is the same in all lanes, wherever they are.
     pub(super) is_uniform: bool,
     /// Where the host answers for the root, `base` and `room` are not known.
@@ -55,11 +55,11 @@ pub(super) struct Object {
 }
 
 impl Object {
-    fn with(self, Found { base, room }: Found, ready: Value) -> Self {
+    fn with(self, Found { base, room, source }: Found, ready: Value) -> Self {
         Self {
             base,
             room,
-            is_from_cache: room.is(Opcode::LLVMPHI),
+            source,
             ready,
             ..self
         }
@@ -94,6 +94,7 @@ pub(super) enum Derived {
 pub(super) struct Tracker<'a> {
     pub(super) context: &'a mut Context,
     passed: &'a PassedRoots,
+    used_once: HashSet<Value>,
     pub(super) record: &'a FrameRecord,
     /// Code that runs once per call goes before one of these two, and loads before the first.
     pub(super) first_setup: Value,
@@ -111,6 +112,7 @@ impl<'a> Tracker<'a> {
     pub(super) fn new(
         context: &'a mut Context,
         passed: &'a PassedRoots,
+        used_once: HashSet<Value>,
         record: &'a FrameRecord,
         body: Value,
     ) -> Self {
@@ -124,6 +126,7 @@ impl<'a> Tracker<'a> {
             tracer: Tracer::new(context.module),
             context,
             passed,
+            used_once,
             record,
             first_setup,
             second_setup,
@@ -157,6 +160,7 @@ impl<'a> Tracker<'a> {
             root: object.root,
             frame: self.record.pointer(),
             uniform: false,
+            leaves_misses: true,
         };
         let found = match lookup.target {
             Target::Other => lookup.call(&Builder::before(at)),
@@ -169,7 +173,8 @@ impl<'a> Tracker<'a> {
         let Context { module, target, .. } = *self.context;
         let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
         let argument = Argument::of(module, root).filter(|_| is_argument);
-        let is_batched = is_argument && argument.is_none() && self.batched < MAX_BATCHED;
+        let leaves_misses = self.used_once.contains(&root);
+        let is_batched = is_argument && argument.is_none() && !leaves_misses && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
         let is_among_loaded = mode == Mode::AtRoot && self.batch_loaded(root);
         let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {
@@ -186,7 +191,7 @@ impl<'a> Tracker<'a> {
             base: zero,
             room: zero,
             number: self.passed.certainty(root, start.function()),
-            is_from_cache: false,
+            source: Source::Other,
             is_uniform: root.is_variable() || root.is_static_alloca(),
             argument,
             ready,
@@ -224,6 +229,7 @@ impl<'a> Tracker<'a> {
                 self.record.pointer()
             },
             uniform: is_uniform_root(module, root),
+            leaves_misses,
         };
         let found = match (is_local, is_batched) {
             (true, _) => lookup.call(&Builder::before(ready)),
@@ -302,7 +308,7 @@ impl<'a> Tracker<'a> {
                 base: values[2],
                 room: values[3],
                 number: values[4],
-                is_from_cache: false,
+                source: Source::Other,
                 is_uniform: false,
                 argument: None,
                 ready,

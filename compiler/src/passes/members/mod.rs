@@ -21,6 +21,7 @@ use super::preserve::is_atomic_wrapper;
 use crate::analysis::access::Access;
 use crate::analysis::coverage::{ALREADY_CHECKED, Coverage, SUSPECTED};
 use crate::analysis::member_note::{self, Note};
+use crate::analysis::root::is_global_memory;
 use crate::context::Context;
 use crate::ir::{Builder, Members, Module, Value};
 use crate::target::Target;
@@ -127,6 +128,9 @@ fn report(context: &mut Context, note: &Note, builder: &Builder, frame: Value) {
 /// Emits a [`MemberSpace`].
 fn space_of(target: Target, builder: &Builder, root: Value) -> Value {
     let number = |space: MemberSpace| builder.module.i64(space as u64);
+    if is_global_memory(builder.module, root.without_casts()) {
+        return number(MemberSpace::ByAddress);
+    }
     let names = match target {
         Target::Nvptx => ["llvm.nvvm.isspacep.shared", "llvm.nvvm.isspacep.local"],
         _ => ["llvm.amdgcn.is.shared", "llvm.amdgcn.is.private"],
