@@ -105,6 +105,8 @@ void hipsan_promote_allocas(LLVMValueRef function, LLVMValueRef *allocas, size_t
   PromoteMemToReg(promotable, dominators);
 }
 
+unsigned hipsan_parameter_index(LLVMValueRef parameter) { return unwrap<Argument>(parameter)->getArgNo(); }
+
 bool hipsan_is_pure(LLVMValueRef function) {
   return unwrap<Function>(function)->doesNotAccessMemory();
 }

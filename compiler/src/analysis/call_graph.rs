@@ -7,7 +7,7 @@ use crate::target::is_kernel;
 
 pub(crate) struct Kernel {
     pub(crate) function: Value,
-    /// Itself and declarations included, in a fixed order.
+    /// Itself and declarations included, but no intrinsics, in a fixed order.
     pub(crate) reached: Vec<Value>,
 }
 
@@ -20,9 +20,7 @@ impl Kernel {
         let definitions = module.definitions();
         let mut indirect = definitions.clone();
         indirect.retain(|&function| !is_kernel(function) && function.has_address_taken());
-        let calls: HashMap<_, _> = (definitions.iter())
-            .map(|&function| (function, Calls::of(function)))
-            .collect();
+        let calls = Calls::by_caller(module, !indirect.is_empty());
         let kernels = definitions.into_iter().filter(|&each| is_kernel(each));
         kernels
             .map(|function| Self {
@@ -65,18 +63,25 @@ pub(crate) fn functions_using(mut users: Vec<Value>) -> Vec<Value> {
     functions
 }
 
+#[derive(Default)]
 struct Calls {
     callees: Vec<Value>,
     has_indirect: bool,
 }
 
 impl Calls {
-    fn of(function: Value) -> Self {
-        let calls = function.call_instructions();
-        Self {
-            callees: calls.iter().filter_map(|call| call.callee()).collect(),
-            has_indirect: calls.iter().any(|call| call.is_indirect_call()),
+    /// Only the search for indirect calls has to go through all code.
+    fn by_caller(module: Module, with_indirect: bool) -> HashMap<Value, Self> {
+        let mut calls = HashMap::<Value, Self>::new();
+        for callee in module.functions().into_iter().filter(|it| !it.is_intrinsic()) {
+            for call in callee.call_sites() {
+                calls.entry(call.function()).or_default().callees.push(callee);
+            }
+            if with_indirect && callee.call_instructions().into_iter().any(Value::is_indirect_call) {
+                calls.entry(callee).or_default().has_indirect = true;
+            }
         }
+        calls
     }
 }
 

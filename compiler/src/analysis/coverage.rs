@@ -95,7 +95,7 @@ fn is_exempt(function: Value) -> bool {
 }
 
 fn exempt_accesses(function: Value) {
-    for instruction in function.instructions() {
+    for instruction in function.memory_instructions() {
         if !Access::all_of(instruction).is_empty() {
             instruction.set_metadata("nosanitize", &[]);
         }

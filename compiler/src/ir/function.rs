@@ -86,20 +86,29 @@ impl Value {
             .collect()
     }
 
-    /// Those of its instructions that are calls. It makes no handles of the others, and so is much quicker.
+    /// Those with one of `opcodes`. It makes no handles of the others, and so is much quicker.
+    pub(crate) fn instructions_of(self, opcodes: &[Opcode]) -> Vec<Self> {
+        let mut found = Vec::new();
+        for block in self.blocks() {
+            let mut raw = llvm!(LLVMGetFirstInstruction(block.raw()));
+            while !raw.is_null() {
+                if opcodes.contains(&llvm!(LLVMGetInstructionOpcode(raw))) {
+                    found.push(llvm!(Self::from_raw(raw)));
+                }
+                raw = llvm!(LLVMGetNextInstruction(raw));
+            }
+        }
+        found
+    }
+
     pub(crate) fn call_instructions(self) -> Vec<Self> {
-        let in_block = |block: Block| {
-            llvm!(list(
-                LLVMGetFirstInstruction(block.raw()),
-                LLVMGetNextInstruction,
-                |raw| { Self::optional(LLVMIsACallInst(raw)) }
-            ))
-        };
-        self.blocks()
-            .into_iter()
-            .flat_map(in_block)
-            .flatten()
-            .collect()
+        self.instructions_of(&[Opcode::LLVMCall])
+    }
+
+    /// Those that may access memory, which any call may.
+    pub(crate) fn memory_instructions(self) -> Vec<Self> {
+        use Opcode::*;
+        self.instructions_of(&[LLVMLoad, LLVMStore, LLVMCall, LLVMAtomicRMW, LLVMAtomicCmpXchg])
     }
 
     pub(crate) fn parameters(self) -> Vec<Self> {
@@ -320,10 +329,10 @@ impl Value {
     fn argument_attribute(self, name: &str) -> Option<LLVMAttributeRef> {
         let function = self.is_argument().then(|| self.function())?;
         // Attributes count parameters from one.
-        let so_far = llvm!(list(self.raw(), LLVMGetPreviousParam, |_| ()));
+        let number = llvm!(hipsan_parameter_index(self.raw())) + 1;
         let found = llvm!(LLVMGetEnumAttributeAtIndex(
             function.raw(),
-            so_far.len() as u32,
+            number,
             attribute_kind(name)
         ));
         (!found.is_null()).then_some(found)

@@ -191,7 +191,7 @@ impl Value {
     /// Whether this is a direct call to a function whose name starts with `prefix`.
     pub(crate) fn calls(self, prefix: &str) -> bool {
         self.callee()
-            .is_some_and(|callee| callee.name().starts_with(prefix))
+            .is_some_and(|callee| callee.name_starts_with(prefix))
     }
 
     pub(crate) fn is_inline_assembly(self) -> bool {

@@ -28,6 +28,7 @@ unsafe extern "C" {
     pub(super) fn hipsan_promote_allocas(function: Value, allocas: *mut Value, count: usize);
     pub(super) fn hipsan_drop_debug_values(function: Value);
     pub(super) fn hipsan_drop_debug_declaration(alloca: Value);
+    pub(super) fn hipsan_parameter_index(parameter: Value) -> u32;
     pub(super) fn hipsan_is_pure(function: Value) -> bool;
     pub(super) fn hipsan_has_address_taken(function: Value) -> bool;
     pub(super) fn hipsan_delete_body(function: Value);

@@ -38,6 +38,14 @@ impl Value {
         text(|length| llvm!(LLVMGetValueName2(self.raw(), length)))
     }
 
+    /// It copies nothing, since this is asked of every call many times.
+    pub(super) fn name_starts_with(self, prefix: &str) -> bool {
+        let mut length = 0;
+        let start = llvm!(LLVMGetValueName2(self.raw(), &mut length));
+        length >= prefix.len()
+            && llvm!(std::slice::from_raw_parts(start.cast::<u8>(), prefix.len())) == prefix.as_bytes()
+    }
+
     pub(crate) fn set_name(self, name: &str) {
         llvm!(LLVMSetValueName2(
             self.raw(),
@@ -48,11 +56,11 @@ impl Value {
 
     /// Of an instruction or a constant expression; `None` for anything else.
     pub(crate) fn opcode(self) -> Option<Opcode> {
-        if self.is_instruction() {
-            return Some(llvm!(LLVMGetInstructionOpcode(self.raw())));
+        let raw = self.raw();
+        if !llvm!(LLVMIsAInstruction(raw)).is_null() {
+            return Some(llvm!(LLVMGetInstructionOpcode(raw)));
         }
-        llvm!(Self::optional(LLVMIsAConstantExpr(self.raw())))
-            .map(|_| llvm!(LLVMGetConstOpcode(self.raw())))
+        (!llvm!(LLVMIsAConstantExpr(raw)).is_null()).then(|| llvm!(LLVMGetConstOpcode(raw)))
     }
 
     pub(crate) fn is(self, opcode: Opcode) -> bool {

@@ -10,8 +10,8 @@ use crate::ir::{Builder, Module, Opcode, Predicate, Value, clone_region};
 
 pub(crate) fn simplify(function: Value) {
     let module = function.module();
-    let mut choices = function.instructions();
-    choices.retain(|it| it.is(Opcode::LLVMSelect) && it.ty().is_pointer());
+    let mut choices = function.instructions_of(&[Opcode::LLVMSelect]);
+    choices.retain(|it| it.ty().is_pointer());
     for choice in choices {
         if let Some(pointer) = itself_or_null(choice) {
             choice.replace_with(pointer);

@@ -16,7 +16,7 @@ pub(crate) fn keep_late_accesses(function: Value) -> bool {
     let mut tracer = Tracer::new(function.module());
     let mut ended = HashMap::<Value, bool>::new();
     let mut suspects = HashMap::<Value, Vec<Value>>::new();
-    for instruction in function.instructions() {
+    for instruction in function.memory_instructions() {
         if instruction.calls("llvm.lifetime.") {
             ended.insert(instruction.operand(0), instruction.calls(LIFETIME_END));
         } else if matches!(

@@ -19,8 +19,8 @@ const FLAT_SCRATCH: [&str; 2] = ["architected-flat-scratch", "enable-flat-scratc
 
 pub(crate) fn correct(context: &Context) {
     for function in context.covered_functions() {
-        let mut allocas = function.instructions();
-        allocas.retain(|value| value.is(Opcode::LLVMAlloca) && !value.is_static_alloca());
+        let mut allocas = function.instructions_of(&[Opcode::LLVMAlloca]);
+        allocas.retain(|value| !value.is_static_alloca());
         if allocas.is_empty() {
             continue;
         }

@@ -27,6 +27,11 @@ use crate::target::{Target, is_shared_variable};
 
 /// On an instruction of the program, and so on its copies: its tag, as a discriminator.
 const CLASS: &str = "hipsan.class";
+/// No other instruction gets a tag.
+const TAGGABLE: &[Opcode] = {
+    use Opcode::*;
+    &[LLVMLoad, LLVMStore, LLVMAtomicRMW, LLVMAtomicCmpXchg, LLVMCall, LLVMICmp, LLVMBr, LLVMAnd, LLVMOr, LLVMXor, LLVMFreeze]
+};
 const BARRIER: &str = "llvm.amdgcn.s.barrier";
 /// How many values to follow from a load, to see what it is for.
 const FOLLOWED_VALUES: usize = 128;
@@ -62,7 +67,7 @@ pub(crate) fn classify(context: &mut Context) -> Classified {
         };
     }
     for function in module.definitions() {
-        let instructions = function.instructions();
+        let instructions = function.instructions_of(TAGGABLE);
         let swaps = instructions.iter().any(|i| i.is(Opcode::LLVMAtomicCmpXchg));
         for instruction in instructions {
             if let Some(tag) = class_of(instruction, swaps) {
@@ -154,9 +159,10 @@ impl Classified {
         for function in self.module.definitions() {
             function.add_attribute(TAGGED);
             function.declare_moved_variables();
-            let instructions = function.instructions();
+            let instructions = function.instructions_of(TAGGABLE);
+            let mut tests = OwnTests::default();
             for &instruction in &instructions {
-                let tag = final_tag(instruction);
+                let tag = final_tag(instruction, &mut tests);
                 let discriminator = match self.checks_bounds && is_unchecked(instruction, &coverage)
                 {
                     true => Some(mark_unchecked(tag)),
@@ -214,14 +220,14 @@ fn is_opaque_access(instruction: Value) -> bool {
             && marker_tag(instruction).is_none()
 }
 
-fn final_tag(instruction: Value) -> Option<Tag> {
+fn final_tag(instruction: Value, tests: &mut OwnTests) -> Option<Tag> {
     if let Some(class) = instruction.metadata(CLASS) {
         let tag = Tag::from_discriminator(class.first()?.as_integer()? as u32);
         // Only one that has no row of its own could be taken for hipsan's.
         return tag
             .filter(|_| !is_comparison(instruction) || instruction.debug_location().is_none());
     }
-    if is_own_test(instruction, MAX_TEST_DEPTH) || instruction.metadata("invariant.load").is_some()
+    if tests.include(instruction, MAX_TEST_DEPTH) || instruction.metadata("invariant.load").is_some()
     {
         return Some(Tag::Own);
     }
@@ -232,20 +238,29 @@ fn final_tag(instruction: Value) -> Option<Tag> {
     class_of(instruction, false).filter(|tag| matches!(tag, Tag::Atomic | Tag::NarrowAtomic))
 }
 
-/// Whether this is one of hipsan's comparisons, or only combines or branches on those. The back end
-/// gives a comparison that it inverts the location of its user.
-fn is_own_test(value: Value, depth: u32) -> bool {
-    use Opcode::*;
-    let is_own = |operand: Value| depth > 0 && is_own_test(operand, depth - 1);
-    match value.opcode().filter(|_| value.is_instruction()) {
-        Some(_) if is_comparison(value) => value.metadata(CLASS).is_none(),
-        Some(LLVMBr) => value.operands().len() == 3 && is_own(value.operand(0)),
-        Some(LLVMAnd | LLVMOr | LLVMXor | LLVMFreeze) => value
-            .operands()
-            .into_iter()
-            .all(|operand| operand.is_constant() || is_own(operand)),
-        Some(LLVMCall) => value.calls("llvm.expect") && is_own(value.operand(0)),
-        _ => false,
+/// hipsan's comparisons, and what only combines or branches on those. The back end gives a comparison
+/// that it inverts the location of its user.
+#[derive(Default)]
+struct OwnTests(HashSet<Value>);
+
+impl OwnTests {
+    fn include(&mut self, value: Value, depth: u32) -> bool {
+        use Opcode::*;
+        if self.0.contains(&value) {
+            return true;
+        }
+        let mut is_own = |operand: Value| depth > 0 && self.include(operand, depth - 1);
+        let is_included = match value.opcode().filter(|_| value.is_instruction()) {
+            Some(_) if is_comparison(value) => value.metadata(CLASS).is_none(),
+            Some(LLVMBr) => value.operands().len() == 3 && is_own(value.operand(0)),
+            Some(LLVMAnd | LLVMOr | LLVMXor | LLVMFreeze) => value
+                .operands()
+                .into_iter()
+                .all(|operand| operand.is_constant() || is_own(operand)),
+            Some(LLVMCall) => value.calls("llvm.expect") && is_own(value.operand(0)),
+            _ => false,
+        };
+        is_included && self.0.insert(value)
     }
 }
 

@@ -25,7 +25,7 @@ fn is_assertion_handler(function: Value) -> bool {
 pub(crate) fn announce(module: Module, target: Target, coverage: &Coverage) {
     let mut functions = coverage.functions(module);
     functions.retain(|&function| !is_assertion_handler(function));
-    for call in functions.into_iter().flat_map(Value::instructions) {
+    for call in functions.into_iter().flat_map(Value::call_instructions) {
         // clang gives all of UBSan's own code `!nosanitize`.
         let is_exempt = has_no_sanitize(call) && !call.calls("llvm.ubsantrap");
         let Some(callee) = call.callee().filter(|_| !is_exempt) else {

@@ -103,7 +103,7 @@ pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: 
     let module = function.module();
     let (mut changed, mut offsets) = (false, HashMap::new());
     let mut tracer = Tracer::new(module);
-    for instruction in function.instructions() {
+    for instruction in function.memory_instructions() {
         let accesses = Access::all_of(instruction);
         if accesses.is_empty() || instruction.metadata(WITNESSED).is_some() {
             continue;

@@ -10,7 +10,7 @@ pub(crate) use calls::shape_calls;
 pub(crate) use library::adapt_device_lib;
 pub(crate) use saved_scalars::save_scalars;
 
-use crate::analysis::pointer::Address;
+use crate::analysis::pointer::{Address, final_uses};
 use crate::ir::{Builder, Module, Opcode, Value};
 
 /// The inputs that a report's thread comes from.
@@ -79,16 +79,12 @@ pub(crate) fn restore_inputs(module: Module) {
 pub(crate) fn drop_unused_heap(module: Module) {
     /// Among the hidden arguments.
     const HEAP_OFFSET: i64 = 96;
-    let reads_heap = |instruction: Value| {
-        instruction.is(Opcode::LLVMLoad) && {
-            let address = Address::of(module, instruction.operand(0));
-            address.anchor.calls("llvm.amdgcn.implicitarg.ptr") && address.constant == HEAP_OFFSET
-        }
+    let reads_heap = |(user, pointer): (Value, Value)| {
+        user.is(Opcode::LLVMLoad) && Address::of(module, pointer).constant == HEAP_OFFSET
     };
-    let uses_heap = |function: &Value| function.instructions().into_iter().any(reads_heap);
-    let functions = module.definitions();
-    if !functions.iter().any(uses_heap) {
-        for function in functions {
+    let blocks = module.calls_to("llvm.amdgcn.implicitarg.ptr");
+    if !blocks.into_iter().flat_map(final_uses).any(reads_heap) {
+        for function in module.definitions() {
             function.add_attribute("amdgpu-no-heap-ptr");
         }
     }

@@ -52,10 +52,8 @@ pub(crate) fn save_scalars(module: Module) {
 /// Those that the kernel reads from its launch's block.
 fn argument_words(kernel: Value) -> u64 {
     let module = kernel.module();
-    let is_read = |value: &Value| {
-        value.is(Opcode::LLVMLoad) && value.operand(0).address_space() == Some(space::CONSTANT)
-    };
-    let members = kernel.instructions().into_iter().filter(is_read);
+    let is_read = |load: &Value| load.operand(0).address_space() == Some(space::CONSTANT);
+    let members = kernel.instructions_of(&[Opcode::LLVMLoad]).into_iter().filter(is_read);
     let used = |parameter: &Value| !parameter.users().is_empty();
     let values = members.chain(kernel.parameters().into_iter().filter(used));
     values.map(|it| module.size_of(it.ty()).div_ceil(4)).sum()

@@ -43,7 +43,8 @@ pub(super) fn insert_checks(
 pub(super) fn finish_forks(target: Target, plan: &Plan, others: &[Value]) {
     versions::forks::finish(target, &[&plan.forks, others].concat());
     if target == Target::Amdgcn {
-        versions::counters::hide(&plan.forks);
+        versions::counters::hide_in_long_loops(&plan.forks);
+        plan.slow_loops.iter().copied().for_each(versions::counters::hide_in_slow_loop);
     }
 }
 

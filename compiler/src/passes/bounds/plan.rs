@@ -13,7 +13,7 @@ use crate::analysis::provenance::{Provenance, Tracer};
 use crate::analysis::root::{Root, Variable, is_global_memory};
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, Order, markers};
 use crate::context::Context;
-use crate::ir::{Module, Opcode, Ranges, Value};
+use crate::ir::{Block, Module, Opcode, Ranges, Value};
 use crate::passes::gc_roots;
 use crate::settings::Passes;
 
@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub(super) checks: Vec<Check>,
     /// The branches that choose between code with checks and a copy without.
     pub(super) forks: Vec<Value>,
+    /// The headers of the loops that keep their checks, beside such a copy.
+    pub(super) slow_loops: Vec<Block>,
     /// The allocas that something may look up.
     pub(in crate::passes) listed: Vec<Value>,
     /// Something may look up a stack object that cannot be listed.
@@ -62,7 +64,7 @@ impl Plan {
         if !context.passes.intersects(Passes::BOUNDS | Passes::STACK) {
             return plan;
         }
-        let accesses = function.instructions().into_iter().flat_map(Access::all_of);
+        let accesses = function.memory_instructions().into_iter().flat_map(Access::all_of);
         let mut tracer = Tracer::new(context.module);
         plan.checks = accesses
             .filter_map(|access| Check::new(context, &mut tracer, access))
@@ -173,12 +175,9 @@ impl Plan {
                 }
             }
         }
-        let allocas = function
-            .instructions()
-            .into_iter()
-            .filter(|value| value.is(Opcode::LLVMAlloca));
+        let allocas = function.instructions_of(&[Opcode::LLVMAlloca]);
         let copied = |argument: &Value| argument.argument_type_attribute("byval").is_some();
-        for root in allocas.chain(function.parameters().into_iter().filter(copied)) {
+        for root in allocas.into_iter().chain(function.parameters().into_iter().filter(copied)) {
             if !looked_up.contains(&root) && escapes(root).next().is_none() {
                 continue;
             }

@@ -169,7 +169,7 @@ impl FrameRecord {
             let builder = Builder::before(before);
             builder.store(module.i32(value), builder.field(storage, offset));
         };
-        for instruction in self.function.instructions() {
+        for instruction in self.function.call_instructions() {
             if threading.passes_record(instruction) {
                 let site = context.info.site(instruction, Action::Call);
                 instruction.set_operand(instruction.arguments().len() - 1, self.pointer);

@@ -154,7 +154,7 @@ fn can_thread(context: &Context, function: Value) -> bool {
             .call_instructions()
             .into_iter()
             .any(Value::is_must_tail)
-        && function.instructions().iter().any(can_report)
+        && function.memory_instructions().iter().any(can_report)
 }
 
 fn make_indirect_calls_direct(callers: &[Value], candidates: &[Value]) {

@@ -41,8 +41,7 @@ impl Anchor {
 
     /// `body` is the first instruction of a kernel, after its allocas.
     pub(super) fn manage(&self, context: &mut Context, body: Value, shape: &BlockShape) {
-        let mut returns = body.function().instructions();
-        returns.retain(|instruction| instruction.is(Opcode::LLVMRet));
+        let returns = body.function().instructions_of(&[Opcode::LLVMRet]);
         self.allocate(context, body, shape);
         for ret in returns {
             self.free_if_last(context, ret);

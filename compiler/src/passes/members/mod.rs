@@ -34,7 +34,7 @@ pub(crate) fn add_notes(module: Module, coverage: &Coverage) {
     let instructions = coverage
         .functions(module)
         .into_iter()
-        .flat_map(Value::instructions);
+        .flat_map(Value::memory_instructions);
     for instruction in instructions.filter(|&it| coverage.includes_access(it)) {
         for (pointer, length, access) in uses_of_elements(instruction) {
             for subscript in members.subscripts(pointer, length) {

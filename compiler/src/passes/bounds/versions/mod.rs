@@ -75,9 +75,10 @@ pub(in crate::passes) fn add(
     if context.target == Target::Amdgcn {
         uniformity::note(function, plan.checks.iter().map(|check| check.access));
     }
-    let (mut seldom_run, mut forks) = (HashMap::new(), Vec::new());
+    let (mut seldom_run, mut forks, mut slow_loops) = (HashMap::new(), Vec::new(), Vec::new());
     for (mut version, frequency) in loops::find(context, function, &candidates(context, &plan)) {
         seldom_run.extend(version.blocks.iter().map(|&block| (block, frequency)));
+        slow_loops.push(version.blocks[0]);
         forks.push(version.apply());
     }
     if !seldom_run.is_empty() {
@@ -95,6 +96,7 @@ pub(in crate::passes) fn add(
     );
     Plan {
         forks,
+        slow_loops,
         ..Plan::new(context, function, beside_free)
     }
 }
