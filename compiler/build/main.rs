@@ -8,11 +8,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 20] = [
+const SHIMS: [&str; 21] = [
     "back_end",
     "forks",
     "from_spirv",
     "handles",
+    "inputs",
     "invariants",
     "literals",
     "loops",
@@ -20,13 +21,13 @@ const SHIMS: [&str; 20] = [
     "ranges",
     "packing",
     "parameters",
-    "parked_inputs",
     "plugin",
     "prologue",
     "saved_scalars",
     "side_table",
     "sinking",
     "skips",
+    "spared",
     "uniformity",
     "utilities",
 ];
@@ -70,7 +71,7 @@ fn build_shim() -> Result<()> {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         let mut compiler = build.try_get_compiler()?.to_command();
-        let inputs = [&source, Path::new("shim/by_name.h"), Path::new("shim/lanes.h"), &llvm_config];
+        let inputs = [&source, Path::new("shim/by_name.h"), Path::new("shim/spared.h"), &llvm_config];
         let mut newest = inputs.into_iter().filter_map(modified).max();
         if name == "back_end" {
             compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));

@@ -32,8 +32,8 @@ void repeatInvariants(TargetPassConfig &);
 Pass *createFoldLiterals();
 // In prologue.cpp.
 void shortenPrologues(TargetPassConfig &, AnalysisID early);
-// In saved_scalars.cpp.
-void addSavedScalars(TargetPassConfig &, AnalysisID early);
+// In spared.cpp.
+void spareRegisters(TargetPassConfig &, AnalysisID early);
 // In skips.cpp.
 void maskSkips(TargetPassConfig &, AnalysisID early);
 // In sinking.cpp.
@@ -218,7 +218,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   if (const PassInfo *annotate = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-annotate-control-flow")))
     passes->insertPass(annotate->getTypeInfo(), createRestoreForks());
   passes->insertPass(&XRayInstrumentationID, createFoldLiterals());
-  addSavedScalars(*passes, lowerLds->getTypeInfo());
+  spareRegisters(*passes, lowerLds->getTypeInfo());
   limitSinking(*passes);
   repeatInvariants(*passes);
   shortenPrologues(*passes, lowerLds->getTypeInfo());

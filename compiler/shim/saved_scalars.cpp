@@ -4,8 +4,7 @@
 // lanes of a vector register, but then save that one in scratch, since its idle lanes may hold the
 // values of other threads. So the kernel leaves one vector register alone, and no memory is needed.
 
-#include "lanes.h"
-#include "llvm/CodeGen/LiveIntervals.h"
+#include "spared.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
@@ -15,60 +14,10 @@
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
-#include "llvm/PassInfo.h"
-#include "llvm/PassRegistry.h"
 
 using namespace llvm;
 
-// In parked_inputs.cpp.
-void parkInputs(TargetPassConfig &, AnalysisID early);
-
 namespace {
-
-// Runs before vector registers are allocated.
-struct LendLanes : MachineFunctionPass {
-  static inline char ID;
-  LendLanes() : MachineFunctionPass(ID) {}
-  StringRef getPassName() const override { return "hipsan: keep a register for verdicts"; }
-
-  void getAnalysisUsage(AnalysisUsage &usage) const override {
-    usage.addRequired<LiveIntervalsWrapperPass>();
-    usage.setPreservesAll();
-    MachineFunctionPass::getAnalysisUsage(usage);
-  }
-
-  bool runOnMachineFunction(MachineFunction &function) override {
-    if (!lendsLanes(function.getFunction()))
-      return false;
-    // Each allocator works out anew which registers are reserved. So this one is made to look busy.
-    LiveIntervals &intervals = getAnalysis<LiveIntervalsWrapperPass>().getLIS();
-    SlotIndex start = intervals.getMBBStartIdx(&function.front()), end = intervals.getMBBEndIdx(&function.back());
-    for (MCRegUnit unit : function.getSubtarget().getRegisterInfo()->regunits(lanesOf(function))) {
-      LiveRange &range = intervals.getRegUnit(unit);
-      range.clear();
-      range.addSegment({start, end, range.getNextValue(start, intervals.getVNInfoAllocator())});
-    }
-    return false;
-  }
-};
-
-// Runs after the last allocator, and before frames are laid out. Later passes would take the register for a free one.
-struct ReserveLanes : MachineFunctionPass {
-  static inline char ID;
-  ReserveLanes() : MachineFunctionPass(ID) {}
-  StringRef getPassName() const override { return "hipsan: reserve the register for verdicts"; }
-
-  void getAnalysisUsage(AnalysisUsage &usage) const override {
-    usage.setPreservesAll();
-    MachineFunctionPass::getAnalysisUsage(usage);
-  }
-
-  bool runOnMachineFunction(MachineFunction &function) override {
-    if (lendsLanes(function.getFunction()))
-      function.getRegInfo().reserveReg(lanesOf(function), function.getSubtarget().getRegisterInfo());
-    return false;
-  }
-};
 
 // Runs when all registers are allocated, and before waits and hazards are seen to.
 struct SaveScalars : MachineFunctionPass {
@@ -145,13 +94,7 @@ struct PublishSaved : MachineFunctionPass {
 
 } // namespace
 
-void addSavedScalars(TargetPassConfig &passes, AnalysisID early) {
-  const PassInfo *spills = PassRegistry::getPassRegistry()->getPassInfo(StringRef("si-lower-sgpr-spills"));
-  if (!spills || passes.getOptLevel() == CodeGenOptLevel::None)
-    return;
-  passes.insertPass(spills->getTypeInfo(), new LendLanes);
-  passes.insertPass(&FixupStatepointCallerSavedID, new ReserveLanes);
-  parkInputs(passes, early);
+void saveScalars(TargetPassConfig &passes) {
   passes.insertPass(&XRayInstrumentationID, new SaveScalars);
   passes.insertPass(&MachineSanitizerBinaryMetadataID, new PublishSaved);
 }

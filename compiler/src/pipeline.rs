@@ -189,7 +189,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     if target == Target::Amdgcn {
         amdgcn::shape_calls(module, &entry_points);
         if optimising {
-            amdgcn::save_scalars(module);
+            amdgcn::spare_registers(module);
         }
         amdgcn::drop_unused_heap(module);
     }

@@ -1,14 +1,14 @@
 //! What LLVM's amdgcn back end needs of a checked module: the inputs that functions are passed, no
 //! code for other GPUs, and traps in a form that it expands correctly.
-//! `library` readies device-lib for it, and `calls` and `saved_scalars` make the calls to device-lib cheap.
+//! `library` readies device-lib for it, and `calls` and `spared` make the calls to device-lib cheap.
 
 mod calls;
 mod library;
-mod saved_scalars;
+mod spared;
 
 pub(crate) use calls::shape_calls;
 pub(crate) use library::adapt_device_lib;
-pub(crate) use saved_scalars::save_scalars;
+pub(crate) use spared::spare_registers;
 
 use crate::analysis::pointer::{Address, final_uses};
 use crate::ir::{Builder, Module, Opcode, Value};
