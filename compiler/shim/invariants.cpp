@@ -22,8 +22,9 @@ namespace {
 constexpr unsigned ManyVectors = 32, ManyScalars = 56;
 // It may grow by one instruction in so many.
 constexpr unsigned Growth = 20;
-// The most instructions that one register is worth.
-constexpr unsigned MaxPrice = 3;
+// The most instructions that one register is worth: usually, and where so many are held that a spill is near.
+constexpr unsigned UsualPrice = 3, MaxPrice = 8;
+constexpr unsigned NearlyAllVectors = 128, NearlyAllScalars = 72;
 // An operand that so many values are made from pays for a register of its own.
 constexpr unsigned ManyUsers = 4;
 constexpr unsigned MaxDepth = 6;
@@ -51,11 +52,15 @@ class CrowdedLoop {
   unsigned words(Register value) const { return divideCeil(kinds.getRegSizeInBits(*registers.getRegClass(value)), 32); }
   bool isShort(Register value) const { return held[isVector(value)] > (isVector(value) ? ManyVectors : ManyScalars); }
 
+  bool comesFromBefore(Register value, const MachineLoop &within) const {
+    MachineInstr *source = value.isVirtual() ? registers.getVRegDef(value) : nullptr;
+    return source && !within.contains(source) && !source->isImplicitDef();
+  }
+
   void addInputsOf(const MachineInstr &user) {
     for (const MachineOperand &operand : user.all_uses())
-      if (MachineInstr *source = operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr)
-        if (!loop.contains(source) && !source->isImplicitDef() && inputs.insert(operand.getReg()))
-          held[isVector(operand.getReg())] += words(operand.getReg());
+      if (Register value = operand.getReg(); comesFromBefore(value, loop) && inputs.insert(value))
+        held[isVector(value)] += words(value);
   }
 
   // Whether it gives the same anywhere in the loop. Lanes may have left an earlier loop with different scalars.
@@ -130,7 +135,8 @@ class CrowdedLoop {
 
   void repeatIfCheap(Register value, unsigned price) {
     Recipe recipe;
-    if (!isShort(value) || !findRecipe(value, 0, recipe))
+    bool mayPay = price <= UsualPrice || held[isVector(value)] > (isVector(value) ? NearlyAllVectors : NearlyAllScalars);
+    if (!isShort(value) || !mayPay || !findRecipe(value, 0, recipe))
       return;
     UsesByBlock uses = usesOf(value);
     unsigned cost = count_if(uses, [&](auto &it) { return !cold.contains(it.first); }) *
@@ -158,6 +164,14 @@ public:
         usualLength += !cold.contains(block) && !instruction.isTransient();
       }
     }
+    // The scalars that the loops around it use are held all through this one too.
+    DenseSet<Register> around;
+    const MachineLoop *outermost = loop.getOutermostLoop();
+    for (MachineBasicBlock *block : outermost != &loop && !cold.empty() ? outermost->getBlocks() : ArrayRef<MachineBasicBlock *>())
+      for (MachineInstr &instruction : *block)
+        for (const MachineOperand &operand : instruction.all_uses())
+          if (Register value = operand.getReg(); comesFromBefore(value, *outermost) && !isVector(value) && !inputs.contains(value) && around.insert(value).second)
+            held[0] += words(value);
   }
 
   // The last input goes first, since it may be made from an earlier one.

@@ -4,21 +4,24 @@
 //! save what they change. Any other calls verdicts that keep off the registers in which it starts.
 //! `shim/spared.h` says what the attributes mean.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hipsan_abi::symbols;
 
 use super::library::is_verdict;
-use crate::ir::{Module, Opcode, Value};
+use crate::analysis::pointer::Address;
+use crate::ir::{Loops, Module, Opcode, Value};
 use crate::target::{is_kernel, space};
 
 const LENDS_LANES: &str = "hipsan-lends-lanes";
 const SAVES_SCALARS: &str = "hipsan-saves-scalars";
 const SPARES_FIRST_SCALARS: &str = "hipsan-spares-first-scalars";
 /// So many words of arguments and answers no longer fit beside a verdict's registers.
-const MANY_WORDS: u64 = 36;
+const MANY_WORDS: u64 = 28;
 /// Nor do the masks and results of so many checks.
 const MANY_CALLS: usize = 32;
+/// Fewer do where there is a loop, which holds all that does not change in it.
+const MANY_CALLS_WITH_LOOP: usize = 10;
 
 pub(crate) fn spare_registers(module: Module) {
     let mut entry_points = module.definitions();
@@ -31,9 +34,7 @@ pub(crate) fn spare_registers(module: Module) {
     for call in verdicts.iter().flat_map(|verdict| verdict.call_sites()) {
         *counts.entry(call.function()).or_default() += 1;
     }
-    counts.retain(|&caller, &mut calls| {
-        is_kernel(caller) && (calls >= MANY_CALLS || argument_words(caller) >= MANY_WORDS)
-    });
+    counts.retain(|&caller, &mut calls| is_kernel(caller) && is_crowded(caller, calls));
     for function in counts.keys().chain(&lookups) {
         function.add_attribute(LENDS_LANES);
     }
@@ -57,12 +58,21 @@ pub(crate) fn spare_registers(module: Module) {
     }
 }
 
+fn is_crowded(kernel: Value, calls: usize) -> bool {
+    calls >= MANY_CALLS
+        || argument_words(kernel) >= MANY_WORDS
+        || calls >= MANY_CALLS_WITH_LOOP && Loops::of(kernel).innermost().next().is_some()
+}
+
 /// Those that the kernel reads from its launch's block.
 fn argument_words(kernel: Value) -> u64 {
     let module = kernel.module();
-    let is_read = |load: &Value| load.operand(0).address_space() == Some(space::CONSTANT);
-    let members = kernel.instructions_of(&[Opcode::LLVMLoad]).into_iter().filter(is_read);
-    let used = |parameter: &Value| !parameter.users().is_empty();
-    let values = members.chain(kernel.parameters().into_iter().filter(used));
-    values.map(|it| module.size_of(it.ty()).div_ceil(4)).sum()
+    let mut reads = kernel.instructions_of(&[Opcode::LLVMLoad]);
+    let mut places = HashSet::new();
+    reads.retain(|load| {
+        let place = load.operand(0);
+        place.address_space() == Some(space::CONSTANT) && places.insert(Address::of(module, place))
+    });
+    let used = kernel.parameters().into_iter().filter(|it| !it.users().is_empty());
+    used.chain(reads).map(|it| module.size_of(it.ty()).div_ceil(4)).sum()
 }
