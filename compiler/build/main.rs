@@ -71,7 +71,12 @@ fn build_shim() -> Result<()> {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         let mut compiler = build.try_get_compiler()?.to_command();
-        let inputs = [&source, Path::new("shim/by_name.h"), Path::new("shim/spared.h"), &llvm_config];
+        let inputs = [
+            &source,
+            Path::new("shim/by_name.h"),
+            Path::new("shim/spared.h"),
+            &llvm_config,
+        ];
         let mut newest = inputs.into_iter().filter_map(modified).max();
         if name == "back_end" {
             compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));

@@ -9,9 +9,9 @@ use crate::ir::{Module, Value};
 use crate::passes::constants::ConstantWrites;
 use crate::passes::openmp::{self, globalized};
 use crate::passes::{
-    amdgcn, choices, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap, intrinsics,
-    lane_masks, lds_heap, members, pointer_slots, preserve, ptx_registers, ptx_saves, side_table,
-    trap, undefined, witness,
+    amdgcn, choices, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap,
+    intrinsics, lane_masks, lds_heap, members, pointer_slots, preserve, ptx_registers, ptx_saves,
+    side_table, trap, undefined, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;

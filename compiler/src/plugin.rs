@@ -77,7 +77,9 @@ unsafe extern "C" fn hipsan_after_inlining(function: LLVMValueRef) -> bool {
 unsafe extern "C" fn hipsan_after_simplification(function: LLVMValueRef) -> bool {
     // SAFETY: LLVM lends the function to the pass.
     let function = unsafe { Value::from_raw(function) };
-    run(function.module(), || Ok(pipeline::after_simplification(function)))
+    run(function.module(), || {
+        Ok(pipeline::after_simplification(function))
+    })
 }
 
 #[allow(unsafe_code, reason = "LLVM calls it, with raw handles")]

@@ -40,7 +40,9 @@ impl Bias {
         let (mut bias, mut own) = (Self::default(), HashMap::<Value, Spread>::new());
         for function in module.definitions() {
             let mut tracer = Tracer::new(module);
-            for pointer in function.instructions_of(&[Opcode::LLVMGetElementPtr, Opcode::LLVMIntToPtr]) {
+            for pointer in
+                function.instructions_of(&[Opcode::LLVMGetElementPtr, Opcode::LLVMIntToPtr])
+            {
                 let spread = spread_of_step(module, pointer);
                 let known = own.entry(function).or_default();
                 let is_news = spread > *known || spread == Spread::Anywhere && !bias.is_anywhere;

@@ -73,11 +73,24 @@ impl Calls {
     /// Only the search for indirect calls has to go through all code.
     fn by_caller(module: Module, with_indirect: bool) -> HashMap<Value, Self> {
         let mut calls = HashMap::<Value, Self>::new();
-        for callee in module.functions().into_iter().filter(|it| !it.is_intrinsic()) {
+        for callee in module
+            .functions()
+            .into_iter()
+            .filter(|it| !it.is_intrinsic())
+        {
             for call in callee.call_sites() {
-                calls.entry(call.function()).or_default().callees.push(callee);
+                calls
+                    .entry(call.function())
+                    .or_default()
+                    .callees
+                    .push(callee);
             }
-            if with_indirect && callee.call_instructions().into_iter().any(Value::is_indirect_call) {
+            if with_indirect
+                && callee
+                    .call_instructions()
+                    .into_iter()
+                    .any(Value::is_indirect_call)
+            {
                 calls.entry(callee).or_default().has_indirect = true;
             }
         }

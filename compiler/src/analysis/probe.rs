@@ -36,7 +36,10 @@ impl Probe {
     }
 
     pub(crate) fn of(instruction: Value) -> Option<Self> {
-        let name = instruction.calls(PREFIX).then(|| instruction.callee())??.name();
+        let name = instruction
+            .calls(PREFIX)
+            .then(|| instruction.callee())??
+            .name();
         let rest = name.strip_prefix(PREFIX)?;
         [Self::Range, Self::Sweep, Self::Group, Self::Proxy]
             .into_iter()

@@ -108,7 +108,13 @@ impl Value {
     /// Those that may access memory, which any call may.
     pub(crate) fn memory_instructions(self) -> Vec<Self> {
         use Opcode::*;
-        self.instructions_of(&[LLVMLoad, LLVMStore, LLVMCall, LLVMAtomicRMW, LLVMAtomicCmpXchg])
+        self.instructions_of(&[
+            LLVMLoad,
+            LLVMStore,
+            LLVMCall,
+            LLVMAtomicRMW,
+            LLVMAtomicCmpXchg,
+        ])
     }
 
     pub(crate) fn parameters(self) -> Vec<Self> {

@@ -15,7 +15,11 @@ unsafe extern "C" {
     fn hipsan_loop_preheader(loops: *mut c_void, index: usize) -> LLVMBasicBlockRef;
     fn hipsan_loop_block(loops: *mut c_void, index: usize, block: usize) -> LLVMBasicBlockRef;
     fn hipsan_is_available(loops: *mut c_void, value: LLVMValueRef, place: LLVMValueRef) -> bool;
-    fn hipsan_repeats_without(loops: *mut c_void, block: LLVMBasicBlockRef, other: LLVMBasicBlockRef) -> bool;
+    fn hipsan_repeats_without(
+        loops: *mut c_void,
+        block: LLVMBasicBlockRef,
+        other: LLVMBasicBlockRef,
+    ) -> bool;
     fn hipsan_next_in_chain(loops: *mut c_void, block: LLVMBasicBlockRef) -> LLVMBasicBlockRef;
     fn hipsan_loop_max_repeats(loops: *mut c_void, index: usize) -> LLVMValueRef;
     fn hipsan_loop_most_iterations(loops: *mut c_void, index: usize) -> u32;

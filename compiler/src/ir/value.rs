@@ -43,7 +43,8 @@ impl Value {
         let mut length = 0;
         let start = llvm!(LLVMGetValueName2(self.raw(), &mut length));
         length >= prefix.len()
-            && llvm!(std::slice::from_raw_parts(start.cast::<u8>(), prefix.len())) == prefix.as_bytes()
+            && llvm!(std::slice::from_raw_parts(start.cast::<u8>(), prefix.len()))
+                == prefix.as_bytes()
     }
 
     pub(crate) fn set_name(self, name: &str) {

@@ -54,7 +54,12 @@ fn branch_instead(choice: Value) {
     let Some(accesses) = accesses else { return };
     // Splitting the entry block must not make an alloca dynamic.
     choice.function().gather_static_allocas();
-    for Access { instruction, operand, .. } in accesses {
+    for Access {
+        instruction,
+        operand,
+        ..
+    } in accesses
+    {
         let head = instruction.block();
         let original = instruction.split_block_here();
         instruction.next().split_block_here();

@@ -2,6 +2,8 @@
 //!
 //! ptxas compiles a callee anew for each kernel, and by default adds its registers to the kernel's.
 
+use hipsan_abi::symbols::PREFIX;
+
 use crate::analysis::pressure::peak_live_words;
 use crate::ir::{Module, Value};
 use crate::target::{flat_pointer, is_kernel, space};
@@ -79,4 +81,20 @@ pub(crate) fn share_registers(module: Module, entry_points: &[Value]) {
     let table = module.declare_variable("__hipsan_entry_points", addresses.ty(), space::GLOBAL);
     table.set_initializer(addresses);
     module.keep(&[table]);
+}
+
+/// Has those of `kernels` whose limit is not ours call copies of those functions, which ptxas fits into
+/// the registers that are free. Only half of them would survive a call by the standard convention.
+pub(crate) fn stop_sharing(module: Module, kernels: &[Value]) {
+    let is_shared = |it: &Value| it.name().starts_with(PREFIX) && it.has_address_taken();
+    for entry_point in module.definitions().into_iter().filter(is_shared) {
+        let mut calls = entry_point.call_sites();
+        calls.retain(|it| kernels.contains(&it.function()) && !it.function().has_attribute(OURS));
+        if !calls.is_empty() {
+            let copy = entry_point.copy_function();
+            calls
+                .iter()
+                .for_each(|it| it.replace_operand(entry_point, copy));
+        }
+    }
 }

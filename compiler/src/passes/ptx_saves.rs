@@ -31,9 +31,11 @@ struct Detour {
 /// Call it after the last pass that merges equal instructions.
 pub(crate) fn run(module: Module) {
     let kernels = module.definitions().into_iter().filter(|&it| is_kernel(it));
+    let mut unsaved = Vec::new();
     for kernel in kernels.filter(|it| !it.has_attribute("optnone")) {
         add_offsets_where_used(kernel);
         if !ptx_registers::make_room(kernel) {
+            unsaved.push(kernel);
             continue;
         }
         let order = HashMap::from_iter(kernel.instructions().into_iter().zip(0..));
@@ -44,6 +46,7 @@ pub(crate) fn run(module: Module) {
             save(kernel, &detours);
         }
     }
+    ptx_registers::stop_sharing(module, &unsaved);
 }
 
 /// An access adds a constant for nothing, unless the sum has been saved in place of the pointer.
@@ -92,10 +95,10 @@ impl Detour {
     }
 }
 
+/// A predicate counts too. Otherwise it, or what it is computed from, would be spilled in its place.
 fn takes_a_register(value: Value) -> bool {
     let ty = value.ty();
-    let is_predicate = || ty == value.function().module().int(1);
-    !is_free_to_read(value) && !is_predicate() && ty.has_fixed_size() && !ty.is_aggregate()
+    !is_free_to_read(value) && ty.has_fixed_size() && !ty.is_aggregate()
 }
 
 /// Each value gets two places. One holds its latest copy, and goes back into registers at the end.

@@ -30,7 +30,19 @@ const CLASS: &str = "hipsan.class";
 /// No other instruction gets a tag.
 const TAGGABLE: &[Opcode] = {
     use Opcode::*;
-    &[LLVMLoad, LLVMStore, LLVMAtomicRMW, LLVMAtomicCmpXchg, LLVMCall, LLVMICmp, LLVMBr, LLVMAnd, LLVMOr, LLVMXor, LLVMFreeze]
+    &[
+        LLVMLoad,
+        LLVMStore,
+        LLVMAtomicRMW,
+        LLVMAtomicCmpXchg,
+        LLVMCall,
+        LLVMICmp,
+        LLVMBr,
+        LLVMAnd,
+        LLVMOr,
+        LLVMXor,
+        LLVMFreeze,
+    ]
 };
 const BARRIER: &str = "llvm.amdgcn.s.barrier";
 /// How many values to follow from a load, to see what it is for.
@@ -227,7 +239,8 @@ fn final_tag(instruction: Value, tests: &mut OwnTests) -> Option<Tag> {
         return tag
             .filter(|_| !is_comparison(instruction) || instruction.debug_location().is_none());
     }
-    if tests.include(instruction, MAX_TEST_DEPTH) || instruction.metadata("invariant.load").is_some()
+    if tests.include(instruction, MAX_TEST_DEPTH)
+        || instruction.metadata("invariant.load").is_some()
     {
         return Some(Tag::Own);
     }

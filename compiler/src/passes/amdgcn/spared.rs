@@ -27,9 +27,12 @@ pub(crate) fn spare_registers(module: Module) {
     let mut entry_points = module.definitions();
     entry_points.retain(|it| {
         let name = it.name();
-        name.starts_with(symbols::PREFIX) && name.ends_with(symbols::WITHOUT_FRAME) && !it.has_address_taken()
+        name.starts_with(symbols::PREFIX)
+            && name.ends_with(symbols::WITHOUT_FRAME)
+            && !it.has_address_taken()
     });
-    let (verdicts, lookups): (Vec<_>, Vec<_>) = entry_points.into_iter().partition(|&it| is_verdict(it));
+    let (verdicts, lookups): (Vec<_>, Vec<_>) =
+        entry_points.into_iter().partition(|&it| is_verdict(it));
     let mut counts = HashMap::<Value, usize>::new();
     for call in verdicts.iter().flat_map(|verdict| verdict.call_sites()) {
         *counts.entry(call.function()).or_default() += 1;
@@ -42,10 +45,14 @@ pub(crate) fn spare_registers(module: Module) {
         lookup.add_attribute(SPARES_FIRST_SCALARS);
     }
     for verdict in verdicts {
-        let (of_lenders, others): (Vec<_>, Vec<_>) =
-            (verdict.call_sites().into_iter()).partition(|call| counts.contains_key(&call.function()));
+        let (of_lenders, others): (Vec<_>, Vec<_>) = (verdict.call_sites().into_iter())
+            .partition(|call| counts.contains_key(&call.function()));
         if !of_lenders.is_empty() {
-            let saving = if others.is_empty() { verdict } else { verdict.copy_function() };
+            let saving = if others.is_empty() {
+                verdict
+            } else {
+                verdict.copy_function()
+            };
             saving.add_attribute(LENDS_LANES);
             saving.add_attribute(SAVES_SCALARS);
             for call in of_lenders {
@@ -73,6 +80,11 @@ fn argument_words(kernel: Value) -> u64 {
         let place = load.operand(0);
         place.address_space() == Some(space::CONSTANT) && places.insert(Address::of(module, place))
     });
-    let used = kernel.parameters().into_iter().filter(|it| !it.users().is_empty());
-    used.chain(reads).map(|it| module.size_of(it.ty()).div_ceil(4)).sum()
+    let used = kernel
+        .parameters()
+        .into_iter()
+        .filter(|it| !it.users().is_empty());
+    used.chain(reads)
+        .map(|it| module.size_of(it.ty()).div_ceil(4))
+        .sum()
 }

@@ -26,7 +26,9 @@ pub(super) struct Found {
 pub(super) enum Source {
     /// The base cache, which holds only starts, and only aligned ones. The values count only if
     /// this `i1` holds.
-    Cache { is_hit: Value },
+    Cache {
+        is_hit: Value,
+    },
     /// The values are phis: of the cache's, and then of those after a miss.
     CacheOrDetour,
     Other,
@@ -64,7 +66,11 @@ impl Lookup {
                 half
             }
         });
-        Found { base, room, source: Source::Other }
+        Found {
+            base,
+            room,
+            source: Source::Other,
+        }
     }
 
     /// Reads the base cache before `at`, and sees to a miss.
@@ -106,11 +112,19 @@ impl Lookup {
         base.set_alignment(size_of::<CacheEntry>() as u64);
         let room = field(offset_of!(CacheEntry, size));
         let is_hit = builder.compare(Predicate::LLVMIntEQ, base, self.root);
-        Found { base, room, source: Source::Cache { is_hit } }
+        Found {
+            base,
+            room,
+            source: Source::Cache { is_hit },
+        }
     }
 
     fn nothing(&self) -> Found {
-        Found { base: self.root, room: self.root.ty().zero(), source: Source::Other }
+        Found {
+            base: self.root,
+            room: self.root.ty().zero(),
+            source: Source::Other,
+        }
     }
 
     fn unless_cached(&self, cached: Found, at: Value) -> Found {

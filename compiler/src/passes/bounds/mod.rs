@@ -44,7 +44,10 @@ pub(super) fn finish_forks(target: Target, plan: &Plan, others: &[Value]) {
     versions::forks::finish(target, &[&plan.forks, others].concat());
     if target == Target::Amdgcn {
         versions::counters::hide_in_long_loops(&plan.forks);
-        plan.slow_loops.iter().copied().for_each(versions::counters::hide_in_slow_loop);
+        plan.slow_loops
+            .iter()
+            .copied()
+            .for_each(versions::counters::hide_in_slow_loop);
     }
 }
 
@@ -56,7 +59,9 @@ fn emit_checks(
     record: &FrameRecord,
 ) {
     function.forget_effects();
-    let body = record.body().unwrap_or_else(|| function.gather_static_allocas());
+    let body = record
+        .body()
+        .unwrap_or_else(|| function.gather_static_allocas());
     let used_once = used_once::roots(function, plan);
     let mut tracker = Tracker::new(context, roots, used_once, record, body);
     // A guard replaces the result of its access, which may be another check's root or index. So

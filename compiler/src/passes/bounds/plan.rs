@@ -64,7 +64,10 @@ impl Plan {
         if !context.passes.intersects(Passes::BOUNDS | Passes::STACK) {
             return plan;
         }
-        let accesses = function.memory_instructions().into_iter().flat_map(Access::all_of);
+        let accesses = function
+            .memory_instructions()
+            .into_iter()
+            .flat_map(Access::all_of);
         let mut tracer = Tracer::new(context.module);
         plan.checks = accesses
             .filter_map(|access| Check::new(context, &mut tracer, access))
@@ -177,7 +180,10 @@ impl Plan {
         }
         let allocas = function.instructions_of(&[Opcode::LLVMAlloca]);
         let copied = |argument: &Value| argument.argument_type_attribute("byval").is_some();
-        for root in allocas.into_iter().chain(function.parameters().into_iter().filter(copied)) {
+        for root in allocas
+            .into_iter()
+            .chain(function.parameters().into_iter().filter(copied))
+        {
             if !looked_up.contains(&root) && escapes(root).next().is_none() {
                 continue;
             }

@@ -71,7 +71,11 @@ impl Asker<'_> {
     pub(super) fn reach(mut self, root: Value) -> Found {
         let [behind, room] = self.read(Topic::Reach);
         let base = Builder::before(self.at).sub(root, behind);
-        Found { base, room, source: Source::Other }
+        Found {
+            base,
+            room,
+            source: Source::Other,
+        }
     }
 
     /// An `i1`: the access is certain to be in bounds. `from_root` is its address, if that is

@@ -1,7 +1,7 @@
 //! Emits the bounds of roots, and carries them beside the pointers through phis and selects.
 
-use std::collections::{HashMap, HashSet};
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 
 use hipsan_abi::access::Alignment;
@@ -174,7 +174,8 @@ impl<'a> Tracker<'a> {
         let is_argument = mode == Mode::AtRoot && is_kernel_argument(module, root);
         let argument = Argument::of(module, root).filter(|_| is_argument);
         let leaves_misses = self.used_once.contains(&root);
-        let is_batched = is_argument && argument.is_none() && !leaves_misses && self.batched < MAX_BATCHED;
+        let is_batched =
+            is_argument && argument.is_none() && !leaves_misses && self.batched < MAX_BATCHED;
         let root = if is_batched { self.early(root) } else { root };
         let is_among_loaded = mode == Mode::AtRoot && self.batch_loaded(root);
         let (start, ready) = if is_batched || !root.is_instruction() || root.is_static_alloca() {

@@ -82,7 +82,11 @@ fn find_roots(function: Value, notes: &[Note]) {
     // The inliner makes a new location of a call's own, so locations are compared by their parts.
     let parts = |place: DebugLocation| (place.line(), place.column(), place.inlined_at());
     let mut accesses = HashMap::<_, Vec<Access>>::new();
-    for access in function.memory_instructions().into_iter().flat_map(Access::all_of) {
+    for access in function
+        .memory_instructions()
+        .into_iter()
+        .flat_map(Access::all_of)
+    {
         // An atomic is inlined from HIP's headers.
         let places =
             std::iter::successors(access.instruction.debug_location(), |it| it.inlined_at());

@@ -24,7 +24,9 @@ pub(in crate::passes::bounds) fn hide_in_long_loops(forks: &[Value]) {
     for (preheader, header) in Vec::from_iter(long.map(|it| (it.preheader, it.blocks[0]))) {
         let before = Builder::before(preheader.terminator());
         let zero = before.hide(function.module().i32(0), "=s,0");
-        hide(header, |builder, counter| builder.xor(counter, before.resize(zero, counter.ty())));
+        hide(header, |builder, counter| {
+            builder.xor(counter, before.resize(zero, counter.ty()))
+        });
     }
 }
 
@@ -33,7 +35,10 @@ pub(in crate::passes::bounds) fn hide_in_slow_loop(header: Block) {
 }
 
 fn hide(header: Block, disguise: impl Fn(&Builder, Value) -> Value) {
-    let (module, builder) = (header.function().module(), Builder::before(header.first_after_phis()));
+    let (module, builder) = (
+        header.function().module(),
+        Builder::before(header.first_after_phis()),
+    );
     let is_counter = |phi: &Value| {
         phi.is(Opcode::LLVMPHI)
             && [32, 64].map(|bits| module.int(bits)).contains(&phi.ty())
