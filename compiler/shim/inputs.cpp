@@ -89,7 +89,7 @@ struct MarkInputs : ModulePass {
   static void parkIn(Function &kernel) {
     SmallVector<Instruction *> places{&*kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca()};
     for (Instruction &instruction : instructions(kernel))
-      if (auto *call = dyn_cast<CallInst>(&instruction); call && mayChangeLanes(*call) && !call->doesNotReturn())
+      if (auto *call = dyn_cast<CallInst>(&instruction); call && mayChangeLanes(*call))
         places.push_back(call->getNextNode());
     for (Instruction *place : places)
       mark(place, Park, "s,s,s,s,~{v18}");
@@ -187,16 +187,28 @@ struct MoveInputs : MachineFunctionPass {
            any_of(instruction.defs(), [&](const MachineOperand &it) { return registers->regsOverlap(it.getReg(), spared); });
   }
 
-  // Whether the inputs are in their lanes at each verdict, and for the blocks that follow.
-  static bool keepsParked(const MachineBasicBlock &block) {
-    MCRegister lanes = lanesOf(*block.getParent());
-    bool areParked = !block.isEntryBlock();
-    for (const MachineInstr &instruction : block.instrs())
-      if (callsVerdict(instruction) && !areParked)
+  // Whether every path to a verdict parks the inputs after the last change to their lanes.
+  static bool keepsParked(const MachineFunction &kernel) {
+    MCRegister lanes = lanesOf(kernel);
+    auto changesLanes = [&](const MachineInstr &it) { return !callsVerdict(it) && changes(it, lanes); };
+    // Each is a place at which the lanes may hold something else.
+    SmallVector<std::pair<const MachineBasicBlock *, MachineBasicBlock::const_instr_iterator>> pending;
+    SmallPtrSet<const MachineBasicBlock *, 16> entered;
+    pending.emplace_back(&kernel.front(), kernel.front().instr_begin());
+    for (const MachineBasicBlock &block : kernel)
+      for (const MachineInstr &instruction : make_filter_range(block.instrs(), changesLanes))
+        pending.emplace_back(&block, instruction.getIterator());
+    while (!pending.empty()) {
+      auto [block, from] = pending.pop_back_val();
+      auto next = std::find_if(from, block->instr_end(), [](auto &it) { return callsVerdict(it) || isAssembly(it, Park); });
+      if (next != block->instr_end() && next->isCall())
         return false;
-      else if (!callsVerdict(instruction) && changes(instruction, lanes))
-        areParked = isAssembly(instruction, Park);
-    return areParked || block.succ_empty();
+      if (next == block->instr_end())
+        for (const MachineBasicBlock *successor : block->successors())
+          if (entered.insert(successor).second)
+            pending.emplace_back(successor, successor->instr_begin());
+    }
+    return true;
   }
 
   static void park(MachineInstr &marker) {
@@ -235,7 +247,7 @@ struct MoveInputs : MachineFunctionPass {
     const Function &source = function.getFunction();
     if (!lendsLanes(source) && !sparesFirstScalars(source))
       return false;
-    if (isKernel(source) && !all_of(function, keepsParked))
+    if (isKernel(source) && !keepsParked(function))
       giveUp(source);
     for (MachineBasicBlock &block : function)
       for (MachineInstr &marker : make_early_inc_range(block))

@@ -23,7 +23,7 @@ KERNEL without_frames(int* out, int** blocks, int at) {
 }
 
 DEVICE __attribute__((noinline)) void callee(int** pointers, int at) {
-  for (int* row = pointers[at]; *row; row += at) *row = table[at] + pair.first[at];
+  pointers[at][at] = table[at] + pair.first[at];
   __ockl_dm_dealloc((unsigned long)pointers[1]);
   if (at == 9) __builtin_trap();
 }
@@ -32,3 +32,10 @@ KERNEL with_frames(int* out, int at) {
   int* pointers[] = {(int*)__builtin_alloca(at), out};
   callee(pointers, at);
 }
+
+// A kernel that frees memory makes no lookup that outlasts an access.
+DEVICE __attribute__((noinline)) void clear(int** rows, int at) {
+  for (int* row = rows[at]; *row; row += at) *row = 0;
+}
+
+KERNEL with_frames_and_no_free(int** rows, int at) { clear(rows, at); }

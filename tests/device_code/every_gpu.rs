@@ -80,27 +80,31 @@ fn entry_points_need_few_registers_and_no_scratch_and_verdicts_pass_the_caches()
             );
         }
 
-        for name in [symbols::CHECK_POINTER, symbols::CHECK_ARGUMENT] {
+        // How many of an entry point's loads from the tables pass the caches, and how many do not.
+        let loads_of = |name| {
             let label = format!("{name}{WITHOUT_FRAME}:");
-            let verdict = assembly
-                .lines()
-                .skip_while(|line| !line.starts_with(&label));
-            let verdict = verdict.take_while(|line| !line.starts_with(".Lfunc_end"));
+            let from_start = (assembly.lines()).skip_while(|line| !line.starts_with(&label));
+            let code = from_start.take_while(|line| !line.starts_with(".Lfunc_end"));
             // The tables are made of such words.
             let is_word_load = |line: &&str| {
                 ["_load_dwordx2 v", "_load_b64 v"]
                     .iter()
                     .any(|it| line.contains(it))
             };
-            let loads = Vec::from_iter(verdict.filter(is_word_load));
-            assert!(!loads.is_empty(), "{processor}: {label}");
-            for load in loads {
-                assert!(
-                    load.ends_with(system_scope(processor)),
-                    "{processor}: {label} {load}"
-                );
-            }
-        }
+            let loads = Vec::from_iter(code.filter(is_word_load));
+            let is_fresh = |load: &&&str| load.ends_with(system_scope(processor));
+            let fresh = loads.iter().filter(is_fresh).count();
+            (fresh, loads.len() - fresh)
+        };
+        let (fresh, cached) = loads_of(symbols::CHECK_ARGUMENT);
+        assert!(fresh > 0 && cached == 0, "{processor}: {fresh}, {cached}");
+        // This one begins with a lookup, which can only let an access through.
+        let (with_lookup, cached) = loads_of(symbols::CHECK_POINTER);
+        let (_, of_lookup) = loads_of(symbols::LOOKUP);
+        assert!(
+            with_lookup >= fresh && cached <= of_lookup,
+            "{processor}: {with_lookup} against {fresh}, {cached} against {of_lookup}"
+        );
     }
     Ok(())
 }

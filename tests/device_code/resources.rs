@@ -1,6 +1,7 @@
 //! What the checks add to a kernel's demands on the GPU, as the back end states them.
 
 use anyhow::{Context, Result};
+use regex_lite::Regex;
 
 use crate::{compile, compiler, output_of};
 
@@ -105,6 +106,12 @@ fn variables_in_registers_are_described_only_on_request() -> Result<()> {
     Ok(())
 }
 
+/// The instructions of the function whose symbol starts with this.
+fn code_of<'a>(assembly: &'a str, symbol: &str) -> Result<&'a str> {
+    let (_, rest) = (assembly.split_once(&format!("\n{symbol}"))).context("no such function")?;
+    Ok(rest.split_once(".Lfunc_end").context("no end")?.0)
+}
+
 /// The part of the assembly's metadata that describes the kernel with this in its name.
 fn metadata_of<'a>(assembly: &'a str, name: &str) -> Result<&'a str> {
     let mut kernels = assembly.split(".agpr_count:").skip(1);
@@ -136,10 +143,7 @@ fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
 #[test]
 fn a_skipped_access_takes_no_branch() -> Result<()> {
     let code = compile("fail/heap/skipped-among-neighbours.hip", "gfx942", &["-S"])?;
-    let (_, kernel) = code
-        .split_once("\n_Z14inGlobalMemory")
-        .context("no kernel")?;
-    let (kernel, _) = kernel.split_once(".Lfunc_end").context("no end")?;
+    let kernel = code_of(&code, "_Z14inGlobalMemory")?;
     assert!(kernel.contains("s_mov_b64 exec, ") && !kernel.contains("saveexec"));
     assert!(!kernel.contains("s_mov_b32 s32"), "it needs no stack");
     Ok(())
@@ -150,6 +154,7 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
     for arch in ["gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
         for source in [
             "fail/heap/skipped-among-neighbours.hip",
+            "fail/heap/crowded-launch.hip",
             "../benches/kernels/unrolled-quantized.hip",
         ] {
             let mut cc = compiler(source, arch)?;
@@ -165,5 +170,59 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
 fn a_choice_between_an_argument_and_a_local_in_scope_needs_no_lookup() -> Result<()> {
     let code = compile("device_code/padding.hip", "gfx942", &["-S"])?;
     assert!(code.contains("__hipsan_check_pointer") && !code.contains("__hipsan_lookup"));
+    Ok(())
+}
+
+#[test]
+fn common_idioms_need_no_lookup_no_frame_and_no_spill() -> Result<()> {
+    let code = compile("device_code/cheap.hip", "gfx942", &["-S"])?;
+    let used_once = code_of(&code, "usedOnce")?;
+    assert!(used_once.contains("__hipsan_check_pointer") && !used_once.contains("__hipsan_lookup"));
+    assert_eq!(
+        field(metadata_of(&code, "halo")?, ".private_segment_fixed_size:")?,
+        0
+    );
+    assert!(code_of(&code, "withFrame")?.contains("__hipsan_check_argument_without_frame"));
+    assert_eq!(
+        field(metadata_of(&code, "partialTile")?, ".sgpr_spill_count:")?,
+        0
+    );
+    Ok(())
+}
+
+#[test]
+fn arithmetic_is_packed_unless_the_user_forbids_it() -> Result<()> {
+    let is_packed = |flags: &[&str]| -> Result<bool> {
+        let code = compile("device_code/cheap.hip", "gfx942", flags)?;
+        Ok(code_of(&code, "pairs")?.contains("v_pk_fma_f32"))
+    };
+    assert_eq!(
+        [
+            is_packed(&["-S"])?,
+            is_packed(&["-S", "-fno-slp-vectorize"])?
+        ],
+        [true, false]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_small_kernel_leaves_its_inputs_where_they_arrive_and_a_crowded_one_parks_them() -> Result<()> {
+    let scalar_move = Regex::new(r"s_mov_b(32|64) s\S+, s")?;
+    for arch in ["gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1151"] {
+        let small = compile("../benches/kernels/saxpy.hip", arch, &["-S"])?;
+        let small = code_of(&small, "_Z5saxpy")?;
+        assert!(
+            !scalar_move.is_match(small) && !small.contains("v_writelane"),
+            "{arch}"
+        );
+        let crowded = compile("fail/heap/crowded-launch.hip", arch, &["-S"])?;
+        let parks = code_of(&crowded, "_Z7crowded")?.matches("v_writelane_b32 v18");
+        assert_eq!(
+            parks.count(),
+            2 * 5,
+            "{arch}: at the start, and after the call"
+        );
+    }
     Ok(())
 }

@@ -22,6 +22,9 @@ const MOST_REGISTERS: u32 = 64;
 /// Most kernels spill nothing. Without the saves around device-lib's calls, several spill more than this.
 const MOST_SPILLED: u32 = 96;
 
+/// These would spill a predicate, or what it is computed from, if the saves left predicates out.
+const SPILLING_NOTHING: [&str; 3] = ["gemmTiled", "accelerate", "sumRows"];
+
 /// What ptxas says of one kernel on one architecture.
 struct Usage {
     kernel: String,
@@ -118,8 +121,10 @@ fn compare(source: &Path) -> Result<()> {
             "{kernel} needs {} registers on {arch}, so a large block could not be launched",
             checked.registers
         );
+        let spills_nothing =
+            arch == "sm_90" && SPILLING_NOTHING.iter().any(|it| kernel.starts_with(it));
         ensure!(
-            is_bounded || checked.spilled_bytes <= MOST_SPILLED,
+            is_bounded || checked.spilled_bytes <= if spills_nothing { 0 } else { MOST_SPILLED },
             "{kernel} spills {} bytes on {arch}",
             checked.spilled_bytes
         );

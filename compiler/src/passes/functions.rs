@@ -63,8 +63,14 @@ pub(crate) fn instrument(context: &mut Context) {
         let plan = &plans[&function];
         let shared = shared.remove(&function).unwrap_or_default();
         let record = FrameRecord::open(context, function, plan, &shared, &threading, &bias);
-        bounds::insert_checks(context, plan, &threading.roots, &record);
-        let frame = record.for_callers();
+        bounds::insert_checks(
+            context,
+            plan,
+            &threading.roots,
+            record.frame(),
+            record.body(),
+        );
+        let frame = record.frame().for_callers;
         constant_writes.report(context, function, frame);
         witness::report(context, function, frame);
         let member_forks = members::test(context, function, frame);
@@ -74,7 +80,7 @@ pub(crate) fn instrument(context: &mut Context) {
         if context.optimising && context.passes.contains(Passes::TRAP) {
             trap::end_dropped_code(context, &dropped_code[&function], frame);
         }
-        heap::give_sites(context, function, record.pointer());
+        heap::give_sites(context, function, record.frame().for_objects);
         record.close(context, &threading);
     }
     Probe::remove_all(context.module);

@@ -4,6 +4,15 @@ use hipsan_abi::symbols;
 
 use crate::ir::{Builder, Type, Value};
 
+/// The innermost frame record while a function runs. Each is a flat pointer, which may be null.
+#[derive(Clone, Copy)]
+pub(in crate::passes) struct Frame {
+    pub(in crate::passes) for_objects: Value,
+    /// For a report that looks no object up. A kernel has no callers to name, and a verdict that is
+    /// given no record takes fewer registers.
+    pub(in crate::passes) for_callers: Value,
+}
+
 /// Calls one of the entry points that take a frame last, and that change nothing which the program
 /// can see.
 pub(in crate::passes) fn call_check(

@@ -125,8 +125,8 @@ fn judge(
     let is_stated = access.fixed_length().is_some();
     const _: () = assert!(CERTAIN_ROOT == 1);
     let frame = match check.needs_frame(module) {
-        true => tracker.record.pointer(),
-        false => tracker.record.for_callers(),
+        true => tracker.frame.for_objects,
+        false => tracker.frame.for_callers,
     };
     let frame = match check.mode == Mode::Known || frame.is_zero() {
         true => frame,

@@ -18,24 +18,25 @@ mod used_once;
 pub(super) mod verdict;
 pub(super) mod versions;
 
-pub(super) use self::call::call_check;
+pub(super) use self::call::{Frame, call_check};
 pub(super) use plan::Plan;
 
 use crate::context::Context;
 use crate::ir::Value;
-use crate::passes::frames::FrameRecord;
 use crate::passes::passed_roots::PassedRoots;
 use crate::target::Target;
 use tracker::Tracker;
 
+/// `body` is the first instruction after the function's frame record is complete, if it has one.
 pub(super) fn insert_checks(
     context: &mut Context,
     plan: &Plan,
     roots: &PassedRoots,
-    record: &FrameRecord,
+    frame: Frame,
+    body: Option<Value>,
 ) {
     if let Some(function) = plan.instructions().next().map(Value::function) {
-        emit_checks(context, function, plan, roots, record);
+        emit_checks(context, function, plan, roots, frame, body);
     }
 }
 
@@ -56,14 +57,13 @@ fn emit_checks(
     function: Value,
     plan: &Plan,
     roots: &PassedRoots,
-    record: &FrameRecord,
+    frame: Frame,
+    body: Option<Value>,
 ) {
     function.forget_effects();
-    let body = record
-        .body()
-        .unwrap_or_else(|| function.gather_static_allocas());
+    let body = body.unwrap_or_else(|| function.gather_static_allocas());
     let used_once = used_once::roots(function, plan);
-    let mut tracker = Tracker::new(context, roots, used_once, record, body);
+    let mut tracker = Tracker::new(context, roots, used_once, frame, body);
     // A guard replaces the result of its access, which may be another check's root or index. So
     // all checks are emitted before the first guard.
     let guards: Vec<_> = plan

@@ -7,6 +7,7 @@ use std::iter::successors;
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
 
+use super::call::Frame;
 use super::lookup::{Batch, Found, Lookup, Source};
 use super::plan::Mode;
 use super::questions::Argument;
@@ -18,7 +19,6 @@ use crate::analysis::root::{Variable, is_global_memory};
 use crate::analysis::uniformity::is_uniform_root;
 use crate::context::Context;
 use crate::ir::{Block, Builder, Opcode, Value};
-use crate::passes::frames::FrameRecord;
 use crate::passes::passed_roots::PassedRoots;
 use crate::target::{Target, flat_pointer, space};
 
@@ -95,7 +95,7 @@ pub(super) struct Tracker<'a> {
     pub(super) context: &'a mut Context,
     passed: &'a PassedRoots,
     used_once: HashSet<Value>,
-    pub(super) record: &'a FrameRecord,
+    pub(super) frame: Frame,
     /// Code that runs once per call goes before one of these two, and loads before the first.
     pub(super) first_setup: Value,
     second_setup: Value,
@@ -113,7 +113,7 @@ impl<'a> Tracker<'a> {
         context: &'a mut Context,
         passed: &'a PassedRoots,
         used_once: HashSet<Value>,
-        record: &'a FrameRecord,
+        frame: Frame,
         body: Value,
     ) -> Self {
         let split = || {
@@ -127,7 +127,7 @@ impl<'a> Tracker<'a> {
             context,
             passed,
             used_once,
-            record,
+            frame,
             first_setup,
             second_setup,
             batch: None,
@@ -158,7 +158,7 @@ impl<'a> Tracker<'a> {
         let lookup = Lookup {
             target: self.context.target,
             root: object.root,
-            frame: self.record.pointer(),
+            frame: self.frame.for_objects,
             uniform: false,
             leaves_misses: true,
         };
@@ -227,7 +227,7 @@ impl<'a> Tracker<'a> {
             frame: if is_global_memory(module, root) {
                 flat_pointer(module).zero()
             } else {
-                self.record.pointer()
+                self.frame.for_objects
             },
             uniform: is_uniform_root(module, root),
             leaves_misses,

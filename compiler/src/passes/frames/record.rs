@@ -17,7 +17,7 @@ use crate::analysis::root::Variable;
 use crate::analysis::scope::{LIFETIME_END, LIFETIME_START, markers};
 use crate::context::Context;
 use crate::ir::{Builder, Value};
-use crate::passes::bounds::Plan;
+use crate::passes::bounds::{self, Plan};
 use crate::target::{flat_pointer, is_kernel};
 
 struct Listed {
@@ -142,17 +142,15 @@ impl FrameRecord {
         }
     }
 
-    /// The innermost record while this function runs: a flat pointer, which may be null.
-    pub(in crate::passes) fn pointer(&self) -> Value {
-        self.pointer
-    }
-
-    /// The same, for a report that looks no object up. A kernel has no callers to name, and a verdict
-    /// that is given no record takes fewer registers.
-    pub(in crate::passes) fn for_callers(&self) -> Value {
-        match is_kernel(self.function) {
-            true => self.pointer.ty().zero(),
-            false => self.pointer,
+    pub(in crate::passes) fn frame(&self) -> bounds::Frame {
+        let none = self.pointer.ty().zero();
+        bounds::Frame {
+            for_objects: self.pointer,
+            for_callers: if is_kernel(self.function) {
+                none
+            } else {
+                self.pointer
+            },
         }
     }
 
