@@ -59,8 +59,19 @@ class CrowdedLoop {
 
   void addInputsOf(const MachineInstr &user) {
     for (const MachineOperand &operand : user.all_uses())
-      if (Register value = operand.getReg(); comesFromBefore(value, loop) && inputs.insert(value))
+      if (Register value = operand.getReg(); !operand.isUndef() && comesFromBefore(value, loop) && inputs.insert(value))
         held[isVector(value)] += words(value);
+  }
+
+  // Those that the loops around this one use are held all through it too.
+  void countScalarsAround() {
+    DenseSet<Register> counted(inputs.begin(), inputs.end());
+    const MachineLoop &outermost = *loop.getOutermostLoop();
+    for (MachineBasicBlock *block : outermost.blocks())
+      for (MachineInstr &instruction : *block)
+        for (const MachineOperand &operand : instruction.all_uses())
+          if (Register value = operand.getReg(); comesFromBefore(value, outermost) && !isVector(value) && counted.insert(value).second)
+            held[0] += words(value);
   }
 
   // Whether it gives the same anywhere in the loop. Lanes may have left an earlier loop with different scalars.
@@ -83,7 +94,7 @@ class CrowdedLoop {
       return false;
     for (const MachineOperand &operand : source->all_uses()) {
       Register part = operand.getReg();
-      if (!part.isVirtual() || inputs.contains(part) || !isShort(part) || !registers.hasAtMostUserInstrs(part, ManyUsers - 1))
+      if (!part.isVirtual() || operand.isUndef() || inputs.contains(part) || !isShort(part) || !registers.hasAtMostUserInstrs(part, ManyUsers - 1))
         continue;
       if (!findRecipe(part, depth + 1, recipe))
         return false;
@@ -97,7 +108,8 @@ class CrowdedLoop {
     UsesByBlock uses;
     for (MachineOperand &use : registers.use_nodbg_operands(value)) {
       MachineBasicBlock *block = use.getParent()->getParent();
-      if (dominators.properlyDominates(block, loop.getHeader()))
+      // An undefined use needs no value, and `follow` would find no place for one.
+      if (use.isUndef() || dominators.properlyDominates(block, loop.getHeader()))
         continue;
       if (loops.getLoopFor(block) != &loop || use.getParent()->isPHI())
         return {};
@@ -111,7 +123,7 @@ class CrowdedLoop {
     auto changesFlag = [](MachineInstr *step) { return any_of(step->all_defs(), [](auto &it) { return it.getReg().isPhysical(); }); };
     auto isUser = [&](MachineInstr &it) { return it.readsVirtualRegister(value); };
     // No flag lives at the start of a block.
-    auto place = any_of(recipe, changesFlag) ? block.SkipPHIsAndLabels(block.begin()) : find_if(block, isUser);
+    auto place = any_of(recipe, changesFlag) ? block.SkipPHIsAndLabels(block.begin()) : std::find_if(block.begin(), block.getFirstTerminator(), isUser);
     DenseMap<Register, Register> renamed;
     for (MachineInstr *step : recipe) {
       MachineInstr *copy = function.CloneMachineInstr(step);
@@ -164,14 +176,8 @@ public:
         usualLength += !cold.contains(block) && !instruction.isTransient();
       }
     }
-    // The scalars that the loops around it use are held all through this one too.
-    DenseSet<Register> around;
-    const MachineLoop *outermost = loop.getOutermostLoop();
-    for (MachineBasicBlock *block : outermost != &loop && !cold.empty() ? outermost->getBlocks() : ArrayRef<MachineBasicBlock *>())
-      for (MachineInstr &instruction : *block)
-        for (const MachineOperand &operand : instruction.all_uses())
-          if (Register value = operand.getReg(); comesFromBefore(value, *outermost) && !isVector(value) && !inputs.contains(value) && around.insert(value).second)
-            held[0] += words(value);
+    if (!cold.empty() && !loop.isOutermost())
+      countScalarsAround();
   }
 
   // The last input goes first, since it may be made from an earlier one.

@@ -155,6 +155,7 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
         for source in [
             "fail/heap/skipped-among-neighbours.hip",
             "fail/heap/crowded-launch.hip",
+            "device_code/dead-half.hip",
             "../benches/kernels/unrolled-quantized.hip",
         ] {
             let mut cc = compiler(source, arch)?;
