@@ -326,6 +326,11 @@ impl<'a> Tracker<'a> {
                 position,
                 mut object,
             } = self.bounds(address.anchor, mode);
+            let is_provisional = matches!(object.source, Source::Cache { .. });
+            assert!(
+                !is_provisional,
+                "a root that merges was taken to be used once"
+            );
             if let Some(argument) = object.argument.filter(|_| sole.is_none()) {
                 let (any, info) = (Alignment::new(1, 1), &mut self.context.info);
                 let found = argument
