@@ -77,8 +77,11 @@ fn argument_words(kernel: Value) -> u64 {
     let mut reads = kernel.instructions_of(&[Opcode::LLVMLoad]);
     let mut places = HashSet::new();
     reads.retain(|load| {
-        let place = load.operand(0);
-        place.address_space() == Some(space::CONSTANT) && places.insert(Address::of(module, place))
+        let place = Address::of(module, load.operand(0));
+        let is_of_launch = place.anchor.is_argument() || place.anchor.calls("llvm.amdgcn.");
+        is_of_launch
+            && place.anchor.address_space() == Some(space::CONSTANT)
+            && places.insert(place)
     });
     let used = kernel
         .parameters()
