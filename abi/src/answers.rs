@@ -15,14 +15,18 @@ use core::ops::{Range, RangeInclusive};
 use serde::{Deserialize, Serialize};
 
 use crate::access::Alignment;
+use crate::state::Binding;
 
 /// The first word of the answers. The second is all ones, for the kernel to mask the counts with.
 pub const SEAL: u32 = 0x5ea1_b0d5;
 /// The bytes of hidden arguments that lie between a kernel's own and the answers.
 pub const HIDDEN_BYTES: u32 = 256;
 
+/// Its answer is the `Binding`'s `cache` and `cache_mask`, which the kernel then need not fetch.
+pub const WHERE_IS_THE_CACHE: &[Question] = &[];
+
 /// All that one kernel asks. The questions of each inner list share an answer, which admits what
-/// all of them would. They have one kind of index.
+/// all of them would. They have one kind of index. An empty list is [`WHERE_IS_THE_CACHE`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Questions(Vec<Vec<Question>>);
 
@@ -96,11 +100,11 @@ impl Questions {
     }
 
     /// The seal and the answers. `bounds` gives addresses at which any access through a pointer is
-    /// certain to be no error. `declared_alignment_mask` is as in the `Binding`.
+    /// certain to be no error.
     pub fn answer(
         &self,
         arguments: &[u8],
-        declared_alignment_mask: u32,
+        binding: &Binding,
         mut bounds: impl FnMut(u64) -> Range<u64>,
     ) -> Vec<u8> {
         let mut block = vec![0; self.bytes().max(8) as usize];
@@ -112,9 +116,8 @@ impl Questions {
                 .and_then(<[u8]>::first_chunk)
                 .map_or(0, |&bytes| u64::from_le_bytes(bytes));
             let alignment = question.alignment;
-            let mask =
-                alignment.required_mask() | alignment.declared_mask() & declared_alignment_mask;
-            match pointer as u32 & mask {
+            let declared = alignment.declared_mask() & binding.declared_alignment_mask;
+            match pointer as u32 & (alignment.required_mask() | declared) {
                 0 => (pointer, bounds(pointer)),
                 _ => (pointer, 0..0),
             }
@@ -122,6 +125,7 @@ impl Questions {
         for (joint, place) in self.places() {
             let mut admitted = |it: &Question| it.topic.admitted(pointer_and_bounds(it));
             let numbers = match joint {
+                [] => [binding.cache, binding.cache_mask.into()],
                 [only] if only.topic == Topic::Reach => reach(pointer_and_bounds(only)),
                 _ => shift_and_count(joint.iter().map(&mut admitted), bits(joint)),
             };
@@ -143,8 +147,9 @@ impl Questions {
     }
 }
 
-fn bits(joint: &[Question]) -> u32 {
-    joint.first().map_or(32, |first| first.topic.bits())
+/// Those of each of the two numbers that answer `joint`.
+pub fn bits(joint: &[Question]) -> u32 {
+    joint.first().map_or(64, |first| first.topic.bits())
 }
 
 fn reach((pointer, bounds): (u64, Range<u64>)) -> [u64; 2] {

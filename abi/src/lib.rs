@@ -28,4 +28,4 @@ pub mod table;
 
 /// Of all that is built into a code object. The runtime refuses code built for another version, and
 /// a test notices when a change calls for a new one.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;

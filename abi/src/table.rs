@@ -61,16 +61,37 @@ impl Record {
 
 /// One slot of the direct-mapped cache that answers, in one load, for a pointer to an object's
 /// start. A miss or a failed comparison goes to the table, so a wrong entry never causes a report.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
+///
+/// `base` lies in the middle, so that one load takes it with either of its neighbours.
+#[repr(C, align(32))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CacheEntry {
-    pub base: u64,
     pub size: u64,
+    pub base: u64,
+    /// How many elements of each of [`COUNTED_UNITS`] fit, up to [`MAX_COUNT`].
+    pub counts: [u32; 2],
+}
+
+/// The sizes of element whose `int` indices are compared in 32 bits.
+pub const COUNTED_UNITS: [u64; 2] = [4, 8];
+/// It admits every `int` that is not negative, and no other.
+pub const MAX_COUNT: u64 = 1 << 31;
+
+impl CacheEntry {
+    pub fn new(base: u64, size: u64) -> Self {
+        let counts = COUNTED_UNITS.map(|unit| (size / unit).min(MAX_COUNT) as u32);
+        Self { size, base, counts }
+    }
+
+    pub fn words(self) -> [u64; 3] {
+        let [low, high] = self.counts.map(u64::from);
+        [self.size, self.base, high << 32 | low]
+    }
 }
 
 /// Only objects that start at a multiple of this are cached. No access needs more.
 pub const CACHE_ALIGNMENT: u64 = 16;
-pub const CACHE_BYTES: u32 = 1 << 20;
+pub const CACHE_BYTES: u32 = 1 << 21;
 pub const CACHE_MASK: u32 = CACHE_BYTES - size_of::<CacheEntry>() as u32;
 /// 2^32 divided by the golden ratio.
 pub const CACHE_MULTIPLIER: u32 = 0x9e37_79b1;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::answers::{Index, Question, Questions, SEAL, Topic};
+use hipsan_abi::state::Binding;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -26,9 +27,11 @@ fn answer(topic: Topic, alignment: Alignment, pointer: u64, bounds: &Range<u64>)
     )]);
     let offset = questions.ask(&[about(8, topic)]) as usize;
     let arguments = [0, pointer].map(u64::to_le_bytes).concat();
-    let block = questions.answer(&arguments, 0, |asked| match asked == pointer {
-        true => bounds.clone(),
-        false => 0..0,
+    let block = questions.answer(&arguments, &Binding::default(), |asked| {
+        match asked == pointer {
+            true => bounds.clone(),
+            false => 0..0,
+        }
     });
     assert_eq!(block[..4], SEAL.to_le_bytes());
     assert_eq!(block.len(), questions.bytes() as usize);
@@ -102,7 +105,7 @@ proptest! {
         let addresses = Vec::from_iter(pointers.iter().enumerate().map(|(at, it)| start(at).wrapping_add_signed(it.1)));
         let bounds = |at: usize| start(at)..start(at) + pointers[at].0;
         let arguments = Vec::from_iter(addresses.iter().flat_map(|it| it.to_le_bytes()));
-        let block = questions.answer(&arguments, 0, |asked| bounds(addresses.iter().position(|&it| it == asked).unwrap()));
+        let block = questions.answer(&arguments, &Binding::default(), |asked| bounds(addresses.iter().position(|&it| it == asked).unwrap()));
         prop_assert_eq!(block.len(), offset + 8);
         let [shift, count] = [0, 4].map(|at| u32::from_le_bytes(*block[offset + at..].first_chunk().unwrap()));
         let suits = |at: usize| lies_in(&bounds(at), i128::from(addresses[at]) + i128::from(i64::from(value) * pointers[at].2), 4);

@@ -19,6 +19,9 @@ pub(crate) struct Program {
     /// That of its file.
     #[serde(skip)]
     pub(crate) name: String,
+    /// Checked over plain, if it has been measured better than by the builds below.
+    #[serde(skip)]
+    pub(crate) compile_time: Option<f64>,
     arch: String,
     builds: Vec<Build>,
 }

@@ -1,6 +1,7 @@
 //! `./x overhead`: what the checks cost each group of benchmarks, for docs/performance.md.
 
 mod chart;
+mod compile_time;
 mod figures;
 mod measurement;
 mod tables;
@@ -84,7 +85,7 @@ fn measure_part(args: &Args) -> Result<()> {
     } else {
         &args.arch
     } {
-        let measurer = Measurer::keeping_plain_builds(arch)?;
+        let mut measurer = Measurer::keeping_plain_builds(arch)?;
         let suites = groups
             .iter()
             .map(|&group| measurer.measure(group, &benchmarks, &[]));
@@ -98,7 +99,7 @@ fn rewrite_page() -> Result<()> {
     let benchmarks = Benchmark::with_openmp()?;
     let mut parts = Vec::new();
     for arch in ARCHS {
-        let measurer = Measurer::afresh(arch)?;
+        let mut measurer = Measurer::afresh(arch)?;
         let mut suites = Vec::new();
         for group in Group::ALL {
             let has_peer = (arch, group) == (ARCHS[0], Group::ALL[0]);
@@ -109,7 +110,7 @@ fn rewrite_page() -> Result<()> {
             }
             suites.push(suite);
         }
-        suites.push(with_undefined_behaviour(&measurer)?);
+        suites.push(with_undefined_behaviour(&mut measurer)?);
         print_part(&suites);
         parts.push(tables::means(&suites));
     }
@@ -128,7 +129,7 @@ fn rewrite_page() -> Result<()> {
 }
 
 /// The plain build's kernels stay as they are, since clang keeps that flag from the device.
-fn with_undefined_behaviour(measurer: &Measurer) -> Result<Suite> {
+fn with_undefined_behaviour(measurer: &mut Measurer) -> Result<Suite> {
     let mut benchmarks = Benchmark::find_all()?;
     for benchmark in &mut benchmarks {
         benchmark.name += "-undefined";

@@ -1,5 +1,7 @@
 //! Runs `hipsan bench` on the benchmarks. Each is built once, for all the groups that it is in.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -7,12 +9,14 @@ use std::time::SystemTime;
 use anyhow::Result;
 use hipsan_tests::{Benchmark, Group, hipsan, hipsan_path, succeed};
 
+use crate::compile_time;
 use crate::figures::{Program, Suite};
 
 pub(crate) struct Measurer<'a> {
     arch: &'a str,
     /// Has a folder of builds for each benchmark.
     folder: PathBuf,
+    compile_times: HashMap<String, Option<f64>>,
 }
 
 impl<'a> Measurer<'a> {
@@ -46,23 +50,27 @@ impl<'a> Measurer<'a> {
     fn at(arch: &'a str) -> Result<Self> {
         let folder = hipsan_path()?.with_file_name("overhead").join(arch);
         fs::create_dir_all(&folder)?;
-        Ok(Self { arch, folder })
+        Ok(Self {
+            arch,
+            folder,
+            compile_times: HashMap::new(),
+        })
     }
 
     /// `flags` are for `hipsan bench`.
     pub(crate) fn measure(
-        &self,
+        &mut self,
         group: Group,
         benchmarks: &[Benchmark],
         flags: &[&str],
     ) -> Result<Suite> {
         let mut programs = Vec::new();
-        for Benchmark {
-            name,
-            source,
-            flags: for_compiler,
-        } in benchmarks.iter().filter(|it| group.has(&it.name))
-        {
+        for benchmark in benchmarks.iter().filter(|it| group.has(&it.name)) {
+            let Benchmark {
+                name,
+                source,
+                flags: for_compiler,
+            } = benchmark;
             eprintln!("{}, {}: {name}", self.arch, group.name);
             let builds = self.folder.join(name);
             fs::create_dir_all(&builds)?;
@@ -75,6 +83,10 @@ impl<'a> Measurer<'a> {
             succeed(bench.arg(source).args(["--", "small", "1", group.layout]))?;
             let mut program = Program::read(&file)?;
             program.count_pointers_in_structs(&fs::read_to_string(source)?)?;
+            program.compile_time = match self.compile_times.entry(name.clone()) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(place) => *place.insert(compile_time::ratio(benchmark, self.arch)?),
+            };
             programs.push(program);
         }
         Suite::new(group.title, programs)

@@ -115,7 +115,8 @@ impl<'a> Sample<'a> {
 
 fn compile_time(program: &Program, variant: Variant) -> Option<f64> {
     let time = |variant| Some(program.build(variant)?.device_compile_ms);
-    Some(time(variant)? / time(Variant::Plain)?)
+    let better = program.compile_time.filter(|_| variant == Variant::Checked);
+    better.or_else(|| Some(time(variant)? / time(Variant::Plain)?))
 }
 
 impl Column {

@@ -58,11 +58,16 @@ template <bool (*stage)(LLVMModuleRef, bool)> void add(ModulePassManager &passes
   passes.addPass(HipsanPass([=](LLVMModuleRef module) { return stage(module, level != OptimizationLevel::O0); }));
 }
 
-// The back end's hook at the end of a link comes before ours, and would merge the LDS variables. It
-// does the same again when it generates code.
 bool shouldRun(StringRef pass, Any unit) {
   auto module = any_cast<const Module *>(&unit);
-  return pass != "AMDGPULowerModuleLDSPass" || !module || !hipsan_keeps_lds_variables(wrap(*module));
+  if (!module)
+    return true;
+  // It would take the counts that we give kernels for a profile, and weigh each of their calls.
+  if (pass == "CGProfilePass")
+    return !(*module)->getTargetTriple().isAMDGCN() || (*module)->getProfileSummary(false);
+  // The back end's hook at the end of a link comes before ours, and would merge the LDS variables. It
+  // does the same again when it generates code.
+  return pass != "AMDGPULowerModuleLDSPass" || !hipsan_keeps_lds_variables(wrap(*module));
 }
 
 void registerCallbacks(PassBuilder &builder) {

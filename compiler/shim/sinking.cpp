@@ -75,7 +75,9 @@ struct UnpinValues : FunctionPass {
       return false;
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
       if (auto *call = dyn_cast<IntrinsicInst>(&instruction); call && call->getIntrinsicID() == Intrinsic::fake_use)
-        call->eraseFromParent();
+        // `Target::least` needs its pins until instructions are selected.
+        if (!isa<MinMaxIntrinsic>(call->getArgOperand(0)))
+          call->eraseFromParent();
     return true;
   }
 };

@@ -47,6 +47,28 @@ void hipsan_move_before(LLVMValueRef instruction, LLVMValueRef position) {
   unwrap<Instruction>(instruction)->moveBefore(unwrap<Instruction>(position)->getIterator());
 }
 
+void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
+  Module &module = *unwrap(into);
+  std::unique_ptr<Module> other(unwrap(from));
+  for (GlobalObject *global : to_vector(make_pointer_range(other->global_objects()))) {
+    GlobalValue *own = global->hasLocalLinkage() ? nullptr : module.getNamedValue(global->getName());
+    if (own && (global->isDeclaration() || !own->isDeclaration())) {
+      global->replaceAllUsesWith(own);
+      continue;
+    }
+    global->removeFromParent();
+    if (auto *function = dyn_cast<Function>(global))
+      module.getFunctionList().push_back(function);
+    else
+      module.insertGlobalVariable(cast<GlobalVariable>(global));
+    if (own) {
+      own->replaceAllUsesWith(global);
+      global->takeName(own);
+      own->eraseFromParent();
+    }
+  }
+}
+
 void hipsan_erase_if_dead(LLVMValueRef value) {
   RecursivelyDeleteTriviallyDeadInstructions(unwrap(value));
 }

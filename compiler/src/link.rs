@@ -12,9 +12,6 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, S
         .find(|function| function.has_attribute("target-cpu"));
     let mut entry_points = Vec::new();
     let linked = module.link(target.device_lib(), |library| {
-        library.erase_notes("llvm.module.flags");
-        library.erase_notes("llvm.ident");
-        // The linker would leave these behind, after all the work below.
         for function in library.definitions() {
             let is_called =
                 module.function(&function.name()).is_some() || !function.users().is_empty();
@@ -33,7 +30,7 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, S
                 }
             }
             if !function.is_local() {
-                // The linker takes such a function only if something calls it.
+                // Such a function is dropped if nothing calls it.
                 function.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
                 function.add_attribute("noinline");
                 entry_points.push(function.name());

@@ -49,6 +49,10 @@ pub(crate) fn at_start(module: Module, optimising: bool) -> Result<bool, String>
     if target == Target::Amdgcn && passes.contains(Passes::BOUNDS) {
         lane_masks::test(module, &coverage);
     }
+    if optimising && target == Target::Amdgcn {
+        // Debug information names the variables that are inlined, and the optimiser's names cost time.
+        module.stop_naming_values();
+    }
     if optimising {
         for function in coverage.functions(module) {
             debug_records::drop_for_scalars(function);

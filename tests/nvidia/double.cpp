@@ -86,7 +86,7 @@ uint64_t* cacheEntry(const void* pointer) {
 
 void printRoom(const void* pointer) {
   const uint64_t* entry = cacheEntry(pointer);
-  entry[0] == uintptr_t(pointer) ? printf("room %lu\n", entry[1]) : puts("miss");
+  entry[1] == uintptr_t(pointer) ? printf("room %lu\n", entry[0]) : puts("miss");
 }
 
 int runQueue() {

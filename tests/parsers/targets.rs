@@ -12,6 +12,7 @@ use std::path::Path;
 use hipsan_abi::checks::Subject;
 use hipsan_abi::finding::{Location, Record};
 use hipsan_abi::info::ModuleInfo;
+use hipsan_abi::state::Binding;
 use hipsan_host::decode::{self, Program};
 use hipsan_host::symbolize::Symbolizer;
 use hipsan_host::{
@@ -89,7 +90,7 @@ pub(crate) fn findings_buffer(bytes: &[u8]) -> bool {
     for kernel in module.0.iter().flat_map(|info| &info.kernels) {
         let answers = kernel
             .questions
-            .answer(record, 0, |at| at..at.saturating_add(64));
+            .answer(record, &Binding::default(), |at| at..at.saturating_add(64));
         assert!(answers.len() >= kernel.questions.bytes() as usize);
         arguments::read(&kernel.arguments, record, |_| None);
     }

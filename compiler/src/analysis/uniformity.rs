@@ -63,7 +63,7 @@ pub(crate) fn follows_from_arguments(module: Module, value: Value) -> bool {
 }
 
 /// Whether this is one of the hidden arguments, or of the answers after them.
-fn is_of_launch(module: Module, value: Value) -> bool {
+pub(crate) fn is_of_launch(module: Module, value: Value) -> bool {
     value.is(LLVMLoad) && {
         let Address { anchor, terms, .. } = Address::of(module, value.operand(0));
         let blocks = [

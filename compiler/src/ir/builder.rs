@@ -5,7 +5,7 @@ use llvm_sys::prelude::LLVMBuilderRef;
 use llvm_sys::{LLVMAtomicRMWBinOp, LLVMInlineAsmDialect};
 
 use super::handle::raw_values;
-use super::{Block, DebugLocation, Module, Ordering, Predicate, Type, UNNAMED, Value};
+use super::{Block, DebugLocation, Module, Opcode, Ordering, Predicate, Type, UNNAMED, Value};
 
 /// Its loads and stores have `!nosanitize`, so that no pass checks them.
 pub(crate) struct Builder {
@@ -170,6 +170,10 @@ impl Builder {
 
     /// Truncates or zero-extends.
     pub(crate) fn resize(&self, value: Value, ty: Type) -> Value {
+        let is_widened = value.is(Opcode::LLVMSExt) || value.is(Opcode::LLVMZExt);
+        if is_widened && value.operand(0).ty() == ty {
+            return value.operand(0);
+        }
         llvm!(Value::from_raw(LLVMBuildIntCast2(
             self.raw(),
             value.raw(),
@@ -238,7 +242,11 @@ impl Builder {
                 self.mul(self.resize_signed(index, ty), ty.constant(scale as u64)),
             );
         }
-        let element = self.module.int(8).array(scale as u64).raw();
+        // With the type that the program steps by, LLVM sees where both compute the same.
+        let element = (index.element_types())
+            .find(|&ty| ty.has_fixed_size() && self.module.size_of(ty) == scale as u64)
+            .unwrap_or_else(|| self.module.int(8).array(scale as u64))
+            .raw();
         llvm!(Value::from_raw(LLVMBuildGEP2(
             self.raw(),
             element,

@@ -6,7 +6,6 @@ use std::ptr::null_mut;
 use llvm_sys::bit_reader::LLVMParseBitcodeInContext2;
 use llvm_sys::core::*;
 use llvm_sys::error::LLVMConsumeError;
-use llvm_sys::linker::LLVMLinkModules2;
 use llvm_sys::prelude::{LLVMContextRef, LLVMValueRef};
 use llvm_sys::target::*;
 use llvm_sys::transforms::pass_builder::*;
@@ -84,6 +83,11 @@ impl Module {
             self.raw(),
             c_string(name).as_ptr()
         )))
+    }
+
+    /// From now on, new instructions and blocks have no names, and copies lose theirs.
+    pub(crate) fn stop_naming_values(self) {
+        llvm!(LLVMContextSetDiscardValueNames(self.context(), 1));
     }
 
     /// The direct calls to the function of this name, if there is one.
@@ -311,8 +315,9 @@ impl Module {
         }
     }
 
-    /// Reads `bitcode` as a module for this one's target, lets `adapt` change it, and links it in.
-    /// That ends it, so `adapt` must not keep the handle.
+    /// Reads `bitcode` as a module for this one's target, lets `adapt` change it, and moves its
+    /// functions and variables here, but for those that this one defines. That ends it, so `adapt` must
+    /// not keep the handle.
     pub(crate) fn link(self, bitcode: &[u8], adapt: impl FnOnce(Self)) -> bool {
         let (start, length) = (bitcode.as_ptr().cast(), bitcode.len());
         let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
@@ -331,6 +336,8 @@ impl Module {
         llvm!(LLVMSetTarget(other, LLVMGetTarget(self.raw())));
         llvm!(LLVMSetModuleDataLayout(other, self.layout()));
         adapt(llvm!(Self::from_raw(other)));
-        llvm!(LLVMLinkModules2(self.raw(), other)) == 0
+        // LLVM's linker would first walk all of this module and its debug information.
+        llvm!(hipsan_absorb(self.raw(), other));
+        true
     }
 }

@@ -1,5 +1,7 @@
 //! What all values have in common, and constants.
 
+use std::iter::successors;
+
 use llvm_sys::core::*;
 
 use super::{Opcode, Type, Value, bytes, list, text};
@@ -113,6 +115,21 @@ impl Value {
         llvm!(list(LLVMGetFirstUse(self.raw()), LLVMGetNextUse, |edge| {
             Self::from_raw(LLVMGetUser(edge))
         }))
+    }
+
+    /// What this has lately been made the only index of.
+    pub(super) fn element_types(self) -> impl Iterator<Item = Type> {
+        const MAX_USES: usize = 16;
+        let first = self
+            .is_instruction()
+            .then(|| llvm!(LLVMGetFirstUse(self.raw())));
+        let edges = successors(first, |&it| {
+            (!it.is_null()).then(|| llvm!(LLVMGetNextUse(it)))
+        });
+        (edges.take_while(|it| !it.is_null()).take(MAX_USES))
+            .map(|edge| llvm!(Self::from_raw(LLVMGetUser(edge))))
+            .filter(|it| it.is(Opcode::LLVMGetElementPtr) && it.operands().len() == 2)
+            .map(|it| llvm!(Type::from_raw(LLVMGetGEPSourceElementType(it.raw()))))
     }
 
     pub(crate) fn replace_operand(self, old: Self, new: Self) {

@@ -61,6 +61,18 @@ impl Target {
         none_fail
     }
 
+    /// The lesser of two unsigned numbers, which are mostly the same in every lane.
+    pub(crate) fn least(self, builder: &Builder, a: Value, b: Value) -> Value {
+        if let Some((x, y)) = a.as_integer().zip(b.as_integer()) {
+            return if x as u64 <= y as u64 { a } else { b };
+        }
+        // With no other use, the back end would find the least of three in a vector register.
+        if self == Self::Amdgcn && a.calls("llvm.umin.") {
+            builder.intrinsic("llvm.fake.use", &[], &[a]);
+        }
+        builder.intrinsic("llvm.umin", &[a.ty()], &[a, b])
+    }
+
     pub(crate) fn program_counter(self, builder: &Builder) -> Value {
         match self {
             Self::Amdgcn => builder.intrinsic("llvm.amdgcn.s.getpc", &[], &[]),

@@ -25,7 +25,7 @@ impl Session {
             return;
         };
         let mut found: Vec<(u64, Bounds)> = Vec::new();
-        let block = questions.answer(arguments, binding.declared_alignment_mask, |pointer| {
+        let block = questions.answer(arguments, &binding, |pointer| {
             let known = found.iter().rposition(|it| it.0 == pointer);
             let at = known.unwrap_or_else(|| {
                 found.push((pointer, self.objects.bounds(pointer, &binding)));

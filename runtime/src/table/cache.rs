@@ -39,7 +39,7 @@ impl Table {
         let (base, size) = (record.base, record.size());
         let is_cacheable = matches!(record.class(), Class::Live | Class::Coarse)
             && base.is_multiple_of(CACHE_ALIGNMENT);
-        let new = is_cacheable.then_some((Occupant::Start(id), CacheEntry { base, size }));
+        let new = is_cacheable.then_some((Occupant::Start(id), CacheEntry::new(base, size)));
         let changed = self.set_slot(cache_offset(base), new);
         self.host_copy.send(memory, changed.as_slice())
     }
@@ -77,7 +77,7 @@ impl Table {
             });
             let size = if is_taken { 0 } else { room(base) };
             if size > 0 {
-                let new = (Occupant::Seed(base), CacheEntry { base, size });
+                let new = (Occupant::Seed(base), CacheEntry::new(base, size));
                 changed.extend(self.set_slot(slot, Some(new)));
                 self.cached.seeds.insert(base, size);
             }
@@ -108,8 +108,8 @@ impl Table {
         if let Some(Occupant::Seed(pointer)) = old {
             self.cached.seeds.remove(&pointer);
         }
-        let CacheEntry { base, size } = new.map(|(_, entry)| entry).unwrap_or_default();
+        let words = new.map(|(_, entry)| entry).unwrap_or_default().words();
         let address = self.cache + u64::from(slot);
-        (old.is_some() || new.is_some()).then(|| self.host_copy.change(address, &[base, size]))
+        (old.is_some() || new.is_some()).then(|| self.host_copy.change(address, &words))
     }
 }

@@ -397,14 +397,14 @@ mod tests {
                 .seed(memory, pointers.iter().copied(), |_| 40)
                 .unwrap();
             let writes = fake.1.lock().unwrap().len();
-            (memory.read_one::<u64>(slot).unwrap(), writes)
+            (memory.read_one::<u64>(slot + 8).unwrap(), writes)
         };
         assert_eq!(launch(&mut table, &[a, b, a + 8]), (a, 1));
         assert_eq!(launch(&mut table, &[b, a]), (a, 0));
         assert_eq!(launch(&mut table, &[b]), (b, 1));
         table.weed(memory, a..b, |_| 0).unwrap();
         table.weed(memory, a..c, |_| 40).unwrap();
-        assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [b, 40]);
+        assert_eq!(memory.read::<u64>(slot, 3).unwrap(), [40, b, 5 << 32 | 10]);
         table.weed(memory, a..c, |_| 39).unwrap();
         assert_eq!(launch(&mut table, &[]), (0, 0));
         assert_eq!(launch(&mut table, &[b]), (b, 1));
@@ -421,7 +421,7 @@ mod tests {
         let pointers = (1..=100).map(|number| (1 << 32) + number * 256);
         let (cache, memory): (_, &dyn DeviceMemory) = (table.cache(), &fake);
         let slot = |pointer| cache + u64::from(cache_offset(pointer));
-        let is_cached = |&it: &u64| memory.read::<u64>(slot(it), 2).unwrap() == [it, 40];
+        let is_cached = |&it: &u64| memory.read::<u64>(slot(it), 2).unwrap() == [40, it];
         let cached_and_writes = || {
             let writes = std::mem::take(&mut *fake.1.lock().unwrap());
             (pointers.clone().filter(is_cached).count(), writes.len())
@@ -444,7 +444,7 @@ mod tests {
         table
             .cache_start(memory, ObjectId(2), Record::new(base, 40, Class::Coarse))
             .unwrap();
-        assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [base, 40]);
+        assert_eq!(memory.read::<u64>(slot, 2).unwrap(), [40, base]);
         table
             .cache_start(memory, ObjectId(1), Record::new(base, 40, Class::Freed))
             .unwrap();

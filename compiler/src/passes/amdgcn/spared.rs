@@ -9,9 +9,11 @@ use std::collections::{HashMap, HashSet};
 use hipsan_abi::symbols;
 
 use super::library::is_verdict;
+use crate::analysis::arguments::is_kernel_argument;
 use crate::analysis::pointer::Address;
+use crate::analysis::uniformity::is_of_launch;
 use crate::ir::{Loops, Module, Opcode, Value};
-use crate::target::{is_kernel, space};
+use crate::target::is_kernel;
 
 const LENDS_LANES: &str = "hipsan-lends-lanes";
 const SAVES_SCALARS: &str = "hipsan-saves-scalars";
@@ -76,12 +78,9 @@ fn argument_words(kernel: Value) -> u64 {
     let module = kernel.module();
     let mut reads = kernel.instructions_of(&[Opcode::LLVMLoad]);
     let mut places = HashSet::new();
-    reads.retain(|load| {
-        let place = Address::of(module, load.operand(0));
-        let is_of_launch = place.anchor.is_argument() || place.anchor.calls("llvm.amdgcn.");
-        is_of_launch
-            && place.anchor.address_space() == Some(space::CONSTANT)
-            && places.insert(place)
+    reads.retain(|&load| {
+        (is_of_launch(module, load) || is_kernel_argument(module, load))
+            && places.insert(Address::of(module, load.operand(0)))
     });
     let used = kernel
         .parameters()

@@ -5,13 +5,14 @@
 //! their object, so the usual comparison only looks ahead from the root. It is then one instruction:
 //! the program's own index, against a limit that is computed once.
 
+use std::collections::hash_map::Entry;
 use std::mem::offset_of;
 use std::ops::RangeInclusive;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
 
-use super::lookup::Source;
+use super::lookup::{Source, count_in};
 use super::plan::{Check, Mode};
 use super::questions::Argument;
 use super::spans;
@@ -125,6 +126,11 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 };
                 let covered = (constant.rem_euclid(unit) as u64 + length).div_ceil(unit as u64);
                 let index = in_units.emit_offset(&self.here(), self.ty.zero(), self.ty);
+                if covered == 1
+                    && let Some(test) = self.with_count(index, unit as u64)
+                {
+                    return test;
+                }
                 (index, self.limit(unit as u64, covered))
             }
             _ => {
@@ -149,6 +155,22 @@ impl<'a, 'b> Comparison<'a, 'b> {
         };
         let [index, limit] = [index, limit].map(|it| builder.resize(it, ty));
         builder.compare(Predicate::LLVMIntULT, index, limit)
+    }
+
+    /// The comparison in 32 bits, if `index` is an `int` and the base cache counts such units.
+    fn with_count(&mut self, index: Value, unit: u64) -> Option<Value> {
+        let (object, builder) = (self.bounds.object, self.here());
+        let (least, most) = builder.module.signed_range(index);
+        if least < i32::MIN.into() || most > i32::MAX.into() || object.source == Source::Other {
+            return None;
+        }
+        let room = self.reach(Side::Ahead);
+        let count = match self.tracker.derived.entry(Derived::Count { room, unit }) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => *place.insert(count_in(room, object.source, unit)?),
+        };
+        let index = builder.resize(index, count.ty());
+        Some(builder.compare(Predicate::LLVMIntULT, index, count))
     }
 
     /// Where the limit is a constant, `tile[x + 8]` compares `x` with a lower one. The back end puts

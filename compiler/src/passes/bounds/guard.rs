@@ -71,6 +71,13 @@ pub(super) fn mask_unless(condition: Value, access: Value) {
     skip_unless(condition, access);
 }
 
+/// For a load that [cannot fault](cannot_fault). It is made anyway, and gives what a skipped one would.
+pub(super) fn discard_unless(condition: Value, load: Value) {
+    let users = load.users();
+    let result = Builder::before(load.next()).select(condition, load, load.ty().zero());
+    users.iter().for_each(|it| it.replace_operand(load, result));
+}
+
 /// Whether this is a load that is harmless at any address, as those of AMD's LDS are.
 pub(super) fn cannot_fault(context: &Context, access: Value) -> bool {
     context.target == Target::Amdgcn

@@ -2,13 +2,12 @@
 
 use std::mem::offset_of;
 
-use hipsan_abi::state::Binding;
 use hipsan_abi::symbols;
-use hipsan_abi::table::{CACHE_MULTIPLIER, CacheEntry};
+use hipsan_abi::table::{CACHE_MULTIPLIER, COUNTED_UNITS, CacheEntry, MAX_COUNT};
 
+use super::cache::Cache;
 use super::call::call_check;
 use crate::ir::{Builder, Predicate, Value};
-use crate::state::load_binding;
 use crate::target::Target;
 
 /// The bytes that may be reached from a root. Both are `i64`s, in the form that the base cache has
@@ -44,6 +43,8 @@ pub(super) struct Lookup {
     pub(super) uniform: bool,
     /// After a miss of the cache nothing may be reached, and the verdict finds the object.
     pub(super) leaves_misses: bool,
+    /// If it is at hand.
+    pub(super) cache: Option<Cache>,
 }
 
 impl Lookup {
@@ -75,51 +76,22 @@ impl Lookup {
 
     /// Reads the base cache before `at`, and sees to a miss.
     pub(super) fn through_cache(&self, at: Value) -> Found {
-        let cached = self.read_cache(&Builder::before(at));
-        match self.needs_detour() {
-            true => self.unless_cached(cached, at),
-            false => cached,
+        let builder = Builder::before(at);
+        let cached = self.read_cache(&builder);
+        let is_hit = builder.compare(Predicate::LLVMIntEQ, cached.base, self.root);
+        // A scalar branch costs less than one more condition of a fork, and any other costs more.
+        if self.leaves_misses && !(self.uniform && self.target == Target::Amdgcn) {
+            let source = Source::Cache { is_hit };
+            return Found { source, ..cached };
         }
+        let detour = Detour::unless(is_hit, at);
+        detour.merge(cached, self.after_miss(detour.back))
     }
 
-    /// A scalar branch costs less than one more condition of a fork, and any other costs more.
-    fn needs_detour(&self) -> bool {
-        !self.leaves_misses || self.uniform && self.target == Target::Amdgcn
-    }
-
-    fn read_cache(&self, builder: &Builder) -> Found {
-        const _: () = assert!(offset_of!(Binding, cache_mask) == offset_of!(Binding, cache) + 8);
-        let module = builder.module;
-        let (word, half) = (module.int(64), module.int(32));
-        // Each load of its own would compute the variable's address anew.
-        let both = load_binding(
-            builder,
-            self.target,
-            offset_of!(Binding, cache),
-            half.vector(4),
-        );
-        both.set_alignment(align_of::<Binding>() as u64);
-        let table = module.pointer(self.target.table_space());
-        let cache = builder.cast(builder.element(both, word, 0), table);
-        let mask = builder.element(both, half, 2);
-
-        let key = builder.resize(builder.resize(self.root, half), word);
-        let product = builder.mul(key, module.i64(CACHE_MULTIPLIER.into()));
-        let hash = builder.resize(builder.shift_right(product, module.i64(32)), half);
-        let entry = builder.offset(cache, builder.resize(builder.and(hash, mask), word));
-        let field = |offset| builder.invariant_load(word, builder.field(entry, offset));
-        let base = field(offset_of!(CacheEntry, base));
-        base.set_alignment(size_of::<CacheEntry>() as u64);
-        let room = field(offset_of!(CacheEntry, size));
-        let is_hit = builder.compare(Predicate::LLVMIntEQ, base, self.root);
-        Found {
-            base,
-            room,
-            source: Source::Cache { is_hit },
+    fn after_miss(&self, at: Value) -> Found {
+        if !self.leaves_misses {
+            return self.call(&Builder::before(at));
         }
-    }
-
-    fn nothing(&self) -> Found {
         Found {
             base: self.root,
             room: self.root.ty().zero(),
@@ -127,14 +99,56 @@ impl Lookup {
         }
     }
 
-    fn unless_cached(&self, cached: Found, at: Value) -> Found {
-        let is_hit = Builder::before(at).compare(Predicate::LLVMIntEQ, cached.base, self.root);
-        let detour = Detour::unless(is_hit, at);
-        let found = match self.leaves_misses {
-            true => self.nothing(),
-            false => self.call(&Builder::before(detour.back)),
-        };
-        detour.merge(cached, found)
+    /// The values count only if the base is the root.
+    fn read_cache(&self, builder: &Builder) -> Found {
+        let module = builder.module;
+        let (word, half) = (module.int(64), module.int(32));
+        let Cache { address, mask } =
+            (self.cache).unwrap_or_else(|| Cache::from_binding(builder, self.target));
+        let cache = builder.cast(address, module.pointer(self.target.table_space()));
+
+        let key = builder.resize(builder.resize(self.root, half), word);
+        let product = builder.mul(key, module.i64(CACHE_MULTIPLIER.into()));
+        let hash = builder.resize(builder.shift_right(product, module.i64(32)), half);
+        let entry = builder.offset(cache, builder.resize(builder.and(hash, mask), word));
+        let field = |offset| builder.invariant_load(word, builder.field(entry, offset));
+        let room = field(offset_of!(CacheEntry, size));
+        room.set_alignment(align_of::<CacheEntry>() as u64);
+        Found {
+            base: field(offset_of!(CacheEntry, base)),
+            room,
+            source: Source::Other,
+        }
+    }
+}
+
+/// An `i32`: how many elements of `unit` bytes fit in `room`, up to [`MAX_COUNT`]. The cache has that
+/// ready for the commonest units. `room` is what may be reached ahead, from an object of this `source`.
+pub(super) fn count_in(room: Value, source: Source, unit: u64) -> Option<Value> {
+    let place = COUNTED_UNITS.iter().position(|&it| it == unit)?;
+    let module = room.function().module();
+    let beside = |cached_room: Value| {
+        let builder = Builder::before(cached_room.next());
+        let distance = offset_of!(CacheEntry, counts) - offset_of!(CacheEntry, size);
+        // The back end joins this load with that of the base only if it is as wide.
+        let both = builder.field(cached_room.operand(0), distance);
+        let both = builder.invariant_load(room.ty(), both);
+        let count = builder.shift_right(both, module.i64(32 * place as u64));
+        builder.resize(count, module.int(32))
+    };
+    match source {
+        Source::Cache { .. } => Some(beside(room)),
+        Source::CacheOrDetour => {
+            let [hit, miss] = [0, 1].map(|index| room.incoming_block(index));
+            let builder = Builder::before(miss.terminator());
+            let units = builder.shift_right(room.operand(1), module.i64(unit.ilog2().into()));
+            let most = module.i64(MAX_COUNT);
+            let count = builder.intrinsic("llvm.umin", &[room.ty()], &[units, most]);
+            let count = builder.resize(count, module.int(32));
+            let incoming = [(beside(room.operand(0)), hit), (count, miss)];
+            Some(Builder::before(room).phi(count.ty(), &incoming))
+        }
+        Source::Other => None,
     }
 }
 
@@ -197,9 +211,14 @@ impl Batch {
         let difference = builder.xor(cached.base, lookup.root);
         let all = builder.or(difference, self.all_hit.operand(0));
         self.all_hit.set_operand(0, all);
+        let back = self.detour.back;
+        // It may be another root that has missed.
         let found = match lookup.leaves_misses {
-            true => lookup.nothing(),
-            false => lookup.unless_cached(cached, self.detour.back),
+            true => lookup.after_miss(back),
+            false => {
+                let own = Detour::unless(Builder::before(back).is_zero(difference), back);
+                own.merge(cached, lookup.after_miss(own.back))
+            }
         };
         self.detour.merge(cached, found)
     }

@@ -4,7 +4,9 @@
 //! addition and one test, whatever the element's size and wherever the pointer lies in its object.
 
 use hipsan_abi::access::Alignment;
-use hipsan_abi::answers::{HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic};
+use hipsan_abi::answers::{
+    HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic, WHERE_IS_THE_CACHE, bits,
+};
 
 use super::lookup::{Found, Source};
 use super::spans::fits;
@@ -159,10 +161,40 @@ pub(super) fn admit_indices(
     builder.compare(Predicate::LLVMIntULT, last, count)
 }
 
+/// The address and the mask of the base cache, as `i64`s. They count only where a test has shown the seal.
+pub(super) fn find_cache(info: &mut Info, at: Value) -> [Value; 2] {
+    read_unsealed(info.questions_of(at.function()), WHERE_IS_THE_CACHE, at).0
+}
+
 /// The two numbers of an answer. Without the seal, nothing is in bounds.
 fn read(questions: &mut Questions, joint: &[Question], at: Value) -> [Value; 2] {
+    let ([first, second], builder) = read_unsealed(questions, joint, at);
+    // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
+    let [seal, ones] = [0, 4].map(|at| {
+        load(
+            &builder,
+            "llvm.amdgcn.implicitarg.ptr",
+            HIDDEN_BYTES + at,
+            32,
+        )
+    });
+    let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
+    // A choice between constants would be made in a vector register.
+    let mask = builder.select(is_sealed, ones, ones.ty().zero());
+    let if_sealed = |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
+    match joint[0].topic {
+        Topic::Reach => [if_sealed(first), if_sealed(second)],
+        _ => [first, if_sealed(second)],
+    }
+}
+
+/// What lies where the answer should, and the builder that has loaded it.
+fn read_unsealed(
+    questions: &mut Questions,
+    joint: &[Question],
+    at: Value,
+) -> ([Value; 2], Builder) {
     let offset = questions.ask(joint);
-    let topic = joint[0].topic;
     let kernel = at.function();
     let room = HIDDEN_BYTES + questions.bytes();
     kernel.set_attribute("amdgpu-implicitarg-num-bytes", &room.to_string());
@@ -174,27 +206,19 @@ fn read(questions: &mut Questions, joint: &[Question], at: Value) -> [Value; 2] 
     } else {
         at
     });
-    let load = |block: &str, offset: u32, bits: u32| {
-        let field = builder.field(builder.intrinsic(block, &[], &[]), offset as usize);
-        let load = builder.invariant_load(builder.module.int(bits), field);
-        load.set_alignment(if offset.is_multiple_of(8) { 8 } else { 4 });
-        load
-    };
-    // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
-    let [seal, ones] = [0, 4].map(|at| load("llvm.amdgcn.implicitarg.ptr", HIDDEN_BYTES + at, 32));
-    let is_sealed = builder.compare(Predicate::LLVMIntEQ, seal, builder.module.i32(SEAL));
-    // A choice between constants would be made in a vector register.
-    let mask = builder.select(is_sealed, ones, ones.ty().zero());
-    let if_sealed = |number: Value| builder.and(number, builder.resize_signed(mask, number.ty()));
-
     let own_bytes = lay_out_parameters(kernel).last().map_or(0, |last| last.end);
-    let (start, bits) = (Questions::seal_offset(own_bytes) + offset, topic.bits());
-    let [first, second] =
-        [start, start + bits / 8].map(|at| load("llvm.amdgcn.kernarg.segment.ptr", at, bits));
-    match topic {
-        Topic::Reach => [if_sealed(first), if_sealed(second)],
-        _ => [first, if_sealed(second)],
-    }
+    let (start, bits) = (Questions::seal_offset(own_bytes) + offset, bits(joint));
+    let numbers = [start, start + bits / 8]
+        .map(|at| load(&builder, "llvm.amdgcn.kernarg.segment.ptr", at, bits));
+    (numbers, builder)
+}
+
+/// From the block that the intrinsic `block` points to.
+fn load(builder: &Builder, block: &str, offset: u32, bits: u32) -> Value {
+    let field = builder.field(builder.intrinsic(block, &[], &[]), offset as usize);
+    let load = builder.invariant_load(builder.module.int(bits), field);
+    load.set_alignment(if offset.is_multiple_of(8) { 8 } else { 4 });
+    load
 }
 
 /// The index of an address that has one or none, and what to ask about it.

@@ -7,6 +7,7 @@ use std::iter::successors;
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
 
+use super::cache::Cache;
 use super::call::Frame;
 use super::lookup::{Batch, Found, Lookup, Source};
 use super::plan::Mode;
@@ -81,6 +82,10 @@ pub(super) enum Derived {
         side: Side,
         alignment: Option<Alignment>,
     },
+    Count {
+        room: Value,
+        unit: u64,
+    },
     Limit {
         object: Object,
         room: Value,
@@ -103,6 +108,8 @@ pub(super) struct Tracker<'a> {
     batched: usize,
     /// The lookups of the pointers that one run has loaded, by their block, and what comes after them.
     loaded: HashMap<Block, (Batch, Value)>,
+    /// Those that the answers give, by the block of the pointers that have shown their seal.
+    caches: HashMap<Block, Cache>,
     tracer: Tracer,
     known: HashMap<(Value, Mode), Bounds>,
     pub(super) derived: HashMap<Derived, Value>,
@@ -133,6 +140,7 @@ impl<'a> Tracker<'a> {
             batch: None,
             batched: 0,
             loaded: HashMap::new(),
+            caches: HashMap::new(),
             known: HashMap::new(),
             derived: HashMap::new(),
         }
@@ -161,6 +169,7 @@ impl<'a> Tracker<'a> {
             frame: self.frame.for_objects,
             uniform: false,
             leaves_misses: true,
+            cache: None,
         };
         let found = match lookup.target {
             Target::Other => lookup.call(&Builder::before(at)),
@@ -231,6 +240,7 @@ impl<'a> Tracker<'a> {
             },
             uniform: is_uniform_root(module, root),
             leaves_misses,
+            cache: self.cache_beside(root),
         };
         let found = match (is_local, is_batched) {
             (true, _) => lookup.call(&Builder::before(ready)),
@@ -243,6 +253,13 @@ impl<'a> Tracker<'a> {
             (false, false) => lookup.through_cache(ready),
         };
         object.with(found, ready)
+    }
+
+    fn cache_beside(&mut self, root: Value) -> Option<Cache> {
+        let block = root.is(Opcode::LLVMFreeze).then(|| root.block())?;
+        let known = self.caches.get(&block).copied();
+        let cache = known.or_else(|| Cache::from_answers(root, &mut self.context.info))?;
+        Some(*self.caches.entry(block).or_insert(cache))
     }
 
     /// Whether `root` is one of several pointers that a run has loaded for all lanes. It makes their batch.

@@ -56,6 +56,9 @@ impl Threading {
         for thunk in called {
             threading.split(thunk, context.passes.contains(Passes::BOUNDS));
         }
+        if threading.bodies.is_empty() {
+            return threading;
+        }
         for function in covered {
             let body = threading.bodies.get(&function);
             let calls = body
@@ -162,6 +165,9 @@ fn make_indirect_calls_direct(callers: &[Value], candidates: &[Value]) {
         .iter()
         .filter(|f| f.has_address_taken())
         .collect();
+    if address_taken.is_empty() {
+        return;
+    }
     for call in callers.iter().flat_map(|caller| caller.call_instructions()) {
         if call.is_indirect_call() && !call.is_must_tail() {
             let fitting = address_taken

@@ -289,6 +289,7 @@ impl Family<'_> {
             let ty = first.index.map_or(address_type, Value::ty);
             Sweep {
                 start: first.index,
+                spread: None,
                 step: polynomials.emit(&tests.builder, stride, unit, ty),
                 scale: narrow.map_or(1, |narrow| narrow.2),
                 is_signed: narrow.is_none_or(|narrow| narrow.1 == Widening::Signed),

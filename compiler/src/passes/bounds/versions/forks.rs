@@ -1,6 +1,7 @@
 //! Finishes the branches that choose between code with checks and its copy without.
 
 use std::collections::{HashMap, HashSet};
+use std::mem::discriminant;
 
 use super::conditions::Fork;
 use super::implied;
@@ -55,7 +56,13 @@ fn finish_one(target: Target, choice: Value, unfinished: &mut HashMap<Value, For
             None => shared.push((test, value)),
         }
     }
-    conditions.extend(shared.iter().map(|&(test, it)| test.emit(&builder, it)));
+    while let Some(&(test, value)) = shared.first() {
+        let limits = shared.extract_if(.., |it| it.1 == value && it.0.is_like(test));
+        let strictest = limits
+            .map(|it| it.0)
+            .reduce(|a, b| a.stricter(target, &builder, b));
+        conditions.push(strictest.unwrap_or(test).emit(&builder, value));
+    }
     let decision = match conditions[..] {
         [only] if target == Target::Amdgcn && is_scalar(builder.module, only) => {
             builder.function().add_attribute("hipsan-forks");
@@ -93,6 +100,19 @@ impl Test {
         match self {
             Self::Below(_) => builder.intrinsic("llvm.umax", &[a.ty()], &[a, b]),
             Self::Lacks(_) => builder.or(a, b),
+        }
+    }
+
+    fn is_like(self, other: Self) -> bool {
+        discriminant(&self) == discriminant(&other)
+    }
+
+    /// A test that passes only what both do. They are alike.
+    fn stricter(self, target: Target, builder: &Builder, other: Self) -> Self {
+        let (Self::Below(other) | Self::Lacks(other)) = other;
+        match self {
+            Self::Below(limit) => Self::Below(target.least(builder, limit, other)),
+            Self::Lacks(bits) => Self::Lacks(builder.or(bits, other)),
         }
     }
 

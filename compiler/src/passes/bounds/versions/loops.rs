@@ -2,7 +2,7 @@
 
 use super::sweep::{Extent, MAX_SCALE, Sweep, Tests};
 use super::swept::{Key, Swept};
-use super::{Candidates, Frequency, Version, can_copy, join};
+use super::{Candidates, Frequency, Version, can_copy, join, rows};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
 use crate::context::Context;
@@ -44,8 +44,11 @@ fn version(
         let analysed = checks.map(|check| Some((check, analyse(each, extent, check)?)));
         analysed.collect::<Option<Vec<_>>>()
     });
+    let mut analysed = Vec::from_iter(analysed.flatten());
+    let mut tests = Tests::before(each.preheader.terminator());
+    rows::merge(&tests.builder, &mut analysed);
     let (mut groups, mut covered, mut sweeps) = (Vec::new(), Vec::new(), Vec::<Swept>::new());
-    for (check, (key, constant)) in analysed.flatten() {
+    for (check, (key, constant)) in analysed {
         let moved = constant * key.sweep.map_or(0, |sweep| sweep.scale);
         let offset = check.address.constant.checked_add(moved)?;
         if let Some(sweep) = key.sweep {
@@ -67,7 +70,6 @@ fn version(
         return None;
     }
 
-    let mut tests = Tests::before(each.preheader.terminator());
     for group in groups.iter().filter(|group| group.key.sweep.is_none()) {
         let (address, none) = (
             (group.key.anchor, &group.key.terms[..], 0),
@@ -115,6 +117,7 @@ fn analyse(each: &Loop, extent: Extent, check: &Check) -> Option<(Key, i64)> {
             } = each.recurrence(index.filter(|index| index.ty().bits() <= 64)?)?;
             let sweep = Sweep {
                 start: Some(start),
+                spread: None,
                 step,
                 scale,
                 is_signed,
@@ -127,6 +130,7 @@ fn analyse(each: &Loop, extent: Extent, check: &Check) -> Option<(Key, i64)> {
             let step = each.recurrence(*anchor)?.step;
             let sweep = Sweep {
                 start: None,
+                spread: None,
                 step,
                 scale: 1,
                 is_signed: true,

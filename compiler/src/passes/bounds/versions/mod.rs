@@ -18,6 +18,7 @@ mod implied;
 mod joint;
 mod loops;
 mod probed;
+mod rows;
 mod runs;
 mod sweep;
 mod swept;

@@ -21,7 +21,7 @@ use crate::analysis::uniformity;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
-use crate::passes::bounds::guard;
+use crate::passes::bounds::{cache, guard};
 use crate::target::Target;
 
 /// Until its members are made, a group that has been judged holds its address and its verdicts.
@@ -184,7 +184,7 @@ impl Probed {
         } = self;
         let skippable = version.covered.clone();
         for &access in &skippable {
-            if access.is(Opcode::LLVMLoad) && access.ty().is_pointer() {
+            if loads_pointer(access) {
                 keep_as_one_root(access);
             }
         }
@@ -195,6 +195,10 @@ impl Probed {
             for copied_twin in &version.covered[..groups.len()] {
                 copied_twin.erase();
             }
+            let copies = version.covered[groups.len()..].iter().copied();
+            copies
+                .filter(|&it| loads_pointer(it) && uniformity::is_noted(it))
+                .for_each(cache::note_tested_load);
             let used = groups.iter().filter(|it| !it.probe.users().is_empty());
             let aligned = used.filter_map(|it| Some((it.probe, it.root_alignment?)));
             join_tests(context, aligned);
@@ -220,14 +224,19 @@ impl Probed {
                 }
             }
             access.set_metadata(ALREADY_CHECKED, &[]);
-            match uniformity::is_noted(access) {
-                true => {
-                    guard::skip_unless(context.target.in_every_lane(&builder, &[allowed]), access)
-                }
-                false => guard::mask_unless(allowed, access),
+            if uniformity::is_noted(access) {
+                guard::skip_unless(context.target.in_every_lane(&builder, &[allowed]), access);
+            } else if guard::cannot_fault(context, access) {
+                guard::discard_unless(allowed, access);
+            } else {
+                guard::mask_unless(allowed, access);
             }
         }
     }
+}
+
+fn loads_pointer(access: Value) -> bool {
+    access.is(Opcode::LLVMLoad) && access.ty().is_pointer()
 }
 
 /// After the run, a loaded pointer is a phi of the copy's, the original's and a stand-in. Hiding

@@ -12,6 +12,8 @@ pub(super) const MAX_SCALE: i64 = 1 << 16;
 pub(super) struct Sweep {
     /// `None` where a pointer itself moves.
     pub(super) start: Option<Value>,
+    /// An `i64`: where several rows share this, how much later than `start` the highest starts.
+    pub(super) spread: Option<Value>,
     pub(super) step: Value,
     pub(super) scale: i64,
     /// A narrow index is widened with its sign, rather than with zeros.
@@ -134,10 +136,12 @@ impl Sweep {
         let start = self
             .start
             .map_or(word.zero(), |start| builder.resize_signed(start, word));
-        match self.is_downwards() {
-            true => (builder.sub(start, span), span),
-            false => (start, span),
-        }
+        let first = match self.is_downwards() {
+            true => builder.sub(start, span),
+            false => start,
+        };
+        // Two numbers of 32 bits have made the span, so this sum cannot wrap.
+        (first, self.spread.map_or(span, |it| builder.add(span, it)))
     }
 
     /// A guess, where the step is not constant. A wrong one makes the span too long for any object.
