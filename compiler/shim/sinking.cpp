@@ -26,6 +26,9 @@ using namespace llvm;
 
 namespace {
 
+// On the pins of `Target::pin`, which stay until the second sinking is over.
+constexpr StringRef Lasting = "hipsan.pin";
+
 // Pins are LLVM's fake uses. Those that a user has asked for would go with them.
 bool needsPins(const Function &function) {
   return function.hasFnAttribute("hipsan-forks") && !function.hasOptNone() &&
@@ -75,8 +78,7 @@ struct UnpinValues : FunctionPass {
       return false;
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
       if (auto *call = dyn_cast<IntrinsicInst>(&instruction); call && call->getIntrinsicID() == Intrinsic::fake_use)
-        // `Target::least` needs its pins until instructions are selected.
-        if (!isa<MinMaxIntrinsic>(call->getArgOperand(0)))
+        if (!call->hasMetadata(Lasting))
           call->eraseFromParent();
     return true;
   }

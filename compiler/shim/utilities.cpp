@@ -3,6 +3,7 @@
 
 #include "llvm/Analysis/ConstantFolding.h"
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
@@ -47,6 +48,24 @@ void hipsan_move_before(LLVMValueRef instruction, LLVMValueRef position) {
   unwrap<Instruction>(instruction)->moveBefore(unwrap<Instruction>(position)->getIterator());
 }
 
+LLVMModuleRef hipsan_read_needed(LLVMModuleRef user, const char *bitcode, size_t length) {
+  Module &module = *unwrap(user);
+  std::unique_ptr<Module> library =
+      expectedToOptional(getLazyBitcodeModule({StringRef(bitcode, length), ""}, module.getContext())).value_or(nullptr);
+  if (!library)
+    return nullptr;
+  auto isNeeded = [&](Function &it) {
+    return it.isMaterializable() && (module.getFunction(it.getName()) || !it.materialized_use_empty());
+  };
+  for (Module::iterator next; (next = find_if(*library, isNeeded)) != library->end();)
+    if (errorToBool(next->materialize()))
+      return nullptr;
+  for (Function &function : *library)
+    if (function.isMaterializable())
+      function.deleteBody();
+  return errorToBool(library->materializeAll()) ? nullptr : wrap(library.release());
+}
+
 void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
   Module &module = *unwrap(into);
   std::unique_ptr<Module> other(unwrap(from));
@@ -56,6 +75,8 @@ void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
       global->replaceAllUsesWith(own);
       continue;
     }
+    if (global->isDeclaration() && global->use_empty())
+      continue;
     global->removeFromParent();
     if (auto *function = dyn_cast<Function>(global))
       module.getFunctionList().push_back(function);

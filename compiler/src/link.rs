@@ -12,13 +12,6 @@ pub(crate) fn device_lib(module: Module, target: Target) -> Result<Vec<Value>, S
         .find(|function| function.has_attribute("target-cpu"));
     let mut entry_points = Vec::new();
     let linked = module.link(target.device_lib(), |library| {
-        for function in library.definitions() {
-            let is_called =
-                module.function(&function.name()).is_some() || !function.users().is_empty();
-            if !is_called {
-                function.erase_function();
-            }
-        }
         if target == Target::Amdgcn {
             amdgcn::adapt_device_lib(library);
         }

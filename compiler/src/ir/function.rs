@@ -38,6 +38,15 @@ impl Block {
         llvm!(Value::from_raw(LLVMGetBasicBlockTerminator(self.raw())))
     }
 
+    /// The branch that leads here, if there is just one.
+    pub(crate) fn only_way_in(self) -> Option<Value> {
+        let block = llvm!(Value::from_raw(LLVMBasicBlockAsValue(self.raw())));
+        match block.users()[..] {
+            [branch] => Some(branch).filter(|it| it.is_instruction()),
+            _ => None,
+        }
+    }
+
     pub(crate) fn successors(self) -> Vec<Self> {
         let terminator = self.terminator().raw_instruction();
         let count = llvm!(LLVMGetNumSuccessors(terminator));

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 
-use llvm_sys::bit_reader::LLVMParseBitcodeInContext2;
 use llvm_sys::core::*;
 use llvm_sys::error::LLVMConsumeError;
 use llvm_sys::prelude::{LLVMContextRef, LLVMValueRef};
@@ -13,7 +12,7 @@ use llvm_sys::transforms::pass_builder::*;
 use super::handle::raw_types;
 use super::handle::raw_values;
 use super::shim::*;
-use super::{Linkage, Metadata, Module, Type, UNNAMED, Value, list};
+use super::{Linkage, Metadata, Module, Type, Value, list};
 
 fn c_string(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
@@ -315,22 +314,12 @@ impl Module {
         }
     }
 
-    /// Reads `bitcode` as a module for this one's target, lets `adapt` change it, and moves its
-    /// functions and variables here, but for those that this one defines. That ends it, so `adapt` must
-    /// not keep the handle.
+    /// Reads from `bitcode` the functions that this module names, and all that they need. It lets `adapt`
+    /// change them, and moves here those that this module does not define. `adapt` must not keep its handle.
     pub(crate) fn link(self, bitcode: &[u8], adapt: impl FnOnce(Self)) -> bool {
         let (start, length) = (bitcode.as_ptr().cast(), bitcode.len());
-        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
-            start, length, UNNAMED
-        ));
-        let mut other = null_mut();
-        let failed = llvm!(LLVMParseBitcodeInContext2(
-            self.context(),
-            buffer,
-            &mut other
-        )) != 0;
-        llvm!(LLVMDisposeMemoryBuffer(buffer));
-        if failed {
+        let other = llvm!(hipsan_read_needed(self.raw(), start, length));
+        if other.is_null() {
             return false;
         }
         llvm!(LLVMSetTarget(other, LLVMGetTarget(self.raw())));

@@ -13,6 +13,8 @@ unsafe extern "C" {
     pub(super) fn hipsan_erase_named_metadata(module: Module, name: *const c_char, length: usize);
     pub(super) fn hipsan_split_before(instruction: Value) -> Block;
     pub(super) fn hipsan_move_before(instruction: Value, position: Value);
+    pub(super) fn hipsan_read_needed(user: Module, bitcode: *const c_char, length: usize)
+    -> Module;
     pub(super) fn hipsan_absorb(into: Module, from: Module);
     pub(super) fn hipsan_erase_if_dead(value: Value);
     pub(super) fn hipsan_remove_unreachable_blocks(function: Value);

@@ -61,14 +61,22 @@ impl Target {
         none_fail
     }
 
+    /// Has the back end compute `value` as it stands, and no later than here. See `shim/sinking.cpp`.
+    pub(crate) fn pin(self, builder: &Builder, value: Value) {
+        if self == Self::Amdgcn {
+            let pin = builder.intrinsic("llvm.fake.use", &[], &[value]);
+            pin.set_metadata("hipsan.pin", &[]);
+        }
+    }
+
     /// The lesser of two unsigned numbers, which are mostly the same in every lane.
     pub(crate) fn least(self, builder: &Builder, a: Value, b: Value) -> Value {
         if let Some((x, y)) = a.as_integer().zip(b.as_integer()) {
             return if x as u64 <= y as u64 { a } else { b };
         }
         // With no other use, the back end would find the least of three in a vector register.
-        if self == Self::Amdgcn && a.calls("llvm.umin.") {
-            builder.intrinsic("llvm.fake.use", &[], &[a]);
+        if a.calls("llvm.umin.") {
+            self.pin(builder, a);
         }
         builder.intrinsic("llvm.umin", &[a.ty()], &[a, b])
     }

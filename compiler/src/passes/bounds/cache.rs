@@ -60,8 +60,14 @@ impl Cache {
             if !is_sealed(choice) {
                 return (Self::from_binding(&builder, Target::Amdgcn), side);
             }
-            let [address, mask] = find_cache(info, side.terminator());
+            // Before the fork, one load takes them and the answers that it tests.
+            let fork = side.only_way_in().unwrap_or(side.terminator());
+            let builder = Builder::before(fork);
+            let [address, mask] = find_cache(info, fork);
             let mask = builder.resize(mask, builder.module.int(32));
+            for part in [address, mask] {
+                Target::Amdgcn.pin(&builder, part);
+            }
             (Self { address, mask }, side)
         };
         let sides = Vec::from_iter(choices.iter().enumerate().map(on_side));
