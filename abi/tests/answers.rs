@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hipsan_abi::access::Alignment;
-use hipsan_abi::answers::{Index, Question, Questions, SEAL, Topic};
+use hipsan_abi::answers::{Index, Question, Questions, SEAL, Topic, WHERE_IS_THE_CACHE};
 use hipsan_abi::state::Binding;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -138,4 +138,18 @@ fn a_misaligned_pointer_reaches_nothing() {
     };
     let count = |pointer| answer(topic, Alignment::new(4, 16), pointer, &(START..START + 100))[1];
     assert_eq!([START, START + 2, START + 4].map(count), [97, 0, 97]);
+}
+
+#[test]
+fn a_kernel_can_ask_where_the_cache_is() {
+    let mut questions = Questions::default();
+    let offset = questions.ask(WHERE_IS_THE_CACHE) as usize;
+    let binding = Binding {
+        cache: 0x7f12_3456_7000,
+        cache_mask: 0xffe0,
+        ..Binding::default()
+    };
+    let block = questions.answer(&[], &binding, |_| 0..0);
+    let expected = [0x7f12_3456_7000u64, 0xffe0].map(u64::to_le_bytes);
+    assert_eq!(block[offset..], expected.concat());
 }

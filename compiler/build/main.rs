@@ -8,13 +8,14 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 21] = [
+const SHIMS: [&str; 22] = [
     "back_end",
     "forks",
     "from_spirv",
     "handles",
     "inputs",
     "invariants",
+    "linking",
     "literals",
     "loops",
     "members",

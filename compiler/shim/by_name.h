@@ -60,6 +60,15 @@ inline const llvm::MachineOperand &operandOf(const llvm::MachineInstr &assembly,
   return assembly.getOperand(llvm::InlineAsm::MIOp_FirstOperand + 2 * index + 1);
 }
 
+// Null for any instruction but a direct call.
+inline const llvm::Function *calleeOf(const llvm::MachineInstr &instruction) {
+  if (instruction.isCall())
+    for (const llvm::MachineOperand &operand : instruction.operands())
+      if (operand.isGlobal())
+        return llvm::dyn_cast<llvm::Function>(operand.getGlobal());
+  return nullptr;
+}
+
 inline bool hasWideWaves(const llvm::MachineFunction &function) {
   return function.getSubtarget().checkFeatures("+wavefrontsize64");
 }

@@ -172,10 +172,8 @@ struct MoveInputs : MachineFunctionPass {
   StringRef getPassName() const override { return "hipsan: park and fetch inputs"; }
 
   static bool callsVerdict(const MachineInstr &instruction) {
-    return instruction.isCall() && any_of(instruction.operands(), [](const MachineOperand &it) {
-             auto *callee = it.isGlobal() ? dyn_cast<Function>(it.getGlobal()) : nullptr;
-             return callee && savesScalars(*callee);
-           });
+    const Function *callee = calleeOf(instruction);
+    return callee && savesScalars(*callee);
   }
 
   // A tuple is listed as a whole where only a part of it changes, or nothing.

@@ -86,10 +86,8 @@ struct DropStackPointer : MachineFunctionPass {
   static bool mayUseStack(const MachineInstr &instruction, MCRegister pointer) {
     if (!instruction.isCall())
       return instruction.readsRegister(pointer, instruction.getMF()->getSubtarget().getRegisterInfo());
-    return none_of(instruction.operands(), [](const MachineOperand &it) {
-      auto *callee = it.isGlobal() ? dyn_cast<Function>(it.getGlobal()) : nullptr;
-      return callee && callee->hasFnAttribute(Stackless);
-    });
+    const Function *callee = calleeOf(instruction);
+    return !callee || !callee->hasFnAttribute(Stackless);
   }
 
   bool runOnMachineFunction(MachineFunction &function) override {

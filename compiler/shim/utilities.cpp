@@ -3,7 +3,6 @@
 
 #include "llvm/Analysis/ConstantFolding.h"
 #include "llvm/Analysis/ValueTracking.h"
-#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
@@ -46,48 +45,6 @@ LLVMBasicBlockRef hipsan_split_before(LLVMValueRef value) {
 
 void hipsan_move_before(LLVMValueRef instruction, LLVMValueRef position) {
   unwrap<Instruction>(instruction)->moveBefore(unwrap<Instruction>(position)->getIterator());
-}
-
-LLVMModuleRef hipsan_read_needed(LLVMModuleRef user, const char *bitcode, size_t length) {
-  Module &module = *unwrap(user);
-  std::unique_ptr<Module> library =
-      expectedToOptional(getLazyBitcodeModule({StringRef(bitcode, length), ""}, module.getContext())).value_or(nullptr);
-  if (!library)
-    return nullptr;
-  auto isNeeded = [&](Function &it) {
-    return it.isMaterializable() && (module.getFunction(it.getName()) || !it.materialized_use_empty());
-  };
-  for (Module::iterator next; (next = find_if(*library, isNeeded)) != library->end();)
-    if (errorToBool(next->materialize()))
-      return nullptr;
-  for (Function &function : *library)
-    if (function.isMaterializable())
-      function.deleteBody();
-  return errorToBool(library->materializeAll()) ? nullptr : wrap(library.release());
-}
-
-void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
-  Module &module = *unwrap(into);
-  std::unique_ptr<Module> other(unwrap(from));
-  for (GlobalObject *global : to_vector(make_pointer_range(other->global_objects()))) {
-    GlobalValue *own = global->hasLocalLinkage() ? nullptr : module.getNamedValue(global->getName());
-    if (own && (global->isDeclaration() || !own->isDeclaration())) {
-      global->replaceAllUsesWith(own);
-      continue;
-    }
-    if (global->isDeclaration() && global->use_empty())
-      continue;
-    global->removeFromParent();
-    if (auto *function = dyn_cast<Function>(global))
-      module.getFunctionList().push_back(function);
-    else
-      module.insertGlobalVariable(cast<GlobalVariable>(global));
-    if (own) {
-      own->replaceAllUsesWith(global);
-      global->takeName(own);
-      own->eraseFromParent();
-    }
-  }
 }
 
 void hipsan_erase_if_dead(LLVMValueRef value) {

@@ -65,7 +65,8 @@ void launch(Body body, Kernel kernel, int count, int stride, int thread, Memory 
   // Whatever a jump leaves, it must not reach another allocation: from inside one, that may be meant.
   if (start != 0 && a.jump > 0) a.jump = 1 << 28;
   DeviceArray<int> data(values), out(kThreads);
-  kernel<<<1, kThreads, memory == Memory::Lds ? size * sizeof(int) : 0>>>(data + start, size, a, out);
+  DeviceArray<int*> table(std::vector<int*>(kThreads, data + start));
+  kernel<<<1, kThreads, memory == Memory::Lds ? size * sizeof(int) : 0>>>(data + start, table, size, a, out);
   std::vector<int> sums = out.read();
   for (int t = 0; t < kThreads; ++t) {
     int steps = 0;

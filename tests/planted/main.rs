@@ -1,9 +1,10 @@
 //! Sharing one test among many accesses must neither hide an error nor invent one.
 //!
-//! Seeded kernels read through loops and neighbouring indices of many shapes. With memory that fits
-//! exactly none may be reported. With one element missing at either end each must be, at its own
-//! line, and so must one bad read by one thread in the first, a middle or the last iteration. All
-//! this holds with the optimisations on and off. `HIPSAN_SEED` chooses other kernels.
+//! Seeded kernels read through loops and neighbouring indices of many shapes, from a pointer that they
+//! are given or that they load. With memory that fits exactly none may be reported. With one element
+//! missing at either end each must be, at its own line, and so must one bad read by one thread in the
+//! first, a middle or the last iteration. All this holds with the optimisations on and off.
+//! `HIPSAN_SEED` chooses other kernels.
 
 mod phases;
 mod tiles;
@@ -19,9 +20,11 @@ use fastrand::Rng;
 use hipsan_host::Record;
 use hipsan_tests::{VERIFY_IR, hipsan_path};
 
-const KERNELS: usize = 64;
+const KERNELS: usize = 80;
 /// The line of the first kernel's body.
 const FIRST_LINE: usize = 2;
+/// How a kernel comes by its pointer to global memory.
+const POINTERS: [&str; 4] = ["data", "data", "table[blockIdx.x]", "table[threadIdx.x]"];
 
 /// Only some kernels have the read that can jump, since it changes how a loop is optimised.
 fn can_jump(kernel: usize) -> bool {
@@ -48,7 +51,12 @@ fn body(rng: &mut Rng, can_jump: bool, is_signed: bool) -> String {
         format!("{condition}{{ {reads} }}")
     };
     let indexed = reads("p", &format!("{own} + {scale} * i"));
-    match rng.usize(..13) {
+    match rng.usize(..15) {
+        // Rows that are swept side by side. Which is the lowest differs from thread to thread.
+        13 | 14 => format!(
+            "_Pragma(\"nounroll\") for (int i = 0; i < a.count; ++i) _Pragma(\"unroll\") for (int j = 1; j < 5; ++j) {}",
+            reads("p", "(a.shift + (j * t + j) % 5 * 40 * a.stride) + i")
+        ),
         // The columns of an array of structures that is stored by members, in rows that follow no rule.
         11 | 12 => format!(
             "for (int i = 0; i < a.count; ++i) _Pragma(\"unroll\") for (long j = 0; j < 3; ++j) {}",
@@ -107,11 +115,11 @@ fn program(rng: &mut Rng) -> Result<String> {
         )?;
         let (prepare, pointer) = match memory {
             "Lds" => ("fillLds(size);", "&lds[0]"),
-            _ => ("", "data"),
+            _ => ("", POINTERS[rng.usize(..POINTERS.len())]),
         };
         writeln!(
             kernels,
-            "__global__ void kernel{n}(int* data, int size, Arguments a, int* out) {{ {prepare} \
+            "__global__ void kernel{n}(int* data, int* const* table, int size, Arguments a, int* out) {{ {prepare} \
              int steps = 0; out[threadIdx.x] = body{n}({pointer}, threadIdx.x, a, steps); }}"
         )?;
         let (count, stride, thread) = (rng.i32(9..40), rng.i32(1..5), rng.i32(0..70));

@@ -66,6 +66,13 @@ impl Value {
         llvm!(Block::from_raw(hipsan_split_before(self.raw_instruction())))
     }
 
+    /// Splits the block into what comes before this instruction, itself, and the rest.
+    pub(crate) fn isolate(self) -> (Block, Block, Block) {
+        let head = self.block();
+        let own = self.split_block_here();
+        (head, own, self.next().split_block_here())
+    }
+
     /// Adds an empty block that runs before this instruction in the rare case that `condition`
     /// fails, and returns its terminator.
     pub(crate) fn add_cold_block_unless(self, condition: Self) -> Self {

@@ -38,7 +38,7 @@ fn itself_or_null(choice: Value) -> Option<Value> {
 fn is_local_or_global(module: Module, choice: Value) -> bool {
     let [a, b] = [1, 2].map(|side| Address::of(module, choice.operand(side)).anchor);
     let is_local = |root| Variable::at(module, root).is_some() && !is_global_memory(module, root);
-    let is_global = |root| !is_local(root) && is_global_memory(module, root);
+    let is_global = |root| is_global_memory(module, root);
     is_local(a) && is_global(b) || is_global(a) && is_local(b)
 }
 
@@ -60,9 +60,7 @@ fn branch_instead(choice: Value) {
         ..
     } in accesses
     {
-        let head = instruction.block();
-        let original = instruction.split_block_here();
-        instruction.next().split_block_here();
+        let (head, original, _) = instruction.isolate();
         let mut twin = vec![instruction];
         let copy = clone_region(&[original], &mut twin);
         twin[0].set_operand(operand, choice.operand(1));

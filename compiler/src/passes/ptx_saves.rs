@@ -44,6 +44,8 @@ pub(crate) fn run(module: Module) {
         let detours = Vec::from_iter(kernel.blocks().into_iter().filter_map(find));
         if detours.iter().map(|it| it.saved.len()).sum::<usize>() <= MAX_SAVES * order.len() {
             save(kernel, &detours);
+        } else {
+            unsaved.push(kernel);
         }
     }
     ptx_registers::stop_sharing(module, &unsaved);

@@ -1,7 +1,7 @@
 //! The instructions in which the GPUs differ.
 
 use super::{Target, space};
-use crate::ir::{Builder, Value};
+use crate::ir::{Builder, Opcode, Value};
 
 /// Another name for dynamic LDS, which lowering leaves in place.
 const DYNAMIC_LDS: &str = "__hipsan_dynamic_lds";
@@ -73,6 +73,21 @@ impl Target {
     pub(crate) fn least(self, builder: &Builder, a: Value, b: Value) -> Value {
         if let Some((x, y)) = a.as_integer().zip(b.as_integer()) {
             return if x as u64 <= y as u64 { a } else { b };
+        }
+        // The limits of lookups are zero after a miss, so one merge serves all of a batch.
+        let ways = |it: Value| {
+            let is_limit =
+                it.is(Opcode::LLVMPHI) && matches!(it.operands()[..], [_, miss] if miss.is_zero());
+            is_limit.then(|| [it.block(), it.incoming_block(0), it.incoming_block(1)])
+        };
+        if let Some([_, hit, miss]) = ways(a).filter(|&it| Some(it) == ways(b)) {
+            let (x, y) = (a.operand(0), b.operand(0));
+            // Any later, it would overwrite the flag that the test for a miss leaves.
+            let last = (hit.instructions().into_iter()).rfind(|it| [x, y].contains(it));
+            let last = last.filter(|it| !it.is(Opcode::LLVMPHI));
+            let at = last.map_or(hit.terminator(), Value::next);
+            let least = self.least(&Builder::before(at), x, y);
+            return Builder::before(a).phi(a.ty(), &[(least, hit), (a.ty().zero(), miss)]);
         }
         // With no other use, the back end would find the least of three in a vector register.
         if a.calls("llvm.umin.") {

@@ -46,7 +46,7 @@ impl Guard {
             Some(Probe::Range | Probe::Sweep) => instruction.replace_with(passed),
             Some(Probe::Group | Probe::Proxy) => judge_unless_passed(),
             None => {
-                let (head, access, tail) = isolate(instruction);
+                let (head, access, tail) = instruction.isolate();
                 let judge = head.function().append_block();
                 Builder::replacing_terminator(head).branch_likely(passed, access, judge);
                 let builder = Builder::at_end(judge, instruction.debug_location());
@@ -58,7 +58,7 @@ impl Guard {
 }
 
 pub(in crate::passes) fn skip_unless(condition: Value, instruction: Value) {
-    let (head, access, tail) = isolate(instruction);
+    let (head, access, tail) = instruction.isolate();
     // With this, the back end mostly spares the jump that is taken when no lane is left.
     Builder::replacing_terminator(head).branch_likely(condition, access, tail);
     merge_stand_in(instruction, head, tail);
@@ -86,13 +86,6 @@ pub(super) fn cannot_fault(context: &Context, access: Value) -> bool {
         && access.metadata("range").is_none()
         && !context.passes.lower_lds()
         && access.operand(0).address_space() == Some(space::SHARED)
-}
-
-/// Splits the instruction's block into what comes before it, itself, and the rest.
-fn isolate(instruction: Value) -> (Block, Block, Block) {
-    let head = instruction.block();
-    let access = instruction.split_block_here();
-    (head, access, instruction.next().split_block_here())
 }
 
 /// `skipping` branches to `tail` past the instruction.

@@ -142,8 +142,7 @@ pub(super) fn count_in(room: Value, source: Source, unit: u64) -> Option<Value> 
             let [hit, miss] = [0, 1].map(|index| room.incoming_block(index));
             let builder = Builder::before(miss.terminator());
             let units = builder.shift_right(room.operand(1), module.i64(unit.ilog2().into()));
-            let most = module.i64(MAX_COUNT);
-            let count = builder.intrinsic("llvm.umin", &[room.ty()], &[units, most]);
+            let count = Target::of(module).least(&builder, units, module.i64(MAX_COUNT));
             let count = builder.resize(count, module.int(32));
             let incoming = [(beside(room.operand(0)), hit), (count, miss)];
             Some(Builder::before(room).phi(count.ty(), &incoming))
