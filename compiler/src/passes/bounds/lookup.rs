@@ -2,12 +2,13 @@
 
 use std::mem::offset_of;
 
+use hipsan_abi::state::Binding;
 use hipsan_abi::symbols;
 use hipsan_abi::table::{CACHE_MULTIPLIER, COUNTED_UNITS, CacheEntry, MAX_COUNT};
 
-use super::cache::Cache;
 use super::call::call_check;
 use crate::ir::{Builder, Predicate, Value};
+use crate::state::load_binding;
 use crate::target::Target;
 
 /// The bytes that may be reached from a root. Both are `i64`s, in the form that the base cache has
@@ -31,6 +32,29 @@ pub(super) enum Source {
     /// The values are phis: of the cache's, and then of those after a miss.
     CacheOrDetour,
     Other,
+}
+
+/// Where the base cache is.
+#[derive(Clone, Copy)]
+pub(super) struct Cache {
+    /// An `i64`.
+    pub(super) address: Value,
+    /// An `i32`, for offsets into it.
+    pub(super) mask: Value,
+}
+
+impl Cache {
+    pub(super) fn from_binding(builder: &Builder, target: Target) -> Self {
+        const _: () = assert!(offset_of!(Binding, cache_mask) == offset_of!(Binding, cache) + 8);
+        let (word, half) = (builder.module.int(64), builder.module.int(32));
+        // Each load of its own would compute the variable's address anew.
+        let both = load_binding(builder, target, offset_of!(Binding, cache), half.vector(4));
+        both.set_alignment(align_of::<Binding>() as u64);
+        Self {
+            address: builder.element(both, word, 0),
+            mask: builder.element(both, half, 2),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

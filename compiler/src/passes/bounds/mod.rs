@@ -5,7 +5,7 @@
 //! access with them (`compare`) to the call that judges a failure (`verdict`), and `guard` keeps a bad
 //! access from happening. `versions` spares hot code most of that.
 
-mod cache;
+mod cache_answer;
 mod call;
 mod check;
 mod compare;

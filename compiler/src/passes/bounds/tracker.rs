@@ -7,9 +7,9 @@ use std::iter::successors;
 use hipsan_abi::access::Alignment;
 use hipsan_abi::info::Space;
 
-use super::cache::Cache;
+use super::cache_answer;
 use super::call::Frame;
-use super::lookup::{Batch, Found, Lookup, Source};
+use super::lookup::{Batch, Cache, Found, Lookup, Source};
 use super::plan::Mode;
 use super::questions::Argument;
 use crate::analysis::arguments::is_kernel_argument;
@@ -258,7 +258,7 @@ impl<'a> Tracker<'a> {
     fn cache_beside(&mut self, root: Value) -> Option<Cache> {
         let block = root.is(Opcode::LLVMFreeze).then(|| root.block())?;
         let known = self.caches.get(&block).copied();
-        let cache = known.or_else(|| Cache::from_answers(root, &mut self.context.info))?;
+        let cache = known.or_else(|| cache_answer::beside(root, &mut self.context.info))?;
         Some(*self.caches.entry(block).or_insert(cache))
     }
 

@@ -21,7 +21,7 @@ use crate::analysis::uniformity;
 use crate::context::Context;
 use crate::ir::{Builder, Opcode, Value};
 use crate::passes::bounds::check::as_passed;
-use crate::passes::bounds::{cache, guard};
+use crate::passes::bounds::{cache_answer, guard};
 use crate::target::Target;
 
 /// Until its members are made, a group that has been judged holds its address and its verdicts.
@@ -198,7 +198,7 @@ impl Probed {
             let copies = version.covered[groups.len()..].iter().copied();
             copies
                 .filter(|&it| loads_pointer(it) && uniformity::is_noted(it))
-                .for_each(cache::note_tested_load);
+                .for_each(cache_answer::note_tested_load);
             let used = groups.iter().filter(|it| !it.probe.users().is_empty());
             let aligned = used.filter_map(|it| Some((it.probe, it.root_alignment?)));
             join_tests(context, aligned);
