@@ -69,6 +69,18 @@ pub(crate) fn is_kernel_argument(module: Module, root: Value) -> bool {
     source(module, root).is_some()
 }
 
+/// Where `value` is loaded from, if that is in a kernel's argument which is still as the host passed it.
+/// The place may depend on an index.
+pub(crate) fn place_in_argument(module: Module, value: Value) -> Option<Address> {
+    let address = (value.is(Opcode::LLVMLoad)).then(|| Address::of(module, value.operand(0)))?;
+    let parameter = address.anchor;
+    let is_as_passed = parameter.is_argument()
+        && is_kernel(parameter.function())
+        && copied_type(parameter).is_some()
+        && parameter.is_read_only_argument();
+    is_as_passed.then_some(address)
+}
+
 /// Where the eight bytes of such a root lie in the launch's block.
 pub(crate) fn offset_in_arguments(module: Module, root: Value) -> Option<u32> {
     let (parameter, offset) = source(module, root).filter(|_| module.size_of(root.ty()) == 8)?;

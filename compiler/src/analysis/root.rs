@@ -2,7 +2,7 @@
 
 use hipsan_abi::info::Space;
 
-use crate::analysis::arguments::is_kernel_argument;
+use crate::analysis::arguments::{is_kernel_argument, place_in_argument};
 use crate::analysis::coverage::is_reserved;
 use crate::analysis::pointer::Address;
 use crate::ir::{Builder, Module, Opcode, Value};
@@ -171,7 +171,7 @@ fn is_launch_data(module: Module, root: Value) -> bool {
 pub(crate) fn is_global_memory(module: Module, root: Value) -> bool {
     match root.address_space() {
         Some(space::GLOBAL | space::CONSTANT) => true,
-        Some(space::FLAT) => root.is_constant() || is_kernel_argument(module, root),
+        Some(space::FLAT) => root.is_constant() || is_kernel_argument(module, root) || place_in_argument(module, root).is_some(),
         _ => false,
     }
 }

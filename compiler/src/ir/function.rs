@@ -324,6 +324,11 @@ impl Value {
         Some(llvm!(Type::from_raw(LLVMGetTypeAttributeValue(found))))
     }
 
+    /// Of an argument: nothing is written through it.
+    pub(crate) fn is_read_only_argument(self) -> bool {
+        self.argument_attribute("readonly").is_some()
+    }
+
     /// Of an argument: the alignment that is stated for what it points to.
     pub(crate) fn argument_alignment(self) -> Option<u64> {
         let found = self.argument_attribute("align")?;

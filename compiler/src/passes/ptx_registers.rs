@@ -13,7 +13,8 @@ const LIMIT: &str = "nvvm.maxnreg";
 const OURS: &str = "hipsan-limit";
 /// The most registers at which a multiprocessor holds 64, 48, 40 and 32 warps. The last is also
 /// the most with which a block of 1024 threads can be launched.
-const TIERS: [u64; 4] = [32, 40, 48, 64];
+const TIERS: [u64; 4] = [32, 40, 48, MOST];
+const MOST: u64 = 64;
 /// What a kernel needs beyond its live values: for addressing, and for the bounds of its pointers.
 const MARGIN: u64 = 10;
 /// The same, once the bounds are among its values.
@@ -60,17 +61,18 @@ pub(crate) fn limit(module: Module, shares_registers: bool) {
     }
 }
 
-/// Raises the limit that [`limit`] has set to what the checked code needs. Says if that now fits.
+/// Raises the limit that [`limit`] has set to what the checked code needs, as far as it can.
+/// Says whether the kernel is better off with device-lib's standard convention.
 pub(crate) fn make_room(kernel: Value) -> bool {
-    let limit = kernel
-        .attribute_value(LIMIT)
-        .and_then(|it| it.parse::<u64>().ok());
+    let Some(Ok(limit)) = kernel.attribute_value(LIMIT).map(|it| it.parse::<u64>()) else {
+        return false;
+    };
     let needed = peak_live_words(kernel) + CHECKED_MARGIN;
-    let tier = TIERS.into_iter().find(|&tier| needed <= tier);
-    match limit.filter(|_| kernel.has_attribute(OURS)).zip(tier) {
-        Some((limit, tier)) => kernel.set_attribute(LIMIT, &limit.max(tier).to_string()),
-        None => return limit.is_some_and(|limit| needed <= limit),
+    if !kernel.has_attribute(OURS) {
+        return needed <= limit;
     }
+    let tier = TIERS.into_iter().find(|&tier| needed <= tier);
+    kernel.set_attribute(LIMIT, &limit.max(tier.unwrap_or(MOST)).to_string());
     true
 }
 
