@@ -22,8 +22,15 @@ const MOST_REGISTERS: u32 = 64;
 /// Most kernels spill nothing. Without the saves around device-lib's calls, several spill more than this.
 const MOST_SPILLED: u32 = 96;
 
-/// These would spill a predicate, or what it is computed from, if the saves left predicates out.
-const SPILLING_NOTHING: [&str; 3] = ["gemmTiled", "accelerate", "sumRows"];
+/// These would spill if the saves left out predicates or the threads' numbers, or took in a struct's members.
+const SPILLING_NOTHING: [&str; 6] = [
+    "gemmTiled",
+    "accelerate",
+    "sumRows",
+    "gemmBatched",
+    "selectTiles",
+    "<Forces>",
+];
 
 /// What ptxas says of one kernel on one architecture.
 struct Usage {
@@ -122,9 +129,10 @@ fn compare(source: &Path) -> Result<()> {
             checked.registers
         );
         let spills_nothing =
-            arch == "sm_90" && SPILLING_NOTHING.iter().any(|it| kernel.starts_with(it));
+            arch == "sm_90" && SPILLING_NOTHING.iter().any(|it| kernel.contains(it));
         ensure!(
-            is_bounded || checked.spilled_bytes <= if spills_nothing { 0 } else { MOST_SPILLED },
+            checked.spilled_bytes == 0
+                || !spills_nothing && (is_bounded || checked.spilled_bytes <= MOST_SPILLED),
             "{kernel} spills {} bytes on {arch}",
             checked.spilled_bytes
         );

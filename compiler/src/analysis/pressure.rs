@@ -53,7 +53,11 @@ pub(crate) fn is_free_to_read(value: Value) -> bool {
     is_cast && is_free_to_read(value.operand(0))
         || is_kernel_argument(module, value)
         || place_in_argument(module, value).is_some_and(|it| it.terms.is_empty())
-        || value.calls("llvm.nvvm.read.ptx.sreg.")
+        || is_special_register(value)
+}
+
+pub(crate) fn is_special_register(value: Value) -> bool {
+    value.calls("llvm.nvvm.read.ptx.sreg.")
 }
 
 pub(crate) fn live_at_ends(function: Value) -> HashMap<Block, HashSet<Value>> {

@@ -171,7 +171,11 @@ fn is_launch_data(module: Module, root: Value) -> bool {
 pub(crate) fn is_global_memory(module: Module, root: Value) -> bool {
     match root.address_space() {
         Some(space::GLOBAL | space::CONSTANT) => true,
-        Some(space::FLAT) => root.is_constant() || is_kernel_argument(module, root) || place_in_argument(module, root).is_some(),
+        Some(space::FLAT) => {
+            root.is_constant()
+                || is_kernel_argument(module, root)
+                || place_in_argument(module, root).is_some()
+        }
         _ => false,
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use hipsan_abi::symbols;
 
 use super::ptx_registers;
-use crate::analysis::pressure::{is_free_to_read, live_at_ends};
+use crate::analysis::pressure::{is_free_to_read, is_special_register, live_at_ends};
 use crate::ir::{Block, Builder, Module, Opcode, Value};
 use crate::target::is_kernel;
 
@@ -98,9 +98,12 @@ impl Detour {
 }
 
 /// A predicate counts too. Otherwise it, or what it is computed from, would be spilled in its place.
+/// So does a thread's number, which ptxas would rather spill than read again.
 fn takes_a_register(value: Value) -> bool {
     let ty = value.ty();
-    !is_free_to_read(value) && ty.has_fixed_size() && !ty.is_aggregate()
+    (!is_free_to_read(value) || is_special_register(value))
+        && ty.has_fixed_size()
+        && !ty.is_aggregate()
 }
 
 /// Each value gets two places. One holds its latest copy, and goes back into registers at the end.
