@@ -17,6 +17,16 @@ extern "C" __global__ void chosen(bool isLeft, int value) {
   (isLeft ? left : right) = value;
   result = left * right;
 }
+
+// As `max` chooses between structs, by reference.
+extern "C" __global__ void greatest(int at) {
+  int2 candidates[300], best = {result, 0};
+  for (int i = 0; i < 300; ++i) candidates[i] = {result ^ i, i * result};
+  const volatile int2* chosen = &best;
+  if (at > 3) chosen = &candidates[at & 255];
+  if (at % 7 == 0) chosen = &candidates[299];
+  result = chosen->x + chosen->y;
+}
 #else
 extern "C" __global__ void twoLoops(int n, int* values) {
   for (int i = threadIdx.x; i < n; i += blockDim.x) values[i] = 0;

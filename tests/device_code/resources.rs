@@ -80,7 +80,11 @@ fn verdicts_give_a_crowded_kernel_its_scalar_registers_back() -> Result<()> {
 #[test]
 fn what_the_program_itself_rules_out_is_not_checked() -> Result<()> {
     let code = compile("device_code/needless.hip", "gfx942", &["-S", "-DSAFE"])?;
-    assert!(code.contains("guarded:") && code.contains("chosen:"));
+    assert!(
+        ["guarded:", "chosen:", "greatest:"]
+            .iter()
+            .all(|it| code.contains(it))
+    );
     assert!(!code.contains("__hipsan_check"));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A pointer as an offset from another, and where it goes from there.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use crate::analysis::access::Access;
 use crate::ir::{Builder, Module, Opcode, Type, Value};
@@ -72,16 +73,17 @@ impl Address {
 
     /// Whether `length` bytes here certainly lie within the first `size` bytes from the anchor.
     pub(crate) fn is_within(&self, module: Module, length: u64, size: u64) -> bool {
-        self.is_within_given(|index| module.signed_range(index), length, size)
+        let here = self.shift(0..size.into(), |index| module.signed_range(index));
+        here.start <= 0 && i128::from(length) <= here.end
     }
 
-    /// The same, where `range` gives the least and the greatest value of an index.
-    pub(crate) fn is_within_given(
+    /// Given the offsets from the anchor that lie in its object, those from here that certainly do.
+    /// `range` gives the least and the greatest value of an index.
+    pub(crate) fn shift(
         &self,
+        inside: Range<i128>,
         range: impl Fn(Value) -> (i64, i64),
-        length: u64,
-        size: u64,
-    ) -> bool {
+    ) -> Range<i128> {
         let (mut least, mut most) = (i128::from(self.constant), i128::from(self.constant));
         for &(index, scale) in &self.terms {
             let (min, max) = range(index);
@@ -91,7 +93,7 @@ impl Address {
                 most.saturating_add(a.max(b)),
             );
         }
-        least >= 0 && most.saturating_add(length.into()) <= size.into()
+        inside.start.saturating_sub(least)..inside.end.saturating_sub(most)
     }
 
     /// The same address, with what is added to its indices moved to its constant.

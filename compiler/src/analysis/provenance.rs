@@ -1,8 +1,10 @@
 //! Traces pointers back, through phis and selects, to their roots.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use crate::analysis::pointer::{Address, is_merge};
+use crate::analysis::root::Variable;
 use crate::ir::{Module, Opcode, Value};
 
 /// All that a pointer may have been derived from.
@@ -11,6 +13,8 @@ pub(crate) struct Provenance {
     /// The distance from the root is a multiple of two to this power.
     pub(crate) trailing_zeros: u32,
     pub(crate) may_be_undefined: bool,
+    /// The offsets from the address's anchor that lie in its variable, whichever that is.
+    pub(crate) inside: Option<Range<i128>>,
 }
 
 /// Remembers each phi and select, so that a long chain of them is not walked again for every
@@ -24,6 +28,7 @@ pub(crate) struct Tracer {
 struct Sources {
     roots: Vec<Value>,
     trailing_zeros: u32,
+    inside: Option<Range<i128>>,
 }
 
 impl Tracer {
@@ -45,6 +50,7 @@ impl Tracer {
         let Sources {
             mut roots,
             trailing_zeros,
+            inside,
         } = self.sources(address.anchor);
         let may_be_undefined = roots.iter().any(|root| root.is_undefined());
         // A pointer is not used on the paths where it is undefined.
@@ -55,6 +61,7 @@ impl Tracer {
             roots,
             trailing_zeros: trailing_zeros.min(address.trailing_zeros(self.module)),
             may_be_undefined,
+            inside,
         }
     }
 
@@ -91,7 +98,24 @@ impl Tracer {
         Sources {
             roots,
             trailing_zeros,
+            inside: self.inside(anchor),
         }
+    }
+
+    /// `None` for a merge in a loop, one of whose choices is not known yet.
+    fn inside(&self, anchor: Value) -> Option<Range<i128>> {
+        let known = |value| match self.merges.get(&value) {
+            Some(merge) => merge.inside.clone(),
+            None => Some(0..Variable::at(self.module, value)?.size?.into()),
+        };
+        if !is_merge(anchor) || self.merges.contains_key(&anchor) {
+            return known(anchor);
+        }
+        self.choices(anchor)
+            .try_fold(i128::MIN..i128::MAX, |all, choice| {
+                let own = choice.shift(known(choice.anchor)?, |it| self.module.signed_range(it));
+                Some(all.start.max(own.start)..all.end.min(own.end))
+            })
     }
 
     fn choices(&self, merge: Value) -> impl Iterator<Item = Address> {

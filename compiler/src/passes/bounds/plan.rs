@@ -75,8 +75,7 @@ impl Plan {
         let order = Order::of(function);
         plan.look_up_after_scope(&order);
         let range = |index| context.module.signed_range(index);
-        plan.checks
-            .retain(|check| !check.is_safe_given(context, range));
+        plan.checks.retain(|check| !check.is_safe_given(range));
         plan.list_variables(context, function);
 
         let scope_ends: Vec<_> = plan
@@ -110,7 +109,7 @@ impl Plan {
     pub(super) fn drop_implied(&mut self, context: &Context, function: Value) {
         let ranges = Ranges::of(function);
         let is_implied = |check: &Check| {
-            check.is_safe_given(context, |index| {
+            check.is_safe_given(|index| {
                 let (least, most) = context.module.signed_range(index);
                 let (least_here, most_here) = ranges.signed(index, check.access.instruction);
                 (least.max(least_here), most.min(most_here))
@@ -278,14 +277,15 @@ impl Check {
     }
 
     /// `range` gives the least and the greatest value of an index.
-    fn is_safe_given(&self, context: &Context, range: impl Fn(Value) -> (i64, i64)) -> bool {
-        let size =
-            Variable::at(context.module, self.address.anchor).and_then(|variable| variable.size);
-        let (Some(size), Some(length)) = (size, self.access.fixed_length()) else {
+    fn is_safe_given(&self, range: impl Fn(Value) -> (i64, i64)) -> bool {
+        let inside = self.provenance.inside.clone();
+        let (Some(inside), Some(length)) = (inside, self.access.fixed_length()) else {
             return false;
         };
+        let inside = self.address.shift(inside, range);
         self.mode == Mode::Known
-            && self.address.is_within_given(range, length, size)
+            && inside.start <= 0
+            && i128::from(length) <= inside.end
             && self.is_aligned_from_root()
             && self.has_aligned_root()
     }

@@ -162,12 +162,13 @@ fn can_copy(target: Target, instruction: Value) -> bool {
 /// What the members of a group have in common.
 trait GroupKey: PartialEq {
     const MAX_MEMBERS: usize;
+    const MAY_MIX_ALIGNMENTS: bool;
 }
 
 /// Accesses that differ only by constants, and so by the bytes from `first` up to `end`.
 struct Group<Key> {
     key: Key,
-    /// Each with its constant. They have one alignment and one address space.
+    /// Each with its constant. They have one address space, and all are aligned if `first` suits the strictest.
     members: Vec<(Access, i64)>,
     first: i64,
     end: i64,
@@ -201,17 +202,27 @@ fn end_of(access: Access, offset: i64) -> i64 {
 impl<Key: GroupKey> Group<Key> {
     fn admits(&self, key: &Key, access: Access, offset: i64) -> bool {
         let (model, end) = (self.members[0].0, end_of(access, offset));
+        let first = self.first.min(offset);
+        let stays_aligned =
+            |&(it, at): &(Access, i64)| at.abs_diff(first).is_multiple_of(it.alignment);
         self.key == *key
             && self.members.len() < Key::MAX_MEMBERS
             && model.pointer().ty() == access.pointer().ty()
-            && model.alignment == access.alignment
-            && offset.abs_diff(self.first).is_multiple_of(access.alignment)
-            && self.end.max(end).abs_diff(self.first.min(offset)) < MAX_SPAN
+            && (Key::MAY_MIX_ALIGNMENTS || model.alignment == access.alignment)
+            && stays_aligned(&(access, offset))
+            && (first == self.first || self.members.iter().all(stays_aligned))
+            && self.end.max(end).abs_diff(first) < MAX_SPAN
+    }
+
+    /// The first member with the greatest alignment.
+    fn strictest(&self) -> Access {
+        let stricter = |a: Access, b: Access| if b.alignment > a.alignment { b } else { a };
+        (self.members.iter().map(|it| it.0)).fold(self.members[0].0, stricter)
     }
 
     /// Emits a probe of the group's bytes and `extra` more.
     fn probe(&self, kind: Probe, builder: &Builder, address: Placed, extra: Value) -> Value {
-        let (module, model) = (builder.module, self.members[0].0);
+        let (module, model) = (builder.module, self.strictest());
         let pointer = self.start(address).emit(builder, model.pointer().ty());
         let length = builder.add(extra, module.i64(self.end.abs_diff(self.first)));
         kind.emit(builder, &[pointer, length, module.i64(model.alignment)])

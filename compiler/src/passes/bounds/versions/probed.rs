@@ -77,16 +77,18 @@ impl ProbedGroup {
         };
         let described = group.members.iter().map(describe).collect();
         let exact = |builder| group.probe(Probe::Range, builder, address, module.i64(0));
+        let strictest = check_of(candidates, group.strictest());
         let whole = elements::probe(
             before,
             &start,
             group.end.abs_diff(group.first),
-            leader.access,
+            strictest.access,
         );
         Self {
             probe: whole.unwrap_or_else(|| exact(before)),
             twin: exact(inside),
-            root_alignment: (leader.is_aligned_from_root()).then(|| leader.alignment(context)),
+            root_alignment: (strictest.is_aligned_from_root())
+                .then(|| strictest.alignment(context)),
             number: context.info.accesses(described),
             in_rows,
             members: group.members.iter().map(|it| it.0.instruction).collect(),

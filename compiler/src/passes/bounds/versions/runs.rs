@@ -48,6 +48,7 @@ struct Run {
 impl GroupKey for Linear {
     /// The verdicts on a group are the bits of an `i32`.
     const MAX_MEMBERS: usize = 32;
+    const MAY_MIX_ALIGNMENTS: bool = true;
 }
 
 /// The runs in `seldom_run` are not worth a copy.

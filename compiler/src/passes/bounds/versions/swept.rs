@@ -20,6 +20,8 @@ pub(super) struct Key {
 
 impl GroupKey for Key {
     const MAX_MEMBERS: usize = usize::MAX;
+    /// Each step must keep the alignment, which is required of the step for one member at a time.
+    const MAY_MIX_ALIGNMENTS: bool = false;
 }
 
 /// A sweep, with the least and the greatest constant that is added to its index.
