@@ -51,6 +51,8 @@ pub(crate) struct Kernel {
     #[serde(default)]
     pub(crate) spilled_sgprs: f64,
     pub(crate) scratch_bytes: f64,
+    #[serde(default)]
+    has_dynamic_stack: bool,
     pub(crate) occupancy: f64,
     pub(crate) max_threads: f64,
     pub(crate) text_bytes: f64,
@@ -145,6 +147,10 @@ impl Counts {
 }
 
 impl Kernel {
+    pub(crate) fn needs_scratch(&self) -> bool {
+        self.scratch_bytes > 0.0 || self.has_dynamic_stack
+    }
+
     /// Without its parameters. A template's arguments may have brackets too.
     fn short_name(&self) -> &str {
         let name = self.name.trim_start_matches("void ");

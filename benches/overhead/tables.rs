@@ -70,7 +70,7 @@ const COLUMNS: [Column; 10] = [
         geometric_mean(sample.compile_times())
     }),
     at_most("New scratch", 0, 0.0, |sample| {
-        sample.count(|plain, own| plain.scratch_bytes == 0.0 && own.scratch_bytes > 0.0)
+        sample.count(|plain, own| !plain.needs_scratch() && own.needs_scratch())
     }),
     at_most("New spills", 0, 0.0, |sample| {
         let spills = |kernel: &Kernel| kernel.spilled_vgprs + kernel.spilled_sgprs > 0.0;

@@ -41,6 +41,8 @@ pub struct Kernel<'a> {
     pub spilled_sgprs: u32,
     #[serde(rename = ".private_segment_fixed_size")]
     pub scratch_bytes: u32,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    pub has_dynamic_stack: bool,
     #[serde(rename = ".max_flat_workgroup_size")]
     pub max_threads: u32,
     #[serde(rename = ".wavefront_size")]

@@ -7,6 +7,8 @@ use crate::{compile, compiler, output_of};
 
 /// Above this a gfx942 SIMD no longer holds eight waves.
 const FULL_OCCUPANCY_VGPRS: u64 = 64;
+/// HIP then gives each lane `hipLimitStackSize` bytes of scratch.
+const DYNAMIC_STACK: &str = ".uses_dynamic_stack: true";
 
 fn field(assembly: &str, name: &str) -> Result<u64> {
     let value = assembly
@@ -18,12 +20,16 @@ fn field(assembly: &str, name: &str) -> Result<u64> {
         .parse()?)
 }
 
+fn needs_scratch(metadata: &str) -> Result<bool> {
+    Ok(field(metadata, ".private_segment_fixed_size:")? > 0 || metadata.contains(DYNAMIC_STACK))
+}
+
 #[test]
 fn a_simple_kernel_keeps_its_occupancy_and_needs_no_scratch() -> Result<()> {
     let saxpy = compile("../benches/kernels/saxpy.hip", "gfx942", &["-S"])?;
     assert!(saxpy.contains("__hipsan_check_argument"));
     assert!(field(&saxpy, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
-    assert_eq!(field(&saxpy, ".private_segment_fixed_size:")?, 0);
+    assert!(!needs_scratch(&saxpy)?);
     assert_eq!(field(&saxpy, ".max_flat_workgroup_size:")?, 1024);
     // HIP refuses to launch a kernel with one where PCIe has no atomics.
     assert!(!saxpy.contains("hidden_hostcall_buffer"));
@@ -35,7 +41,7 @@ fn checks_of_lds_need_no_scratch_either() -> Result<()> {
     let tiled = compile("../benches/kernels/gemm-tiled.hip", "gfx942", &["-S"])?;
     assert!(tiled.contains("__hipsan_check_object"));
     assert!(field(&tiled, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
-    assert_eq!(field(&tiled, ".private_segment_fixed_size:")?, 0);
+    assert!(!needs_scratch(&tiled)?);
     Ok(())
 }
 
@@ -45,7 +51,7 @@ fn nor_do_malloc_and_free() -> Result<()> {
     assert!(heap.contains("__asan_malloc_impl") && heap.contains("__asan_free_impl"));
     for kernel in heap.split(".agpr_count:").skip(1) {
         assert!(field(kernel, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
-        assert_eq!(field(kernel, ".private_segment_fixed_size:")?, 0);
+        assert!(!needs_scratch(kernel)?);
     }
     Ok(())
 }
@@ -183,10 +189,8 @@ fn common_idioms_need_no_lookup_no_frame_and_no_spill() -> Result<()> {
     let code = compile("device_code/cheap.hip", "gfx942", &["-S"])?;
     let used_once = code_of(&code, "usedOnce")?;
     assert!(used_once.contains("__hipsan_check_pointer") && !used_once.contains("__hipsan_lookup"));
-    assert_eq!(
-        field(metadata_of(&code, "halo")?, ".private_segment_fixed_size:")?,
-        0
-    );
+    assert!(!needs_scratch(metadata_of(&code, "halo")?)?);
+    assert!(!code.contains(DYNAMIC_STACK));
     assert!(code_of(&code, "withFrame")?.contains("__hipsan_check_argument_without_frame"));
     assert_eq!(
         field(metadata_of(&code, "partialTile")?, ".sgpr_spill_count:")?,

@@ -52,6 +52,7 @@ impl Resources {
                 spilled_vgprs: kernel.spilled_vgprs,
                 spilled_sgprs: kernel.spilled_sgprs,
                 scratch_bytes: kernel.scratch_bytes,
+                has_dynamic_stack: kernel.has_dynamic_stack,
                 occupancy: occupancy::waves(arch, kernel.lanes, kernel.vgprs, kernel.sgprs),
                 max_threads: kernel.max_threads,
                 text_bytes: sizes.remove(kernel.name()).unwrap_or(0),

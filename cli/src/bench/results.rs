@@ -76,6 +76,8 @@ pub(super) struct Needs {
     pub(super) spilled_sgprs: u32,
     /// For each thread.
     pub(super) scratch_bytes: u32,
+    /// HIP then gives each thread at least `hipLimitStackSize` bytes of scratch.
+    pub(super) has_dynamic_stack: bool,
     /// The waves that a SIMD has registers for.
     pub(super) occupancy: u32,
     /// The most threads that a block may have.

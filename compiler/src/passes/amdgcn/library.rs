@@ -47,6 +47,8 @@ pub(crate) fn adapt_device_lib(library: Module) {
         for input in UNNEEDED_INPUTS {
             function.add_attribute(input);
         }
+        // Otherwise each caller's stack would count as dynamic, and HIP would give it scratch for that.
+        function.add_attribute("norecurse");
         function.set_attribute("amdgpu-agpr-alloc", "0");
         // Only with a profile does the back end refrain from hoisting cold code out of loops.
         function.set_entry_count(1 << 20);
