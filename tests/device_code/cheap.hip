@@ -39,3 +39,20 @@ extern "C" __global__ void partialTile(const int* in, unsigned valid, int* out) 
     if (threadIdx.x + i * 256 < valid) sum = sum + values[i];
   out[threadIdx.x] = sum;
 }
+
+// As ggml's attention takes its last tile: the padding is a choice between a local and the input.
+extern "C" __global__ void paddedSums(const float4* in, int valid, float4* out) {
+  __shared__ float4 tile[1024];
+  float4 sum = {0, 0, 0, 0};
+#pragma unroll
+  for (int part = 0; part < 8; ++part) {
+    const float4 zero = {0, 0, 0, 0};
+    const int place = part * 1024 + threadIdx.x;
+    tile[threadIdx.x] = *(place < valid ? in + place : &zero);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sum = sum * sum + tile[threadIdx.x ^ i];
+    __syncthreads();
+  }
+  out[threadIdx.x] = sum;
+}

@@ -191,6 +191,7 @@ fn common_idioms_need_no_lookup_no_frame_and_no_spill() -> Result<()> {
     assert!(used_once.contains("__hipsan_check_pointer") && !used_once.contains("__hipsan_lookup"));
     assert!(!needs_scratch(metadata_of(&code, "halo")?)?);
     assert!(!code.contains(DYNAMIC_STACK));
+    assert!(field(metadata_of(&code, "paddedSums")?, ".vgpr_count:")? <= FULL_OCCUPANCY_VGPRS);
     assert!(code_of(&code, "withFrame")?.contains("__hipsan_check_argument_without_frame"));
     assert_eq!(
         field(metadata_of(&code, "partialTile")?, ".sgpr_spill_count:")?,

@@ -468,14 +468,21 @@ impl Builder {
 
     /// A branch that nearly always goes to `then`.
     pub(crate) fn branch_likely(&self, condition: Value, then: Block, otherwise: Block) {
+        self.branch_with_odds(1 << 20, condition, then, otherwise);
+    }
+
+    /// A branch that goes to `then` so many times as often. `shim/sinking.cpp` lets no arithmetic sink past it.
+    pub(crate) fn branch_with_odds(
+        &self,
+        odds: u32,
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+    ) {
         let weight = |weight| self.module.i32(weight).as_metadata();
-        let weights = [
-            self.module.metadata_string("branch_weights"),
-            weight(1 << 20),
-            weight(1),
-        ];
+        let kind = self.module.metadata_string("branch_weights");
         self.branch(condition, then, otherwise)
-            .set_metadata("prof", &weights);
+            .set_metadata("prof", &[kind, weight(odds), weight(1)]);
     }
 
     /// Returns `value`, or nothing if it is of type void.

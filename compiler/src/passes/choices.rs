@@ -67,7 +67,7 @@ fn branch_instead(choice: Value) {
         instruction.set_operand(operand, choice.operand(2));
         let builder = Builder::replacing_terminator(head);
         // A choice may be made on an undefined value, and a branch may not.
-        builder.branch(builder.freeze(choice.operand(0)), copy, original);
+        builder.branch_with_odds(1, builder.freeze(choice.operand(0)), copy, original);
     }
     choice.erase();
 }
