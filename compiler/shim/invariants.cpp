@@ -22,9 +22,13 @@ namespace {
 constexpr unsigned ManyVectors = 32, ManyScalars = 56;
 // It may grow by one instruction in so many.
 constexpr unsigned Growth = 20;
+// A low guess at how often a loop inside it runs.
+constexpr unsigned InnerIterations = 4;
 // The most instructions that one register is worth: usually, and where so many are held that a spill is near.
 constexpr unsigned UsualPrice = 3, MaxPrice = 8;
 constexpr unsigned NearlyAllVectors = 128, NearlyAllScalars = 72;
+// The same in a loop around others, where the value would be held through all their iterations.
+constexpr unsigned OuterPrice = 32;
 // An operand that so many values are made from pays for a register of its own.
 constexpr unsigned ManyUsers = 4;
 constexpr unsigned MaxDepth = 6;
@@ -103,7 +107,17 @@ class CrowdedLoop {
     return true;
   }
 
-  // Empty if the value is needed after the loop too, or in an inner one.
+  // Where to compute a value for a use in `block`: before any other loop that would repeat that.
+  MachineBasicBlock *placeFor(MachineBasicBlock *block) const {
+    // See `canRepeat`: the value may come from the loop around this one.
+    if (!loop.isOutermost() && !loop.getParentLoop()->contains(block))
+      return nullptr;
+    for (MachineLoop *other; block && (other = loops.getLoopFor(block)) && !other->contains(&loop);)
+      block = other->getLoopPreheader();
+    return block;
+  }
+
+  // Empty if some use has no such place.
   UsesByBlock usesOf(Register value) const {
     UsesByBlock uses;
     for (MachineOperand &use : registers.use_nodbg_operands(value)) {
@@ -111,7 +125,8 @@ class CrowdedLoop {
       // An undefined use needs no value, and `follow` would find no place for one.
       if (use.isUndef() || dominators.properlyDominates(block, loop.getHeader()))
         continue;
-      if (loops.getLoopFor(block) != &loop || use.getParent()->isPHI())
+      block = placeFor(block);
+      if (!block || use.getParent()->isPHI() || dominators.properlyDominates(block, loop.getHeader()))
         return {};
       uses[block].push_back(&use);
     }
@@ -139,16 +154,22 @@ class CrowdedLoop {
       for (MachineOperand &operand : copy->all_uses())
         if (operand.getReg().isVirtual())
           registers.clearKillFlags(operand.getReg());
-      addInputsOf(*copy);
+      // Outside the loop, a step's operands would pass for values from before it.
+      if (loop.contains(&block))
+        addInputsOf(*copy);
     }
     for (MachineOperand *use : uses)
       use->setReg(renamed[value]);
   }
 
+  unsigned highestPrice(Register value) const {
+    bool isSpillNear = held[isVector(value)] > (isVector(value) ? NearlyAllVectors : NearlyAllScalars);
+    return !loop.isInnermost() ? OuterPrice : isSpillNear ? MaxPrice : UsualPrice;
+  }
+
   void repeatIfCheap(Register value, unsigned price) {
     Recipe recipe;
-    bool mayPay = price <= UsualPrice || held[isVector(value)] > (isVector(value) ? NearlyAllVectors : NearlyAllScalars);
-    if (!isShort(value) || !mayPay || !findRecipe(value, 0, recipe))
+    if (!isShort(value) || price > highestPrice(value) || !findRecipe(value, 0, recipe))
       return;
     UsesByBlock uses = usesOf(value);
     unsigned cost = count_if(uses, [&](auto &it) { return !cold.contains(it.first); }) *
@@ -173,7 +194,8 @@ public:
           held[isVector(instruction.getOperand(0).getReg())] += words(instruction.getOperand(0).getReg());
         else if (!instruction.isDebugInstr())
           addInputsOf(instruction);
-        usualLength += !cold.contains(block) && !instruction.isTransient();
+        if (!cold.contains(block) && !instruction.isTransient())
+          usualLength += loops.getLoopFor(block) == &loop ? 1 : InnerIterations;
       }
     }
     if (!cold.empty() && !loop.isOutermost())
@@ -182,7 +204,7 @@ public:
 
   // The last input goes first, since it may be made from an earlier one.
   void relieve() {
-    for (unsigned price = 0; price <= MaxPrice && !cold.empty(); ++price)
+    for (unsigned price = 0; price <= OuterPrice && !cold.empty(); price += price < MaxPrice ? 1 : MaxPrice)
       for (Register value : SmallVector<Register>(reverse(inputs)))
         repeatIfCheap(value, price);
   }

@@ -124,20 +124,18 @@ fn code_of<'a>(assembly: &'a str, symbol: &str) -> Result<&'a str> {
 
 /// The part of the assembly's metadata that describes the kernel with this in its name.
 fn metadata_of<'a>(assembly: &'a str, name: &str) -> Result<&'a str> {
-    let mut kernels = assembly.split(".agpr_count:").skip(1);
+    let mut kernels = assembly.split("\n  - .").skip(1);
     kernels.find(|it| it.contains(name)).context("no kernel")
 }
 
 #[test]
 fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
-    /// Above this a gfx942 SIMD no longer holds four waves, as it does of the plain kernel.
-    const VGPRS: u64 = 128;
-    let products = compile(
-        "../benches/kernels/unrolled-quantized.hip",
-        "gfx942",
-        &["-S"],
-    )?;
-    assert!(field(metadata_of(&products, "timesMatrix")?, ".vgpr_count:")? <= VGPRS);
+    // With more, a SIMD would hold fewer waves than it does of the plain kernel.
+    for (arch, vgprs) in [("gfx942", 128), ("gfx1100", 120)] {
+        let products = compile("../benches/kernels/unrolled-quantized.hip", arch, &["-S"])?;
+        let used = field(metadata_of(&products, "timesMatrix")?, ".vgpr_count:")?;
+        assert!(used <= vgprs, "{arch}: {used}");
+    }
     let attention = compile(
         "../benches/kernels/unrolled-attention.hip",
         "gfx942",
