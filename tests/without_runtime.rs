@@ -3,10 +3,22 @@
 use anyhow::Result;
 use hipsan_tests::{hipsan, succeed};
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/pass/shared/layouts.hip");
-
 #[test]
 fn checked_kernels_compute_and_allocate_without_the_runtime() -> Result<()> {
+    assert_eq!(output_of("pass/shared/layouts.hip")?, "ok\n");
+    Ok(())
+}
+
+/// Their answers, which would say where the base cache is, have no seal.
+#[test]
+fn and_so_do_those_that_load_their_pointers() -> Result<()> {
+    let output = output_of("../benches/kernels/table-batched.hip")?;
+    assert!(output.starts_with("table-batched "), "{output}");
+    Ok(())
+}
+
+fn output_of(source: &str) -> Result<String> {
+    let source = format!("{}/{source}", env!("CARGO_MANIFEST_DIR"));
     let folder = tempfile::tempdir()?;
     let hipsan = |words: &str, last: &str| {
         let mut command = hipsan()?;
@@ -19,7 +31,7 @@ fn checked_kernels_compute_and_allocate_without_the_runtime() -> Result<()> {
     };
     hipsan(
         "cc --offload-arch=gfx942 -O2 -fhipsan-lds=heap -o checked.o -c",
-        SOURCE,
+        &source,
     )?;
     hipsan(
         "cc --offload-arch=gfx942 -fno-hipsan -o program",
@@ -28,11 +40,10 @@ fn checked_kernels_compute_and_allocate_without_the_runtime() -> Result<()> {
     // The runtime comes first in the list, and the emulator after it.
     let script = "LD_PRELOAD=${LD_PRELOAD#*:} ./program";
     let ran = hipsan("run --device emulator -- sh -c", script)?;
-    assert_eq!(ran.stdout, b"ok\n");
     let stderr = String::from_utf8(ran.stderr)?;
     assert!(
         !stderr.contains("SUMMARY"),
         "the runtime was there: {stderr}"
     );
-    Ok(())
+    Ok(String::from_utf8(ran.stdout)?)
 }
