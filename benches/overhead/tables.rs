@@ -133,7 +133,9 @@ impl Column {
         let Some(figure) = (self.figure)(sample) else {
             return String::new();
         };
-        let shown = format!("{figure:.*}", self.places);
+        // Adding zero takes the sign from what has been rounded to nothing.
+        let scale = 10f64.powi(self.places as i32);
+        let shown = format!("{:.*}", self.places, (figure * scale).round() / scale + 0.0);
         let figure = shown.parse().unwrap_or(figure);
         let misses = match self.is_more_better {
             true => figure < self.target,
