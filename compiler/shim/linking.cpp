@@ -4,9 +4,15 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
 
 using namespace llvm;
+
+// The two modules may have a variable in different address spaces.
+static void replace(GlobalValue &old, GlobalValue &by) {
+  old.replaceAllUsesWith(ConstantExpr::getPointerBitCastOrAddrSpaceCast(&by, old.getType()));
+}
 
 extern "C" {
 
@@ -34,7 +40,7 @@ void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
   for (GlobalObject *global : to_vector(make_pointer_range(other->global_objects()))) {
     GlobalValue *own = global->hasLocalLinkage() ? nullptr : module.getNamedValue(global->getName());
     if (own && (global->isDeclaration() || !own->isDeclaration())) {
-      global->replaceAllUsesWith(own);
+      replace(*global, *own);
       continue;
     }
     if (global->isDeclaration() && global->use_empty())
@@ -46,7 +52,7 @@ void hipsan_absorb(LLVMModuleRef into, LLVMModuleRef from) {
     else
       module.insertGlobalVariable(cast<GlobalVariable>(global));
     if (own) {
-      own->replaceAllUsesWith(global);
+      replace(*own, *global);
       global->takeName(own);
       own->eraseFromParent();
     }
