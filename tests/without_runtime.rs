@@ -12,8 +12,7 @@ fn checked_kernels_compute_and_allocate_without_the_runtime() -> Result<()> {
 /// Their answers, which would say where the base cache is, have no seal.
 #[test]
 fn and_so_do_those_that_load_their_pointers() -> Result<()> {
-    let output = output_of("../benches/kernels/table-batched.hip")?;
-    assert!(output.starts_with("table-batched "), "{output}");
+    assert_eq!(output_of("pass/heap/table-of-pointers.hip")?, "ok\n");
     Ok(())
 }
 
