@@ -135,8 +135,8 @@ impl Column {
         };
         // Adding zero takes the sign from what has been rounded to nothing.
         let scale = 10f64.powi(self.places as i32);
-        let shown = format!("{:.*}", self.places, (figure * scale).round() / scale + 0.0);
-        let figure = shown.parse().unwrap_or(figure);
+        let figure = (figure * scale).round() / scale + 0.0;
+        let shown = format!("{figure:.*}", self.places);
         let misses = match self.is_more_better {
             true => figure < self.target,
             false => figure > self.target,

@@ -73,13 +73,23 @@ impl Address {
 
     /// Whether `length` bytes here certainly lie within the first `size` bytes from the anchor.
     pub(crate) fn is_within(&self, module: Module, length: u64, size: u64) -> bool {
-        let here = self.shift(0..size.into(), |index| module.signed_range(index));
+        self.is_within_given(|index| module.signed_range(index), length, 0..size.into())
+    }
+
+    /// The same, with `range` and `inside` as in `shift`.
+    pub(crate) fn is_within_given(
+        &self,
+        range: impl Fn(Value) -> (i64, i64),
+        length: u64,
+        inside: Range<i128>,
+    ) -> bool {
+        let here = self.shift(inside, range);
         here.start <= 0 && i128::from(length) <= here.end
     }
 
     /// Given the offsets from the anchor that lie in its object, those from here that certainly do.
     /// `range` gives the least and the greatest value of an index.
-    pub(crate) fn shift(
+    pub(super) fn shift(
         &self,
         inside: Range<i128>,
         range: impl Fn(Value) -> (i64, i64),

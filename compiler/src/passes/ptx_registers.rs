@@ -11,9 +11,9 @@ use crate::target::{flat_pointer, is_kernel, space};
 const LIMIT: &str = "nvvm.maxnreg";
 /// On a kernel whose limit is not the user's.
 const OURS: &str = "hipsan-limit";
-/// The most registers at which a multiprocessor holds 64, 48, 40 and 32 warps. The last is also
-/// the most with which a block of 1024 threads can be launched.
+/// The most registers at which a multiprocessor holds 64, 48, 40 and 32 warps.
 const TIERS: [u64; 4] = [32, 40, 48, MOST];
+/// The most with which a block of 1024 threads can be launched.
 const MOST: u64 = 64;
 /// What a kernel needs beyond its live values: for addressing, and for the bounds of its pointers.
 const MARGIN: u64 = 10;
@@ -45,7 +45,7 @@ pub(crate) fn limit(module: Module, shares_registers: bool) {
         let is_bounded = ["nvvm.maxntid", "nvvm.reqntid"]
             .iter()
             .any(|bound| kernel.has_attribute(bound));
-        let fallback = TIERS.last().filter(|_| !is_bounded);
+        let fallback = (!is_bounded).then_some(&MOST);
         let is_users_choice = [LIMIT, "nvvm.minctasm"]
             .iter()
             .any(|name| kernel.has_attribute(name));

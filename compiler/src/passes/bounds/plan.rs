@@ -282,10 +282,8 @@ impl Check {
         let (Some(inside), Some(length)) = (inside, self.access.fixed_length()) else {
             return false;
         };
-        let inside = self.address.shift(inside, range);
         self.mode == Mode::Known
-            && inside.start <= 0
-            && i128::from(length) <= inside.end
+            && self.address.is_within_given(range, length, inside)
             && self.is_aligned_from_root()
             && self.has_aligned_root()
     }
