@@ -72,7 +72,8 @@ impl Session {
         };
         let (mut changed, ended): (Vec<_>, _) =
             self.objects.resting_on(object).into_iter().partition(stays);
-        self.replace(ended, Vec::new())?;
+        let gone = self.take_all(ended);
+        self.forget(gone)?;
         changed.push(id);
         for &id in &changed {
             self.objects.set_life(id, life.clone());

@@ -188,33 +188,35 @@ impl Table {
         range: Range<u64>,
         entry: u64,
     ) -> Result<()> {
-        let indices = (range.start >> shift) as usize..=((range.end - 1) >> shift) as usize;
-        let mut entries = self.host_copy.words(node)[indices.clone()].to_vec();
-        let mut changed: Option<Range<usize>> = None;
-        for (position, index) in indices.clone().enumerate() {
-            let old = entries[position];
-            let first = (index as u64) << shift;
-            let part = range.start.saturating_sub(first)..(range.end - first).min(1 << shift);
-            let new = if old & NODE_TAG == 0 && (old == entry || part == (0..1 << shift)) {
-                entry
-            } else {
-                let child = if old & NODE_TAG == 0 {
-                    self.new_node(memory, old)?
-                } else {
-                    old - NODE_TAG
+        let touched = range.start >> shift..range.end.div_ceil(1 << shift);
+        let covered = range.start.div_ceil(1 << shift)..range.end >> shift;
+        let mut entries = self.host_copy.words(node);
+        let mut changed = touched.end..touched.start;
+        for index in touched {
+            let old = entries[index as usize];
+            let is_node = old & NODE_TAG != 0;
+            let mut new = entry;
+            if is_node || old != entry && !covered.contains(&index) {
+                let child = match is_node {
+                    true => old - NODE_TAG,
+                    false => self.new_node(memory, old)?,
                 };
+                let first = index << shift;
+                let part = range.start.saturating_sub(first)..(range.end - first).min(1 << shift);
                 self.assign_in(memory, child, shift - NODE_BITS, part, entry)?;
-                child + NODE_TAG
-            };
+                new = child + NODE_TAG;
+                entries = self.host_copy.words(node);
+            }
             if new != old {
-                entries[position] = new;
-                changed = Some(changed.map_or(position, |changed| changed.start)..position + 1);
+                entries[index as usize] = new;
+                changed = changed.start.min(index)..index + 1;
             }
         }
-        changed.map_or(Ok(()), |changed| {
-            let address = node + (indices.start() + changed.start) as u64 * WORD;
-            self.host_copy.write(memory, address, &entries[changed])
-        })
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let addresses = node + changed.start * WORD..node + changed.end * WORD;
+        self.host_copy.send(memory, &[addresses])
     }
 
     fn new_node(&mut self, memory: &dyn DeviceMemory, fill: u64) -> Result<u64> {

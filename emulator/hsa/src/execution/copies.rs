@@ -81,8 +81,11 @@ impl Copies {
             sides.into_iter().find_map(|side| memory.first_fault(side))
         };
         let gpus = agents.into_iter().filter(|agent| agent.is_gpu());
-        let faults: Option<Vec<u64>> = gpus.map(fault).collect();
-        let Some(&[address, ..]) = faults.as_deref() else {
+        let Some(address) = gpus
+            .map(fault)
+            .reduce(|first, second| second.and(first))
+            .flatten()
+        else {
             return Ok(());
         };
         client::print_error(&format_args!(

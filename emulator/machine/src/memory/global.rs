@@ -390,6 +390,12 @@ unsafe fn store_aligned<const SIZE: usize>(address: u64, bytes: [u8; SIZE]) {
 /// `from` must be readable and `to` writable for `length` bytes.
 pub unsafe fn copy_words(to: *mut u8, from: *const u8, length: usize) {
     let (to, from, mut done) = (to as u64, from as u64, 0);
+    // The usual copy is aligned on both sides, and then needs no test at each step.
+    while (to | from).is_multiple_of(8) && done + 8 <= length as u64 {
+        // SAFETY: the word is aligned, and lies within `length`.
+        unsafe { store_aligned(to + done, load_aligned::<8>(from + done)) };
+        done += 8;
+    }
     while done < length as u64 {
         let (to, from, left) = (to + done, from + done, length as u64 - done);
         // Where only one side is aligned, that side is the shared one: the other is a local buffer.
