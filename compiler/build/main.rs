@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 22] = [
+const SHIMS: [&str; 23] = [
     "back_end",
     "forks",
     "from_spirv",
@@ -25,6 +25,7 @@ const SHIMS: [&str; 22] = [
     "plugin",
     "prologue",
     "saved_scalars",
+    "scalar_spills",
     "side_table",
     "sinking",
     "skips",
@@ -72,13 +73,9 @@ fn build_shim() -> Result<()> {
         let source = Path::new("shim").join(name).with_extension("cpp");
         let object = out.join(name).with_extension("o");
         let mut compiler = build.try_get_compiler()?.to_command();
-        let inputs = [
-            &source,
-            Path::new("shim/by_name.h"),
-            Path::new("shim/spared.h"),
-            &llvm_config,
-        ];
-        let mut newest = inputs.into_iter().filter_map(modified).max();
+        let mut inputs = with_headers(source.clone())?;
+        inputs.push(llvm_config.clone());
+        let mut newest = inputs.iter().filter_map(|it| modified(it)).max();
         if name == "back_end" {
             compiler.args(NAMES.map(|(name, text)| format!("-DHIPSAN_{name}={text:?}")));
             newest = newest.max(modified(Path::new("../abi/src/side_table.rs")));
@@ -89,6 +86,22 @@ fn build_shim() -> Result<()> {
         build.object(object);
     }
     Ok(build.try_compile("hipsan_shim")?)
+}
+
+/// A file of the shim, and those of its headers that it includes.
+fn with_headers(file: PathBuf) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for line in std::fs::read_to_string(&file)?.lines() {
+        let included = line
+            .strip_prefix("#include ")
+            .map(|it| it.trim_matches('"'));
+        let header = included.map(|name| Path::new("shim").join(name));
+        if let Some(header) = header.filter(|it| it.is_file()) {
+            files.extend(with_headers(header)?);
+        }
+    }
+    files.push(file);
+    Ok(files)
 }
 
 /// Runs `command` and returns what it printed.

@@ -19,6 +19,7 @@
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 #include "llvm/Support/AMDGPUAddrSpace.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #include "llvm/Transforms/Utils/Local.h"
 
@@ -32,6 +33,8 @@ void repeatInvariants(TargetPassConfig &);
 Pass *createFoldLiterals();
 // In prologue.cpp.
 void shortenPrologues(TargetPassConfig &, AnalysisID early);
+// In scalar_spills.cpp.
+void avoidScalarSpills(TargetPassConfig &);
 // In spared.cpp.
 void spareRegisters(TargetPassConfig &, AnalysisID early);
 // In skips.cpp.
@@ -165,7 +168,9 @@ public:
       add(block, before, cast<MDString>(entry)->getString());
   }
 
+  // In a block of their own, since LLVM's verifier allows nothing after a branch.
   void finish(MachineFunction &function) const {
+    function.push_back(function.CreateMachineBasicBlock());
     emit(function.back(), function.back().end(), ".pushsection " HIPSAN_SECTION "\n" + directives + ".popsection");
   }
 };
@@ -208,10 +213,22 @@ struct WriteEntries : MachineFunctionPass {
   }
 };
 
+// The back end's GVN follows each load back through 200 blocks, and forks give it that many for nothing. The
+// optimiser, which has finished by now, keeps the full reach.
+void shortenSearchesForLoads() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    cl::Option *limit = cl::getRegisteredOptions().lookup("memdep-block-number-limit");
+    if (limit && limit->getNumOccurrences() == 0)
+      limit->addOccurrence(0, limit->ArgStr, "32");
+  });
+}
+
 void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *passes) {
   const PassInfo *lowerLds = PassRegistry::getPassRegistry()->getPassInfo(StringRef("amdgpu-lower-module-lds"));
   if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
     return;
+  shortenSearchesForLoads();
   // It comes first, since the markers of the other passes look like requests.
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
   maskSkips(*passes, lowerLds->getTypeInfo());
@@ -221,6 +238,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   spareRegisters(*passes, lowerLds->getTypeInfo());
   limitSinking(*passes);
   repeatInvariants(*passes);
+  avoidScalarSpills(*passes);
   shortenPrologues(*passes, lowerLds->getTypeInfo());
   // It would go through every instruction, though passes/debug_records.rs has left it no variable to follow.
   if (getenv("HIPSAN_NO_DEBUG_RECORDS"))

@@ -4,6 +4,7 @@
 // throughout. Checks add many, and forks part what would have been derived from one. Where registers
 // are short, a few more instructions in a long loop cost less than a wave of occupancy, or a spill.
 
+#include "repeatable.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/CodeGen/MachineDominators.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
@@ -78,23 +79,10 @@ class CrowdedLoop {
             held[0] += words(value);
   }
 
-  // Whether it gives the same anywhere in the loop. Lanes may have left an earlier loop with different scalars.
-  bool canRepeat(const MachineInstr &source) const {
-    const MachineLoop *own = loops.getLoopFor(source.getParent());
-    auto isSteady = [&](const MachineOperand &it) {
-      return it.getReg().isVirtual() || function.getSubtarget().getInstrInfo()->isIgnorableUse(it);
-    };
-    auto isHarmless = [](const MachineOperand &it) { return it.getReg().isVirtual() || it.isDead(); };
-    bool isPlain = isTargetSpecificOpcode(source.getOpcode()) || source.isCopy() || source.isRegSequence() || source.isImplicitDef();
-    return isPlain && !source.mayLoadOrStore() && !source.isConvergent() && !source.hasUnmodeledSideEffects() &&
-           !source.isNotDuplicable() && !source.isTerminator() && (!own || own->contains(&loop)) &&
-           all_of(source.all_uses(), isSteady) && all_of(source.all_defs(), isHarmless);
-  }
-
   // Adds what computes `value` from inputs, and from operands that are worth becoming such.
   bool findRecipe(Register value, unsigned depth, Recipe &recipe) const {
     MachineInstr *source = registers.getVRegDef(value);
-    if (!source || depth == MaxDepth || !canRepeat(*source))
+    if (!source || depth == MaxDepth || !canRepeat(*source, *loop.getHeader(), loops))
       return false;
     for (const MachineOperand &operand : source->all_uses()) {
       Register part = operand.getReg();
@@ -135,9 +123,7 @@ class CrowdedLoop {
 
   void follow(const Recipe &recipe, MachineBasicBlock &block, ArrayRef<MachineOperand *> uses) {
     Register value = uses.front()->getReg();
-    auto changesFlag = [](MachineInstr *step) { return any_of(step->all_defs(), [](auto &it) { return it.getReg().isPhysical(); }); };
     auto isUser = [&](MachineInstr &it) { return it.readsVirtualRegister(value); };
-    // No flag lives at the start of a block.
     auto place = any_of(recipe, changesFlag) ? block.SkipPHIsAndLabels(block.begin()) : std::find_if(block.begin(), block.getFirstTerminator(), isUser);
     DenseMap<Register, Register> renamed;
     for (MachineInstr *step : recipe) {

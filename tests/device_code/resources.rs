@@ -149,6 +149,14 @@ fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
 }
 
 #[test]
+fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
+    let code = compile("pass/heap/crowded-loops.hip", "gfx90a", &["-S"])?;
+    assert!(code.contains("__hipsan_check_argument"));
+    assert_eq!(field(&code, ".sgpr_spill_count:")?, 0);
+    Ok(())
+}
+
+#[test]
 fn a_skipped_access_takes_no_branch() -> Result<()> {
     let code = compile("fail/heap/skipped-among-neighbours.hip", "gfx942", &["-S"])?;
     let kernel = code_of(&code, "_Z14inGlobalMemory")?;
@@ -163,13 +171,11 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
         for source in [
             "fail/heap/skipped-among-neighbours.hip",
             "fail/heap/crowded-launch.hip",
+            "pass/heap/crowded-loops.hip",
             "device_code/dead-half.hip",
             "../benches/kernels/unrolled-quantized.hip",
         ] {
-            let mut cc = compiler(source, arch)?;
-            cc.args(["-S", "-mllvm", "-verify-machineinstrs"]);
-            // The side table's directives follow the last instruction, which the verifier minds.
-            output_of(cc.env("HIPSAN_NO_SIDE_TABLE", "1"))?;
+            compile(source, arch, &["-S", "-mllvm", "-verify-machineinstrs"])?;
         }
     }
     Ok(())
