@@ -46,7 +46,10 @@ const NAMES: [(&str, &str); 8] = [
 ];
 
 fn main() -> Result<()> {
-    build_shim()?;
+    // Clippy links nothing, and would compile the shim a second time.
+    if !cfg!(clippy) {
+        build_shim()?;
+    }
     device_lib::build()
 }
 

@@ -98,18 +98,18 @@ fn calls(criterion: &mut Criterion) {
             },
         );
     };
-    for build in BUILDS {
-        let mut subject = Subject::start(folder.path(), build);
-        for request in ["launch", "upload"] {
-            time(&mut subject, request, build.to_owned());
+    // The builds take turns, since the machine's speed drifts.
+    let mut subjects = BUILDS.map(|build| (build, Subject::start(folder.path(), build)));
+    for request in ["launch", "upload", "malloc", "free"] {
+        for (build, subject) in &mut subjects {
+            time(subject, request, build.to_string());
         }
-        let mut held = 0;
-        for live in [0, 1_000_000] {
-            subject.ask("hold", live - held, 1000);
-            held = live;
-            for request in ["malloc", "free"] {
-                time(&mut subject, request, format!("{build}, {live} live"));
-            }
+    }
+    // A million blocks take 4 GiB, so only one build holds them at a time.
+    for (build, mut subject) in subjects {
+        subject.ask("hold", 1_000_000, 1000);
+        for request in ["malloc", "free"] {
+            time(&mut subject, request, format!("{build}, a million live"));
         }
     }
     println!("device memory in MiB, quarantine aside: blocks, bytes each, plain, checked");

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use regex_lite::Regex;
 
-use crate::{compile, compiler, output_of};
+use crate::compile;
 
 /// Above this a gfx942 SIMD no longer holds eight waves.
 const FULL_OCCUPANCY_VGPRS: u64 = 64;
