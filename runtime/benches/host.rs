@@ -1,8 +1,8 @@
 //! What the runtime costs on the host: each call plain and checked, device memory, and decoding.
 //!
 //! `cargo bench -p hipsan-runtime --features bench`, after `./x build`. It uses a GPU if there is
-//! one. On the emulator the difference between plain and checked is the runtime's own work, without
-//! the round trips that writing a real device's tables takes.
+//! one. On the emulator the difference between plain and checked is the runtime's own work and the
+//! emulator's for red zones, without the round trips that writing a real device's tables takes.
 
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, Write};
