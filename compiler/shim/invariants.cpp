@@ -124,7 +124,7 @@ class CrowdedLoop {
   void follow(const Recipe &recipe, MachineBasicBlock &block, ArrayRef<MachineOperand *> uses) {
     Register value = uses.front()->getReg();
     auto isUser = [&](MachineInstr &it) { return it.readsVirtualRegister(value); };
-    auto place = any_of(recipe, changesFlag) ? block.SkipPHIsAndLabels(block.begin()) : std::find_if(block.begin(), block.getFirstTerminator(), isUser);
+    auto place = whereToRepeat(recipe.getArrayRef(), block, isUser);
     DenseMap<Register, Register> renamed;
     for (MachineInstr *step : recipe) {
       MachineInstr *copy = function.CloneMachineInstr(step);

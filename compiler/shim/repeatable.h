@@ -1,4 +1,4 @@
-// Says which instructions may be run again at a later place, to save the register of their result.
+// Says which instructions may be run again at a later place, and where, to save the register of their result.
 
 #pragma once
 
@@ -23,7 +23,10 @@ inline bool canRepeat(const llvm::MachineInstr &source, const llvm::MachineBasic
          all_of(source.all_uses(), isSteady) && all_of(source.all_defs(), isHarmless);
 }
 
-// Such an instruction is repeated at the start of a block, where no flag lives.
-inline bool changesFlag(const llvm::MachineInstr *step) {
-  return llvm::any_of(step->all_defs(), [](auto &it) { return it.getReg().isPhysical(); });
+// Where in `block` to put `steps`: before the first user, or at the start if they change a flag, since none lives there.
+inline llvm::MachineBasicBlock::iterator whereToRepeat(llvm::ArrayRef<llvm::MachineInstr *> steps, llvm::MachineBasicBlock &block,
+                                                       llvm::function_ref<bool(llvm::MachineInstr &)> isUser) {
+  auto changesFlag = [](llvm::MachineInstr *step) { return llvm::any_of(step->all_defs(), [](auto &it) { return it.getReg().isPhysical(); }); };
+  auto start = block.SkipPHIsAndLabels(block.begin());
+  return llvm::any_of(steps, changesFlag) ? start : std::find_if(start, block.getFirstTerminator(), isUser);
 }

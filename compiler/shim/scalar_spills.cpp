@@ -119,10 +119,8 @@ class CrowdedBlock {
   // Loads no more than `piece`, where the source may have loaded sixteen words.
   MachineInstr *loadAgain(const MachineInstr &source, const Piece &piece, Register result) {
     unsigned skipped = 4 * piece.first;
-    Register base = source.getOperand(1).getReg();
-    registers.clearKillFlags(base);
     return BuildMI(function, source.getDebugLoc(), opcodeNamed(function, piece.count == 1 ? "S_LOAD_DWORD_IMM" : "S_LOAD_DWORDX2_IMM_ec"), result)
-        .addReg(base)
+        .addReg(source.getOperand(1).getReg())
         .addImm(source.getOperand(2).getImm() + skipped)
         .add(source.getOperand(3))
         .addMemOperand(function.getMachineMemOperand(source.memoperands().front(), skipped, LocationSize::precise(4 * piece.count)));
@@ -159,8 +157,7 @@ class CrowdedBlock {
     Made made;
     for (MachineOperand *use : uses)
       redirect(*use, Piece::of(*use), place, made);
-    auto start = place.SkipPHIsAndLabels(place.begin());
-    auto before = any_of(made.steps, changesFlag) ? start : std::find_if(start, place.getFirstTerminator(), isUser);
+    auto before = whereToRepeat(made.steps, place, isUser);
     for (MachineInstr *step : made.steps) {
       place.insert(before, step);
       for (MachineOperand &operand : step->all_uses())
@@ -223,12 +220,13 @@ public:
     for (auto &[_, word] : byCost) {
       // It may have counted on a word that has gone since.
       UsesByBlock uses = laterUsesOf(word);
-      if (freed == excess || !costOf(uses))
+      if (!costOf(uses))
         continue;
       for (auto &[place, own] : uses)
         repeatFor(*place, own);
       live.forget(word);
-      ++freed;
+      if (++freed == excess)
+        break;
     }
     return freed > 0;
   }
