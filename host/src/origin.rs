@@ -11,6 +11,13 @@ const GPU_RUNTIME_HEADERS: &[&str] = &[
     "/include/hip/",
     "/include/cuda_",
     "/include/crt/",
+    "/include/device_atomic_functions.h",
+    "/include/sm_20_",
+    "/include/sm_30_",
+    "/include/sm_32_",
+    "/include/sm_60_",
+    "/include/sm_61_",
+    "/include/cooperative_groups",
     "-linux/include/",
 ];
 const LIBRARY_HEADERS: &[&str] = &[
@@ -131,4 +138,24 @@ pub(crate) fn without_dots(file: &str) -> PathBuf {
         }
     }
     path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cudas_atomics_are_not_the_users_code() {
+        let frame = |file: &str| Frame {
+            file: Some(file.to_owned()),
+            ..Frame::default()
+        };
+        for header in ["device_atomic_functions.hpp", "sm_60_atomic_functions.hpp"] {
+            let stack = [
+                frame(&format!("/opt/cuda/include/{header}")),
+                frame("/src/app.cu"),
+            ];
+            assert_eq!(first_user_frame(&stack), Some(1));
+        }
+    }
 }

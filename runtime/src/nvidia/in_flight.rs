@@ -67,7 +67,9 @@ pub(super) fn identify(session: &Session, record: &Record, finding: &mut Finding
     let certain = possible.iter().find_map(|flight| flight.kernel.as_ref());
     finding.launch = certain.map(|&(_, grid, block)| LaunchShape { grid, block });
     if let [first, rest @ ..] = possible.as_slice()
-        && rest.iter().all(|other| other.stack == first.stack)
+        && rest
+            .iter()
+            .all(|other| session.is_same_call(&other.stack, &first.stack))
     {
         session.name_call(&first.stack, finding);
     }

@@ -138,6 +138,19 @@ impl Session {
         self.arguments(&launch.kernel.arguments, &launch.arguments, freed)
     }
 
+    /// Whether the two are one in the source, as the copies in an unrolled loop are.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn is_same_call(&self, a: &Stack, b: &Stack) -> bool {
+        let in_source = |stack| {
+            let frames = self.frames(stack).into_iter();
+            frames.map(|it| Frame {
+                offset: it.offset.filter(|_| it.line.is_none()),
+                ..it
+            })
+        };
+        a.region == b.region && in_source(a).eq(in_source(b))
+    }
+
     /// Adds the call that made the launch.
     pub(crate) fn name_call(&self, stack: &Stack, finding: &mut Finding) {
         finding.launched = self.frames(stack);

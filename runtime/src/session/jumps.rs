@@ -3,6 +3,7 @@
 use hipsan_abi::finding::{Fault, Origin, Record};
 use hipsan_host::decode::Program;
 use hipsan_host::jump::{self, Doubt};
+use hipsan_host::{Finding, demangle};
 
 use super::Session;
 use crate::launches::Launch;
@@ -48,7 +49,12 @@ impl Session {
         }
     }
 
-    pub(super) fn is_meant(&self, record: &Record, arguments: Option<&[u8]>) -> bool {
+    pub(super) fn is_meant(
+        &self,
+        record: &Record,
+        finding: &Finding,
+        arguments: Option<&[u8]>,
+    ) -> bool {
         let hit = self
             .objects
             .owner(record.address)
@@ -57,9 +63,7 @@ impl Session {
         if section.is_some_and(|section| section.bias == record.distance) {
             return true;
         }
-        let recent = self.recent_launches.iter();
-        let launches: Vec<_> = recent
-            .filter_map(|(token, launch)| (*token == record.launch).then_some(launch))
+        let launches: Vec<_> = (self.recent_launches_of(record, finding).into_iter())
             .chain(self.launches.get(&record.launch))
             .map(|launch| jump::Launch {
                 shape: launch.shape,
@@ -67,6 +71,16 @@ impl Session {
             })
             .collect();
         jump::is_meant(record, hit.map(|it| it.size), &launches, self.doubt(record))
+    }
+
+    /// Another kernel's arguments excuse nothing. The finding names none, if the calls went through unchecked code.
+    fn recent_launches_of(&self, record: &Record, finding: &Finding) -> Vec<&Launch> {
+        let recent = self.recent_launches.iter();
+        let alike =
+            recent.filter_map(|(token, launch)| (*token == record.launch).then_some(launch));
+        let is_named = |it: &&Launch| finding.kernel == Some(demangle(&it.kernel.symbol));
+        let (named, others): (Vec<_>, _) = alike.partition(is_named);
+        if named.is_empty() { others } else { named }
     }
 
     fn doubt(&self, record: &Record) -> Doubt {

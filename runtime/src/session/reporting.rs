@@ -91,7 +91,7 @@ impl Session {
         arguments: Option<&[u8]>,
     ) -> bool {
         let backend = self.backend;
-        record.fault == Fault::Jump as u32 && self.is_meant(record, arguments)
+        record.fault == Fault::Jump as u32 && self.is_meant(record, finding, arguments)
             || finding.kind == Kind::WildAccess && backend.excuses_wild_access(self, record.address)
     }
 

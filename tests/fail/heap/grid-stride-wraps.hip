@@ -1,4 +1,6 @@
 // A loop over the grid is tested once, by its bound. Here the counter wraps before it gets there.
+// On NVIDIA an address so near to others is left to the GPU, whose fault has no line.
+// targets: amd
 // expect: wild-access access=write size=1
 #include <climits>
 
