@@ -6,7 +6,8 @@
 //! fetch `y` fetch them too. For `y[i] = x[i]` it asks about both at once, and one test serves.
 //!
 //! HIP leaves that memory as it finds it. So the answers count only behind the [`SEAL`], and without
-//! it device-lib judges every access. Breaking the seal takes them back.
+//! it device-lib judges every access. Breaking the seal takes them back. On NVIDIA they are found through a
+//! [directory](crate::directory) instead.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -19,6 +20,8 @@ use crate::state::Binding;
 
 /// The first word of the answers. The second is all ones, for the kernel to mask the counts with.
 pub const SEAL: u32 = 0x5ea1_b0d5;
+/// Those of these two words.
+pub const SEAL_BYTES: u32 = 8;
 /// The bytes of hidden arguments that lie between a kernel's own and the answers.
 pub const HIDDEN_BYTES: u32 = 256;
 
@@ -107,7 +110,7 @@ impl Questions {
         binding: &Binding,
         mut bounds: impl FnMut(u64) -> Range<u64>,
     ) -> Vec<u8> {
-        let mut block = vec![0; self.bytes().max(8) as usize];
+        let mut block = vec![0; self.bytes().max(SEAL_BYTES) as usize];
         block[..4].copy_from_slice(&SEAL.to_le_bytes());
         block[4..8].fill(0xff);
         let mut pointer_and_bounds = |question: &Question| {
@@ -139,7 +142,7 @@ impl Questions {
     }
 
     fn places(&self) -> impl Iterator<Item = (&[Question], Range<u32>)> {
-        self.0.iter().scan(8, |next, joint| {
+        self.0.iter().scan(SEAL_BYTES, |next, joint| {
             let start = *next;
             *next += bits(joint) / 4;
             Some((&joint[..], start..*next))

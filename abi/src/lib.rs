@@ -12,6 +12,8 @@ pub mod access;
 pub mod answers;
 mod array;
 pub mod checks;
+#[cfg(feature = "info")]
+pub mod directory;
 pub mod finding;
 pub mod footprint;
 pub mod frame;
@@ -28,4 +30,4 @@ pub mod table;
 
 /// Of all that is built into a code object. The runtime refuses code built for another version, and
 /// a test notices when a change calls for a new one.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;

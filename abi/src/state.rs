@@ -35,6 +35,10 @@ pub struct Binding {
     pub any_address_is_legal: u32,
     /// Non-zero if a jump is recorded from anywhere in an object, and not only from its start.
     pub records_every_jump: u64,
+    /// On NVIDIA, the `directory` of answers. It starts as `cache` does.
+    pub directory: u64,
+    /// Masks the byte offset into that.
+    pub directory_mask: u64,
 }
 
 /// One per device, in fine-grained device memory.

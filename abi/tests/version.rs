@@ -42,7 +42,7 @@ fn fingerprint() -> u64 {
 fn the_version_changes_with_the_layouts() {
     assert_eq!(
         (VERSION, fingerprint()),
-        (5, 17425530002713526762),
+        (6, 5866031478410018499),
         "raise VERSION if a layout, a name or a meaning has changed, and then note the new pair here"
     );
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 23] = [
+const SHIMS: [&str; 24] = [
     "back_end",
     "forks",
     "from_spirv",
@@ -27,6 +27,7 @@ const SHIMS: [&str; 23] = [
     "saved_scalars",
     "scalar_spills",
     "side_table",
+    "ptx",
     "sinking",
     "skips",
     "spared",

@@ -111,6 +111,8 @@ bool hipsan_is_pure(LLVMValueRef function) {
   return unwrap<Function>(function)->doesNotAccessMemory();
 }
 
+bool hipsan_is_pure_call(LLVMValueRef call) { return unwrap<CallBase>(call)->doesNotAccessMemory(); }
+
 bool hipsan_has_address_taken(LLVMValueRef function) {
   return unwrap<Function>(function)->hasAddressTaken(nullptr, false, true, /*IgnoreLLVMUsed=*/true);
 }

@@ -10,8 +10,8 @@ use crate::passes::constants::ConstantWrites;
 use crate::passes::openmp::{self, globalized};
 use crate::passes::{
     amdgcn, choices, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap,
-    intrinsics, lane_masks, lds_heap, members, pointer_slots, preserve, ptx_registers, ptx_saves,
-    side_table, trap, undefined, witness,
+    intrinsics, lane_masks, lds_heap, members, nvptx, pointer_slots, preserve, side_table, trap,
+    undefined, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -159,7 +159,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     // In relocatable code, ptxas holds a function whose address is taken to no kernel's limit.
     let shares_registers = target == Target::Nvptx && !linking;
     if target == Target::Nvptx {
-        ptx_registers::limit(module, shares_registers);
+        nvptx::registers::limit(module, shares_registers);
     }
     let mut context = Context::new(
         module,
@@ -181,7 +181,7 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
     coverage::remove_notes(module);
     let entry_points = link::device_lib(module, target)?;
     if shares_registers && !entry_points.is_empty() {
-        ptx_registers::share_registers(module, &entry_points);
+        nvptx::registers::share_registers(module, &entry_points);
     }
     let entry_points = Vec::from_iter(entry_points.into_iter().map(Value::name));
     // SROA comes last: a local that only a dead check refers to can then go into registers.
@@ -197,8 +197,13 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         }
         amdgcn::drop_unused_heap(module);
     }
-    if target == Target::Nvptx && optimising {
-        ptx_saves::run(module);
+    if target == Target::Nvptx {
+        nvptx::expand_long_moves(module);
+        if optimising {
+            nvptx::spare_registers(module);
+        }
+        // With any more, ptxas refuses to optimise.
+        module.keep_only_line_directives();
     }
     classified.list_shared_variables();
     debug_records::drop_for_registers(module);

@@ -19,6 +19,8 @@ use crate::target::{Target, flat_pointer};
 
 const INFO: &str = "__hipsan_info";
 const EMPTY_CACHE: &str = "__hipsan_empty_cache";
+/// So that one load takes the directory's address and its mask.
+pub(crate) const STATE_ALIGNMENT: u64 = 16;
 /// The array that `ModuleState::globals` points to.
 pub(crate) const GLOBALS: &str = "__hipsan_globals";
 
@@ -28,19 +30,22 @@ fn initializer(module: Module, info_size: u32, pointers: [Option<Value>; 3]) -> 
     let flat = flat_pointer(module);
     let [info, globals, cache] =
         pointers.map(|to| to.map_or(flat.zero(), |to| to.constant_cast(flat)));
-    let rest = module
-        .int(64)
-        .array(size_of::<Binding>() as u64 / 8 - 1)
-        .zero();
+    let words = |bytes: usize| module.int(64).array(bytes as u64 / 8).zero();
+    let (between, rest) = (
+        words(offset_of!(Binding, directory) - 8),
+        words(size_of::<Binding>() - offset_of!(Binding, directory_mask)),
+    );
     let (version, info_size) = (module.i32(hipsan_abi::VERSION), module.i32(info_size));
-    module.constant_struct(&[version, info_size, info, globals, cache, rest])
+    module.constant_struct(&[
+        version, info_size, info, globals, cache, between, cache, rest,
+    ])
 }
 
 fn variable(module: Module, target: Target) -> Value {
     module.variable(symbols::MODULE).unwrap_or_else(|| {
         let ty = initializer(module, 0, [None; 3]).ty();
         let variable = module.declare_variable(symbols::MODULE, ty, target.data_space());
-        variable.set_alignment(8);
+        variable.set_alignment(STATE_ALIGNMENT);
         variable
     })
 }

@@ -20,6 +20,8 @@ pub(crate) struct DeviceId(pub(crate) u64);
 pub(crate) struct Device {
     pub(crate) memory: Box<dyn DeviceMemory>,
     pub(crate) table: Table,
+    #[cfg(feature = "cuda")]
+    pub(crate) directory: crate::directory::Directory,
     /// Which of the program's uploads have become seeds here.
     pub(crate) seeded: Bookmark,
     /// There once it has a heap, if the host can allocate while a kernel runs.
@@ -70,6 +72,8 @@ impl Device {
         memory.write(state_address, &[state])?;
         let (unfinished, reported) = Default::default();
         Ok(Self {
+            #[cfg(feature = "cuda")]
+            directory: crate::directory::Directory::new(&*memory)?,
             memory,
             table,
             seeded: Bookmark::default(),
@@ -85,6 +89,11 @@ impl Device {
     }
 
     pub(crate) fn binding(&self, module: u32, options: &Options) -> Binding {
+        #[cfg(feature = "cuda")]
+        let (directory, directory_mask) =
+            (self.directory.address(), hipsan_abi::directory::MASK.into());
+        #[cfg(not(feature = "cuda"))]
+        let (directory, directory_mask) = (0, 0);
         Binding {
             cache: self.table.cache(),
             cache_mask: CACHE_MASK,
@@ -97,6 +106,8 @@ impl Device {
             module,
             any_address_is_legal: self.any_address_is_legal.into(),
             records_every_jump: options.strict.into(),
+            directory,
+            directory_mask,
         }
     }
 

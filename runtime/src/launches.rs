@@ -26,6 +26,8 @@ pub(crate) struct Kernel {
     pub(crate) parameters: Arc<[Range<u32>]>,
     pub(crate) arguments: Arc<[Argument]>,
     pub(crate) questions: Arc<Questions>,
+    #[cfg(feature = "cuda")]
+    pub(crate) hash: Arc<hipsan_abi::directory::Hash>,
     /// The offsets of the words that may be pointers, and that no question is about.
     pub(crate) unasked: Arc<[u32]>,
 }
@@ -65,7 +67,7 @@ impl Kernel {
     }
 }
 
-fn word_at(arguments: &[u8], offset: u32) -> Option<u64> {
+pub(crate) fn word_at(arguments: &[u8], offset: u32) -> Option<u64> {
     Some(u64::from_le_bytes(
         *arguments.get(offset as usize..)?.first_chunk()?,
     ))

@@ -6,7 +6,7 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The system | `stack`, `os`, `interpose` |
-//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `uploads`, `device`, `modules`, `launches`, `launch_limits`, `rows`, `vendor` |
+//! | Objects, code and devices | `objects`, `memory`, `table`, `arena`, `uploads`, `directory`, `device`, `modules`, `launches`, `launch_limits`, `rows`, `vendor` |
 //! | The vendor's lower level, behind safe types | `hsa`, `cuda` |
 //! | The state, as plain data | `queues`, `answered`, `ordering`, `watched_pages`, `session`, `registry` |
 //! | Its owner, with the locks and their order | `process` |
@@ -30,6 +30,8 @@ mod copies;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+#[cfg(any(test, feature = "cuda"))]
+mod directory;
 mod entry;
 mod frameworks;
 #[cfg(not(feature = "cuda"))]

@@ -75,6 +75,7 @@ const MODULE_LAYERS: &[(&str, &[&[&str]])] = &[
                 "table",
                 "arena",
                 "uploads",
+                "directory",
                 "device",
                 "modules",
                 "launches",

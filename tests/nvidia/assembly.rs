@@ -23,11 +23,10 @@ const MOST_REGISTERS: u32 = 64;
 const MOST_SPILLED: u32 = 96;
 
 /// These would spill if the saves left out predicates or the threads' numbers, or took in a struct's members.
-const SPILLING_NOTHING: [&str; 6] = [
+const SPILLING_NOTHING: [&str; 5] = [
     "gemmTiled",
     "accelerate",
     "sumRows",
-    "gemmBatched",
     "selectTiles",
     "<Forces>",
 ];

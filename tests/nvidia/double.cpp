@@ -75,6 +75,14 @@ void publish(const Launch& launch, unsigned fault, uint64_t count) {
   at<uint64_t>(record, RECORD_LAUNCH) = SHAPE_TOKEN;
   at<uint32_t>(record, RECORD_MODULE) = module;
   at<uint32_t>(record, RECORD_TALLY) = index;
+  if (fault == FAULT_JUMP) {
+    at<uint32_t>(record, RECORD_ORIGIN) = ORIGIN_TABLE;
+    at<char*>(record, RECORD_OBJECT_BASE) = launch.span.data;
+    at<char*>(record, RECORD_ADDRESS) = launch.span.data + launch.span.count;
+    at<uint64_t>(record, RECORD_DISTANCE) = launch.span.count - 12;
+    at<uint64_t>(record, RECORD_OBJECT_SIZE) = 100;
+    at<uint64_t>(record, RECORD_LENGTH) = 4;
+  }
   at<uint64_t*>(device, DEVICE_TALLIES)[2 * index + 1] = count;
   __atomic_store_n(&at<uint32_t>(record, 0), 1, __ATOMIC_RELEASE);
 }
@@ -89,11 +97,20 @@ void printRoom(const void* pointer) {
   entry[1] == uintptr_t(pointer) ? printf("room %lu\n", entry[0]) : puts("miss");
 }
 
+void printReach(const void* pointer) {
+  uint64_t address = uintptr_t(pointer), tag = TAG_SALT + uint32_t(address) * TAG_LOW + ((address >> 32) * TAG_HIGH << 32);
+  const uint64_t* slot = &at<uint64_t>(at<char*>(moduleState, MODULE_DIRECTORY), tag >> SLOT_SHIFT & at<uint64_t>(moduleState, MODULE_DIRECTORY_MASK));
+  auto* answer = reinterpret_cast<const uint64_t*>(slot[1]);
+  slot[0] == tag ? printf("reach %lu %lu\n", answer[0], answer[1]) : puts("miss");
+}
+
 int runQueue() {
   puts("wait");
   for (const Launch& launch : queue) {
     if (launch.behaviour == kOverflowThreeTimes) publish(launch, FAULT_OUT_OF_BOUNDS, 3);
     if (launch.behaviour == kPrintRoom) printRoom(launch.span.data);
+    if (launch.behaviour == kPrintReach) printReach(launch.span.data);
+    if (launch.behaviour == kJump) publish(launch, FAULT_JUMP, 1);
     while (launch.behaviour == kNeverEnd) pause();
     if (launch.behaviour == kTouchIllegalAddress) failure = cudaErrorIllegalAddress;
     if (launch.behaviour == kTrap) {
@@ -116,7 +133,7 @@ void enqueue(const Launch& launch) {
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
   if (grid.x == 0 || block.x > 1024) return start(), lastError = cudaErrorInvalidConfiguration;
   Launch launch = {static_cast<const FakeKernel*>(kernel), grid, block, *static_cast<Behaviour*>(arguments[0])};
-  if (launch.behaviour == kPrintRoom) launch.span = *static_cast<Span*>(arguments[1]);
+  launch.span = *static_cast<Span*>(arguments[1]);
   stream && stream == capturing ? graph.push_back(launch) : enqueue(launch);
   return start();
 }

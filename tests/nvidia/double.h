@@ -11,9 +11,10 @@ struct FakeKernel {
   unsigned site;
 };
 
-// As a kernel's first argument: what it does when it runs. With the last, its second is a `Span`, and it
-// prints the room that the base cache has for the pointer.
-enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd, kPrintRoom };
+// As a kernel's first argument: what it does when it runs. Its second is a `Span`. `kPrintRoom` prints the room
+// that the base cache has for that pointer, and `kPrintReach` the answer about it. `kJump` writes at
+// `data + count`, which is 12 bytes into another object.
+enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd, kPrintRoom, kPrintReach, kJump };
 
 struct Span {
   size_t count;

@@ -8,7 +8,10 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
-use hipsan_abi::finding::{Fault, Record, shape_token};
+use hipsan_abi::access::Alignment;
+use hipsan_abi::answers::{Question, Questions, Topic};
+use hipsan_abi::directory::{Hash, SLOT_SHIFT};
+use hipsan_abi::finding::{Fault, Origin, Record, shape_token};
 use hipsan_abi::info::{Action, Kernel, ModuleInfo, Position, PositionId, Site, StringId};
 use hipsan_abi::state::{DeviceState, ModuleState};
 use hipsan_abi::table::CACHE_MULTIPLIER;
@@ -31,6 +34,9 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         ("same-shape", only_a_certain_launch_site_is_named),
         ("graph", captured_kernels_count_when_their_graph_runs),
         ("seeds", the_cache_has_an_argument_while_its_room_lasts),
+        ("answers", a_kernel_finds_its_answers_while_they_hold),
+        ("unrolled", the_copies_of_one_call_are_one_launch_site),
+        ("jump", the_arguments_of_another_kernel_excuse_no_jump),
         ("reset", a_reset_loses_no_count_and_no_check),
         ("sudden-exit", an_exit_without_handlers_waits_for_kernels),
         ("fork", a_child_leaves_its_parents_kernels_and_report_alone),
@@ -96,6 +102,30 @@ fn the_cache_has_an_argument_while_its_room_lasts(run: &Run) {
     let launched = ["room 744", "miss", "miss", "miss", "room 84"];
     assert_eq!(answers, [&launched[..], &["room 488", "miss"]].concat());
     assert_eq!(run.status, Some(0));
+}
+
+fn a_kernel_finds_its_answers_while_they_hold(run: &Run) {
+    let mut answers = calls(run);
+    answers.retain(|it| it.starts_with("reach") || *it == "miss");
+    // The third pointer is biased, and lies in a red zone.
+    let launched = [
+        "reach 256 744",
+        "reach 260 740",
+        "reach 0 0",
+        "miss",
+        "reach 64 84",
+    ];
+    let replayed = ["reach 512 488", "reach 0 0"];
+    assert_eq!(answers, [&launched[..], &replayed].concat());
+    assert_eq!(run.status, Some(0));
+}
+
+fn the_copies_of_one_call_are_one_launch_site(run: &Run) {
+    assert_eq!(launch(&run.findings[0]), ("first()", Some("fromHere")));
+}
+
+fn the_arguments_of_another_kernel_excuse_no_jump(run: &Run) {
+    assert_eq!(kinds(run), [Kind::HeapBufferOverflow]);
 }
 
 fn a_reset_loses_no_count_and_no_check(run: &Run) {
@@ -167,7 +197,7 @@ fn run(scenario: &str) -> Result<Run> {
         .env("LD_LIBRARY_PATH", folder)
         .env(
             "HIPSAN_OPTIONS",
-            format!("--check=leak --json={scenario}.jsonl"),
+            format!("--check=leak --strict --json={scenario}.jsonl"),
         )
         .output()?;
     let run = Run::collect(&output, &folder.join(format!("{scenario}.jsonl")))?;
@@ -234,9 +264,12 @@ fn module() -> ModuleInfo {
         positions: vec![position(0), position(1)],
         sites: sites.map(site).into(),
         kernels: Vec::from_iter(kernels.into_iter().map(|symbol| Kernel {
+            questions: match symbol.contains("second") {
+                true => questions(),
+                false => Questions::default(),
+            },
             symbol,
             is_partly_checked: false,
-            questions: Default::default(),
             parameters: vec![0..4, 8..24],
             arguments: Vec::new(),
         })),
@@ -244,7 +277,19 @@ fn module() -> ModuleInfo {
     }
 }
 
+/// How far a `Span`'s pointer reaches.
+fn questions() -> Questions {
+    let mut questions = Questions::default();
+    questions.ask(&[Question {
+        pointer: 16,
+        alignment: Alignment::new(1, 1),
+        topic: Topic::Reach,
+    }]);
+    questions
+}
+
 fn layout() -> String {
+    let hash = Hash::of(&questions());
     let numbers = [
         ("VERSION", hipsan_abi::VERSION as usize),
         ("MODULE_SIZE", size_of::<ModuleState>()),
@@ -258,6 +303,18 @@ fn layout() -> String {
             offset_of!(ModuleState, binding.cache_mask),
         ),
         ("CACHE_MULTIPLIER", CACHE_MULTIPLIER as usize),
+        (
+            "MODULE_DIRECTORY",
+            offset_of!(ModuleState, binding.directory),
+        ),
+        (
+            "MODULE_DIRECTORY_MASK",
+            offset_of!(ModuleState, binding.directory_mask),
+        ),
+        ("SLOT_SHIFT", SLOT_SHIFT as usize),
+        ("TAG_SALT", hash.salt as usize),
+        ("TAG_LOW", hash.terms[0].low as usize),
+        ("TAG_HIGH", hash.terms[0].high as usize),
         ("DEVICE_RECORDS", offset_of!(DeviceState, records)),
         ("DEVICE_TALLIES", offset_of!(DeviceState, tallies)),
         ("DEVICE_CLAIMED", offset_of!(DeviceState, claimed)),
@@ -268,6 +325,14 @@ fn layout() -> String {
         ("RECORD_MODULE", offset_of!(Record, module)),
         ("RECORD_TALLY", offset_of!(Record, tally)),
         ("FAULT_OUT_OF_BOUNDS", Fault::OutOfBounds as usize),
+        ("RECORD_ORIGIN", offset_of!(Record, origin)),
+        ("RECORD_OBJECT_BASE", offset_of!(Record, object_base)),
+        ("RECORD_OBJECT_SIZE", offset_of!(Record, object_size)),
+        ("RECORD_ADDRESS", offset_of!(Record, address)),
+        ("RECORD_DISTANCE", offset_of!(Record, distance)),
+        ("RECORD_LENGTH", offset_of!(Record, length)),
+        ("ORIGIN_TABLE", Origin::Table as usize),
+        ("FAULT_JUMP", Fault::Jump as usize),
         ("FAULT_TRAP", Fault::Trap as usize),
         ("BLOCK_THREADS", BLOCK_THREADS as usize),
         (

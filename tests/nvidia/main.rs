@@ -3,6 +3,7 @@
 
 mod assembly;
 mod interception;
+mod ptx;
 
 use std::env;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
     if env::var_os("HIPSAN_TEST_ALL").is_some() {
         trials.extend(interception::trials());
+        trials.extend(ptx::trials());
         trials.extend(assembly::trials()?);
     }
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())

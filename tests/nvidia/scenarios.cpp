@@ -80,6 +80,24 @@ void sameShape() {
   fromThere(second, kBehave);
 }
 
+// Two calls in the code, as unrolling makes them, and one in the source.
+#define TWICE(call) call, call
+
+void unrolled() { TWICE(fromHere(first, kOverflowThreeTimes)); }
+
+// The first kernel's argument leads to the other object's start, and the second's does not.
+void jump() {
+  char *from, *to;
+  cudaMalloc(reinterpret_cast<void**>(&from), 100);
+  cudaMalloc(reinterpret_cast<void**>(&to), 100);
+  span = {size_t(to - from), from};
+  launch(second, kBehave);
+  span.count += 12;
+  launch(first, kJump);
+  cudaFree(from);
+  cudaFree(to);
+}
+
 void graph() {
   cudaStream_t stream = cudaStream_t(0x70);
   cudaGraph_t captured;
@@ -94,33 +112,40 @@ void graph() {
 
 extern "C" void hipsan_mark_allocated(const void* block, size_t size, size_t capacity);
 
-void printRoom(char* pointer, cudaStream_t stream = nullptr) {
-  span.data = pointer;
-  launch(first, kPrintRoom, stream);
-}
-
-void seeds() {
+// `print` launches a kernel on a pointer into an arena of 1000 bytes.
+template <typename Print>
+void inArena(Print print) {
   char* arena;
   cudaMalloc(reinterpret_cast<void**>(&arena), 1000);
-  for (int offset : {256, 260, 1008}) printRoom(arena + offset);
+  for (int offset : {256, 260, 1008}) print(arena + offset, nullptr);
   cudaDeviceSynchronize();
   // The mark comes between the launch and the kernel's start. At 16 bytes from the pointer, it could get the same slot.
-  printRoom(arena + 256);
+  print(arena + 256, nullptr);
   hipsan_mark_allocated(arena + 192, 148, 148);
   cudaDeviceSynchronize();
-  printRoom(arena + 256);
+  print(arena + 256, nullptr);
   cudaDeviceSynchronize();
 
   cudaStream_t stream = cudaStream_t(0x70);
   cudaGraph_t captured;
   cudaGraphExec_t executable;
   cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-  printRoom(arena + 512, stream);
+  print(arena + 512, stream);
   cudaStreamEndCapture(stream, &captured);
   cudaGraphInstantiate(&executable, captured, 0);
   cudaGraphLaunch(executable, stream);
   cudaFree(arena);
   cudaGraphLaunch(executable, stream);
+}
+
+void printRoom(char* pointer, cudaStream_t stream) {
+  span.data = pointer;
+  launch(first, kPrintRoom, stream);
+}
+
+void printReach(char* pointer, cudaStream_t stream) {
+  span.data = pointer;
+  launch(second, kPrintReach, stream);
 }
 
 void reset() {
@@ -154,7 +179,10 @@ int main(int, char** argv) {
   if (is("refused")) refused();
   if (is("same-shape")) sameShape();
   if (is("graph")) graph();
-  if (is("seeds")) seeds();
+  if (is("seeds")) inArena(printRoom);
+  if (is("answers")) inArena(printReach);
+  if (is("unrolled")) unrolled();
+  if (is("jump")) jump();
   if (is("reset")) reset();
   if (is("sudden-exit")) fromHere(first, kOverflowThreeTimes), _exit(0);
   if (is("fork")) forked();

@@ -51,8 +51,9 @@ pub(super) fn add(clang: &mut Invocation, request: &Request, vendor: Vendor, plu
         Vendor::Nvidia => {
             // Anything fuller turns off ptxas's optimisations.
             clang.for_device("-gline-directives-only");
-            // Keeps mangled names. The driver refuses the flag for this target, so go around it.
-            clang.for_device("-Wp,-fdebug-info-for-profiling");
+            // The plugin needs variables and types, and drops them when it is done. The driver
+            // offers no such level for this target, so go around it.
+            clang.for_device("-Wp,-debug-info-kind=constructor");
         }
     }
     if request.relocatable_device_code || request.is_offloading {

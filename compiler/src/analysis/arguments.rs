@@ -6,7 +6,7 @@ use hipsan_abi::info::{Argument, Form};
 
 use crate::analysis::pointer::Address;
 use crate::ir::{Module, Opcode, Type, Value};
-use crate::target::{is_kernel, space};
+use crate::target::{Target, is_kernel, space};
 
 /// The bytes of each parameter.
 pub(crate) fn lay_out_parameters(kernel: Value) -> Vec<Range<u32>> {
@@ -57,7 +57,7 @@ pub(crate) fn describe_parameters(kernel: Value) -> Vec<Argument> {
 }
 
 /// That of a parameter which is passed by value, though it looks like a pointer.
-fn copied_type(parameter: Value) -> Option<Type> {
+pub(crate) fn copied_type(parameter: Value) -> Option<Type> {
     ["byval", "byref"]
         .into_iter()
         .filter(|_| parameter.ty().is_pointer())
@@ -106,9 +106,11 @@ fn source(module: Module, value: Value) -> Option<(Value, u32)> {
         Some(Opcode::LLVMLoad) => {
             let address = Address::of(module, value.operand(0));
             let parameter = Some(address.anchor).filter(|&anchor| is_parameter(anchor))?;
-            let size = module.size_of(parameter.argument_type_attribute("byref")?);
+            let size = module.size_of(copied_type(parameter)?);
+            let is_as_passed = parameter.address_space() == Some(space::CONSTANT)
+                || Target::of(module) == Target::Nvptx && parameter.is_read_only_argument();
             let is_member = address.terms.is_empty()
-                && parameter.address_space() == Some(space::CONSTANT)
+                && is_as_passed
                 && address.is_within(module, module.size_of(value.ty()), size);
             is_member.then_some((parameter, address.constant as u32))
         }

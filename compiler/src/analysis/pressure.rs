@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::arguments::{is_kernel_argument, place_in_argument};
+use super::arguments::is_kernel_argument;
 use crate::ir::{Block, Opcode, Value};
 
 /// The most 32-bit words that the function's instructions keep alive at once. Arguments are left
@@ -52,7 +52,6 @@ pub(crate) fn is_free_to_read(value: Value) -> bool {
     let module = value.function().module();
     is_cast && is_free_to_read(value.operand(0))
         || is_kernel_argument(module, value)
-        || place_in_argument(module, value).is_some_and(|it| it.terms.is_empty())
         || is_special_register(value)
 }
 

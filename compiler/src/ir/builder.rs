@@ -257,6 +257,12 @@ impl Builder {
         )))
     }
 
+    pub(crate) fn copy(&self, instruction: Value) -> Value {
+        let copy = llvm!(LLVMInstructionClone(instruction.raw_instruction()));
+        llvm!(LLVMInsertIntoBuilder(self.raw(), copy));
+        llvm!(Value::from_raw(copy))
+    }
+
     pub(crate) fn freeze(&self, value: Value) -> Value {
         llvm!(Value::from_raw(LLVMBuildFreeze(
             self.raw(),

@@ -205,6 +205,16 @@ impl Value {
         self.is_call() && !llvm!(LLVMIsAInlineAsm(LLVMGetCalledValue(self.raw()))).is_null()
     }
 
+    /// The text of inline assembly that only computes its results.
+    pub(crate) fn pure_assembly(self) -> Option<String> {
+        let assembly = self
+            .is_inline_assembly()
+            .then(|| llvm!(LLVMGetCalledValue(self.raw())))?;
+        let is_pure =
+            llvm!(LLVMGetInlineAsmHasSideEffects(assembly) == 0 && hipsan_is_pure_call(self.raw()));
+        is_pure.then(|| super::text(|length| llvm!(LLVMGetInlineAsmAsmString(assembly, length))))
+    }
+
     pub(crate) fn is_indirect_call(self) -> bool {
         self.is_call() && self.callee().is_none() && !self.is_inline_assembly()
     }

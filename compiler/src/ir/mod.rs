@@ -24,6 +24,7 @@ mod loops;
 mod members;
 mod module;
 mod parameters;
+mod ptx;
 mod ranges;
 mod shim;
 mod side_table;

@@ -33,6 +33,7 @@ unsafe extern "C" {
     pub(super) fn hipsan_drop_debug_declaration(alloca: Value);
     pub(super) fn hipsan_parameter_index(parameter: Value) -> u32;
     pub(super) fn hipsan_is_pure(function: Value) -> bool;
+    pub(super) fn hipsan_is_pure_call(call: Value) -> bool;
     pub(super) fn hipsan_has_address_taken(function: Value) -> bool;
     pub(super) fn hipsan_delete_body(function: Value);
     pub(super) fn hipsan_copy_function(function: Value) -> Value;

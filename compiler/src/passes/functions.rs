@@ -83,6 +83,7 @@ pub(crate) fn instrument(context: &mut Context) {
         heap::give_sites(context, function, record.frame().for_objects);
         record.close(context, &threading);
     }
+    bounds::directory::look_up(context);
     Probe::remove_all(context.module);
     threading.finish();
 }

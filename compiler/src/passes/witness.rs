@@ -122,9 +122,30 @@ pub(crate) fn insert(function: Value, target: Target, passes: Passes, coverage: 
             for variable in variables.take(MAX_PER_ACCESS) {
                 changed |= insert_one(access, &address, variable, &mut offsets);
             }
+            hide_choice_of_locals(access, &address);
         }
     }
     changed
+}
+
+/// SROA makes poison of an address beyond a chosen local, and all the code around its access is then
+/// dropped. So it must not see the choice before that is folded. On amdgcn, casts hide it already.
+fn hide_choice_of_locals(access: &Access, address: &Address) {
+    let (module, choice) = (access.instruction.function().module(), address.anchor);
+    let is_overrun = |local: &Value| {
+        local.is_static_alloca()
+            && address.constant as u64 >= module.size_of(local.allocated_type())
+    };
+    if is_merge(choice) && address.terms.is_empty() && choice.operands().iter().any(is_overrun) {
+        let builder = Builder::before(access.instruction);
+        let anchor = builder.freeze(choice);
+        let hidden = Address {
+            anchor,
+            ..address.clone()
+        }
+        .emit(&builder, access.pointer().ty());
+        access.instruction.replace_operand(access.pointer(), hidden);
+    }
 }
 
 /// For each phi or select and each variable, what [`emit_offset`] gives.

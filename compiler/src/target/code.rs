@@ -5,6 +5,7 @@ use crate::ir::{Builder, Opcode, Value};
 
 /// Another name for dynamic LDS, which lowering leaves in place.
 const DYNAMIC_LDS: &str = "__hipsan_dynamic_lds";
+const READ_DYNAMIC_SIZE: &str = "mov.u32 $0, %dynamic_smem_size;";
 /// On a comparison with zero of the lanes in which some condition fails.
 const AGREED: &str = "hipsan.agreed";
 /// The offset of `group_segment_size` in an HSA dispatch packet.
@@ -107,7 +108,7 @@ impl Target {
     pub(crate) fn dynamic_lds_size(self, builder: &Builder) -> Value {
         let module = builder.module;
         if self == Self::Nvptx {
-            return builder.assembly(module.int(32), "mov.u32 $0, %dynamic_smem_size;", "=r");
+            return builder.assembly(module.int(32), READ_DYNAMIC_SIZE, "=r");
         }
         // Dynamic LDS runs from its own address to the end of the group segment. The hidden
         // argument that holds its size is missing from older code objects.
@@ -123,4 +124,9 @@ impl Target {
             builder.cast(start, module.int(32)),
         )
     }
+}
+
+/// Whether this is what [`Target::dynamic_lds_size`] gives on NVIDIA.
+pub(crate) fn is_dynamic_lds_size(value: Value) -> bool {
+    value.pure_assembly().as_deref() == Some(READ_DYNAMIC_SIZE)
 }

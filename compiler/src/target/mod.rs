@@ -3,6 +3,7 @@
 
 mod code;
 
+pub(crate) use self::code::is_dynamic_lds_size;
 use crate::ir::{Module, Type, Value};
 use crate::settings::Passes;
 

@@ -1,11 +1,15 @@
 //! Device memory as the runtime uses it: through the vendor's copy calls, never through a pointer.
 
+#[cfg(test)]
+mod fake;
 mod plain;
 mod records;
 mod requests;
 
 use anyhow::Result;
 
+#[cfg(test)]
+pub(crate) use self::fake::FakeMemory;
 use self::plain::Plain;
 pub(crate) use self::records::Records;
 #[cfg(not(feature = "cuda"))]

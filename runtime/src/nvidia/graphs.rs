@@ -133,7 +133,9 @@ fn launch_graph(executable: usize, stream: Stream, call: impl FnOnce() -> Status
     nodes.retain(|node| node.is_enabled);
     let mut calls = nodes.iter().filter_map(|node| node.call.as_deref());
     with_session(|session| {
-        unless_stopped(calls.try_for_each(|(kernel, arguments)| session.seed(kernel, arguments)))
+        unless_stopped(
+            calls.try_for_each(|(kernel, arguments)| session.file_answers(kernel, arguments)),
+        )
     });
     let dispatches = Vec::from_iter(nodes.iter().map(|node| node.dispatch));
     launch(&dispatches, Arguments::NONE, stream, call)

@@ -194,7 +194,7 @@ fn prepare(dispatches: &[Dispatch], arguments: Arguments, context: Context) -> V
             #[allow(unsafe_code, reason = "reads the launch's arguments")]
             // SAFETY: they come from the call that named the kernel.
             let arguments = unsafe { arguments.copy(kernel) };
-            unless_stopped(session.seed(kernel, &arguments))?;
+            unless_stopped(session.file_answers(kernel, &arguments))?;
             let launch = Launch {
                 arguments,
                 kernel: kernel.clone(),

@@ -15,7 +15,6 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-#[cfg(not(feature = "cuda"))]
 pub(crate) use self::bounds::Bounds;
 #[cfg(not(feature = "cuda"))]
 pub(crate) use self::object::Section;

@@ -95,6 +95,8 @@ impl Session {
             },
             parameters: parameters.into(),
             arguments: info.map_or(&[][..], |info| &info.arguments).into(),
+            #[cfg(feature = "cuda")]
+            hash: hipsan_abi::directory::Hash::of(&questions).into(),
             questions: questions.into(),
         }
     }

@@ -1,8 +1,8 @@
 //! All that the runtime knows about this process, kept in step with every device's tables.
 //!
 //! It takes no lock and starts no thread. Its methods lie in files that each call only those before:
-//! `describing`, `jumps`, `reporting`, `counting`, `tables`, `code`, `answers`, `leaks`, `refusals`,
-//! `ending`.
+//! `describing`, `jumps`, `reporting`, `counting`, `tables`, `code`, `answers`, `filing`, `leaks`,
+//! `refusals`, `ending`.
 
 #[cfg(not(feature = "cuda"))]
 mod answers;
@@ -10,6 +10,8 @@ mod code;
 mod counting;
 mod describing;
 mod ending;
+#[cfg(feature = "cuda")]
+mod filing;
 pub(crate) mod held;
 mod jumps;
 mod leaks;

@@ -120,6 +120,14 @@ impl Session {
                 && new.addresses.start <= old.addresses.start
                 && old.addresses.end <= new.addresses.end
         });
+        #[cfg(feature = "cuda")]
+        for device in self.devices.values_mut() {
+            let binding = device.binding(0, &self.options);
+            for range in changed {
+                let bounds = |pointer| self.objects.bounds(pointer, &binding);
+                device.directory.take_back(&*device.memory, range, bounds)?;
+            }
+        }
         for Device { table, memory, .. } in self.devices.values_mut() {
             for range in changed {
                 table.weed(&**memory, range.clone(), |it| self.objects.room(it))?;

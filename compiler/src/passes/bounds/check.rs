@@ -8,7 +8,6 @@ use hipsan_abi::info::SiteId;
 use super::compare;
 use super::guard::Guard;
 use super::plan::{Check, Mode};
-use super::questions::Argument;
 use super::tracker::{Bounds, Object, Tracker};
 use super::verdict::{Origin, Question};
 use crate::analysis::access::Access;
@@ -115,7 +114,8 @@ fn judge(
             0 => access.pointer(),
             _ => address.emit(&builder, access.pointer().ty()),
         });
-        let place = bounds.object.argument.and_then(Argument::readable_place);
+        let place =
+            (bounds.object.argument).and_then(|it| it.readable_place(tracker.context.target));
         Origin::Pointer {
             address,
             root,

@@ -9,6 +9,7 @@ mod cache_answer;
 mod call;
 mod check;
 mod compare;
+pub(super) mod directory;
 pub(super) mod guard;
 mod lookup;
 mod plan;

@@ -8,6 +8,7 @@ use hipsan_abi::answers::{
     HIDDEN_BYTES, Index, Question, Questions, SEAL, Topic, WHERE_IS_THE_CACHE, bits,
 };
 
+use super::directory;
 use super::lookup::{Found, Source};
 use super::spans::fits;
 use crate::analysis::access::Access;
@@ -39,15 +40,14 @@ pub(super) struct Asker<'a> {
 }
 
 impl Argument {
-    /// Only AMD's launches have room for answers.
     pub(super) fn of(module: Module, root: Value) -> Option<Self> {
         let offset = offset_in_arguments(module, root)?;
-        (Target::of(module) == Target::Amdgcn).then_some(Self(offset))
+        (Target::of(module) != Target::Other).then_some(Self(offset))
     }
 
-    /// Its offset, if a scalar load can read it.
-    pub(super) fn readable_place(self) -> Option<u32> {
-        Some(self.0).filter(|offset| offset.is_multiple_of(4))
+    /// Its offset, if device-lib can read it there: through AMD's dispatch packet, with a scalar load.
+    pub(super) fn readable_place(self, target: Target) -> Option<u32> {
+        Some(self.0).filter(|offset| target == Target::Amdgcn && offset.is_multiple_of(4))
     }
 
     pub(super) fn question(self, alignment: Alignment, topic: Topic) -> Question {
@@ -168,6 +168,9 @@ pub(super) fn find_cache(info: &mut Info, at: Value) -> [Value; 2] {
 
 /// The two numbers of an answer. Without the seal, nothing is in bounds.
 fn read(questions: &mut Questions, joint: &[Question], at: Value) -> [Value; 2] {
+    if Target::of(at.function().module()) == Target::Nvptx {
+        return directory::read(questions.ask(joint), bits(joint), at);
+    }
     let ([first, second], builder) = read_unsealed(questions, joint, at);
     // LLVM drops the hidden arguments, and all after them, if nothing refers to them by name.
     let [seal, ones] = [0, 4].map(|at| {

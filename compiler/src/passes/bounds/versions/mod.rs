@@ -150,6 +150,14 @@ fn can_copy(target: Target, instruction: Value) -> bool {
     if !instruction.is_call() {
         return !instruction.is(Opcode::LLVMAlloca);
     }
+    // Clang takes all assembly for convergent, though CUDA's headers do their arithmetic in it.
+    if let Some(text) = instruction
+        .pure_assembly()
+        .filter(|_| target == Target::Nvptx)
+    {
+        const WITH_OTHER_LANES: [&str; 3] = [".sync", "activemask", "bar"];
+        return !WITH_OTHER_LANES.iter().any(|it| text.contains(it));
+    }
     let can_part = |callee: Value| {
         !callee.has_attribute("convergent") || target == Target::Amdgcn && callee.is_pure()
     };

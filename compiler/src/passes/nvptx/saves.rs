@@ -7,10 +7,11 @@ use std::collections::{HashMap, HashSet};
 
 use hipsan_abi::symbols;
 
-use super::ptx_registers;
+use crate::analysis::pointer::Address;
 use crate::analysis::pressure::{is_free_to_read, is_special_register, live_at_ends};
-use crate::ir::{Block, Builder, Module, Opcode, Value};
-use crate::target::is_kernel;
+use crate::analysis::provenance::Tracer;
+use crate::ir::{Block, Builder, Opcode, Type, Value};
+use crate::target::space;
 
 const SELDOM_CALLED: [&str; 4] = [
     symbols::REPORT,
@@ -18,8 +19,8 @@ const SELDOM_CALLED: [&str; 4] = [
     symbols::CHECK_OBJECT,
     symbols::LOOKUP,
 ];
-/// A kernel that would need more saves for each of its instructions is left to ptxas.
-const MAX_SAVES: usize = 4;
+/// A kernel that would need more is left to ptxas, which takes about a second for each 2,500.
+const MAX_SAVES: usize = 10_000;
 
 /// A block, from its first such call on.
 struct Detour {
@@ -28,48 +29,18 @@ struct Detour {
     saved: Vec<(Value, bool)>,
 }
 
-/// Call it after the last pass that merges equal instructions.
-pub(crate) fn run(module: Module) {
-    let kernels = module.definitions().into_iter().filter(|&it| is_kernel(it));
-    let mut unsaved = Vec::new();
-    for kernel in kernels.filter(|it| !it.has_attribute("optnone")) {
-        add_offsets_where_used(kernel);
-        if !ptx_registers::make_room(kernel) {
-            unsaved.push(kernel);
-            continue;
-        }
-        let order = HashMap::from_iter(kernel.instructions().into_iter().zip(0..));
-        let live = live_at_ends(kernel);
-        let find = |block| Detour::in_block(block, &live[&block], &order);
-        let detours = Vec::from_iter(kernel.blocks().into_iter().filter_map(find));
-        if detours.iter().map(|it| it.saved.len()).sum::<usize>() <= MAX_SAVES * order.len() {
-            save(kernel, &detours);
-        } else {
-            unsaved.push(kernel);
-        }
+/// Says whether the kernel is small enough.
+pub(super) fn add(kernel: Value) -> bool {
+    let order = HashMap::from_iter(kernel.instructions().into_iter().zip(0..));
+    let live = live_at_ends(kernel);
+    let find = |block| Detour::in_block(block, &live[&block], &order);
+    let detours = Vec::from_iter(kernel.blocks().into_iter().filter_map(find));
+    let saves: usize = detours.iter().map(|it| it.saved.len()).sum();
+    let is_small = saves <= MAX_SAVES;
+    if is_small {
+        save(kernel, &detours);
     }
-    ptx_registers::stop_sharing(module, &unsaved);
-}
-
-/// An access adds a constant for nothing, unless the sum has been saved in place of the pointer.
-fn add_offsets_where_used(kernel: Value) {
-    let module = kernel.module();
-    for pointer in kernel.instructions().into_iter().rev() {
-        let is_sum = pointer.is(Opcode::LLVMGetElementPtr) && pointer.ty().is_pointer();
-        let terms = is_sum.then(|| module.gep_terms(pointer)).flatten();
-        let Some((bytes, _)) = terms.filter(|(_, indices)| indices.is_empty()) else {
-            continue;
-        };
-        let bytes = module.address_type(pointer).constant(bytes as u64);
-        let is_elsewhere =
-            |user: &Value| user.block() != pointer.block() && !user.is(Opcode::LLVMPHI);
-        for user in pointer.users().into_iter().filter(is_elsewhere) {
-            user.replace_operand(
-                pointer,
-                Builder::before(user).offset(pointer.operand(0), bytes),
-            );
-        }
-    }
+    is_small
 }
 
 impl Detour {
@@ -106,32 +77,78 @@ fn takes_a_register(value: Value) -> bool {
         && !ty.is_aggregate()
 }
 
+/// What is stored for a value. A pointer that came back from memory as it is would have lost its space,
+/// and all accesses through it would be slower, those of the usual path too.
+#[derive(Clone, Copy)]
+enum Form {
+    Itself,
+    InShared,
+    /// Its distance from this root, which is at hand everywhere.
+    Offset(Value),
+}
+
+impl Form {
+    fn of(tracer: &mut Tracer, value: Value) -> Self {
+        if !value.ty().is_pointer() {
+            return Self::Itself;
+        }
+        let provenance = tracer.provenance(&Address::of(value.function().module(), value));
+        let is_shared = |root: &Value| root.address_space() == Some(space::SHARED);
+        match provenance.roots[..] {
+            ref roots @ [_, ..] if roots.iter().all(is_shared) => Self::InShared,
+            [root] if is_free_to_read(root) && !provenance.may_be_undefined => Self::Offset(root),
+            _ => Self::Itself,
+        }
+    }
+
+    fn pack(self, builder: &Builder, value: Value) -> Value {
+        let module = builder.module;
+        match self {
+            Self::Itself => value,
+            Self::InShared => builder.cast(value, module.pointer(space::SHARED)),
+            Self::Offset(root) => {
+                let both = [value, builder.cast(root, value.ty())];
+                let [value, root] = both.map(|it| builder.cast(it, module.address_type(value)));
+                builder.sub(value, root)
+            }
+        }
+    }
+
+    fn unpack(self, builder: &Builder, stored: Value, ty: Type) -> Value {
+        match self {
+            Self::Itself => stored,
+            Self::InShared => builder.cast(stored, ty),
+            Self::Offset(root) => builder.offset(builder.cast(root, ty), stored),
+        }
+    }
+}
+
 /// Each value gets two places. One holds its latest copy, and goes back into registers at the end.
 fn save(kernel: Value, detours: &[Detour]) {
+    let module = kernel.module();
     let start = Builder::before(kernel.gather_static_allocas());
+    let mut tracer = Tracer::new(module);
     let (mut places, mut latest_copies) = (HashMap::new(), Vec::new());
     for &(value, _) in detours.iter().flat_map(|detour| &detour.saved) {
         places.entry(value).or_insert_with(|| {
-            let [latest, in_memory] = [(); 2]
-                .map(|()| start.alloca(value.ty(), kernel.module().alignment_of(value.ty())));
+            let [latest, in_memory] =
+                [(); 2].map(|()| start.alloca(value.ty(), module.alignment_of(value.ty())));
             latest_copies.push((value, latest));
-            (latest, in_memory)
+            (latest, in_memory, Form::of(&mut tracer, value))
         });
     }
     for detour in detours {
-        let (call, end) = (
-            detour.instructions[0],
-            detour.instructions[0].block().terminator(),
-        );
+        let call = detour.instructions[0];
+        let (before, end) = (Builder::before(call), call.block().terminator());
         for &(value, is_handed_on) in &detour.saved {
-            let (latest, in_memory) = places[&value];
-            Builder::before(call)
-                .store(value, in_memory)
-                .make_volatile();
+            let (latest, in_memory, form) = places[&value];
+            let stored = form.pack(&before, value);
+            before.store(stored, in_memory).make_volatile();
             let reload = |at| {
-                let copy = Builder::before(at).load(value.ty(), in_memory);
+                let builder = Builder::before(at);
+                let copy = builder.load(stored.ty(), in_memory);
                 copy.make_volatile();
-                copy
+                form.unpack(&builder, copy, value.ty())
             };
             let users = detour.instructions[1..].iter();
             for &user in users.filter(|it| it.operands().contains(&value)) {
