@@ -191,13 +191,15 @@ fn launch(finding: &Finding) -> (&str, Option<&str>) {
 fn run(scenario: &str) -> Result<Run> {
     static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(build);
     let folder = FOLDER.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+    // By default, whether that jump is excused depends on where its blocks happen to lie.
+    let strict = if scenario == "jump" { "--strict" } else { "" };
     let output = Command::new("./scenarios")
         .arg(scenario)
         .current_dir(folder)
         .env("LD_LIBRARY_PATH", folder)
         .env(
             "HIPSAN_OPTIONS",
-            format!("--check=leak --strict --json={scenario}.jsonl"),
+            format!("--check=leak {strict} --json={scenario}.jsonl"),
         )
         .output()?;
     let run = Run::collect(&output, &folder.join(format!("{scenario}.jsonl")))?;

@@ -85,7 +85,7 @@ void sameShape() {
 
 void unrolled() { TWICE(fromHere(first, kOverflowThreeTimes)); }
 
-// The first kernel's argument leads to the other object's start, and the second's does not.
+// The earlier launch's argument leads to the other object's start, and the later one's does not.
 void jump() {
   char *from, *to;
   cudaMalloc(reinterpret_cast<void**>(&from), 100);
