@@ -3,6 +3,7 @@
 // A tuned kernel fills the scalar registers without our help, so the answers about its pointers do not
 // fit. But much of what it holds through its busiest loop is an argument, or a step or two away from
 // one, and is only used outside that loop. LLVM's allocator would repeat a single instruction at most.
+// Unrolled code also holds a mask for each `first + 1 < n`, `first + 2 < n` and so on, where `first` would do.
 
 #include "live_scalars.h"
 #include "repeatable.h"
@@ -26,14 +27,18 @@ namespace {
 // So many live words still fit, though pairs must be aligned and a call takes a few.
 constexpr unsigned Room = 92;
 // A kernel with more spills whatever is done.
-constexpr unsigned Hopeless = 140;
+constexpr unsigned Hopeless = 150;
 constexpr unsigned MaxRounds = 4, MaxDepth = 4;
 // In instructions. The wave waits for a load.
 constexpr unsigned LoadPrice = 4;
 // A block is off a loop's usual path if it runs in fewer than one of so many iterations.
 constexpr unsigned Seldom = 16;
+// A value with so many uses is worth keeping for the masks that can be made from it.
+constexpr unsigned ManyUses = 8;
 
 using UsesByBlock = MapVector<MachineBasicBlock *, SmallVector<MachineOperand *>>;
+
+bool comparesLanes(const MachineInstr &instruction) { return nameOf(instruction).starts_with("V_CMP_"); }
 
 // One round of relief for one block.
 class CrowdedBlock {
@@ -43,7 +48,7 @@ class CrowdedBlock {
   const MachineBlockFrequencyInfo &frequencies;
   MachineFunction &function = *crowded.getParent();
   MachineRegisterInfo &registers = function.getRegInfo();
-  const Register flag = registerNamed(function, "SCC");
+  const Register flag = registerNamed(function, "SCC"), activeLanes = registerNamed(function, "EXEC");
   // Only the uses in these blocks keep a value alive in the crowded one.
   df_iterator_default_set<MachineBasicBlock *> later;
 
@@ -66,18 +71,39 @@ class CrowdedBlock {
     return loop && loop->isInnermost() && runsOf(block) * Seldom > runsOf(*loop->getHeader());
   }
 
+  bool isVector(Register value) const { return registers.getTargetRegisterInfo()->isDivergentRegClass(registers.getRegClass(value)); }
+
   bool isAtHand(const MachineOperand &operand, const MachineBasicBlock &place) const {
-    return !operand.getReg().isVirtual() || operand.isUndef() || live.isLiveInto(place, Piece::of(operand));
+    Register value = operand.getReg();
+    if (!value.isVirtual() || operand.isUndef())
+      return true;
+    if (isVector(value))
+      return hasNItemsOrMore(registers.use_nodbg_operands(value), ManyUses);
+    auto isAlike = [&](const MachineOperand &it) { return it.getSubReg() == operand.getSubReg() && comparesLanes(*it.getParent()); };
+    return live.isLiveInto(place, Piece::of(operand)) || isAlike(operand) && count_if(registers.use_nodbg_operands(value), isAlike) >= ManyUses;
   }
 
-  // The instruction that gives `piece`, after the comparison or the addition whose flag it reads. Empty if they cannot be repeated.
-  SmallVector<const MachineInstr *, 2> stepsFor(const Piece &piece, const MachineBasicBlock &place) const {
-    const MachineInstr &source = *registers.getVRegDef(piece.value);
-    // A vector instruction's result would depend on the lanes that are active at the place.
-    auto isOfLanes = [&](const MachineOperand &it) { return it.getReg().isPhysical() && it.getReg() != flag; };
-    auto canRun = [&](const MachineInstr &it) {
-      return canRepeat(it, place, loops, flag) && it.getNumExplicitDefs() <= 1 && none_of(it.all_uses(), isOfLanes);
+  // A vector instruction gives its old result only in the lanes that are active where it is repeated.
+  // So the use must not look at others, as the merging of masks and a ballot do.
+  bool readsOnlyActiveLanes(const MachineOperand &use) const {
+    StringRef name = nameOf(*use.getParent());
+    return isVector(use.getReg()) || name == "SI_IF" || name == "V_CNDMASK_B32_e64" && &use == &use.getParent()->getOperand(5);
+  }
+
+  // The instruction that gives `use` its value, after the comparison or the addition whose flag it reads. Empty if they cannot be repeated.
+  SmallVector<const MachineInstr *, 2> stepsFor(const MachineOperand &use, const MachineBasicBlock &place) const {
+    const MachineInstr &source = *registers.getVRegDef(use.getReg());
+    auto canRunWith = [&](const MachineInstr &it, Register state) {
+      auto readsOtherState = [&](const MachineOperand &own) { return own.getReg().isPhysical() && own.getReg() != state; };
+      return canRepeat(it, place, loops, state) && it.getNumExplicitDefs() <= 1 && none_of(it.all_uses(), readsOtherState);
     };
+    if (isVector(use.getReg()) || comparesLanes(source)) {
+      auto isAllLanes = [&](const MachineOperand &it) { return it.isReg() && it.getReg() == activeLanes; };
+      if (!readsOnlyActiveLanes(use) || !canRunWith(source, activeLanes) || any_of(source.explicit_operands(), isAllLanes))
+        return {};
+      return {&source};
+    }
+    auto canRun = [&](const MachineInstr &it) { return canRunWith(it, flag); };
     if (!canRun(source) || place.isLiveIn(flag))
       return {};
     if (!source.readsRegister(flag, nullptr))
@@ -90,18 +116,18 @@ class CrowdedBlock {
     return {setter, &source};
   }
 
-  // The instructions that it takes to make `piece` at `place`, if that can be done.
-  std::optional<unsigned> priceOf(const Piece &piece, const MachineBasicBlock &place, unsigned depth = 0) const {
-    const MachineInstr *source = registers.getVRegDef(piece.value);
-    if (!source || depth == MaxDepth || registers.getTargetRegisterInfo()->isDivergentRegClass(registers.getRegClass(piece.value)))
+  // The instructions that it takes to make what `use` reads at `place`, if that can be done.
+  std::optional<unsigned> priceOf(const MachineOperand &use, const MachineBasicBlock &place, unsigned depth = 0) const {
+    const MachineInstr *source = registers.getVRegDef(use.getReg());
+    if (!source || depth == MaxDepth)
       return std::nullopt;
     if (loadsArgument(*source))
-      return piece.count > 2 || isInUsualIteration(place) ? std::nullopt : std::optional(LoadPrice);
+      return Piece::of(use).count > 2 || isInUsualIteration(place) ? std::nullopt : std::optional(LoadPrice);
     std::optional<unsigned> price;
-    for (const MachineInstr *step : stepsFor(piece, place)) {
+    for (const MachineInstr *step : stepsFor(use, place)) {
       price = price.value_or(0) + !step->isTransient();
       for (const MachineOperand &operand : step->all_uses()) {
-        std::optional<unsigned> own = isAtHand(operand, place) ? 0 : priceOf(Piece::of(operand), place, depth + !step->isTransient());
+        std::optional<unsigned> own = isAtHand(operand, place) ? 0 : priceOf(operand, place, depth + !step->isTransient());
         if (!own)
           return std::nullopt;
         *price += *own;
@@ -126,8 +152,9 @@ class CrowdedBlock {
         .addMemOperand(function.getMachineMemOperand(source.memoperands().front(), skipped, LocationSize::precise(4 * piece.count)));
   }
 
-  // Has `use`, which reads `piece`, read a copy that is made at `place`.
-  void redirect(MachineOperand &use, Piece piece, const MachineBasicBlock &place, Made &made) {
+  // Has `use` read a copy that is made at `place`. It is `original`, or that operand in a copy of its instruction.
+  void redirect(MachineOperand &use, const MachineOperand &original, const MachineBasicBlock &place, Made &made) {
+    Piece piece = Piece::of(original);
     const MachineInstr &source = *registers.getVRegDef(piece.value);
     bool isLoad = loadsArgument(source);
     Register &result = made.values[isLoad ? piece : Piece::of(source.getOperand(0))];
@@ -137,13 +164,13 @@ class CrowdedBlock {
     } else if (!result) {
       // All operands are made first, so that nothing comes between a flag and its reader.
       SmallVector<MachineInstr *, 2> copies;
-      for (const MachineInstr *step : stepsFor(piece, place)) {
+      for (const MachineInstr *step : stepsFor(original, place)) {
         MachineInstr *copy = copies.emplace_back(function.CloneMachineInstr(step));
         for (MachineOperand &own : copy->defs())
           own.setReg(result = registers.cloneVirtualRegister(own.getReg()));
         for (const MachineOperand &operand : step->all_uses())
           if (!isAtHand(operand, place))
-            redirect(copy->getOperand(operand.getOperandNo()), Piece::of(operand), place, made);
+            redirect(copy->getOperand(operand.getOperandNo()), operand, place, made);
       }
       made.steps.append(copies);
     }
@@ -156,7 +183,7 @@ class CrowdedBlock {
     auto isUser = [&](MachineInstr &it) { return any_of(uses, [&](MachineOperand *use) { return use->getParent() == &it; }); };
     Made made;
     for (MachineOperand *use : uses)
-      redirect(*use, Piece::of(*use), place, made);
+      redirect(*use, *use, place, made);
     auto before = whereToRepeat(made.steps, place, isUser);
     for (MachineInstr *step : made.steps) {
       place.insert(before, step);
@@ -192,7 +219,7 @@ class CrowdedBlock {
     for (auto &[place, own] : uses) {
       unsigned dearest = 0;
       for (MachineOperand *use : own) {
-        std::optional<unsigned> price = priceOf(Piece::of(*use), *place);
+        std::optional<unsigned> price = priceOf(*use, *place);
         if (!price || place == &crowded)
           return std::nullopt;
         dearest = std::max(dearest, *price);

@@ -150,9 +150,14 @@ fn a_crowded_loop_does_not_hold_what_it_can_compute_anew() -> Result<()> {
 
 #[test]
 fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
-    let code = compile("pass/heap/crowded-loops.hip", "gfx90a", &["-S"])?;
-    assert!(code.contains("__hipsan_check_argument"));
-    assert_eq!(field(&code, ".sgpr_spill_count:")?, 0);
+    for (source, arch) in [
+        ("pass/heap/crowded-loops.hip", "gfx90a"),
+        ("pass/heap/crowded-masks.hip", "gfx942"),
+    ] {
+        let code = compile(source, arch, &["-S"])?;
+        assert!(code.contains("__hipsan_check_argument"));
+        assert_eq!(field(&code, ".sgpr_spill_count:")?, 0, "{source}");
+    }
     Ok(())
 }
 
@@ -172,6 +177,7 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
             "fail/heap/skipped-among-neighbours.hip",
             "fail/heap/crowded-launch.hip",
             "pass/heap/crowded-loops.hip",
+            "pass/heap/crowded-masks.hip",
             "device_code/dead-half.hip",
             "../benches/kernels/unrolled-quantized.hip",
         ] {
