@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use hipsan_tests::rotation::{MAIN, Rotation, Target};
 use hipsan_tests::{Benchmark, Build, Program, Run, VERIFY_IR, Vendor};
-use hipsan_tests::{finish, hipsan, masked_report, shortcuts, succeed, trial};
+use hipsan_tests::{finish, hipsan, masked_report, shortcuts, succeed, suits_shortcuts, trial};
 use libtest_mimic::{Arguments, Trial};
 use tempfile::TempDir;
 
@@ -146,8 +146,7 @@ fn compile(
     if !build_flags.iter().any(|flag| flag == FOR_SPIRV) {
         cc.arg(format!("--offload-arch={arch}"));
     }
-    // Any other flag may change what the headers mean.
-    if build_flags.iter().all(|flag| flag.starts_with("-fhipsan")) {
+    if suits_shortcuts(build_flags) {
         cc.args(shortcuts(arch.name(), level)?);
     }
     cc.args(build_flags).arg(source).arg("-o").arg(&executable);

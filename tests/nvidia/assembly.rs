@@ -1,5 +1,6 @@
-//! Every program that applies is instrumented, assembled by ptxas and linked. For the benchmarks,
-//! what the checks cost in registers and spills is printed.
+//! Every program that applies is instrumented, assembled by ptxas and linked, for one architecture
+//! that its name chooses. The benchmarks are built for both, and what the checks cost them in
+//! registers and spills is printed.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -9,13 +10,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::symbols;
-use hipsan_tests::{Program, VERIFY_IR, Vendor};
+use hipsan_tests::{Program, VERIFY_IR, Vendor, rotation, shortcuts, suits_shortcuts};
 use libtest_mimic::Trial;
 use regex_lite::Regex;
 
 use crate::{TESTS_DIR, built, succeed, trial};
 
 const ARCHITECTURES: [&str; 2] = ["sm_80", "sm_90"];
+const LEVEL: &str = "-O2";
 const ELF_HEADER: usize = 64;
 /// What each thread of a block of 1024 can have.
 const MOST_REGISTERS: u32 = 64;
@@ -44,9 +46,9 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
     for program in Program::find_all(Path::new(TESTS_DIR))? {
         for build in program.builds(Vendor::Nvidia) {
             let source = program.source.clone();
-            trials.push(trial(format!("assembles/{}", program.name), move || {
-                compile(&source, &build.flags, true).map(drop)
-            }));
+            let arch = rotation::one_of(&ARCHITECTURES, &program.name)?;
+            let name = format!("assembles/{} {arch}", program.name);
+            trials.push(trial(name, move || assemble(&source, arch, build.flags)));
         }
     }
     for entry in fs::read_dir(Path::new(TESTS_DIR).with_file_name("benches/kernels"))? {
@@ -59,14 +61,21 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
+fn assemble(source: &Path, arch: &str, mut flags: Vec<String>) -> Result<()> {
+    if source.extension() == Some("hip".as_ref()) && suits_shortcuts(&flags) {
+        flags.extend(shortcuts(arch, LEVEL)?);
+    }
+    compile(source, &[arch], &flags, true).map(drop)
+}
+
 /// Gives what the compiler printed.
-fn compile(source: &Path, flags: &[String], checked: bool) -> Result<String> {
+fn compile(source: &Path, archs: &[&str], flags: &[String], checked: bool) -> Result<String> {
     let scratch = tempfile::tempdir()?;
     let executable = scratch.path().join("program");
     let mut command = Command::new(built("hipsan"));
     command.current_dir(source.parent().context("a source has a folder")?);
-    command.args(["cc", "-O2", VERIFY_IR, "-Xcuda-ptxas", "-v"]);
-    command.arg(format!("--offload-arch={}", ARCHITECTURES.join(",")));
+    command.args(["cc", LEVEL, VERIFY_IR, "-Xcuda-ptxas", "-v"]);
+    command.arg(format!("--offload-arch={}", archs.join(",")));
     command
         .args((!checked).then_some("-fno-hipsan"))
         .args(flags);
@@ -75,7 +84,7 @@ fn compile(source: &Path, flags: &[String], checked: bool) -> Result<String> {
     let image = fs::read(executable)?;
     let assembled: BTreeSet<_> = image.windows(ELF_HEADER).filter_map(cubin_arch).collect();
     ensure!(
-        assembled.iter().eq(ARCHITECTURES),
+        assembled.iter().eq(archs),
         "the program has machine code for {assembled:?}"
     );
     ensure!(
@@ -98,7 +107,7 @@ fn usages(source: &Path, checked: bool) -> Result<Vec<Usage>> {
     let entry = Regex::new(
         r"(?s)Compiling entry function '(\w+)' for '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers",
     )?;
-    let log = compile(source, &[], checked)?;
+    let log = compile(source, &ARCHITECTURES, &[], checked)?;
     let usages = entry.captures_iter(&log).map(|found| {
         Ok(Usage {
             kernel: hipsan_host::demangle(&found[1]),

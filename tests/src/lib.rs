@@ -18,7 +18,7 @@ pub use command::{finish, hipsan, hipsan_path, succeed, with_time_limit};
 pub use golden::masked_report;
 pub use program::{Build, Program, Vendor};
 pub use run::Run;
-pub use shortcuts::shortcuts;
+pub use shortcuts::{shortcuts, suits_shortcuts};
 
 /// Without it clang hands the passes' output to the back end unverified.
 pub const VERIFY_IR: &str = "-fverify-intermediate-code";

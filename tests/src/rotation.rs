@@ -39,18 +39,29 @@ pub(crate) fn at_each_level(arch: Arch) -> [Target; 2] {
     LEVELS.map(|level| Target { arch, level })
 }
 
+fn seed() -> Result<u64> {
+    let seed = env::var("HIPSAN_SEED").map_or(Ok(0), |seed| seed.parse());
+    seed.context("in HIPSAN_SEED")
+}
+
+fn choose<T: Copy>(places: &[T], name: &str, seed: u64) -> Option<T> {
+    let start = name.bytes().fold(0, |hash, byte| mix(hash, byte.into())) >> 32;
+    let place = start.wrapping_add(seed).checked_rem(places.len() as u64)?;
+    Some(places[place as usize])
+}
+
+/// For a test with this name that runs in one place only.
+pub fn one_of<T: Copy>(places: &[T], name: &str) -> Result<T> {
+    choose(places, name, seed()?).context("there is no place to choose")
+}
+
 impl Rotation {
     pub fn from_env() -> Result<Self> {
         let arch = |name: &str| name.parse().context("in HIPSAN_TEST_GPUS");
         Ok(match env::var("HIPSAN_TEST_GPUS").as_deref() {
             Ok("all") => Self::Everything(gpus().collect()),
             Ok(list) => Self::Everything(list.split(',').map(arch).collect::<Result<_>>()?),
-            Err(_) => {
-                let seed = env::var("HIPSAN_SEED").map_or(Ok(0), |seed| seed.parse());
-                Self::Shares {
-                    seed: seed.context("in HIPSAN_SEED")?,
-                }
-            }
+            Err(_) => Self::Shares { seed: seed()? },
         })
     }
 
@@ -69,9 +80,7 @@ impl Rotation {
         if !applies(&MAIN) {
             return places;
         }
-        let start = name.bytes().fold(0, |hash, byte| mix(hash, byte.into())) >> 32;
-        let place = start.wrapping_add(seed).checked_rem(places.len() as u64);
-        let away = place.map(|place| places[place as usize]);
+        let away = choose(&places, name, seed);
         let at_home = at_each_level(MAIN.arch).into_iter();
         at_home
             .map(|home| away.filter(|it| it.level == home.level).unwrap_or(home))

@@ -15,7 +15,12 @@ use crate::{hipsan, hipsan_path, succeed};
 
 const HEADERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/precompiled.h");
 
-/// More flags for a checked AMD build with this architecture and `-O` flag. They do not suit one
+/// Any flag but hipsan's own may change what HIP's headers mean.
+pub fn suits_shortcuts(flags: &[String]) -> bool {
+    flags.iter().all(|flag| flag.starts_with("-fhipsan"))
+}
+
+/// More flags for a checked build with this architecture and `-O` flag. They do not suit one
 /// whose own flags or macros change what HIP's headers mean.
 pub fn shortcuts(arch: &str, level: &str) -> Result<Vec<String>> {
     /// The files that this run has made.
@@ -28,9 +33,10 @@ pub fn shortcuts(arch: &str, level: &str) -> Result<Vec<String>> {
     fs::create_dir_all(&folder)?;
 
     let mut flags = vec!["-fuse-ld=lld".to_owned()];
-    // The host's side is the same for every GPU.
-    for (side, name) in [("device", arch), ("host", "host")] {
-        let name = format!("{name}{level}.pch");
+    // The host's side is the same for all of AMD's GPUs. CUDA's has a macro that lists them.
+    let for_host = if arch.starts_with("gfx") { "amd" } else { arch };
+    for (side, name) in [("device", arch), ("host", for_host)] {
+        let name = format!("{side}-{name}{level}.pch");
         let file = folder.join(&name);
         if !ready.contains(&name) {
             precompile(arch, level, side, &file)?;

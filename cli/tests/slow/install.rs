@@ -17,6 +17,8 @@ const INSTALL: &str = r#"
     # Cargo takes sources that came from git to be unchanged, so it must forget our crates.
     rm -rf "$LASTING"/release/.fingerprint/hipsan*
     export CARGO_TARGET_DIR="$LASTING" CARGO_INCREMENTAL=0
+    # What is tested is where the files go, and optimising would take most of the time.
+    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     unset HIPSAN_EMBED_LIBRARIES
 
     mkdir unpacked

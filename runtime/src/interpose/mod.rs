@@ -86,7 +86,9 @@ macro_rules! interpose {
             fn body($($argument: $ty),*) -> $result {
                 #[allow(unsafe_code, reason = "calls C")]
                 // SAFETY: these are the program's own arguments.
-                let $call = || unsafe { Real::$name($($argument),*) };
+                let call = || unsafe { Real::$name($($argument),*) };
+                // With one type for all calls, the code that they are given to is compiled only once.
+                let $call = &call as &dyn Fn() -> $result;
                 $(let $real = Real::$name;)?
                 $body
             }

@@ -6,11 +6,12 @@ use anyhow::{Result, anyhow};
 use corosensei::stack::DefaultStack;
 use hipsan_host::outcome::FAILURE_STATUS;
 
-use crate::os::exit::exit_now;
+use crate::os::exit::{exit_now, fail_now};
 use crate::session::Session;
 
 /// Symbolizing and demangling recurse, and the caller may be a fiber with a stack of a few KiB.
 const STACK_BYTES: usize = 8 << 20;
+const INTERNAL_ERROR: &str = "internal error; please report it";
 
 /// A session, and the stack that all work on it runs on.
 pub(super) struct Running {
@@ -30,6 +31,20 @@ impl Running {
         failure: Option<&String>,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> T {
+        let (mut work, mut result) = (Some(work), None);
+        // Hundreds of places call this, and would each get a copy of the rest.
+        self.run_or_end(failure, &mut |session| {
+            result = work.take().map(|work| work(session)).transpose()?;
+            Ok(())
+        });
+        result.unwrap_or_else(|| fail_now(INTERNAL_ERROR))
+    }
+
+    fn run_or_end(
+        &mut self,
+        failure: Option<&String>,
+        work: &mut dyn FnMut(&mut Session) -> Result<()>,
+    ) {
         let Self { session, stack } = self;
         corosensei::on_stack(stack, || {
             // The reporter tells each failure once.
@@ -37,9 +52,9 @@ impl Running {
                 session.reporter.error(failure);
             }
             let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
-            match outcome.unwrap_or_else(|_| Err(anyhow!("internal error; please report it"))) {
-                Ok(_) if session.reporter.must_halt() => exit_now(session.finish().unwrap_or(0)),
-                Ok(result) => result,
+            match outcome.unwrap_or_else(|_| Err(anyhow!(INTERNAL_ERROR))) {
+                Ok(()) if session.reporter.must_halt() => exit_now(session.finish().unwrap_or(0)),
+                Ok(()) => {}
                 Err(error) => {
                     session.reporter.error(&format!("{error:#}"));
                     session.finish();
