@@ -97,19 +97,23 @@ void printRoom(const void* pointer) {
   entry[1] == uintptr_t(pointer) ? printf("room %lu\n", entry[0]) : puts("miss");
 }
 
-void printReach(const void* pointer) {
+const uint64_t* findAnswer(const void* pointer) {
   uint64_t address = uintptr_t(pointer), tag = TAG_SALT + uint32_t(address) * TAG_LOW + ((address >> 32) * TAG_HIGH << 32);
   const uint64_t* slot = &at<uint64_t>(at<char*>(moduleState, MODULE_DIRECTORY), tag >> SLOT_SHIFT & at<uint64_t>(moduleState, MODULE_DIRECTORY_MASK));
-  auto* answer = reinterpret_cast<const uint64_t*>(slot[1]);
-  slot[0] == tag ? printf("reach %lu %lu\n", answer[0], answer[1]) : puts("miss");
+  return slot[0] == tag ? reinterpret_cast<const uint64_t*>(slot[1]) : nullptr;
 }
+
+void printReach(const uint64_t* answer) { answer ? printf("reach %lu %lu\n", answer[0], answer[1]) : puts("miss"); }
+
+const uint64_t* keptAnswer;
 
 int runQueue() {
   puts("wait");
   for (const Launch& launch : queue) {
     if (launch.behaviour == kOverflowThreeTimes) publish(launch, FAULT_OUT_OF_BOUNDS, 3);
     if (launch.behaviour == kPrintRoom) printRoom(launch.span.data);
-    if (launch.behaviour == kPrintReach) printReach(launch.span.data);
+    if (launch.behaviour == kPrintReach) printReach(findAnswer(launch.span.data));
+    if (launch.behaviour == kKeepReach) printReach(keptAnswer);
     if (launch.behaviour == kJump) publish(launch, FAULT_JUMP, 1);
     while (launch.behaviour == kNeverEnd) pause();
     if (launch.behaviour == kTouchIllegalAddress) failure = cudaErrorIllegalAddress;
@@ -127,6 +131,7 @@ int runQueue() {
 void enqueue(const Launch& launch) {
   REQUIRE(!launch.kernel->isChecked || at<void*>(moduleState, MODULE_DEVICE));
   printf("launch %s\n", launch.kernel->name);
+  if (launch.behaviour == kKeepReach) keptAnswer = findAnswer(launch.span.data);
   queue.push_back(launch);
 }
 

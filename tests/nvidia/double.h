@@ -12,9 +12,9 @@ struct FakeKernel {
 };
 
 // As a kernel's first argument: what it does when it runs. Its second is a `Span`. `kPrintRoom` prints the room
-// that the base cache has for that pointer, and `kPrintReach` the answer about it. `kJump` writes at
-// `data + count`, which is 12 bytes into another object.
-enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd, kPrintRoom, kPrintReach, kJump };
+// that the base cache has for that pointer, and `kPrintReach` the answer about it. `kKeepReach` finds that answer
+// when it is launched, and prints it at the wait. `kJump` writes at `data + count`, which is 12 bytes into another object.
+enum Behaviour { kBehave, kOverflowThreeTimes, kTrap, kTouchIllegalAddress, kNeverEnd, kPrintRoom, kPrintReach, kKeepReach, kJump };
 
 struct Span {
   size_t count;

@@ -37,6 +37,11 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         ("answers", a_kernel_finds_its_answers_while_they_hold),
         ("unrolled", the_copies_of_one_call_are_one_launch_site),
         ("jump", the_arguments_of_another_kernel_excuse_no_jump),
+        (
+            "jump-in-graph",
+            the_arguments_of_a_graphs_node_excuse_a_jump,
+        ),
+        ("outlast", answers_last_as_long_as_their_kernel),
         ("reset", a_reset_loses_no_count_and_no_check),
         ("sudden-exit", an_exit_without_handlers_waits_for_kernels),
         ("fork", a_child_leaves_its_parents_kernels_and_report_alone),
@@ -128,6 +133,16 @@ fn the_arguments_of_another_kernel_excuse_no_jump(run: &Run) {
     assert_eq!(kinds(run), [Kind::HeapBufferOverflow]);
 }
 
+fn the_arguments_of_a_graphs_node_excuse_a_jump(run: &Run) {
+    assert_eq!((kinds(run), run.status), (vec![], Some(0)));
+}
+
+fn answers_last_as_long_as_their_kernel(run: &Run) {
+    let mut answers = calls(run);
+    answers.retain(|it| it.starts_with("reach") || *it == "miss");
+    assert_eq!(answers, ["reach 0 40001"]);
+}
+
 fn a_reset_loses_no_count_and_no_check(run: &Run) {
     let found: Vec<_> = run.findings.iter().map(launch).collect();
     assert_eq!(
@@ -192,7 +207,11 @@ fn run(scenario: &str) -> Result<Run> {
     static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(build);
     let folder = FOLDER.as_ref().map_err(|error| anyhow!("{error:#}"))?;
     // By default, whether that jump is excused depends on where its blocks happen to lie.
-    let strict = if scenario == "jump" { "--strict" } else { "" };
+    let strict = if scenario.starts_with("jump") {
+        "--strict"
+    } else {
+        ""
+    };
     let output = Command::new("./scenarios")
         .arg(scenario)
         .current_dir(folder)

@@ -98,6 +98,37 @@ void jump() {
   cudaFree(to);
 }
 
+// Here the same kernel has the argument that leads there, in a graph.
+void jumpInGraph() {
+  char *from, *to;
+  cudaMalloc(reinterpret_cast<void**>(&from), 100);
+  cudaMalloc(reinterpret_cast<void**>(&to), 100);
+  cudaStream_t stream = cudaStream_t(0x70);
+  cudaGraph_t captured;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  span = {size_t(to - from), from};
+  launch(first, kBehave, stream);
+  span.count += 12;
+  launch(first, kJump, stream);
+  cudaStreamEndCapture(stream, &captured);
+  cudaGraphInstantiate(&executable, captured, 0);
+  cudaGraphLaunch(executable, stream);
+  cudaFree(from);
+  cudaFree(to);
+}
+
+// One kernel runs on while another stream's launches have more answers than there is room for.
+void outlast() {
+  constexpr int kLaunches = 40'000;
+  char* arena;
+  cudaMalloc(reinterpret_cast<void**>(&arena), kLaunches + 1);
+  span.data = arena;
+  launch(second, kKeepReach, cudaStream_t(0x70));
+  for (int i = 1; i <= kLaunches; ++i) span.data = arena + i, launch(second, kBehave);
+  cudaFree(arena);
+}
+
 void graph() {
   cudaStream_t stream = cudaStream_t(0x70);
   cudaGraph_t captured;
@@ -183,6 +214,8 @@ int main(int, char** argv) {
   if (is("answers")) inArena(printReach);
   if (is("unrolled")) unrolled();
   if (is("jump")) jump();
+  if (is("jump-in-graph")) jumpInGraph();
+  if (is("outlast")) outlast();
   if (is("reset")) reset();
   if (is("sudden-exit")) fromHere(first, kOverflowThreeTimes), _exit(0);
   if (is("fork")) forked();

@@ -14,7 +14,7 @@ use crate::vendor::{SUCCESS, Status};
 
 /// A `CUstream` or `cudaStream_t`. Only the driver and the program make one.
 #[repr(transparent)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Stream(usize);
 
 impl Stream {

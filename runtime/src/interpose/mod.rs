@@ -88,7 +88,7 @@ macro_rules! interpose {
                 // SAFETY: these are the program's own arguments.
                 let call = || unsafe { Real::$name($($argument),*) };
                 // With one type for all calls, the code that they are given to is compiled only once.
-                let $call = &call as &dyn Fn() -> $result;
+                let $call = &call as &dyn Fn() -> _;
                 $(let $real = Real::$name;)?
                 $body
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::launches::{Arguments, dispatch_of_symbol, launch};
+use super::launches::{Arguments, Given, dispatch_of_symbol, launch};
 use super::real::LIBRARIES;
 use super::{address_space, functions, lifetime};
 use crate::cuda::{Context, Dim3, Dispatch, Graph, Node, Stream};
@@ -52,7 +52,7 @@ interpose! {
             // SAFETY: CUDA has just accepted them for this kernel.
             unsafe { new_node(node, dispatch, to.arguments) }
         });
-        change_node(executable, node, |old| (old.dispatch, old.call) = (new.dispatch, new.call));
+        change_node(executable, node, |old| (old.dispatch, old.arguments) = (new.dispatch, new.arguments));
     });
 
     fn [cudaGraphNodeSetEnabled](executable: usize, node: usize, is_enabled: u32) |call| {
@@ -105,7 +105,7 @@ fn nodes_of(graph: Graph) -> Vec<GraphNode> {
 /// `arguments` is zero, or the address of an array of pointers to this kernel's.
 #[allow(unsafe_code, reason = "reads the node's arguments")]
 unsafe fn new_node(handle: usize, dispatch: Dispatch, arguments: usize) -> GraphNode {
-    let call = Context::current()
+    let arguments = Context::current()
         .zip(dispatch.function)
         .and_then(|(context, function)| {
             lifetime::begin();
@@ -114,15 +114,14 @@ unsafe fn new_node(handle: usize, dispatch: Dispatch, arguments: usize) -> Graph
                 let loaded = unless_stopped(functions::load(session, function, context))?;
                 Ok(loaded.map(|Loaded { kernel, .. }| {
                     // SAFETY: passed on from the caller.
-                    let block = unsafe { Arguments::at(arguments).copy(&kernel) };
-                    Arc::new((kernel, block))
+                    Arc::from(unsafe { Arguments::at(arguments).copy(&kernel) })
                 }))
             })
         });
     GraphNode {
         handle,
         dispatch,
-        call,
+        arguments,
         is_enabled: true,
     }
 }
@@ -131,12 +130,6 @@ fn launch_graph(executable: usize, stream: Stream, call: impl FnOnce() -> Status
     let nodes = with_registry(|it| it.nvidia.graphs.get(&executable).cloned());
     let mut nodes = nodes.unwrap_or_else(|| vec![GraphNode::UNKNOWN]);
     nodes.retain(|node| node.is_enabled);
-    let mut calls = nodes.iter().filter_map(|node| node.call.as_deref());
-    with_session(|session| {
-        unless_stopped(
-            calls.try_for_each(|(kernel, arguments)| session.file_answers(kernel, arguments)),
-        )
-    });
     let dispatches = Vec::from_iter(nodes.iter().map(|node| node.dispatch));
-    launch(&dispatches, Arguments::NONE, stream, call)
+    launch(&dispatches, Given::InNodes(&nodes), stream, call)
 }

@@ -9,10 +9,19 @@ use hipsan_host::{Finding, LaunchShape, demangle};
 
 use super::errors::observe;
 use crate::cuda::{Context, Stream};
+use crate::directory::Reader;
 use crate::process::{with_registry, with_session};
 use crate::registry::nvidia::Flight;
 use crate::session::Session;
 use crate::vendor::{SUCCESS, Status};
+
+/// Call it once for each launch, before its answers are filed.
+pub(super) fn next_reader(context: Context, stream: Stream) -> Reader<'static> {
+    Reader {
+        turn: with_registry(|it| it.nvidia.flights.next_turn(context, stream)),
+        may_be_running: &|turn| with_registry(|it| it.nvidia.flights.may_be_running(turn)),
+    }
+}
 
 /// Has `launch` start these.
 pub(super) fn start(flights: &[Flight], launch: impl FnOnce() -> Status) -> Status {

@@ -13,7 +13,7 @@ use crate::launches::{Kernel, Launch};
 use crate::memory::unless_stopped;
 use crate::process::with_session;
 use crate::refusals::take_stub;
-use crate::registry::nvidia::{Flight, Loaded};
+use crate::registry::nvidia::{Flight, GraphNode, Loaded};
 use crate::stack::{Stack, capture_stack};
 use crate::vendor::{SUCCESS, Status, Vendor};
 
@@ -78,6 +78,14 @@ impl Arguments<'_> {
     }
 }
 
+/// Where the arguments of a launch's kernels are.
+#[derive(Clone, Copy)]
+pub(super) enum Given<'call> {
+    /// They are those of the only kernel, or none.
+    InCall(Arguments<'call>),
+    InNodes(&'call [GraphNode]),
+}
+
 /// `symbol` is the address of the kernel's host stub.
 pub(super) fn dispatch_of_symbol(symbol: usize, grid: Dim3, block: Dim3) -> Dispatch {
     let mut function = None;
@@ -105,7 +113,7 @@ macro_rules! launchers {
                 let Some(Configuration { grid, block, stream, .. }) = config.read() else {
                     return call();
                 };
-                launch(&[dispatch_of_symbol(symbol, grid, block)], arguments, stream.$or_default(), call)
+                launch(&[dispatch_of_symbol(symbol, grid, block)], Given::InCall(arguments), stream.$or_default(), call)
             };
 
             /// What the stubs of newer versions of nvcc call.
@@ -129,7 +137,7 @@ interpose! {
     /// Deprecated, and it does not say which devices it runs on.
     fn [cudaLaunchCooperativeKernelMultiDevice](all: In<OnOneDevice>, count: u32, flags: u32) |call| {
         let stream = all.read().map(|first| first.stream).unwrap_or_default();
-        launch(&vec![Dispatch::UNKNOWN; count as usize], Arguments::NONE, stream.or_legacy(), call)
+        launch(&vec![Dispatch::UNKNOWN; count as usize], Given::InCall(Arguments::NONE), stream.or_legacy(), call)
     };
 }
 
@@ -142,18 +150,17 @@ fn launch_one(
     call: impl FnOnce() -> Status,
 ) -> Status {
     let drops_status = take_stub();
-    let status = launch(&[dispatch], arguments, stream, call);
+    let status = launch(&[dispatch], Given::InCall(arguments), stream, call);
     if drops_status && status != SUCCESS {
         refusals::note(&dispatch, shared, status);
     }
     status
 }
 
-/// Gets these kernels ready, has `call` start them, and counts them. `arguments` are those of
-/// the only kernel, or none.
+/// Gets these kernels ready, has `call` start them, and counts them.
 pub(super) fn launch(
     dispatches: &[Dispatch],
-    arguments: Arguments,
+    given: Given,
     stream: Stream,
     call: impl FnOnce() -> Status,
 ) -> Status {
@@ -164,7 +171,7 @@ pub(super) fn launch(
     let context = Context::current();
     let loaded = context.map_or_else(
         || vec![None; dispatches.len()],
-        |context| prepare(dispatches, arguments, context),
+        |context| prepare(dispatches, given, context, stream),
     );
     let flights = context.map_or_else(Vec::new, |context| {
         flights(dispatches, &loaded, context, stream)
@@ -177,8 +184,14 @@ pub(super) fn launch(
     observe(status)
 }
 
-fn prepare(dispatches: &[Dispatch], arguments: Arguments, context: Context) -> Vec<Option<Loaded>> {
+fn prepare(
+    dispatches: &[Dispatch],
+    given: Given,
+    context: Context,
+    stream: Stream,
+) -> Vec<Option<Loaded>> {
     lifetime::begin();
+    let reader = in_flight::next_reader(context, stream);
     let loaded: Vec<_> = with_session(|session| {
         // If an earlier kernel has stopped the device, the launch itself will say so.
         unless_stopped(address_space::update(session))?;
@@ -187,14 +200,19 @@ fn prepare(dispatches: &[Dispatch], arguments: Arguments, context: Context) -> V
             None => Ok(None),
         };
         let loaded: Vec<_> = dispatches.iter().map(load).collect::<anyhow::Result<_>>()?;
-        for (dispatch, loaded) in dispatches.iter().zip(&loaded) {
+        for (index, (dispatch, loaded)) in dispatches.iter().zip(&loaded).enumerate() {
             let Some(Loaded { kernel, .. }) = loaded else {
                 continue;
             };
-            #[allow(unsafe_code, reason = "reads the launch's arguments")]
-            // SAFETY: they come from the call that named the kernel.
-            let arguments = unsafe { arguments.copy(kernel) };
-            unless_stopped(session.file_answers(kernel, &arguments))?;
+            let arguments = match given {
+                #[allow(unsafe_code, reason = "reads the launch's arguments")]
+                // SAFETY: they come from the call that named the kernel.
+                Given::InCall(arguments) => unsafe { arguments.copy(kernel) },
+                Given::InNodes(nodes) => {
+                    nodes[index].arguments.as_deref().unwrap_or_default().into()
+                }
+            };
+            unless_stopped(session.file_answers(kernel, &arguments, reader))?;
             let launch = Launch {
                 arguments,
                 kernel: kernel.clone(),

@@ -3,10 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
+
+use rustc_hash::FxHashMap;
 
 use crate::cuda::{Context, Dispatch, Function, Stream};
+use crate::directory::Turn;
 use crate::launches::Kernel;
 use crate::stack::Stack;
+
+/// The driver holds up a thread before a stream has so many launches waiting. It is four times the usual
+/// limit, as `CUDA_SCALE_LAUNCH_QUEUES` can make it, and as much again to be safe.
+const MOST_QUEUED: u64 = 8192;
 
 #[derive(Default)]
 pub(crate) struct Nvidia {
@@ -54,6 +62,10 @@ pub(crate) struct Flights {
     pub(crate) clock: u64,
     /// A loop's launches are all one entry.
     all: BTreeMap<Flight, Uses>,
+    /// Each stream, and how many launches it has had.
+    streams: Vec<(Context, Stream, u64)>,
+    /// Their places in that list. The thread counts only for its own default stream.
+    places: FxHashMap<(Context, Stream, Option<ThreadId>), usize>,
 }
 
 #[derive(Default)]
@@ -67,6 +79,35 @@ struct Uses {
 impl Flights {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Flight> {
         self.all.keys()
+    }
+
+    /// For a launch that is about to be made.
+    pub(crate) fn next_turn(&mut self, context: Context, stream: Stream) -> Turn {
+        let thread = (stream == Stream::PER_THREAD).then(|| thread::current().id());
+        let place = *self
+            .places
+            .entry((context, stream, thread))
+            .or_insert_with(|| {
+                self.streams.push((context, stream, 0));
+                self.streams.len() - 1
+            });
+        let (_, _, launches) = &mut self.streams[place];
+        *launches += 1;
+        Turn {
+            stream: place,
+            number: *launches,
+        }
+    }
+
+    pub(crate) fn may_be_running(&self, turn: Turn) -> bool {
+        self.streams
+            .get(turn.stream)
+            .is_some_and(|&(context, stream, launches)| {
+                launches < turn.number + MOST_QUEUED
+                    && self
+                        .iter()
+                        .any(|it| (it.context, it.stream) == (context, stream))
+            })
     }
 
     pub(crate) fn starting(&mut self, flights: &[Flight]) {
@@ -98,8 +139,8 @@ impl Flights {
 pub(crate) struct GraphNode {
     pub(crate) handle: usize,
     pub(crate) dispatch: Dispatch,
-    /// If both are known: the kernel, and its block of arguments.
-    pub(crate) call: Option<Arc<(Kernel, Box<[u8]>)>>,
+    /// As the kernel's parameters lay them out, if they are known.
+    pub(crate) arguments: Option<Arc<[u8]>>,
     pub(crate) is_enabled: bool,
 }
 
@@ -108,7 +149,7 @@ impl GraphNode {
     pub(crate) const UNKNOWN: Self = Self {
         handle: 0,
         dispatch: Dispatch::UNKNOWN,
-        call: None,
+        arguments: None,
         is_enabled: true,
     };
 }

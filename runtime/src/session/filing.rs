@@ -3,12 +3,17 @@
 use anyhow::Result;
 
 use super::Session;
-use crate::directory::Key;
+use crate::directory::{Key, Reader};
 use crate::launches::{Kernel, word_at};
 
 impl Session {
     /// Call it before the kernel is queued, and before each launch of a graph that has it.
-    pub(crate) fn file_answers(&mut self, kernel: &Kernel, arguments: &[u8]) -> Result<()> {
+    pub(crate) fn file_answers(
+        &mut self,
+        kernel: &Kernel,
+        arguments: &[u8],
+        reader: Reader,
+    ) -> Result<()> {
         // This takes back the answers that no longer hold.
         self.publish()?;
         self.seed(kernel, arguments)?;
@@ -27,7 +32,7 @@ impl Session {
         let bounds = |pointer| self.objects.bounds(pointer, &binding);
         device
             .directory
-            .file(&*device.memory, Key { tag, pointers }, |pointers| {
+            .file(&*device.memory, Key { tag, pointers }, reader, |pointers| {
                 let answers = kernel
                     .questions
                     .answer(arguments, &binding, |it| bounds(it).addresses);

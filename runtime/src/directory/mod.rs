@@ -1,9 +1,11 @@
 //! Files the answers for NVIDIA's launches in one device's directory, and takes them back.
 //!
 //! `hipsan_abi::directory` has the format. The answers themselves lie in a ring and are never changed,
-//! since a kernel may be reading them. Those that are overwritten have not been asked for in half a turn.
+//! since a kernel may be reading them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod ring;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -11,12 +13,10 @@ use hipsan_abi::answers::SEAL_BYTES;
 use hipsan_abi::directory;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::ring::Turn;
+use self::ring::{FIRST_BYTES, Ring};
 use crate::memory::DeviceMemory;
 use crate::objects::Bounds;
-
-const RING_BYTES: u64 = 4 << 20;
-/// Answers take a multiple of this. So the ring holds one for every eight slots at most.
-const BLOCK_BYTES: u64 = 128;
 
 /// What a launch's answers depend on.
 #[derive(PartialEq, Eq)]
@@ -25,9 +25,17 @@ pub(crate) struct Key {
     pub(crate) pointers: Vec<u64>,
 }
 
+/// The launch that is about to be queued.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub(crate) turn: Turn,
+    /// Tells of earlier ones.
+    pub(crate) may_be_running: &'a dyn Fn(Turn) -> bool,
+}
+
 struct Entry {
     key: Key,
-    /// That of its answers, counted through all turns of the ring.
+    /// That of its answers in the ring.
     position: u64,
 }
 
@@ -39,12 +47,9 @@ struct Pointer {
 
 pub(crate) struct Directory {
     slots: u64,
-    ring: u64,
-    next_position: u64,
+    ring: Ring,
     /// By the offset of their slot.
     entries: FxHashMap<u32, Entry>,
-    /// The position and the slot of all answers in the ring, oldest first.
-    filed: VecDeque<(u64, u32)>,
     pointers: BTreeMap<u64, Pointer>,
     /// Those of the pointers whose bounds also depend on other addresses.
     biased: BTreeSet<u64>,
@@ -54,10 +59,8 @@ impl Directory {
     pub(crate) fn new(memory: &dyn DeviceMemory) -> Result<Self> {
         Ok(Self {
             slots: memory.allocate_zeroed(directory::BYTES.into())?,
-            ring: memory.allocate_anywhere(RING_BYTES, <dyn DeviceMemory>::allocate)?,
-            next_position: 0,
+            ring: Ring::new(memory, FIRST_BYTES)?,
             entries: FxHashMap::default(),
-            filed: VecDeque::new(),
             pointers: BTreeMap::new(),
             biased: BTreeSet::new(),
         })
@@ -73,6 +76,7 @@ impl Directory {
         &mut self,
         memory: &dyn DeviceMemory,
         key: Key,
+        reader: Reader,
         answer: impl FnOnce(&[u64]) -> (Vec<u8>, Vec<Bounds>),
     ) -> Result<()> {
         let ways = || directory::offsets(key.tag);
@@ -80,7 +84,8 @@ impl Directory {
         let slot = match taken.find(|it| it.1.key.tag == key.tag) {
             // A launch that waits would get this one's answers. Without any, both are slow and right.
             Some((slot, entry)) if entry.key != key => return self.clear_tag(memory, slot),
-            Some((_, entry)) if self.next_position - entry.position < RING_BYTES / 2 => {
+            Some((_, entry)) if self.ring.is_fresh(entry.position) => {
+                self.ring.add_reader(entry.position, reader.turn);
                 return Ok(());
             }
             Some((slot, _)) => slot,
@@ -90,8 +95,14 @@ impl Directory {
         };
         let (sealed, bounds) = answer(&key.pointers);
         let answers = &sealed[SEAL_BYTES as usize..];
-        let position = self.make_room(memory, answers.len() as u64)?;
-        let address = self.ring + position % RING_BYTES;
+        let room = (self.ring).take(memory, slot, answers.len() as u64, reader.may_be_running)?;
+        for (old, slot) in room.expired {
+            if self.entries.get(&slot).is_some_and(|it| it.position == old) {
+                self.withdraw(memory, slot)?;
+            }
+        }
+        let (position, address) = (room.position, room.address);
+        self.ring.add_reader(position, reader.turn);
         memory.write(address, answers)?;
         // A kernel must never see one launch's tag with another's address.
         if self.entries.get(&slot).is_some_and(|it| it.key != key) {
@@ -110,7 +121,6 @@ impl Directory {
             known.slots.insert(slot);
         }
         self.entries.insert(slot, Entry { key, position });
-        self.filed.push_back((position, slot));
         Ok(())
     }
 
@@ -133,23 +143,6 @@ impl Directory {
         slots
             .into_iter()
             .try_for_each(|slot| self.withdraw(memory, slot))
-    }
-
-    /// The position of so many bytes in one piece, which no slot leads to any more.
-    fn make_room(&mut self, memory: &dyn DeviceMemory, bytes: u64) -> Result<u64> {
-        let bytes = bytes.next_multiple_of(BLOCK_BYTES);
-        let position = match self.next_position % RING_BYTES + bytes > RING_BYTES {
-            true => self.next_position.next_multiple_of(RING_BYTES),
-            false => self.next_position,
-        };
-        self.next_position = position + bytes;
-        let is_overwritten = |it: &mut (u64, u32)| it.0 + RING_BYTES < position + bytes;
-        while let Some((old, slot)) = self.filed.pop_front_if(is_overwritten) {
-            if self.entries.get(&slot).is_some_and(|it| it.position == old) {
-                self.withdraw(memory, slot)?;
-            }
-        }
-        Ok(position)
     }
 
     fn withdraw(&mut self, memory: &dyn DeviceMemory, slot: u32) -> Result<()> {
@@ -234,12 +227,19 @@ mod tests {
             pointers: pointers.into(),
         };
         // Some are so long that the ring turns.
-        let words = 2 + (pointers[1] % 3 * RING_BYTES / 100) as usize;
+        let words = 2 + (pointers[1] % 3 * FIRST_BYTES / 100) as usize;
         let answer = |_: &[u64]| {
             let bytes = model.answer(pointers).to_le_bytes().repeat(words);
             (bytes, pointers.map(|it| model.bounds(it)).into())
         };
-        directory.file(memory, key, answer).unwrap();
+        let reader = Reader {
+            turn: Turn {
+                stream: 0,
+                number: 0,
+            },
+            may_be_running: &|_| false,
+        };
+        directory.file(memory, key, reader, answer).unwrap();
     }
 
     proptest! {
