@@ -77,10 +77,14 @@ size_t uploads(size_t count) {
 }
 
 size_t allocations(size_t count, size_t size, bool timesFrees) {
-  void* blocks[kBatch];
+  static int** blocks;
+  if (!blocks) check(hipHostMalloc(&blocks, kBatch * sizeof(int*)));
   const size_t allocating = nanoseconds([&] {
     for (size_t i = 0; i < count; ++i) check(hipMalloc(&blocks[i], size));
   });
+  // Memory that was never used is cheaper to give back.
+  touchRows<<<1, count>>>(blocks);
+  check(hipDeviceSynchronize());
   const size_t freeing = nanoseconds([&] {
     for (size_t i = 0; i < count; ++i) check(hipFree(blocks[i]));
   });

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use criterion::{Criterion, criterion_group, criterion_main};
 use hipsan_abi::finding::{Fault, Location, Origin, Record};
 use hipsan_abi::info::{Action, ModuleInfo, Position, PositionId, Site, StringId};
 use hipsan_host::decode::{self, Program};
@@ -18,8 +18,10 @@ use hipsan_host::{Object, Space};
 use tempfile::TempDir;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/calls.hip");
-/// Setting up takes far longer than one call, so each iteration is the mean of this many.
+/// Setting up takes far longer than one call, so each turn is the mean of this many.
 const BATCH: u64 = 500;
+const TURNS: usize = 151;
+const BLOCK_BYTES: u64 = 1000;
 const BUILDS: [&str; 2] = ["plain", "checked"];
 /// `hipsan run` preloads the runtime, and then the emulator if it is used.
 const WITHOUT_RUNTIME: &str =
@@ -77,6 +79,10 @@ impl Subject {
         self.answers.read_line(&mut answer).unwrap();
         answer.trim().parse().expect("the program has failed")
     }
+
+    fn microseconds(&mut self, request: &str) -> f64 {
+        self.ask(request, BATCH, BLOCK_BYTES) as f64 / (1000 * BATCH) as f64
+    }
 }
 
 impl Drop for Subject {
@@ -86,32 +92,39 @@ impl Drop for Subject {
     }
 }
 
-fn calls(criterion: &mut Criterion) {
-    let folder = build();
-    let mut time = |subject: &mut Subject, request, id: String| {
-        criterion.benchmark_group(request).bench_function(
-            BenchmarkId::from_parameter(id),
-            |bencher| {
-                bencher.iter_custom(|count| {
-                    Duration::from_nanos(subject.ask(request, count * BATCH, 1000) / BATCH)
-                });
-            },
-        );
+/// Prints the median times of one call, and the median of their ratios. The builds take short turns,
+/// since the machine's speed drifts.
+fn compare(subjects: &mut [Subject; 2], request: &str, remark: &str) {
+    let mut turn = |_| subjects.each_mut().map(|it| it.microseconds(request));
+    let turns = Vec::from_iter((0..TURNS).map(&mut turn));
+    let median = |figure: fn(&[f64; 2]) -> f64| {
+        let mut figures = Vec::from_iter(turns.iter().map(figure));
+        *figures.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1
     };
-    // The builds take turns, since the machine's speed drifts.
-    let mut subjects = BUILDS.map(|build| (build, Subject::start(folder.path(), build)));
+    println!(
+        "{:<24} {:>9.1} {:>9.1} {:>9.2}",
+        format!("{request}{remark}"),
+        median(|[plain, _]| *plain),
+        median(|[_, checked]| *checked),
+        median(|[plain, checked]| checked / plain)
+    );
+}
+
+fn calls(_: &mut Criterion) {
+    let folder = build();
+    let mut subjects = BUILDS.map(|build| Subject::start(folder.path(), build));
+    println!("microseconds for a call: plain, checked, ratio");
     for request in ["launch", "upload", "malloc", "free"] {
-        for (build, subject) in &mut subjects {
-            time(subject, request, build.to_string());
-        }
+        compare(&mut subjects, request, "");
     }
-    // A million blocks take 4 GiB, so only one build holds them at a time.
-    for (build, mut subject) in subjects {
-        subject.ask("hold", 1_000_000, 1000);
-        for request in ["malloc", "free"] {
-            time(&mut subject, request, format!("{build}, a million live"));
-        }
+    // They take 1.6 GiB in the two processes together.
+    for subject in &mut subjects {
+        subject.ask("hold", 200_000, BLOCK_BYTES);
     }
+    for request in ["malloc", "free"] {
+        compare(&mut subjects, request, ", 200,000 live");
+    }
+    drop(subjects);
     println!("device memory in MiB, quarantine aside: blocks, bytes each, plain, checked");
     for (count, size) in [
         (1, 1000),

@@ -3,6 +3,7 @@
 //! Running everything everywhere takes too long for each change. So a program runs once at each
 //! optimisation level: at one of them on the main GPU, and at the other on some other GPU. Its name
 //! and a seed decide which, so a run can be repeated, and a new program moves no other.
+//! The short run leaves out most of the unoptimised builds.
 
 use std::env;
 
@@ -16,6 +17,8 @@ pub const MAIN: Target = Target {
     level: "-O2",
 };
 const LEVELS: [&str; 2] = [MAIN.level, "-O0"];
+/// Which programs also run unoptimised. The length must not divide the number of places, or this would follow the choice of GPU.
+const IN_SHORT_RUN: [bool; 5] = [true, false, false, false, false];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -25,7 +28,7 @@ pub struct Target {
 
 pub enum Rotation {
     /// Each seed moves every program on by one place.
-    Shares { seed: u64 },
+    Shares { seed: u64, is_short: bool },
     /// Every program at every level on these.
     Everything(Vec<Arch>),
 }
@@ -61,19 +64,22 @@ impl Rotation {
         Ok(match env::var("HIPSAN_TEST_GPUS").as_deref() {
             Ok("all") => Self::Everything(gpus().collect()),
             Ok(list) => Self::Everything(list.split(',').map(arch).collect::<Result<_>>()?),
-            Err(_) => Self::Shares { seed: seed()? },
+            Err(_) => Self::Shares {
+                seed: seed()?,
+                is_short: env::var_os("HIPSAN_TEST_ALL").is_none(),
+            },
         })
     }
 
     /// For the build with this name, which does not apply to the `excluded` targets.
     pub fn targets(&self, name: &str, excluded: &[Target]) -> Vec<Target> {
         let applies = |target: &Target| !excluded.contains(target);
-        let seed = match self {
+        let (seed, is_short) = match self {
             Self::Everything(all) => {
                 let targets = all.iter().copied().flat_map(at_each_level);
                 return targets.filter(applies).collect();
             }
-            Self::Shares { seed } => *seed,
+            Self::Shares { seed, is_short } => (*seed, *is_short),
         };
         let others = gpus().filter(|&arch| arch != MAIN.arch);
         let places = Vec::from_iter(others.flat_map(at_each_level).filter(applies));
@@ -81,9 +87,11 @@ impl Rotation {
             return places;
         }
         let away = choose(&places, name, seed);
+        let has_both_levels = !is_short || choose(&IN_SHORT_RUN, name, seed) == Some(true);
         let at_home = at_each_level(MAIN.arch).into_iter();
         at_home
             .map(|home| away.filter(|it| it.level == home.level).unwrap_or(home))
+            .filter(|it| it.level == MAIN.level || has_both_levels)
             .collect()
     }
 }
@@ -101,7 +109,11 @@ mod tests {
     }
 
     fn away(name: &str, seed: u64, excluded: &[Target]) -> Target {
-        let targets = Rotation::Shares { seed }.targets(name, excluded);
+        let targets = Rotation::Shares {
+            seed,
+            is_short: false,
+        }
+        .targets(name, excluded);
         assert_eq!([targets[0].level, targets[1].level], LEVELS);
         let (home, away): (Vec<Target>, _) = targets.iter().partition(|it| it.arch == MAIN.arch);
         assert_eq!((home.len(), away.len()), (1, 1));
@@ -115,6 +127,20 @@ mod tests {
         for target in other_targets() {
             assert!(taken.contains(&target), "{target:?}");
         }
+    }
+
+    #[test]
+    fn a_short_run_always_has_the_optimised_build_and_some_seed_the_other() {
+        let targets = |seed| {
+            Rotation::Shares {
+                seed,
+                is_short: true,
+            }
+            .targets("pass/a/b", &[])
+        };
+        let runs = Vec::from_iter((0..5).map(targets));
+        assert!(runs.iter().all(|it| it[0].level == MAIN.level));
+        assert_eq!(runs.concat().len(), 6);
     }
 
     #[test]

@@ -213,7 +213,7 @@ fn let_go(session: &mut Session, id: ObjectId) -> Result<()> {
         Some(Source::Below) => {
             let below = session.objects.at(Layer::Coarse, base).map(|(id, _)| id);
             if gets_fence {
-                session.replace(Vec::from_iter(below), Vec::new())?;
+                session.replace(below, Vec::new())?;
                 session.backend.release_below(base);
                 return fences::raise(session, id);
             }

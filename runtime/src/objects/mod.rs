@@ -22,6 +22,9 @@ pub(crate) use self::object::{Block, Kind, Life, Object, PAGE, Source};
 use self::overlapping::Overlapping;
 pub(crate) use self::pools::PoolWatch;
 
+/// Each allocation and each free makes several such lists, which are seldom long.
+pub(crate) type Few<T> = smallvec::SmallVec<[T; 4]>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ObjectId(pub(crate) u64);
 
@@ -100,12 +103,12 @@ impl Objects {
     }
 
     /// The objects of its own layer that `object` would overlap. They must be removed first.
-    pub(crate) fn displaced_by(&self, object: &Object) -> Vec<ObjectId> {
-        Layer::of(object).map_or(Vec::new(), |layer| self.within(layer, object.extent()))
+    pub(crate) fn displaced_by(&self, object: &Object) -> Few<ObjectId> {
+        Layer::of(object).map_or(Few::new(), |layer| self.within(layer, object.extent()))
     }
 
     /// The objects of higher layers that lie in `object`'s memory.
-    pub(crate) fn resting_on(&self, object: &Object) -> Vec<ObjectId> {
+    pub(crate) fn resting_on(&self, object: &Object) -> Few<ObjectId> {
         let above = Layer::ALL
             .into_iter()
             .filter(|&layer| match Layer::of(object) {
@@ -149,7 +152,7 @@ impl Objects {
     }
 
     /// The objects of one layer that overlap `range`, from the highest address down.
-    pub(crate) fn within(&self, layer: Layer, range: Range<u64>) -> Vec<ObjectId> {
+    pub(crate) fn within(&self, layer: Layer, range: Range<u64>) -> Few<ObjectId> {
         let downwards = self.layers[layer as usize].range(..range.end).rev();
         downwards
             .map(|(_, &id)| id)
@@ -181,10 +184,10 @@ impl Objects {
     }
 
     /// `range` cut into parts that each have one owner, or none.
-    pub(crate) fn owners(&self, range: Range<u64>) -> Vec<(Range<u64>, Option<ObjectId>)> {
+    pub(crate) fn owners(&self, range: Range<u64>) -> Few<(Range<u64>, Option<ObjectId>)> {
         let ids = Layer::ALL.map(|layer| self.within(layer, range.clone()));
         let extents = ids.iter().flatten().map(|id| self.all[id].extent());
-        let mut edges: Vec<_> = extents
+        let mut edges: Few<_> = extents
             .flat_map(|extent| [extent.start, extent.end])
             .filter(|edge| range.contains(edge))
             .chain(self.pinned.edges_in(range.clone()))
@@ -232,7 +235,7 @@ mod tests {
         let exact = objects.insert(block(Source::Direct, 200, 30, 20));
         let coarse = objects.insert(Object::new(100, 300, Kind::Coarse));
         let coarse_object = objects.get(coarse).unwrap();
-        assert_eq!(objects.resting_on(coarse_object), [exact, marked]);
+        assert_eq!(objects.resting_on(coarse_object)[..], [exact, marked]);
         let [pinned, marked, exact, coarse] = [pinned, marked, exact, coarse].map(Some);
         let parts = [
             (50..100, pinned),
@@ -242,13 +245,13 @@ mod tests {
             (220..250, exact),
             (250..400, coarse),
         ];
-        assert_eq!(objects.owners(50..400), parts);
+        assert_eq!(objects.owners(50..400)[..], parts);
         assert_eq!(
-            objects.owners(450..600),
+            objects.owners(450..600)[..],
             [(450..500, pinned), (500..600, None)]
         );
         objects.remove(exact.unwrap());
-        assert_eq!(objects.owners(220..250), [(220..250, coarse)]);
+        assert_eq!(objects.owners(220..250)[..], [(220..250, coarse)]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Session;
 use crate::device::Device;
-use crate::objects::{Layer, Life, Object, ObjectId, Objects, Source};
+use crate::objects::{Few, Layer, Life, Object, ObjectId, Objects, Source};
 
 impl Session {
     /// Makes `object` legal on every device.
@@ -48,7 +48,11 @@ impl Session {
 
     /// Puts new objects in the place of old ones, and leaves those above them. An address that is
     /// in both is never without an owner, so kernels may be running.
-    pub(crate) fn replace(&mut self, old: Vec<ObjectId>, new: Vec<Object>) -> Result<()> {
+    pub(crate) fn replace(
+        &mut self,
+        old: impl IntoIterator<Item = ObjectId>,
+        new: Vec<Object>,
+    ) -> Result<()> {
         self.drain(false)?;
         let gone = self.take_all(old);
         for object in new {
@@ -70,7 +74,7 @@ impl Session {
             let is_named = |it: &Object| it.name.is_some() && it.source() == Some(Source::Marked);
             matches!(life, Life::Freed(_)) && self.objects.get(*mark).is_some_and(is_named)
         };
-        let (mut changed, ended): (Vec<_>, _) =
+        let (mut changed, ended): (Few<_>, _) =
             self.objects.resting_on(object).into_iter().partition(stays);
         let gone = self.take_all(ended);
         self.forget(gone)?;
@@ -136,12 +140,12 @@ impl Session {
         Ok(())
     }
 
-    fn take_all(&mut self, ids: Vec<ObjectId>) -> Vec<(ObjectId, Object)> {
+    fn take_all(&mut self, ids: impl IntoIterator<Item = ObjectId>) -> Few<(ObjectId, Object)> {
         let take = |id| Some((id, self.objects.remove(id)?));
         ids.into_iter().filter_map(take).collect()
     }
 
-    fn forget(&mut self, gone: Vec<(ObjectId, Object)>) -> Result<()> {
+    fn forget(&mut self, gone: Few<(ObjectId, Object)>) -> Result<()> {
         let extents = gone.iter().map(|(_, object)| object.extent());
         self.unpublished.extend(extents);
         self.publish()?;

@@ -192,7 +192,18 @@ impl Table {
         let covered = range.start.div_ceil(1 << shift)..range.end >> shift;
         let mut entries = self.host_copy.words(node);
         let mut changed = touched.end..touched.start;
-        for index in touched {
+        // A red zone has up to hundreds of entries, which are all alike.
+        let whole = entries.get_mut(covered.start as usize..covered.end as usize);
+        let is_plain = |it: &&mut [u64]| it.iter().fold(0, |all, old| all | old) & NODE_TAG == 0;
+        let mut done = touched.end..touched.end;
+        if let Some(whole) = whole.filter(is_plain) {
+            if whole.iter().any(|&old| old != entry) {
+                whole.fill(entry);
+                changed = covered.clone();
+            }
+            done = covered.clone();
+        }
+        for index in (touched.start..done.start).chain(done.end..touched.end) {
             let old = entries[index as usize];
             let is_node = old & NODE_TAG != 0;
             let mut new = entry;
@@ -209,7 +220,7 @@ impl Table {
             }
             if new != old {
                 entries[index as usize] = new;
-                changed = changed.start.min(index)..index + 1;
+                changed = changed.start.min(index)..changed.end.max(index + 1);
             }
         }
         if changed.is_empty() {

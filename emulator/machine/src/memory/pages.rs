@@ -17,7 +17,8 @@ use super::PAGE_SIZE;
 use crate::lanes::{FRESH_WORD, TRACKED_WORD};
 use crate::lock;
 
-/// Allocations from this size on get their pattern page by page, when they are first touched.
+/// Parts from this size on get their pattern page by page, when they are first touched. That takes a
+/// mapping, so smaller ones get it only if they have one anyway. Red zones then take no memory.
 const LAZY_FROM: u64 = 1 << 20;
 const PATTERN_FILE_SIZE: u64 = 2 << 20;
 /// Each copy of the pattern's file is a mapping, of which a process may have 65,530.
@@ -84,7 +85,8 @@ impl Pages {
             Fill::Pattern => FRESH_WORD,
             Fill::Tracked => TRACKED_WORD,
         };
-        if size >= LAZY_FROM && self.fill_lazily(part.clone(), word)? {
+        let is_lazy = size >= LAZY_FROM || size > PAGE_SIZE && part == self.range;
+        if is_lazy && self.fill_lazily(part.clone(), word)? {
             return Ok(());
         }
         // SAFETY: the pages are ours and writable, and nothing else refers to them yet.

@@ -156,7 +156,11 @@ fn irregular(turn: u64, bound: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+
     use super::*;
+    use crate::lanes::FRESH_WORD;
 
     #[test]
     fn packed_allocations_of_a_pool_touch_and_the_smallest_hole_is_filled() {
@@ -172,5 +176,22 @@ mod tests {
         drop(b);
         assert_eq!(page_of(&place(1, 6).unwrap()), 0);
         assert!(page_of(&place(2, 1).unwrap()) >= LARGE_PAGE_SIZE / PAGE_SIZE);
+    }
+
+    #[test]
+    fn the_pages_of_a_far_allocation_take_no_memory_until_they_are_touched() {
+        let placer = Placer::new(Layout::Apart);
+        let place = placer.place(Some(1), 3 * PAGE_SIZE, Fill::Pattern).unwrap();
+        let last_page = place.address() + 2 * PAGE_SIZE;
+        let word_in = |file: &str, offset| {
+            let mut bytes = [0; 8];
+            let file = File::open(format!("/proc/self/{file}")).unwrap();
+            file.read_exact_at(&mut bytes, offset).unwrap();
+            u64::from_ne_bytes(bytes)
+        };
+        let is_present = || word_in("pagemap", last_page / PAGE_SIZE * 8) >> 63 == 1;
+        assert!(!is_present());
+        assert_eq!(word_in("mem", last_page) as u32, FRESH_WORD);
+        assert!(is_present());
     }
 }
