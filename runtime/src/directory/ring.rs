@@ -141,7 +141,7 @@ mod tests {
 
         #[test]
         fn nothing_that_a_running_launch_reads_is_given_out(
-            steps in prop::collection::vec((0..3usize, 1..400u64, 0..12), 1..300),
+            steps in prop::collection::vec((0..3usize, 1..400u64, 0..12usize), 1..300),
         ) {
             let memory = FakeMemory::default();
             let mut ring = Ring::new(&memory, SMALL).unwrap();
