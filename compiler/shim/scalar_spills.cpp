@@ -77,6 +77,10 @@ class CrowdedBlock {
     Register value = operand.getReg();
     if (!value.isVirtual() || operand.isUndef())
       return true;
+    // The copies may go to the start of the block.
+    const MachineInstr *source = registers.getVRegDef(value);
+    if (!source || source->getParent() == &place)
+      return false;
     if (isVector(value))
       return hasNItemsOrMore(registers.use_nodbg_operands(value), ManyUses);
     auto isAlike = [&](const MachineOperand &it) { return it.getSubReg() == operand.getSubReg() && comparesLanes(*it.getParent()); };

@@ -154,7 +154,7 @@ fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
         ("pass/heap/crowded-loops.hip", "gfx90a"),
         ("pass/heap/crowded-masks.hip", "gfx942"),
     ] {
-        let code = compile(source, arch, &["-S"])?;
+        let code = compile(source, arch, &["-S", "-mllvm", "-verify-machineinstrs"])?;
         assert!(code.contains("__hipsan_check_argument"));
         assert_eq!(field(&code, ".sgpr_spill_count:")?, 0, "{source}");
     }
@@ -177,7 +177,6 @@ fn llvm_finds_no_fault_with_what_our_passes_make_of_its_machine_code() -> Result
             "fail/heap/skipped-among-neighbours.hip",
             "fail/heap/crowded-launch.hip",
             "pass/heap/crowded-loops.hip",
-            "pass/heap/crowded-masks.hip",
             "device_code/dead-half.hip",
             "../benches/kernels/unrolled-quantized.hip",
         ] {

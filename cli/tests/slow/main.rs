@@ -2,11 +2,12 @@
 //! See `./x test --all`.
 
 mod asan;
+// Tests start in the order of their names, and this one takes the longest.
+mod away_from_checkout;
 mod cmake;
 mod conda;
 mod frameworks;
 mod hip7;
-mod install;
 mod libraries;
 mod mpi;
 mod nvidia;
