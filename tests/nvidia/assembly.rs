@@ -25,12 +25,14 @@ const MOST_REGISTERS: u32 = 64;
 const MOST_SPILLED: u32 = 96;
 
 /// These would spill if the saves left out predicates or the threads' numbers, or took in a struct's members.
-const SPILLING_NOTHING: [&str; 5] = [
+/// The last would if its invariants and its limits in shared memory were all held.
+const SPILLING_NOTHING: [&str; 6] = [
     "gemmTiled",
     "accelerate",
     "sumRows",
     "selectTiles",
     "<Forces>",
+    "timesMatrix",
 ];
 
 /// What ptxas says of one kernel on one architecture.

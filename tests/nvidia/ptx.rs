@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use hipsan_abi::info::{ModuleInfo, Space};
 use libtest_mimic::Trial;
+use regex_lite::Regex;
 
 use crate::{TESTS_DIR, built, succeed, trial};
 
@@ -36,10 +37,25 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
             saved_pointers_keep_their_space,
         ),
     ];
-    programs.into_iter().map(|(name, check)| {
+    let of_ptx = programs.into_iter().map(|(name, check)| {
         let test = move || check(&Ptx::of(name)?);
         trial(format!("ptx/{}", name.trim_start_matches("../")), test)
-    })
+    });
+    let name = "ptx/small-arrays".to_owned();
+    of_ptx.chain([trial(name, a_read_of_a_small_array_chooses_its_element)])
+}
+
+/// It reads the IR, where the arguments still have their names.
+fn a_read_of_a_small_array_chooses_its_element() -> Result<()> {
+    let code = compile("nvidia/small-arrays", &["-emit-llvm"])?;
+    let choice = |offset, name, otherwise| {
+        format!(
+            r"icmp eq i32 %\d+, {offset}\b.*\n.* select i1 %\d+, i32 %{name}, i32 %{otherwise}\b.*\n.*"
+        )
+    };
+    let choices = Regex::new(&(choice(12, "d", "b") + &choice(20, "f", r"\d+")))?;
+    assert!(choices.is_match(&code) && !code.contains("%cells = alloca"));
+    Ok(())
 }
 
 fn a_move_from_shared_to_global_memory_is_made(ptx: &Ptx) -> Result<()> {
@@ -79,20 +95,17 @@ fn saved_pointers_keep_their_space(ptx: &Ptx) -> Result<()> {
     Ok(())
 }
 
+fn compile(program: &str, flags: &[&str]) -> Result<String> {
+    let mut command = Command::new(built("hipsan"));
+    command.args(["cc", "-O2", "--offload-arch=sm_90", "--cuda-device-only"]);
+    command.args(["-S", "-o", "-"]).args(flags);
+    command.arg(Path::new(TESTS_DIR).join(program).with_extension("hip"));
+    Ok(String::from_utf8(succeed(&mut command)?.stdout)?)
+}
+
 impl Ptx {
     fn of(program: &str) -> Result<Self> {
-        let mut command = Command::new(built("hipsan"));
-        command.args([
-            "cc",
-            "-O2",
-            "--offload-arch=sm_90",
-            "--cuda-device-only",
-            "-S",
-            "-o",
-            "-",
-        ]);
-        command.arg(Path::new(TESTS_DIR).join(program).with_extension("hip"));
-        Ok(Self(String::from_utf8(succeed(&mut command)?.stdout)?))
+        compile(program, &[]).map(Self)
     }
 
     fn kernel(&self, name: &str) -> Result<&str> {

@@ -1,7 +1,7 @@
 //! A pointer as an offset from another, and where it goes from there.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::analysis::access::Access;
 use crate::ir::{Builder, Module, Opcode, Type, Value};
@@ -94,6 +94,12 @@ impl Address {
         inside: Range<i128>,
         range: impl Fn(Value) -> (i64, i64),
     ) -> Range<i128> {
+        let (least, most) = self.offsets(range).into_inner();
+        inside.start.saturating_sub(least)..inside.end.saturating_sub(most)
+    }
+
+    /// The offsets from the anchor that this may have, with `range` as in `shift`.
+    pub(crate) fn offsets(&self, range: impl Fn(Value) -> (i64, i64)) -> RangeInclusive<i128> {
         let (mut least, mut most) = (i128::from(self.constant), i128::from(self.constant));
         for &(index, scale) in &self.terms {
             let (min, max) = range(index);
@@ -103,7 +109,7 @@ impl Address {
                 most.saturating_add(a.max(b)),
             );
         }
-        inside.start.saturating_sub(least)..inside.end.saturating_sub(most)
+        least..=most
     }
 
     /// The same address, with what is added to its indices moved to its constant.

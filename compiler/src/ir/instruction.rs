@@ -271,6 +271,14 @@ impl Value {
         ));
     }
 
+    /// Of a call: promises that it only computes its result.
+    pub(crate) fn make_pure(self) {
+        // The value of this attribute lists the memory that is touched.
+        self.add_attribute("memory");
+        self.add_attribute("nounwind");
+        self.add_attribute("willreturn");
+    }
+
     /// Of a call: promises that it changes nothing that the program can see.
     pub(crate) fn write_only_hidden_memory(self) {
         llvm!(hipsan_write_only_hidden_memory(self.raw_call()));

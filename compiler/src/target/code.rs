@@ -6,6 +6,8 @@ use crate::ir::{Builder, Opcode, Value};
 /// Another name for dynamic LDS, which lowering leaves in place.
 const DYNAMIC_LDS: &str = "__hipsan_dynamic_lds";
 const READ_DYNAMIC_SIZE: &str = "mov.u32 $0, %dynamic_smem_size;";
+/// Far more shared memory than any NVIDIA GPU gives a block.
+const SHARED_WINDOW: u32 = 1 << 24;
 /// On a comparison with zero of the lanes in which some condition fails.
 const AGREED: &str = "hipsan.agreed";
 /// The offset of `group_segment_size` in an HSA dispatch packet.
@@ -108,7 +110,11 @@ impl Target {
     pub(crate) fn dynamic_lds_size(self, builder: &Builder) -> Value {
         let module = builder.module;
         if self == Self::Nvptx {
-            return builder.assembly(module.int(32), READ_DYNAMIC_SIZE, "=r");
+            let size = builder.assembly(module.int(32), READ_DYNAMIC_SIZE, "=r");
+            let range = [0, SHARED_WINDOW].map(|it| module.i32(it).as_metadata());
+            size.set_metadata("range", &range);
+            size.make_pure();
+            return size;
         }
         // Dynamic LDS runs from its own address to the end of the group segment. The hidden
         // argument that holds its size is missing from older code objects.

@@ -7,7 +7,6 @@
 
 use std::collections::hash_map::Entry;
 use std::mem::offset_of;
-use std::ops::RangeInclusive;
 
 use hipsan_abi::access::Alignment;
 use hipsan_abi::state::Binding;
@@ -19,8 +18,9 @@ use super::spans;
 use super::tracker::{Bounds, Derived, Object, Side, Tracker};
 use crate::analysis::pointer::Address;
 use crate::analysis::probe::Probe;
-use crate::ir::{Builder, Predicate, Type, Value};
+use crate::ir::{Builder, Module, Opcode, Predicate, Type, Value};
 use crate::state::load_binding;
+use crate::target::is_dynamic_lds_size;
 
 /// An object that ends within a unit has its last accesses judged by device-lib, so units are small.
 const MAX_UNIT_BITS: u32 = 4;
@@ -116,7 +116,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             constant,
             ref terms,
         } = address;
-        let (index, limit) = match terms[..] {
+        let (index, added, limit) = match terms[..] {
             [(index, scale @ 1..)] if self.bounds.position.is_zero() => {
                 let unit = 1 << scale.trailing_zeros().min(MAX_UNIT_BITS);
                 let in_units = Address {
@@ -131,27 +131,17 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 {
                     return test;
                 }
-                (index, self.limit(unit as u64, covered))
+                (index, in_units.constant, self.limit(unit as u64, covered))
             }
             _ => {
                 let offset = address.emit_offset(&self.here(), self.bounds.position, self.ty);
-                (offset, self.limit(1, length))
+                (offset, constant, self.limit(1, length))
             }
         };
         let builder = self.here();
-        let (least, most) = builder.module.signed_range(index);
-        let all_within = |range: RangeInclusive<i64>| {
-            let numbers = [Some(least), Some(most), limit.as_integer()];
-            numbers
-                .iter()
-                .all(|it| it.is_some_and(|it| range.contains(&it)))
-        };
-        let is_narrow =
-            all_within(i32::MIN.into()..=i32::MAX.into()) || all_within(0..=u32::MAX.into());
-        let ty = if is_narrow {
-            builder.module.int(32)
-        } else {
-            self.ty
+        let ty = match low_halves_decide(builder.module, (index, added), limit) {
+            true => builder.module.int(32),
+            false => self.ty,
         };
         let [index, limit] = [index, limit].map(|it| builder.resize(it, ty));
         builder.compare(Predicate::LLVMIntULT, index, limit)
@@ -211,6 +201,8 @@ impl<'a, 'b> Comparison<'a, 'b> {
         let (ty, ready) = (self.ty, self.bounds.object.ready);
         *self.tracker.derived.entry(key).or_insert_with(|| {
             let builder = Builder::before(ready);
+            let narrow = narrow_room(room).filter(|_| i32::try_from(count).is_ok());
+            let room = narrow.unwrap_or(room);
             let word = room.ty();
             let limit = match unit {
                 _ if is_whole => builder.and(room, word.constant(!(count - 1))),
@@ -293,4 +285,27 @@ impl<'a, 'b> Comparison<'a, 'b> {
         }
         builder.is_zero(builder.and(builder.resize(address, mask.ty()), mask))
     }
+}
+
+/// The `i32` that `room` is widened from, if that is NVIDIA's size of dynamic shared memory.
+fn narrow_room(room: Value) -> Option<Value> {
+    let narrow = room.is(Opcode::LLVMZExt).then(|| room.operand(0));
+    narrow.filter(|&it| is_dynamic_lds_size(it))
+}
+
+/// Whether `index < limit` can be told from 32 bits of each. `added` is the constant in `index`.
+fn low_halves_decide(module: Module, (index, added): (Value, i64), limit: Value) -> bool {
+    let greatest_limit = match module.signed_range(limit) {
+        (0.., most) => most,
+        _ => return false,
+    };
+    let is_sum = index.is(Opcode::LLVMAdd) && index.operand(1).as_integer() == Some(added);
+    let moved =
+        |(least, most): (i64, i64)| (least.saturating_add(added), most.saturating_add(added));
+    let of_parts = is_sum.then(|| moved(module.signed_range(index.operand(0))));
+    // The low half of a negative index must not be below the limit either.
+    let fits = |(least, most): (i64, i64)| {
+        greatest_limit.max(most) < 1 << 32 && least >= greatest_limit - (1 << 32)
+    };
+    fits(module.signed_range(index)) || of_parts.is_some_and(fits)
 }

@@ -10,7 +10,7 @@ use crate::ir::{Builder, Opcode, Value};
 use crate::target::{is_dynamic_lds_size, is_shared_variable};
 
 /// The most instructions with which an invariant is computed again.
-const MAX_COST: u32 = 8;
+const MAX_COST: u32 = 16;
 
 /// From sm_90 on, ptxas would otherwise read a special register at each use of a shared variable.
 pub(super) fn hold_shared_variables(kernel: Value) {
@@ -52,7 +52,9 @@ pub(super) fn recompute_invariants(kernel: Value) {
     let mut costs = HashMap::new();
     for value in kernel.instructions() {
         let is_quick = match value.opcode() {
-            Some(LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem) => false,
+            Some(LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem) => {
+                value.operand(1).as_integer().is_some_and(|it| it > 0)
+            }
             Some(LLVMGetElementPtr | LLVMICmp) => true,
             _ => value.is_arithmetic(),
         };

@@ -1,5 +1,6 @@
 //! What only NVIDIA's code needs, once the checks are in.
 
+mod arrays;
 mod lifetimes;
 pub(crate) mod registers;
 mod saves;
@@ -13,9 +14,15 @@ const LONG_MOVE: i64 = 128;
 /// Keeps the calls of device-lib from slowing the usual path. Call it after the last pass that merges
 /// equal instructions.
 pub(crate) fn spare_registers(module: Module) {
-    let kernels = module.definitions().into_iter().filter(|&it| is_kernel(it));
+    let kernels = || {
+        let is_optimised = |&it: &Value| is_kernel(it) && !it.has_attribute("optnone");
+        module.definitions().into_iter().filter(is_optimised)
+    };
+    if kernels().filter(|&it| arrays::choose_elements(it)).count() > 0 {
+        module.run_passes("function(adce,sroa)");
+    }
     let mut unsaved = Vec::new();
-    for kernel in kernels.filter(|it| !it.has_attribute("optnone")) {
+    for kernel in kernels() {
         lifetimes::hold_shared_variables(kernel);
         lifetimes::recompute_addresses(kernel);
         if !registers::make_room(kernel) {
