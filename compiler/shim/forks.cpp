@@ -3,6 +3,9 @@
 // LLVM's amdgcn back end rewrites `if (safe) fast else slow` as `if (!safe) slow; if (flag) fast`,
 // so that lanes could part. Ours never do. The flag would cost three instructions at each check, and
 // keep the values of both sides alive together. So this runs right after that rewrite, and undoes it.
+//
+// So it does where a program's own uniform branch goes around a call. A checked callee may leave no
+// scalar register alone, and what only the other side needs would be spilled.
 
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Instructions.h"
@@ -15,10 +18,20 @@ using namespace llvm;
 namespace {
 
 // By now, a branch that lanes may disagree on tests the result of an intrinsic.
-bool isUniformFork(const BasicBlock &block) {
-  auto *branch = dyn_cast<BranchInst>(block.getTerminator());
-  return branch && branch->isConditional() && branch->hasMetadata("amdgpu.uniform") &&
-         branch->hasMetadata(LLVMContext::MD_prof);
+bool branchesUniformly(const BasicBlock *block) {
+  auto *branch = dyn_cast<BranchInst>(block->getTerminator());
+  return branch && branch->isConditional() && branch->hasMetadata("amdgpu.uniform");
+}
+
+bool isFork(const BasicBlock *block) {
+  return block->getParent()->hasFnAttribute("hipsan-forks") && block->getTerminator()->hasMetadata(LLVMContext::MD_prof);
+}
+
+bool callsProgram(const BasicBlock *block) {
+  return !block->getParent()->hasOptNone() && any_of(*block, [](const Instruction &it) {
+    const Function *callee = isa<CallInst>(it) ? cast<CallInst>(it).getCalledFunction() : nullptr;
+    return callee && !callee->isIntrinsic() && !callee->getName().starts_with("__hipsan");
+  });
 }
 
 // The flag of a block that does nothing but send each of its two predecessors another way.
@@ -31,8 +44,11 @@ PHINode *flagOf(BasicBlock &block) {
     return nullptr;
   Value *first = flag->getIncomingValue(0), *second = flag->getIncomingValue(1);
   bool isDecided = isa<ConstantInt>(first) && isa<ConstantInt>(second) && first != second;
-  bool followsFork = any_of(flag->blocks(), [](BasicBlock *from) { return isUniformFork(*from); });
-  return isDecided && followsFork ? flag : nullptr;
+  auto isWorthIt = [&](unsigned side) {
+    const BasicBlock *from = flag->getIncomingBlock(side);
+    return branchesUniformly(from) && (isFork(from) || callsProgram(flag->getIncomingBlock(1 - side)));
+  };
+  return isDecided && (isWorthIt(0) || isWorthIt(1)) ? flag : nullptr;
 }
 
 // Gives each predecessor a block of its own, which leads straight to where the flag would send it.
@@ -67,12 +83,13 @@ struct RestoreForks : FunctionPass {
   StringRef getPassName() const override { return "hipsan: restore forks"; }
 
   bool runOnFunction(Function &function) override {
-    if (!function.hasFnAttribute("hipsan-forks"))
-      return false;
+    bool hasChanged = false;
     for (BasicBlock &block : make_early_inc_range(function))
-      if (PHINode *flag = flagOf(block))
+      if (PHINode *flag = flagOf(block)) {
         bypass(block, *flag);
-    return true;
+        hasChanged = true;
+      }
+    return hasChanged;
   }
 };
 

@@ -162,6 +162,13 @@ fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
 }
 
 #[test]
+fn a_kernel_holds_nothing_across_a_call_for_the_calls_that_it_rules_out() -> Result<()> {
+    let code = compile("pass/calls/one-of-three.hip", "gfx942", &["-S"])?;
+    assert_eq!(field(&code, ".sgpr_spill_count:")?, 0);
+    Ok(())
+}
+
+#[test]
 fn a_skipped_access_takes_no_branch() -> Result<()> {
     let code = compile("fail/heap/skipped-among-neighbours.hip", "gfx942", &["-S"])?;
     let kernel = code_of(&code, "_Z14inGlobalMemory")?;
