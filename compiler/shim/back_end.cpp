@@ -220,7 +220,7 @@ void shortenSearchesForLoads() {
   std::call_once(once, [] {
     cl::Option *limit = cl::getRegisteredOptions().lookup("memdep-block-number-limit");
     if (limit && limit->getNumOccurrences() == 0)
-      limit->addOccurrence(0, limit->ArgStr, "32");
+      limit->addOccurrence(0, limit->ArgStr, "4");
   });
 }
 

@@ -5,7 +5,6 @@ mod assembly;
 mod interception;
 mod ptx;
 
-use std::env;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Output};
 
@@ -16,7 +15,7 @@ const TESTS_DIR: &str = env!("CARGO_MANIFEST_DIR");
 
 fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
-    if env::var_os("HIPSAN_TEST_ALL").is_some() {
+    if hipsan_tests::is_thorough() {
         trials.extend(interception::trials());
         trials.extend(ptx::trials());
         trials.extend(assembly::trials()?);

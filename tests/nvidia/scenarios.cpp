@@ -98,22 +98,32 @@ void jump() {
   cudaFree(to);
 }
 
+const cudaStream_t kSide = cudaStream_t(0x70);
+
+// The graph of what `work` queues on that stream.
+template <typename Work>
+cudaGraphExec_t capture(Work work) {
+  cudaGraph_t captured;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(kSide, cudaStreamCaptureModeGlobal);
+  work();
+  cudaStreamEndCapture(kSide, &captured);
+  cudaGraphInstantiate(&executable, captured, 0);
+  return executable;
+}
+
 // Here the same kernel has the argument that leads there, in a graph.
 void jumpInGraph() {
   char *from, *to;
   cudaMalloc(reinterpret_cast<void**>(&from), 100);
   cudaMalloc(reinterpret_cast<void**>(&to), 100);
-  cudaStream_t stream = cudaStream_t(0x70);
-  cudaGraph_t captured;
-  cudaGraphExec_t executable;
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-  span = {size_t(to - from), from};
-  launch(first, kBehave, stream);
-  span.count += 12;
-  launch(first, kJump, stream);
-  cudaStreamEndCapture(stream, &captured);
-  cudaGraphInstantiate(&executable, captured, 0);
-  cudaGraphLaunch(executable, stream);
+  cudaGraphExec_t executable = capture([&] {
+    span = {size_t(to - from), from};
+    launch(first, kBehave, kSide);
+    span.count += 12;
+    launch(first, kJump, kSide);
+  });
+  cudaGraphLaunch(executable, kSide);
   cudaFree(from);
   cudaFree(to);
 }
@@ -124,21 +134,14 @@ void outlast() {
   char* arena;
   cudaMalloc(reinterpret_cast<void**>(&arena), kLaunches + 1);
   span.data = arena;
-  launch(second, kKeepReach, cudaStream_t(0x70));
+  launch(second, kKeepReach, kSide);
   for (int i = 1; i <= kLaunches; ++i) span.data = arena + i, launch(second, kBehave);
   cudaFree(arena);
 }
 
 void graph() {
-  cudaStream_t stream = cudaStream_t(0x70);
-  cudaGraph_t captured;
-  cudaGraphExec_t executable;
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-  launch(first, kBehave, stream);
-  launch(plain, kBehave, stream);
-  cudaStreamEndCapture(stream, &captured);
-  cudaGraphInstantiate(&executable, captured, 0);
-  for (int i = 0; i < 3; ++i) cudaGraphLaunch(executable, stream);
+  cudaGraphExec_t executable = capture([] { launch(first, kBehave, kSide), launch(plain, kBehave, kSide); });
+  for (int i = 0; i < 3; ++i) cudaGraphLaunch(executable, kSide);
 }
 
 extern "C" void hipsan_mark_allocated(const void* block, size_t size, size_t capacity);
@@ -157,16 +160,10 @@ void inArena(Print print) {
   print(arena + 256, nullptr);
   cudaDeviceSynchronize();
 
-  cudaStream_t stream = cudaStream_t(0x70);
-  cudaGraph_t captured;
-  cudaGraphExec_t executable;
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-  print(arena + 512, stream);
-  cudaStreamEndCapture(stream, &captured);
-  cudaGraphInstantiate(&executable, captured, 0);
-  cudaGraphLaunch(executable, stream);
+  cudaGraphExec_t executable = capture([&] { print(arena + 512, kSide); });
+  cudaGraphLaunch(executable, kSide);
   cudaFree(arena);
-  cudaGraphLaunch(executable, stream);
+  cudaGraphLaunch(executable, kSide);
 }
 
 void printRoom(char* pointer, cudaStream_t stream) {

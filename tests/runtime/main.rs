@@ -22,14 +22,9 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use hipsan_host::{Finding, Frame, Kind};
-use hipsan_tests::{Run, hipsan_path};
+use hipsan_tests::{Run, hipsan_path, is_thorough};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runtime/programs");
-
-/// Whether `./x test --all` is running.
-fn is_thorough() -> bool {
-    env::var_os("HIPSAN_TEST_ALL").is_some()
-}
 
 /// The time limit turns a hang into a failure. It is no target for speed.
 fn hipsan() -> Command {

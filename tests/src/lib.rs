@@ -23,6 +23,11 @@ pub use shortcuts::{shortcuts, suits_shortcuts};
 /// Without it clang hands the passes' output to the back end unverified.
 pub const VERIFY_IR: &str = "-fverify-intermediate-code";
 
+/// Whether `./x test --all` is running.
+pub fn is_thorough() -> bool {
+    std::env::var_os("HIPSAN_TEST_ALL").is_some()
+}
+
 /// A test for a harness that finds its tests at run time.
 pub fn trial(
     name: String,

@@ -66,7 +66,7 @@ impl Rotation {
             Ok(list) => Self::Everything(list.split(',').map(arch).collect::<Result<_>>()?),
             Err(_) => Self::Shares {
                 seed: seed()?,
-                is_short: env::var_os("HIPSAN_TEST_ALL").is_none(),
+                is_short: !crate::is_thorough(),
             },
         })
     }

@@ -13,8 +13,8 @@ use hipsan_abi::answers::SEAL_BYTES;
 use hipsan_abi::directory;
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::ring::Turn;
 use self::ring::{FIRST_BYTES, Ring};
+pub(crate) use self::ring::{Reader, Turn};
 use crate::memory::DeviceMemory;
 use crate::objects::Bounds;
 
@@ -23,14 +23,6 @@ use crate::objects::Bounds;
 pub(crate) struct Key {
     pub(crate) tag: u64,
     pub(crate) pointers: Vec<u64>,
-}
-
-/// The launch that is about to be queued.
-#[derive(Clone, Copy)]
-pub(crate) struct Reader<'a> {
-    pub(crate) turn: Turn,
-    /// Tells of earlier ones.
-    pub(crate) may_be_running: &'a dyn Fn(Turn) -> bool,
 }
 
 struct Entry {
@@ -95,14 +87,13 @@ impl Directory {
         };
         let (sealed, bounds) = answer(&key.pointers);
         let answers = &sealed[SEAL_BYTES as usize..];
-        let room = (self.ring).take(memory, slot, answers.len() as u64, reader.may_be_running)?;
+        let room = self.ring.take(memory, slot, answers.len() as u64, reader)?;
         for (old, slot) in room.expired {
             if self.entries.get(&slot).is_some_and(|it| it.position == old) {
                 self.withdraw(memory, slot)?;
             }
         }
         let (position, address) = (room.position, room.address);
-        self.ring.add_reader(position, reader.turn);
         memory.write(address, answers)?;
         // A kernel must never see one launch's tag with another's address.
         if self.entries.get(&slot).is_some_and(|it| it.key != key) {

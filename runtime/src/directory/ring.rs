@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::memory::DeviceMemory;
 
@@ -16,6 +16,14 @@ const BLOCK_BYTES: u64 = 128;
 pub(crate) struct Turn {
     pub(crate) stream: usize,
     pub(crate) number: u64,
+}
+
+/// The launch that is about to be queued.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub(crate) turn: Turn,
+    /// Tells of earlier ones.
+    pub(crate) may_be_running: &'a dyn Fn(Turn) -> bool,
 }
 
 struct Block {
@@ -74,7 +82,7 @@ impl Ring {
         memory: &dyn DeviceMemory,
         slot: u32,
         bytes: u64,
-        may_be_running: &dyn Fn(Turn) -> bool,
+        reader: Reader,
     ) -> Result<Room> {
         let bytes = bytes.next_multiple_of(BLOCK_BYTES);
         let (mut expired, last_chance) = (Vec::new(), self.next_position + self.bytes / 4);
@@ -98,7 +106,7 @@ impl Ring {
                 break;
             };
             expired.push((old.position, old.slot));
-            old.readers.retain(|&mut it| may_be_running(it));
+            old.readers.retain(|&mut it| (reader.may_be_running)(it));
             if !old.readers.is_empty() {
                 old.position += self.bytes;
                 self.next_position = self.next_position.max(old.position + old.bytes);
@@ -111,7 +119,7 @@ impl Ring {
             position,
             bytes,
             slot,
-            readers: SmallVec::new(),
+            readers: smallvec![reader.turn],
         });
         Ok(Room {
             position,
@@ -151,11 +159,11 @@ mod tests {
                     running.retain(|it| it.0.stream != stream);
                 }
                 let is_running = |turn| running.iter().any(|it| it.0 == turn);
-                let room = ring.take(&memory, 0, bytes, &is_running).unwrap();
+                let reader = Reader { turn: turn(stream, number), may_be_running: &is_running };
+                let room = ring.take(&memory, 0, bytes, reader).unwrap();
                 let new = room.address..room.address + bytes;
                 prop_assert!(ring.start <= new.start && new.end <= ring.start + ring.bytes);
                 prop_assert!(running.iter().all(|(_, old)| old.end <= new.start || new.end <= old.start));
-                ring.add_reader(room.position, turn(stream, number));
                 running.push((turn(stream, number), new));
             }
         }
@@ -166,9 +174,11 @@ mod tests {
         let memory = FakeMemory::default();
         let mut ring = Ring::new(&memory, SMALL).unwrap();
         let mut launch = |stream, number| {
-            let room = ring.take(&memory, 0, 8, &|it| it.stream == 0).unwrap();
-            ring.add_reader(room.position, turn(stream, number));
-            room.address
+            let reader = Reader {
+                turn: turn(stream, number),
+                may_be_running: &|it| it.stream == 0,
+            };
+            ring.take(&memory, 0, 8, reader).unwrap().address
         };
         let first = launch(0, 0);
         for number in 0..1000 {

@@ -10,6 +10,7 @@ use hipsan_abi::answers::SEAL_BYTES;
 use hipsan_abi::directory::{Hash, SLOT_BYTES, SLOT_SHIFT, WAYS};
 use hipsan_abi::state::{Binding, ModuleState};
 
+use super::questions::reader;
 use crate::analysis::arguments::{copied_type, lay_out_parameters};
 use crate::context::Context;
 use crate::ir::{Builder, Predicate, Value};
@@ -22,15 +23,9 @@ const ZEROS: &str = "__hipsan_no_answers";
 
 /// The two numbers of the answer at `offset` from the seal.
 pub(super) fn read(offset: u32, bits: u32, at: Value) -> [Value; 2] {
-    let kernel = at.function();
-    let module = kernel.module();
-    // One load takes the first answers, which are held from then on. Others are read where they are needed.
-    let is_early = offset - SEAL_BYTES < SLOT_BYTES && at.block() != kernel.entry();
-    let builder = Builder::before(if is_early {
-        kernel.entry().terminator()
-    } else {
-        at
-    });
+    let module = at.function().module();
+    // One load takes the first answers.
+    let builder = reader(at, offset - SEAL_BYTES < SLOT_BYTES);
     let answers = (module.variable(PLACEHOLDER))
         .unwrap_or_else(|| module.declare_variable(PLACEHOLDER, module.int(8), space::GLOBAL));
     // Unlike a constant, this belongs to one kernel.
