@@ -21,8 +21,9 @@ namespace {
 
 // A loop is crowded if so many registers hold values from one iteration to the next.
 constexpr unsigned ManyVectors = 32, ManyScalars = 56;
-// It may grow by one instruction in so many.
-constexpr unsigned Growth = 20;
+// It may grow by one instruction in so many: usually, and if it is around others and its scalars do not fit.
+constexpr unsigned UsualGrowth = 20, OverfullGrowth = 10;
+constexpr unsigned AllScalars = 92;
 // A low guess at how often a loop inside it runs.
 constexpr unsigned InnerIterations = 4;
 // The most instructions that one register is worth: usually, and where so many are held that a spill is near.
@@ -51,7 +52,7 @@ class CrowdedLoop {
   SmallPtrSet<const MachineBasicBlock *, 16> cold;
   // How many scalar registers are held, and how many vector ones.
   unsigned held[2] = {};
-  unsigned usualLength = 0, added = 0;
+  unsigned usualLength = 0, added = 0, growth = UsualGrowth;
 
   bool isVector(Register value) const { return kinds.isDivergentRegClass(registers.getRegClass(value)); }
   unsigned words(Register value) const { return divideCeil(kinds.getRegSizeInBits(*registers.getRegClass(value)), 32); }
@@ -160,7 +161,7 @@ class CrowdedLoop {
     UsesByBlock uses = usesOf(value);
     unsigned cost = count_if(uses, [&](auto &it) { return !cold.contains(it.first); }) *
                     count_if(recipe, [](MachineInstr *step) { return !step->isTransient(); });
-    if (uses.empty() || cost > price * words(value) || (added + cost) * Growth > usualLength)
+    if (uses.empty() || cost > price * words(value) || (added + cost) * growth > usualLength)
       return;
     for (auto &[block, own] : uses)
       follow(recipe, *block, own);
@@ -186,6 +187,8 @@ public:
     }
     if (!cold.empty() && !loop.isOutermost())
       countScalarsAround();
+    if (!loop.isInnermost() && held[0] > AllScalars)
+      growth = OverfullGrowth;
   }
 
   // The last input goes first, since it may be made from an earlier one.

@@ -24,8 +24,8 @@ using namespace llvm;
 
 namespace {
 
-// So many live words still fit, though pairs must be aligned and a call takes a few.
-constexpr unsigned Room = 92;
+// So many live words still fit, though what is loaded together must be aligned, and a call takes a few.
+constexpr unsigned Room = 84;
 // A kernel with more spills whatever is done.
 constexpr unsigned Hopeless = 150;
 constexpr unsigned MaxRounds = 4, MaxDepth = 4;
