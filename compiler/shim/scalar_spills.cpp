@@ -39,6 +39,7 @@ constexpr unsigned ManyUses = 8;
 using UsesByBlock = MapVector<MachineBasicBlock *, SmallVector<MachineOperand *>>;
 
 bool comparesLanes(const MachineInstr &instruction) { return nameOf(instruction).starts_with("V_CMP_"); }
+bool compares(const MachineInstr &instruction) { return comparesLanes(instruction) || nameOf(instruction).starts_with("S_CMP_"); }
 
 // One round of relief for one block.
 class CrowdedBlock {
@@ -83,7 +84,7 @@ class CrowdedBlock {
       return false;
     if (isVector(value))
       return hasNItemsOrMore(registers.use_nodbg_operands(value), ManyUses);
-    auto isAlike = [&](const MachineOperand &it) { return it.getSubReg() == operand.getSubReg() && comparesLanes(*it.getParent()); };
+    auto isAlike = [&](const MachineOperand &it) { return it.getSubReg() == operand.getSubReg() && compares(*it.getParent()); };
     return live.isLiveInto(place, Piece::of(operand)) || isAlike(operand) && count_if(registers.use_nodbg_operands(value), isAlike) >= ManyUses;
   }
 

@@ -153,6 +153,7 @@ fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
     for (source, arch) in [
         ("pass/heap/crowded-loops.hip", "gfx90a"),
         ("pass/heap/crowded-masks.hip", "gfx942"),
+        ("pass/heap/crowded-columns.hip", "gfx942"),
     ] {
         let code = compile(source, arch, &["-S", "-mllvm", "-verify-machineinstrs"])?;
         assert!(code.contains("__hipsan_check_argument"));
