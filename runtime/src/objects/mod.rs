@@ -162,7 +162,10 @@ impl Objects {
 
     /// The object of one layer that owns `address`.
     pub(crate) fn at(&self, layer: Layer, address: u64) -> Option<(ObjectId, &Object)> {
-        let (_, &id) = self.layers[layer as usize].range(..=address).next_back()?;
+        let by_base = &self.layers[layer as usize];
+        // Most questions are about a base, which is quicker to find than a range.
+        let below = || by_base.range(..address).next_back().map(|it| it.1);
+        let &id = by_base.get(&address).or_else(below)?;
         let object = &self.all[&id];
         object.extent().contains(&address).then_some((id, object))
     }
@@ -195,9 +198,17 @@ impl Objects {
             .collect();
         edges.sort_unstable();
         edges.dedup();
+        let among = |layer: &Few<ObjectId>, address| {
+            let &id = layer.get(layer.partition_point(|id| self.all[id].base > address))?;
+            self.all[&id].extent().contains(&address).then_some(id)
+        };
+        let owner = |address| {
+            let topmost = ids.iter().rev().find_map(|layer| among(layer, address));
+            topmost.or_else(|| self.pinned.owner(address))
+        };
         edges
             .windows(2)
-            .map(|pair| (pair[0]..pair[1], self.owner(pair[0])))
+            .map(|pair| (pair[0]..pair[1], owner(pair[0])))
             .collect()
     }
 }
@@ -215,6 +226,7 @@ impl Usage {
 #[cfg(test)]
 mod tests {
     use hipsan_host::Space;
+    use proptest::prelude::*;
 
     use super::*;
     use crate::stack::Stack;
@@ -252,6 +264,35 @@ mod tests {
         );
         objects.remove(exact.unwrap());
         assert_eq!(objects.owners(220..250)[..], [(220..250, coarse)]);
+    }
+
+    proptest! {
+        #[test]
+        fn each_address_belongs_to_the_topmost_object_that_holds_it(
+            wanted in prop::collection::vec((0..3, 0..100u64, 1..20u64), 0..30),
+            (start, length) in (0..120u64, 1..120u64),
+        ) {
+            let (mut objects, mut model) = (Objects::default(), Vec::new());
+            for (layer, base, size) in wanted {
+                let object = match layer {
+                    0 => Object::new(base, size, Kind::Coarse),
+                    1 => block(Source::Direct, base, size, 0),
+                    _ => block(Source::Marked, base, size, 0),
+                };
+                if objects.displaced_by(&object).is_empty() {
+                    model.push((layer, objects.insert(object), base..base + size));
+                }
+            }
+            let parts = objects.owners(start..start + length);
+            prop_assert!(parts.iter().flat_map(|it| it.0.clone()).eq(start..start + length));
+            for (part, owner) in parts {
+                for address in part {
+                    let holders = model.iter().filter(|it| it.2.contains(&address));
+                    let topmost = holders.max_by_key(|it| it.0).map(|it| it.1);
+                    prop_assert_eq!((owner, objects.owner(address)), (topmost, topmost));
+                }
+            }
+        }
     }
 
     #[test]
