@@ -8,11 +8,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hipsan_abi::side_table;
 
-const SHIMS: [&str; 24] = [
+const SHIMS: [&str; 25] = [
     "back_end",
     "forks",
     "from_spirv",
     "handles",
+    "headroom",
     "inputs",
     "invariants",
     "linking",

@@ -31,6 +31,8 @@ Pass *createRestoreForks();
 void repeatInvariants(TargetPassConfig &);
 // In literals.cpp.
 Pass *createFoldLiterals();
+// In headroom.cpp.
+void leaveHeadroom(TargetPassConfig &);
 // In prologue.cpp.
 void shortenPrologues(TargetPassConfig &, AnalysisID early);
 // In scalar_spills.cpp.
@@ -239,6 +241,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   limitSinking(*passes);
   repeatInvariants(*passes);
   avoidScalarSpills(*passes);
+  leaveHeadroom(*passes);
   shortenPrologues(*passes, lowerLds->getTypeInfo());
   // It would go through every instruction, though passes/debug_records.rs has left it no variable to follow.
   if (getenv("HIPSAN_NO_DEBUG_RECORDS"))

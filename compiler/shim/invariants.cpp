@@ -22,7 +22,7 @@ namespace {
 // A loop is crowded if so many registers hold values from one iteration to the next.
 constexpr unsigned ManyVectors = 32, ManyScalars = 56;
 // It may grow by one instruction in so many: usually, and if it is around others and its scalars do not fit.
-constexpr unsigned UsualGrowth = 20, OverfullGrowth = 10;
+constexpr unsigned UsualGrowth = 20, OverfullGrowth = 7;
 constexpr unsigned AllScalars = 92;
 // A low guess at how often a loop inside it runs.
 constexpr unsigned InnerIterations = 4;

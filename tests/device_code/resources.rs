@@ -163,6 +163,18 @@ fn scalars_that_do_not_fit_are_made_anew_and_not_spilled() -> Result<()> {
 }
 
 #[test]
+fn sums_that_just_fit_still_do() -> Result<()> {
+    let flags = ["-S", "-mllvm", "-verify-machineinstrs"];
+    let code = compile("device_code/accumulators.hip", "gfx942", &flags)?;
+    for kernel in ["sameIndices", "earlyReads"] {
+        assert!(code_of(&code, kernel)?.contains("__hipsan_check_argument"));
+        let spills = field(metadata_of(&code, kernel)?, ".vgpr_spill_count:")?;
+        assert_eq!(spills, 0, "{kernel}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_kernel_holds_nothing_across_a_call_for_the_calls_that_it_rules_out() -> Result<()> {
     let code = compile("pass/calls/one-of-three.hip", "gfx942", &["-S"])?;
     assert_eq!(field(&code, ".sgpr_spill_count:")?, 0);

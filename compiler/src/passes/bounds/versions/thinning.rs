@@ -16,17 +16,7 @@ pub(super) fn thin_out(start: Value, accesses: &[Value]) {
     let mut between = Vec::from_iter(
         std::iter::successors(Some(start), |it| Some(it.next())).take_while(|&it| it != last),
     );
-    let mut inside = HashSet::<_>::from_iter(between.iter().copied());
-    between.retain(|&it| {
-        let is_hoisted = is_constant_step(it)
-            && !inside.contains(&it.operand(0))
-            && (it.users().iter()).any(|&user| user != last && !inside.contains(&user));
-        if is_hoisted {
-            inside.remove(&it);
-            it.move_before(start);
-        }
-        !is_hoisted
-    });
+    hoist_shared_steps(&mut between, start, last);
 
     let mut needed = HashSet::<_>::from_iter(accesses.iter().copied());
     needed.extend(last.operands().into_iter().chain([start]));
@@ -58,9 +48,34 @@ pub(super) fn words_loaded(access: Value) -> u64 {
     }
 }
 
-/// A copy of it would reach later blocks through a phi, and so take registers.
+/// Moves before `start` the constant steps from an earlier value that are used after the run too. Their copies
+/// would meet in a phi, which takes registers, and which the back end cannot fold into an access's offset.
+fn hoist_shared_steps(between: &mut Vec<Value>, start: Value, last: Value) {
+    let inside = HashSet::<_>::from_iter(between.iter().copied());
+    let mut steps = HashSet::new();
+    for &it in between.iter().filter(|&&it| is_constant_step(it)) {
+        if !inside.contains(&it.operand(0)) || steps.contains(&it.operand(0)) {
+            steps.insert(it);
+        }
+    }
+    let mut shared = HashSet::new();
+    for &step in between.iter().rev().filter(|it| steps.contains(it)) {
+        let is_outside = |it: &Value| *it != last && !inside.contains(it) || shared.contains(it);
+        if step.users().iter().any(is_outside) {
+            shared.insert(step);
+        }
+    }
+    for step in between.extract_if(.., |it| shared.contains(it)) {
+        step.move_before(start);
+    }
+}
+
 fn is_constant_step(value: Value) -> bool {
-    value.is(Opcode::LLVMGetElementPtr) && value.operands()[1..].iter().all(|it| it.is_constant())
+    use Opcode::*;
+    matches!(
+        value.opcode(),
+        Some(LLVMGetElementPtr | LLVMAdd | LLVMOr | LLVMSExt | LLVMZExt)
+    ) && value.operands()[1..].iter().all(|it| it.is_constant())
 }
 
 fn has_no_effect(instruction: Value) -> bool {
