@@ -64,6 +64,15 @@ impl Builder {
         )
     }
 
+    /// Emits a value for `user`: just before it, or in the function's entry if `is_early`.
+    pub(crate) fn for_use(user: Value, is_early: bool) -> Self {
+        let entry = user.function().entry();
+        Self::before(match is_early && user.block() != entry {
+            true => entry.terminator(),
+            false => user,
+        })
+    }
+
     pub(crate) fn at_end(block: Block, location: Option<DebugLocation>) -> Self {
         Self::new(block, None, location)
     }

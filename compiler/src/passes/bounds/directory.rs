@@ -10,7 +10,6 @@ use hipsan_abi::answers::SEAL_BYTES;
 use hipsan_abi::directory::{Hash, SLOT_BYTES, SLOT_SHIFT, WAYS};
 use hipsan_abi::state::{Binding, ModuleState};
 
-use super::questions::reader;
 use crate::analysis::arguments::{copied_type, lay_out_parameters};
 use crate::context::Context;
 use crate::ir::{Builder, Predicate, Value};
@@ -25,7 +24,7 @@ const ZEROS: &str = "__hipsan_no_answers";
 pub(super) fn read(offset: u32, bits: u32, at: Value) -> [Value; 2] {
     let module = at.function().module();
     // One load takes the first answers.
-    let builder = reader(at, offset - SEAL_BYTES < SLOT_BYTES);
+    let builder = Builder::for_use(at, offset - SEAL_BYTES < SLOT_BYTES);
     let answers = (module.variable(PLACEHOLDER))
         .unwrap_or_else(|| module.declare_variable(PLACEHOLDER, module.int(8), space::GLOBAL));
     // Unlike a constant, this belongs to one kernel.

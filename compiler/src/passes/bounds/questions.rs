@@ -203,21 +203,12 @@ fn read_unsealed(
     kernel.set_attribute("amdgpu-implicitarg-num-bytes", &room.to_string());
     kernel.remove_attribute("amdgpu-no-implicitarg-ptr");
 
-    let builder = reader(at, offset < EARLY_BYTES);
+    let builder = Builder::for_use(at, offset < EARLY_BYTES);
     let own_bytes = lay_out_parameters(kernel).last().map_or(0, |last| last.end);
     let (start, bits) = (Questions::seal_offset(own_bytes) + offset, bits(joint));
     let numbers = [start, start + bits / 8]
         .map(|at| load(&builder, "llvm.amdgcn.kernarg.segment.ptr", at, bits));
     (numbers, builder)
-}
-
-/// Where to load an answer that is used at `at`. An early one is held from the kernel's start on.
-pub(super) fn reader(at: Value, is_early: bool) -> Builder {
-    let entry = at.function().entry();
-    Builder::before(match is_early && at.block() != entry {
-        true => entry.terminator(),
-        false => at,
-    })
 }
 
 /// From the block that the intrinsic `block` points to.
