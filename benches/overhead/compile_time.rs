@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
@@ -18,7 +19,17 @@ pub(crate) fn ratio(benchmark: &Benchmark, arch: &str) -> Result<Option<f64>> {
     }
     let folder = tempfile::tempdir()?;
     let core = first_core()?;
-    let time = |flag| microseconds(benchmark, arch, flag, &core, folder.path());
+    let unfinished = AtomicUsize::new(2);
+    let time = |flag| {
+        let build = || microseconds(benchmark, arch, flag, &core, folder.path());
+        let first = build();
+        unfinished.fetch_sub(1, Relaxed);
+        // The slower build would gain from having the core's caches to itself.
+        while first.is_ok() && unfinished.load(Relaxed) > 0 {
+            build()?;
+        }
+        first
+    };
     thread::scope(|scope| {
         let plain = scope.spawn(|| time("-fno-hipsan"));
         let checked = time("-fhipsan")?;
