@@ -215,14 +215,14 @@ struct WriteEntries : MachineFunctionPass {
   }
 };
 
-// The back end's GVN follows each load back through 200 blocks, and forks give it that many for nothing. The
-// optimiser, which has finished by now, keeps the full reach.
-void shortenSearchesForLoads() {
+// The back end's GVN would follow each load back through the many blocks of forks, for nothing: src/pipeline.rs
+// has merged repeated loads before it made those. The optimiser, which has finished by now, is not affected.
+void stopSearchingForLoads() {
   static std::once_flag once;
   std::call_once(once, [] {
-    cl::Option *limit = cl::getRegisteredOptions().lookup("memdep-block-number-limit");
-    if (limit && limit->getNumOccurrences() == 0)
-      limit->addOccurrence(0, limit->ArgStr, "4");
+    cl::Option *searches = cl::getRegisteredOptions().lookup("enable-gvn-memdep");
+    if (searches && searches->getNumOccurrences() == 0)
+      searches->addOccurrence(0, searches->ArgStr, "false");
   });
 }
 
@@ -230,7 +230,7 @@ void addPasses(TargetMachine &machine, PassManagerBase &, TargetPassConfig *pass
   const PassInfo *lowerLds = PassRegistry::getPassRegistry()->getPassInfo(StringRef("amdgpu-lower-module-lds"));
   if (!machine.getTargetTriple().isAMDGCN() || !lowerLds)
     return;
-  shortenSearchesForLoads();
+  stopSearchingForLoads();
   // It comes first, since the markers of the other passes look like requests.
   passes->insertPass(lowerLds->getTypeInfo(), new NoteVariables);
   maskSkips(*passes, lowerLds->getTypeInfo());
