@@ -23,7 +23,7 @@ pub(crate) struct Order {
     layout: OnceCell<Layout>,
 }
 
-/// Where each instruction of a function stands in its block, and what leads to each block.
+/// Where each access or call of a function stands in its block, and what leads to each block.
 struct Layout {
     positions: HashMap<Value, usize>,
     predecessors: HashMap<Block, Vec<Block>>,
@@ -47,6 +47,7 @@ impl Order {
     }
 
     /// Those of `targets` that a path from one of `sources` reaches without passing one of `stops`.
+    /// All are accesses or calls.
     pub(crate) fn reached(
         &self,
         sources: &[Value],
@@ -88,7 +89,7 @@ impl Layout {
             }
         }
         Self {
-            positions: function.instructions().into_iter().zip(0..).collect(),
+            positions: function.memory_instructions().into_iter().zip(0..).collect(),
             predecessors,
         }
     }
