@@ -19,7 +19,7 @@ use hipsan_host::{Finding, Kind};
 use hipsan_tests::Run;
 use libtest_mimic::Trial;
 
-use crate::{TESTS_DIR, built, succeed, trial};
+use crate::{TESTS_DIR, built, cuda_headers, succeed, trial};
 
 const BLOCK_THREADS: u32 = 32;
 
@@ -237,8 +237,7 @@ fn build() -> Result<PathBuf> {
     fs::write(folder.join("layout.h"), layout())?;
     let runtime = "libhipsan_runtime_cuda.so";
     symlink(built(runtime), folder.join(runtime))?;
-    let toolkit = succeed(Command::new(built("hipsan")).args(["setup", "--print-cuda-path"]))?;
-    let include = Path::new(String::from_utf8(toolkit.stdout)?.trim_end()).join("include");
+    let include = cuda_headers()?;
     let compile = |source: &str, flags: &[&str]| {
         let mut command = Command::new("c++");
         command

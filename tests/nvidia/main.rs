@@ -3,9 +3,10 @@
 
 mod assembly;
 mod interception;
+mod on_cpu;
 mod ptx;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +20,7 @@ fn main() -> Result<ExitCode> {
         trials.extend(interception::trials());
         trials.extend(ptx::trials());
         trials.extend(assembly::trials()?);
+        trials.extend(on_cpu::trials()?);
     }
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
@@ -32,6 +34,11 @@ fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Tr
 /// A file that `./x` builds. They lie beside `gpu-check`.
 fn built(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_BIN_EXE_gpu-check")).with_file_name(name)
+}
+
+fn cuda_headers() -> Result<PathBuf> {
+    let toolkit = succeed(Command::new(built("hipsan")).args(["setup", "--print-cuda-path"]))?;
+    Ok(Path::new(String::from_utf8(toolkit.stdout)?.trim_end()).join("include"))
 }
 
 fn succeed(command: &mut Command) -> Result<Output> {
