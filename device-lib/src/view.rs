@@ -272,6 +272,13 @@ impl Packed {
 }
 
 impl<const FRESH: bool> Memory for View<FRESH> {
+    // CUDA's allocations are not all seen, so the runtime lists all addresses near a mapping as coarse.
+    const RED_ZONE_BEFORE: u64 = if cfg!(target_arch = "nvptx64") {
+        4096
+    } else {
+        0
+    };
+
     #[inline(always)]
     fn owner(&self, address: u64) -> Object {
         let is_global = target::aperture(address) == Aperture::Global;

@@ -89,7 +89,11 @@ impl Layout {
             }
         }
         Self {
-            positions: function.memory_instructions().into_iter().zip(0..).collect(),
+            positions: function
+                .memory_instructions()
+                .into_iter()
+                .zip(0..)
+                .collect(),
             predecessors,
         }
     }

@@ -7,7 +7,7 @@
 //!
 //! | The root is | The access is |
 //! |---|---|
-//! | Not an object's start | No error |
+//! | Not an object's start | No error, but see [`Memory::RED_ZONE_BEFORE`] |
 //! | The start of an allocation or a global | A [`Fault::Jump`], for the host to decide |
 //! | The start of a stack or LDS variable | An error, unless what it hit may have biased pointers |
 
@@ -20,6 +20,10 @@ use crate::target::settle;
 
 /// What is known of the memory that a thread can address.
 pub trait Memory {
+    /// Where coarse ranges also take in what nobody has allocated, so many of their bytes before an object
+    /// count as its red zone, for every pointer into it.
+    const RED_ZONE_BEFORE: u64 = 0;
+
     /// The object that holds `address` or has it in its red zone, or else [`Object::NONE`].
     fn owner(&self, address: u64) -> Object;
 
@@ -203,8 +207,8 @@ pub fn judge(memory: &impl Memory, root: Root, address: u64, length: u64) -> Opt
 
 /// [`judge`], where `rooted` is the owner of the root. It looks at one object at a time.
 #[inline(always)]
-pub(crate) fn rule(
-    memory: &impl Memory,
+pub(crate) fn rule<M: Memory>(
+    memory: &M,
     Root {
         address: root,
         is_certain,
@@ -239,7 +243,10 @@ pub(crate) fn rule(
     let is_unlisted = facts.has(Facts::IS_LISTED) & (reached.origin == Origin::Heap);
     let facts = facts.with(Facts::IS_BARRED, is_unlisted);
     // What lies around a block, such as the rest of its pool, is that block's red zone.
-    let is_around = facts.has(Facts::IS_SUSPECT) & reached.holds(root);
+    let is_just_before = (M::RED_ZONE_BEFORE != 0)
+        & may_jump
+        & (rooted.base.wrapping_sub(address).wrapping_sub(1) < M::RED_ZONE_BEFORE);
+    let is_around = (facts.has(Facts::IS_SUSPECT) | is_just_before) & reached.holds(root);
     let facts = facts.with(Facts::IS_BARRED, is_around);
     let is_forbidden =
         facts.has(Facts::IS_START) & (facts.has(Facts::IS_CERTAIN) | memory.is_own_image(reached));

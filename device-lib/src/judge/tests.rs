@@ -154,3 +154,55 @@ fn where_any_address_is_legal_only_known_objects_and_null_count() {
     assert_eq!(fault(A + 8, A + 100), Some(Fault::OutOfBounds));
     assert_eq!(fault(0, 8), Some(Fault::Null));
 }
+
+/// `A`, in a coarse range that has all other addresses.
+struct Surrounded<const BEFORE: u64>;
+
+impl<const BEFORE: u64> Memory for Surrounded<BEFORE> {
+    const RED_ZONE_BEFORE: u64 = BEFORE;
+
+    fn owner(&self, address: u64) -> Object {
+        let all = Object {
+            size: IMAGE,
+            state: State::Coarse,
+            origin: Origin::Table,
+            ..Object::NONE
+        };
+        let listed = Objects { unowned: None }.owner(address);
+        if listed.base == A { listed } else { all }
+    }
+
+    fn coarse_end(&self, _: u64) -> Option<u64> {
+        None
+    }
+
+    fn unowned(&self, _: u64) -> Option<Fault> {
+        None
+    }
+
+    fn is_own_image(&self, _: Object) -> bool {
+        false
+    }
+
+    fn records_every_jump(&self) -> bool {
+        false
+    }
+}
+
+#[test]
+fn coarse_memory_just_before_an_object_can_be_its_red_zone() {
+    let outcome = |root, address| {
+        judge(&Surrounded::<64>, by_value(root), address, 4)
+            .map(|it| (it.fault, it.object.base, it.goes_ahead))
+    };
+    for address in [A - 1, A - 4, A - 64] {
+        let skipped = Some((Fault::OutOfBounds, A, false));
+        assert_eq!(outcome(A + 8, address), skipped);
+        assert!(judge(&Surrounded::<0>, by_value(A + 8), address, 4).is_none());
+    }
+    assert_eq!(outcome(A + 8, A - 65), None);
+    // These may be biased pointers into the coarse range.
+    assert_eq!(outcome(A + 8, A + 256), None);
+    assert_eq!(outcome(A + 200, A - 4), None);
+    assert_eq!(outcome(A - 8, A - 4), None);
+}
