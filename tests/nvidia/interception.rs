@@ -3,7 +3,7 @@
 use std::fs;
 use std::mem::offset_of;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ use hipsan_host::{Finding, Kind};
 use hipsan_tests::Run;
 use libtest_mimic::Trial;
 
-use crate::{TESTS_DIR, built, cuda_headers, succeed, trial};
+use crate::{built, compile_with_cuda, fresh_folder, trial};
 
 const BLOCK_THREADS: u32 = 32;
 
@@ -229,25 +229,11 @@ fn run(scenario: &str) -> Result<Run> {
 
 /// Builds the double and the scenarios against the toolkit's own headers.
 fn build() -> Result<PathBuf> {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda-double");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
+    let folder = fresh_folder("cuda-double")?;
     fs::write(folder.join("layout.h"), layout())?;
     let runtime = "libhipsan_runtime_cuda.so";
     symlink(built(runtime), folder.join(runtime))?;
-    let include = cuda_headers()?;
-    let compile = |source: &str, flags: &[&str]| {
-        let mut command = Command::new("c++");
-        command
-            .current_dir(&folder)
-            .args(["-std=c++17", "-g", "-I.", "-I"]);
-        command
-            .arg(&include)
-            .arg(Path::new(TESTS_DIR).join("nvidia").join(source));
-        succeed(command.args(flags))
-    };
+    let compile = |source, flags: &[&str]| compile_with_cuda(&folder, source, flags);
     compile("double.cpp", &["-shared", "-fPIC", "-o", "libcuda.so.1"])?;
     let link = [
         "-Wl,--no-as-needed",

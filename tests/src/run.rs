@@ -1,7 +1,7 @@
 //! What one run of a checked program left behind.
 
 use std::path::Path;
-use std::process::Output;
+use std::process::{Command, Output};
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -18,6 +18,16 @@ pub struct Run {
 }
 
 impl Run {
+    /// Runs a program that is linked with the runtime, with these flags of `hipsan run`.
+    pub fn directly(command: &mut Command, flags: &[String]) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let json = scratch.path().join("report.jsonl");
+        let json_flag = format!("--json={}", json.display());
+        let flags = flags.iter().chain([&json_flag]).map(String::as_str);
+        command.env(hipsan_host::Options::VARIABLE, shlex::try_join(flags)?);
+        Self::collect(&crate::finish(command)?, &json)
+    }
+
     /// Takes a finished process and the file that `--json` named.
     pub fn collect(output: &Output, json: &Path) -> Result<Self> {
         let mut run = Self {

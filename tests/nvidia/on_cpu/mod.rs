@@ -12,15 +12,14 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hipsan_host::Options;
 use hipsan_tests::{
-    Benchmark, Program, Run, VERIFY_IR, Vendor, finish, rotation, shortcuts, suits_shortcuts,
+    Benchmark, Program, Run, VERIFY_IR, Vendor, rotation, shortcuts, suits_shortcuts,
     with_time_limit,
 };
 use libtest_mimic::Trial;
 use tempfile::TempDir;
 
-use crate::{TESTS_DIR, built, cuda_headers, succeed, trial};
+use crate::{TESTS_DIR, built, compile_with_cuda, fresh_folder, succeed, trial};
 
 const ARCH: &str = "sm_90";
 /// Unoptimised code has the fewest passes of its own.
@@ -112,18 +111,13 @@ impl Executable {
 
     /// `flags` are those of `hipsan run`, and `switches` the variables of `cuda.cpp` to set.
     fn run(&self, arguments: &[&str], flags: &[String], switches: &[&str]) -> Result<Run> {
-        let reports = tempfile::tempdir()?;
-        let json = reports.path().join("report.jsonl");
-        let json_flag = format!("--json={}", json.display());
-        let flags = flags.iter().chain([&json_flag]).map(String::as_str);
         let mut command = with_time_limit(TIME_LIMIT);
         command.arg(self.0.path().join("program")).args(arguments);
         command
             .env("LD_LIBRARY_PATH", support()?)
             .env("KERNELS", self.0.path().join("kernels.so"))
-            .env(Options::VARIABLE, shlex::try_join(flags)?)
             .envs(switches.iter().map(|name| (name, "1")));
-        Run::collect(&finish(&mut command)?, &json)
+        Run::directly(&mut command, flags)
     }
 }
 
@@ -134,17 +128,10 @@ fn support() -> Result<&'static Path> {
 }
 
 fn build_support() -> Result<PathBuf> {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda-on-cpu");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
-    let headers = cuda_headers()?;
+    let folder = fresh_folder("cuda-on-cpu")?;
     let compile = |source: &str, flags: &[&str]| {
-        let mut command = Command::new("c++");
-        command.current_dir(&folder).arg("-I").arg(&headers);
-        command.args(["-std=c++17", "-O1", "-fPIC"]).args(flags);
-        succeed(command.arg(Path::new(TESTS_DIR).join("nvidia/on_cpu").join(source)))
+        let flags = [&["-O1", "-fPIC"], flags].concat();
+        compile_with_cuda(&folder, &format!("on_cpu/{source}"), &flags)
     };
     compile("threads.cpp", &["-c"])?;
     // Programs ask for a version of each symbol, which is the library's name.

@@ -4,8 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hipsan_host::Options;
-use hipsan_tests::{Run, Vendor, finish, with_time_limit};
+use hipsan_tests::{Run, Vendor, with_time_limit};
 
 pub(crate) struct Machine {
     pub(crate) pack: PathBuf,
@@ -18,11 +17,6 @@ pub(crate) struct Machine {
 impl Machine {
     /// Runs a command line with the pack's libraries, and these flags of `hipsan run`.
     pub(crate) fn execute(&self, words: &[&Path], flags: &[String]) -> Result<Run> {
-        let scratch = tempfile::tempdir()?;
-        let json = scratch.path().join("report.jsonl");
-        let json_flag = format!("--json={}", json.display());
-        let flags = flags.iter().chain([&json_flag]).map(String::as_str);
-
         let mut libraries = vec![self.pack.join("lib")];
         libraries.extend(
             env::var_os("LD_LIBRARY_PATH")
@@ -37,8 +31,7 @@ impl Machine {
         command
             .args(&self.prefix)
             .args(words)
-            .env("LD_LIBRARY_PATH", env::join_paths(libraries)?)
-            .env(Options::VARIABLE, shlex::try_join(flags)?);
-        Run::collect(&finish(&mut command)?, &json)
+            .env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
+        Run::directly(&mut command, flags)
     }
 }
