@@ -72,6 +72,9 @@ pub struct CacheEntry {
     pub counts: [u32; 2],
 }
 
+/// On NVIDIA, so many bytes before an object are its red zone, unless they are another object's.
+pub const RED_ZONE_BEFORE: u64 = 4096;
+
 /// The sizes of element whose `int` indices are compared in 32 bits.
 pub const COUNTED_UNITS: [u64; 2] = [4, 8];
 /// It admits every `int` that is not negative, and no other.

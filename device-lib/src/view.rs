@@ -274,7 +274,7 @@ impl Packed {
 impl<const FRESH: bool> Memory for View<FRESH> {
     // CUDA's allocations are not all seen, so the runtime lists all addresses near a mapping as coarse.
     const RED_ZONE_BEFORE: u64 = if cfg!(target_arch = "nvptx64") {
-        4096
+        hipsan_abi::table::RED_ZONE_BEFORE
     } else {
         0
     };

@@ -93,6 +93,9 @@ pub(crate) fn checked(
                     let end = from.start().saturating_add(from.rows.length());
                     session.uploads.note(&session.objects, from.start()..end);
                 }
+                for span in spans {
+                    session.backend.note_copy(session, span.root)?;
+                }
                 // A copy waits for kernels, and the program should not get past their errors.
                 session.drain(false)
             });

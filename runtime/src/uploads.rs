@@ -37,12 +37,14 @@ impl Uploads {
         let object_at = |address| objects.get(objects.owner(address)?);
         let is_on_host = object_at(source.start).is_none_or(|it| match &it.kind {
             Kind::Block(block) => block.space == Space::Pinned,
-            kind => matches!(kind, Kind::Pinned),
+            kind => matches!(kind, Kind::Pinned | Kind::Zone),
         });
         if !is_on_host || !(WORD..=MAX_BYTES).contains(&(source.end - source.start)) {
             return;
         }
-        let is_inner = |&word: &u64| object_at(word).is_some_and(|it| it.base != word);
+        let is_inner = |&word: &u64| {
+            object_at(word).is_some_and(|it| it.base != word && !matches!(it.kind, Kind::Zone))
+        };
         let middle = source.end.min(source.start + SAMPLED_WORDS * WORD);
         let sample = words(source.start..middle);
         if sample.iter().any(is_inner) {
@@ -102,5 +104,17 @@ mod tests {
         upload(&mut uploads, &[&[0; 16][..], &[POOL + 8]].concat());
         let kept = Vec::from_iter(uploads.since(&mut bookmark));
         assert_eq!(kept, table[table.len() - MAX_POINTERS..]);
+    }
+
+    #[test]
+    fn a_zone_may_hold_the_source_but_makes_no_word_a_pointer() {
+        let mut objects = Objects::default();
+        objects.insert(Object::new(1, 1 << 47, Kind::Zone));
+        objects.insert(Object::new(POOL, 1 << 24, Kind::Coarse));
+        let (words, mut uploads) = ([7, POOL + 16], Uploads::default());
+        let Range { start, end } = words.as_ptr_range();
+        uploads.note(&objects, start as u64..end as u64);
+        let noted = Vec::from_iter(uploads.since(&mut Bookmark::default()));
+        assert_eq!(noted, [POOL + 16]);
     }
 }

@@ -219,6 +219,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* out) { return give(out, stream == capturing); }
 CUresult cuMemAlloc(CUdeviceptr* out, size_t size) { return give(out, memset(aligned_alloc(256, size), 0xa5, size)), inContext(); }
 CUresult cuMemHostAlloc(void** out, size_t size, unsigned) { return give(out, memset(aligned_alloc(256, size), 0xa5, size)), inContext(); }
+CUresult cuMemGetAddressRange(CUdeviceptr*, size_t*, CUdeviceptr) { return CUDA_ERROR_NOT_FOUND; }
 CUresult cuMemFree(CUdeviceptr) { return inContext(); }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
   if (to - CUdeviceptr(moduleState) < sizeof moduleState) puts("bind");

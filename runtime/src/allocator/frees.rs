@@ -66,7 +66,9 @@ pub(super) fn free_other(address: u64, call: impl FnOnce() -> Status) -> Status 
         let owner = session.objects.below_marks(address);
         let is_coarse = |&id: &ObjectId| {
             let object = session.objects.get(id);
-            object.is_some_and(|object| matches!(object.kind, Kind::Coarse | Kind::Mapped))
+            object.is_some_and(|object| {
+                matches!(object.kind, Kind::Zone | Kind::Coarse | Kind::Mapped)
+            })
         };
         owner
             .filter(|id| !is_coarse(id))

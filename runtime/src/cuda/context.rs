@@ -1,7 +1,10 @@
 //! The driver's contexts and streams, and a context's memory as [`DeviceMemory`].
 #![allow(unsafe_code, reason = "calls the driver")]
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::null_mut;
 
 use anyhow::Result;
@@ -145,16 +148,27 @@ impl Context {
         let memory = Memory {
             context: self,
             stream: stream as usize,
+            given: RefCell::default(),
         };
         // `address_space` lists all that may be legal, pageable memory included.
         Device::new(Box::new(memory), false)
     }
 }
 
+/// The allocation that holds `address`, whoever has made it.
+pub(crate) fn allocation_at(address: u64) -> Option<Range<u64>> {
+    let (mut base, mut size) = (0, 0);
+    // SAFETY: the driver only looks the address up, and each result has a place.
+    let status = unsafe { sys::cuMemGetAddressRange_v2(&mut base, &mut size, address) };
+    let range = base..base.saturating_add(size as u64);
+    (status == CUresult::CUDA_SUCCESS && range.contains(&address)).then_some(range)
+}
+
 struct Memory {
     context: Context,
     /// Ours alone, and not ordered with any of the program's.
     stream: usize,
+    given: RefCell<BTreeSet<u64>>,
 }
 
 impl Memory {
@@ -172,15 +186,22 @@ impl Memory {
 // SAFETY: the driver's pinned memory is whole pages that the host can use, and none is freed.
 unsafe impl DeviceMemory for Memory {
     fn allocate(&self, bytes: u64) -> Result<u64> {
-        self.context.enter(|| {
+        let address = self.context.enter(|| {
             // SAFETY: the result has a place.
             query("allocate hipsan's tables", |out| unsafe {
                 sys::cuMemAlloc_v2(out, bytes as usize)
             })
-        })
+        })?;
+        self.given.borrow_mut().insert(address);
+        Ok(address)
+    }
+
+    fn gave(&self, address: u64) -> bool {
+        self.given.borrow().contains(&address)
     }
 
     unsafe fn release(&self, address: u64) {
+        self.given.borrow_mut().remove(&address);
         // SAFETY: `allocate` gave the address. If this fails, the memory is only wasted.
         let _ = self
             .context
@@ -194,7 +215,9 @@ unsafe impl DeviceMemory for Memory {
             let address = query::<*mut c_void>("allocate the findings buffer", |out| unsafe {
                 sys::cuMemHostAlloc(out, bytes as usize, flags)
             });
-            Ok(address? as u64)
+            let address = address? as u64;
+            self.given.borrow_mut().insert(address);
+            Ok(address)
         })
     }
 

@@ -7,7 +7,7 @@ mod function;
 mod graph;
 mod status;
 
-pub(crate) use self::context::{Context, Stream};
+pub(crate) use self::context::{Context, Stream, allocation_at};
 pub(crate) use self::function::{Dim3, Dispatch, Function, KernelHandle};
 pub(crate) use self::graph::{Graph, Node};
 pub(crate) use self::status::sticky;

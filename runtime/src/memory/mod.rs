@@ -37,6 +37,12 @@ pub(crate) unsafe trait DeviceMemory: Send {
         self.allocate(bytes)
     }
 
+    /// Whether one of its live allocations starts here.
+    #[cfg(feature = "cuda")]
+    fn gave(&self, _address: u64) -> bool {
+        false
+    }
+
     /// `None` if that is not known.
     fn free_bytes(&self) -> Option<u64> {
         None

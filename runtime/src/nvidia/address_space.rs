@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use hipsan_abi::table::ADDRESS_BITS;
 
-use crate::objects::{Kind, Layer, Object};
+use crate::objects::{Kind, Object};
 use crate::process::with_registry;
 use crate::registry::nvidia::AddressSpace;
 use crate::session::Session;
@@ -30,6 +30,7 @@ pub(super) fn update(session: &mut Session) -> Result<()> {
         None => AddressSpace {
             statm: File::open("/proc/self/statm").context("cannot open /proc/self/statm")?,
             pages: Vec::new(),
+            zones: BTreeSet::new(),
         },
     };
     let outcome = add_new_zones(session, &mut seen);
@@ -49,13 +50,9 @@ fn add_new_zones(session: &mut Session, seen: &mut AddressSpace) -> Result<()> {
     let maps = fs::read("/proc/self/maps").context("cannot read /proc/self/maps")?;
     for zone in legal_zones(&String::from_utf8_lossy(&maps)) {
         let range = (zone << ZONE_BITS).max(LOWEST_ADDRESS)..(zone + 1) << ZONE_BITS;
-        if session
-            .objects
-            .within(Layer::Coarse, range.clone())
-            .is_empty()
-        {
+        if seen.zones.insert(zone) {
             let size = range.end - range.start;
-            session.add(Object::new(range.start, size, Kind::Coarse))?;
+            session.add(Object::new(range.start, size, Kind::Zone))?;
         }
     }
     Ok(())

@@ -5,12 +5,13 @@
 use hipsan_host::Space;
 
 use super::errors::observe;
-use super::lifetime;
 use super::real::LIBRARIES;
 use super::vendor::Cuda;
+use super::{lifetime, neighbours};
 use crate::allocator::{self, stream_ordered::hand_back};
 use crate::interpose::{Out, interpose};
 use crate::objects::{Block, Source};
+use crate::process::with_session;
 use crate::vendor::{Status, Vendor, on_success, outcome};
 
 interpose! {
@@ -39,7 +40,7 @@ interpose! {
     fn [cudaMallocPitch](address: Out<u64>, pitch: Out<u64>, width: u64, height: u64) |_, real| {
         // SAFETY: only the height differs.
         let call = |height| outcome(unsafe { real(address, pitch, width, height) }, || (address.get(), pitch.get()));
-        allocated(allocator::allocate_rows::<Cuda>([width, height], call, || block(Space::Device)))
+        allocated(allocator::allocate_rows::<Cuda>([width, height], call, || block(Space::Device)), address)
     };
 
     fn [cudaFree, cudaFreeHost](address: u64) |call| observe(allocator::free::<Cuda>(address, call));
@@ -56,9 +57,15 @@ fn block(space: Space) -> Block {
 
 fn allocate(address: Out<u64>, size: u64, space: Space, call: impl Fn(u64) -> Status) -> Status {
     let call = |size| outcome(call(size), || address.get());
-    allocated(allocator::allocate::<Cuda>(size, call, || block(space)))
+    allocated(
+        allocator::allocate::<Cuda>(size, call, || block(space)),
+        address,
+    )
 }
 
-fn allocated(status: Status) -> Status {
-    observe(on_success(status, lifetime::begin))
+fn allocated(status: Status, address: Out<u64>) -> Status {
+    observe(on_success(status, || {
+        lifetime::begin();
+        with_session(|session| neighbours::look_before(session, address.get()));
+    }))
 }

@@ -6,7 +6,7 @@ use hipsan_host::LaunchShape;
 use super::errors::{is_kernel_error, observe};
 use super::real::{self, LIBRARIES};
 use super::vendor::Cuda;
-use super::{address_space, functions, in_flight, lifetime, refusals};
+use super::{address_space, functions, in_flight, lifetime, neighbours, refusals};
 use crate::cuda::{Context, Dim3, Dispatch, KernelHandle, Stream};
 use crate::interpose::{In, interpose};
 use crate::launches::{Kernel, Launch};
@@ -212,6 +212,7 @@ fn prepare(
                     nodes[index].arguments.as_deref().unwrap_or_default().into()
                 }
             };
+            unless_stopped(neighbours::note(session, kernel.pointers(&arguments)))?;
             unless_stopped(session.file_answers(kernel, &arguments, reader))?;
             let launch = Launch {
                 arguments,

@@ -1,12 +1,13 @@
 //! A context's start, and its end by a reset or with the process. That takes the tables with it, so
 //! the findings and their counts are read first.
 
+use anyhow::Result;
 use hipsan_abi::finding::Record;
 use hipsan_host::Finding;
 
 use super::errors::observe;
 use super::real::LIBRARIES;
-use super::{functions, in_flight};
+use super::{functions, in_flight, neighbours};
 use crate::cuda::{self, Context};
 use crate::interpose::interpose;
 use crate::os::exit;
@@ -22,6 +23,10 @@ struct Driver;
 impl Backend for Driver {
     fn name_launch(&self, session: &Session, record: &Record, finding: &mut Finding) {
         in_flight::identify(session, record, finding);
+    }
+
+    fn note_copy(&self, session: &mut Session, pointer: u64) -> Result<()> {
+        neighbours::note(session, [pointer])
     }
 
     fn wait_for_all_devices(&self) {
@@ -58,6 +63,7 @@ fn close() {
             it.nvidia.contexts.clear();
             it.nvidia.with_grown_stack.clear();
             it.nvidia.address_space = None;
+            it.nvidia.unseen_ends.clear();
             it.nvidia.flights.land(u64::MAX, |_| true);
         });
         Ok(())

@@ -11,6 +11,7 @@ mod graphs;
 mod in_flight;
 mod launches;
 mod lifetime;
+mod neighbours;
 mod real;
 mod refusals;
 mod vendor;

@@ -1,7 +1,7 @@
 //! Every object that a kernel may legally touch, and which of them owns each address.
 //!
 //! Objects lie in four layers. Blocks that the program has marked hide the exact objects that they
-//! are part of, such as a `hipMalloc`. Those hide coarse allocations, and those hide pinned ranges.
+//! are part of, such as a `hipMalloc`. Those hide coarse allocations, and those hide pinned ranges and zones.
 
 mod bounds;
 mod object;
@@ -41,7 +41,7 @@ impl Layer {
 
     fn of(object: &Object) -> Option<Self> {
         match object.kind {
-            Kind::Pinned => None,
+            Kind::Pinned | Kind::Zone => None,
             Kind::Coarse | Kind::Mapped => Some(Self::Coarse),
             _ if object.source() == Some(Source::Marked) => Some(Self::Marked),
             _ => Some(Self::Exact),

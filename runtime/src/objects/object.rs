@@ -29,6 +29,12 @@ pub(crate) struct Object {
 pub(crate) enum Kind {
     /// Host memory made visible to devices. Such ranges may overlap.
     Pinned,
+    /// A stretch of the address space in which NVIDIA's driver may have allocated unseen.
+    #[cfg_attr(
+        not(feature = "cuda"),
+        allow(dead_code, reason = "all of AMD's allocations are seen")
+    )]
+    Zone,
     /// From an allocator that is not followed, or a loaded code object.
     Coarse,
     /// A run of adjacent virtual memory mappings. It is coarse too: a buffer may have holes.
@@ -194,7 +200,7 @@ impl Object {
 
     pub(crate) fn record(&self) -> Record {
         let class = match &self.kind {
-            Kind::Pinned | Kind::Coarse | Kind::Mapped => Class::Coarse,
+            Kind::Pinned | Kind::Zone | Kind::Coarse | Kind::Mapped => Class::Coarse,
             Kind::Block(Block {
                 life: Life::Freed(_),
                 ..

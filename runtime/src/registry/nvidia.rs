@@ -30,6 +30,8 @@ pub(crate) struct Nvidia {
     pub(crate) graphs: BTreeMap<usize, Vec<GraphNode>>,
     pub(crate) flights: Flights,
     pub(crate) address_space: Option<AddressSpace>,
+    /// Where the unseen allocations that the program has used ended. Some have been freed since.
+    pub(crate) unseen_ends: BTreeSet<u64>,
 }
 
 #[derive(Clone)]
@@ -44,6 +46,8 @@ pub(crate) struct AddressSpace {
     pub(crate) statm: File,
     /// Its size when its mappings were last read.
     pub(crate) pages: Vec<u8>,
+    /// Those that are objects.
+    pub(crate) zones: BTreeSet<u64>,
 }
 
 /// A launch that may still be running.

@@ -101,9 +101,10 @@ impl Session {
         let unnamed = |space| Object::new(space, object.size, 0);
         let described = match &object.kind {
             objects::Kind::Pinned => unnamed(Space::Pinned),
-            objects::Kind::Coarse | objects::Kind::Mapped | objects::Kind::Heap => {
-                unnamed(Space::Device)
-            }
+            objects::Kind::Zone
+            | objects::Kind::Coarse
+            | objects::Kind::Mapped
+            | objects::Kind::Heap => unnamed(Space::Device),
             objects::Kind::Variable { module, object: id } => {
                 decode::variable(self.module(*module)?, *id, object.size)?
             }

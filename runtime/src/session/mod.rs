@@ -54,6 +54,11 @@ pub(crate) trait Backend: Sync {
         false
     }
 
+    /// The program has copied to or from this address, or filled it.
+    fn note_copy(&self, _session: &mut Session, _pointer: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// Frees an allocation of the level below the vendor's, if there is one. It waits for nothing.
     fn release_below(&self, _base: u64) {}
 

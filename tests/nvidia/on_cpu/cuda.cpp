@@ -22,6 +22,12 @@ struct Variable {
   size_t size;
 };
 
+struct Allocation {
+  size_t bytes;
+  // With a neighbour, so it is never freed.
+  bool isShared;
+};
+
 struct Configuration {
   dim3 grid, block;
   size_t sharedBytes;
@@ -31,6 +37,10 @@ struct Configuration {
 // By their addresses on the host. They are never destroyed, since hipsan still asks at exit.
 auto& kernels = *new std::map<const void*, const char*>;
 auto& variables = *new std::map<const void*, Variable>;
+auto& allocations = *new std::map<char*, Allocation>;
+std::mutex allocator;
+// Where the next small block goes, if it is to follow one.
+char* adjacent;
 thread_local Configuration configuration;
 // What every call fails with once a kernel has trapped.
 cudaError_t failure;
@@ -49,13 +59,24 @@ CUresult give(T* to, U value) {
   return CUDA_SUCCESS;
 }
 
-// A block is not cleared, and what lies before it belongs to no other, as may happen on a GPU.
+// A block is not cleared. As may happen on a GPU, it follows a small one of the driver's with no gap, and no other.
 template <typename T>
-cudaError_t allocate(T* block, size_t bytes) {
-  constexpr size_t kAlignment = 4096, kMostFilled = 16 << 20;
-  void* start = aligned_alloc(kAlignment, bytes);
+cudaError_t allocate(T* block, size_t bytes, bool isDrivers = false) {
+  constexpr size_t kAlignment = 4096, kSmall = 64 << 10, kMostFilled = 16 << 20;
+  const std::lock_guard turn(allocator);
+  const bool isSmall = bytes <= kSmall, leads = isDrivers && isSmall, follows = adjacent && isSmall && !leads;
+  char* start = follows ? adjacent : static_cast<char*>(aligned_alloc(kAlignment, leads ? 2 * kSmall : bytes));
   if (!start) return cudaErrorMemoryAllocation;
+  adjacent = leads ? start + (bytes + 511) / 512 * 512 : nullptr;
+  allocations[start] = {bytes, leads || follows};
   give(block, memset(start, 0xa5, std::min(bytes, kMostFilled)));
+  return failure;
+}
+
+cudaError_t release(void* block) {
+  const std::lock_guard turn(allocator);
+  const auto gone = allocations.extract(static_cast<char*>(block));
+  if (gone && !gone.mapped().isShared) free(block);
   return failure;
 }
 
@@ -103,9 +124,9 @@ cudaError_t cudaHostAlloc(void** block, size_t bytes, unsigned) { return allocat
 cudaError_t cudaMallocPitch(void** block, size_t* pitch, size_t width, size_t height) {
   return allocate(block, (*pitch = (width + 511) / 512 * 512) * height);
 }
-cudaError_t cudaFree(void* block) { return free(block), failure; }
-cudaError_t cudaFreeAsync(void* block, cudaStream_t) { return free(block), failure; }
-cudaError_t cudaFreeHost(void* block) { return free(block), failure; }
+cudaError_t cudaFree(void* block) { return release(block); }
+cudaError_t cudaFreeAsync(void* block, cudaStream_t) { return release(block); }
+cudaError_t cudaFreeHost(void* block) { return release(block); }
 cudaError_t cudaHostRegister(void*, size_t, unsigned) { return failure; }
 cudaError_t cudaHostUnregister(void*) { return failure; }
 cudaError_t cudaHostGetDevicePointer(void** out, void* pointer, unsigned) { return give(out, pointer), failure; }
@@ -154,9 +175,15 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_S
 CUresult cuStreamCreate(CUstream* out, unsigned) { return CUresult(cudaStreamCreate(out)); }
 CUresult cuStreamSynchronize(CUstream) { return CUresult(failure); }
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* out) { return give(out, 0); }
-CUresult cuMemAlloc(CUdeviceptr* out, size_t bytes) { return CUresult(allocate(out, bytes)); }
+CUresult cuMemAlloc(CUdeviceptr* out, size_t bytes) { return CUresult(allocate(out, bytes, true)); }
 CUresult cuMemHostAlloc(void** out, size_t bytes, unsigned) { return CUresult(allocate(out, bytes)); }
-CUresult cuMemFree(CUdeviceptr block) { return free(reinterpret_cast<void*>(block)), CUresult(failure); }
+CUresult cuMemFree(CUdeviceptr block) { return CUresult(release(reinterpret_cast<void*>(block))); }
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
+  const std::lock_guard turn(allocator);
+  auto found = allocations.upper_bound(reinterpret_cast<char*>(address));
+  if (found == allocations.begin() || address - CUdeviceptr((--found)->first) >= found->second.bytes) return CUDA_ERROR_NOT_FOUND;
+  return give(base, found->first), give(size, found->second.bytes);
+}
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) {
   return CUresult(copy(reinterpret_cast<void*>(to), from, bytes));
 }
