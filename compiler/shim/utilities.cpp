@@ -1,8 +1,10 @@
 // LLVM utilities that its C interface lacks. src/ir/shim.rs declares them, and the methods that
 // call them say what they do. Nothing here is particular to hipsan.
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Analysis/ConstantFolding.h"
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
@@ -11,6 +13,7 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Operator.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/KnownBits.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -25,6 +28,20 @@ using namespace llvm;
 static const char *text(StringRef string, size_t *length) {
   *length = string.size();
   return string.data();
+}
+
+// A copy gets the vector that its elements were taken from.
+static Value *vectorOf(ArrayRef<Value *> elements, Type *type, IRBuilder<> &builder) {
+  using namespace PatternMatch;
+  Value *source;
+  auto isInPlace = [&](auto it) { return match(it.value(), m_ExtractElt(m_Specific(source), m_SpecificInt(it.index()))); };
+  if (match(elements[0], m_ExtractElt(m_Value(source), m_Value())) && source->getType() == type &&
+      all_of(enumerate(elements), isInPlace))
+    return source;
+  Value *vector = PoisonValue::get(type);
+  for (auto [index, element] : enumerate(elements))
+    vector = builder.CreateInsertElement(vector, element, index);
+  return vector;
 }
 
 extern "C" {
@@ -45,6 +62,25 @@ LLVMBasicBlockRef hipsan_split_before(LLVMValueRef value) {
 
 void hipsan_move_before(LLVMValueRef instruction, LLVMValueRef position) {
   unwrap<Instruction>(instruction)->moveBefore(unwrap<Instruction>(position)->getIterator());
+}
+
+LLVMValueRef hipsan_join_accesses(LLVMValueRef *values, unsigned count) {
+  ArrayRef<Value *> parts(unwrap(values), count);
+  auto *first = cast<Instruction>(parts.front());
+  auto *type = FixedVectorType::get(getLoadStoreType(first), count);
+  IRBuilder<> builder(isa<LoadInst>(first) ? first : cast<Instruction>(parts.back()));
+  builder.SetCurrentDebugLocation(first->getDebugLoc());
+  Instruction *whole;
+  if (auto *load = dyn_cast<LoadInst>(first)) {
+    whole = builder.CreateAlignedLoad(type, load->getPointerOperand(), load->getAlign());
+    for (auto [index, part] : enumerate(parts))
+      part->replaceAllUsesWith(builder.CreateExtractElement(whole, index));
+  } else {
+    auto stored = map_to_vector(parts, [](Value *part) { return cast<StoreInst>(part)->getValueOperand(); });
+    Value *vector = vectorOf(stored, type, builder);
+    whole = builder.CreateAlignedStore(vector, getLoadStorePointerOperand(first), getLoadStoreAlignment(first));
+  }
+  return wrap(propagateMetadata(whole, parts));
 }
 
 void hipsan_erase_if_dead(LLVMValueRef value) {

@@ -11,7 +11,7 @@ use crate::passes::openmp::{self, globalized};
 use crate::passes::{
     amdgcn, choices, dangling, debug_records, dynamic_stack, functions, gc_roots, globals, heap,
     intrinsics, lane_masks, lds_heap, members, nvptx, pointer_slots, preserve, side_table, trap,
-    undefined, witness,
+    undefined, wholes, witness,
 };
 use crate::settings::{Passes, device_code_is_linked_later};
 use crate::target::Target;
@@ -171,6 +171,11 @@ pub(crate) fn at_end(module: Module, optimising: bool, linking: bool) -> Result<
         (context.covered_functions().into_iter()).for_each(choices::simplify);
     }
     let classified = side_table::classify(&mut context);
+    if optimising && passes.contains(Passes::BOUNDS) {
+        for function in context.covered_functions() {
+            wholes::join_parts(function, &context.coverage);
+        }
+    }
     finish(Context {
         is_whole: true,
         optimising,

@@ -4,7 +4,10 @@ use hipsan_abi::info::Action;
 
 use crate::analysis::probe::Probe;
 use crate::ir::{Opcode, Value};
+use crate::target::space;
 
+/// On an access of a vector that needs no more alignment than its elements.
+pub(crate) const ALIGNED_AS_ELEMENT: &str = "hipsan.elements";
 /// No instruction needs more, whatever its type declares.
 const MAX_ALIGNMENT: u64 = 16;
 
@@ -57,6 +60,24 @@ impl Access {
         Self::typed(instruction).into_iter().collect()
     }
 
+    /// Whether the two can change places.
+    pub(crate) fn commutes_with(self, other: Self) -> bool {
+        let is_plain = |it: Self| {
+            let it = it.instruction;
+            (it.is(Opcode::LLVMLoad) || it.is(Opcode::LLVMStore))
+                && !it.is_atomic()
+                && !it.is_volatile()
+        };
+        let is_load = |it: Self| it.instruction.is(Opcode::LLVMLoad);
+        let spaces = [self, other].map(|it| it.pointer().address_space().unwrap_or(space::FLAT));
+        let are_apart = spaces[0] != spaces[1]
+            && !spaces.contains(&space::FLAT)
+            && spaces
+                .iter()
+                .any(|it| [space::SHARED, space::PRIVATE].contains(it));
+        is_plain(self) && is_plain(other) && (are_apart || is_load(self) && is_load(other))
+    }
+
     fn typed(instruction: Value) -> Option<Self> {
         let plain = |action| {
             if instruction.is_atomic() {
@@ -80,6 +101,9 @@ impl Access {
         let size = ty.has_fixed_size().then(|| module.stored_size_of(ty))?;
         let alignment = match action {
             Action::Atomic => size.next_power_of_two(),
+            _ if ty != ty.scalar() && instruction.metadata(ALIGNED_AS_ELEMENT).is_some() => {
+                module.stored_size_of(ty.scalar())
+            }
             // Any more is what the optimiser has worked out, not what the access needs.
             _ => instruction.alignment().min(size.next_power_of_two()),
         };

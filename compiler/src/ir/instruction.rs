@@ -103,6 +103,27 @@ impl Value {
         )
     }
 
+    /// It neither reads nor writes memory, and it returns.
+    pub(crate) fn has_no_effect(self) -> bool {
+        use Opcode::*;
+        match self.opcode() {
+            Some(LLVMCall) => self.callee().is_some_and(Value::is_pure),
+            Some(LLVMLoad | LLVMStore | LLVMAtomicRMW | LLVMAtomicCmpXchg) => false,
+            Some(LLVMFence | LLVMVAArg) => false,
+            _ => true,
+        }
+    }
+
+    /// Makes one access of a vector for loads, or stores, of one type that lie side by side in this order.
+    /// It stands at the first load or the last store. The parts are left, unused.
+    pub(crate) fn join_accesses(parts: &[Self]) -> Self {
+        let is_like_first = |it: &Self| it.opcode() == parts[0].opcode();
+        assert!(parts[0].is(Opcode::LLVMLoad) || parts[0].is(Opcode::LLVMStore));
+        assert!(parts.iter().all(is_like_first));
+        let (start, count) = raw_values(parts, Self::raw_access);
+        llvm!(Self::from_raw(hipsan_join_accesses(start, count)))
+    }
+
     pub(crate) fn is_atomic(self) -> bool {
         llvm!(LLVMIsAtomic(self.raw_instruction())) != 0
     }

@@ -16,6 +16,7 @@ unsafe extern "C" {
     pub(super) fn hipsan_read_needed(user: Module, bitcode: *const c_char, length: usize)
     -> Module;
     pub(super) fn hipsan_absorb(into: Module, from: Module);
+    pub(super) fn hipsan_join_accesses(parts: *mut Value, count: u32) -> Value;
     pub(super) fn hipsan_erase_if_dead(value: Value);
     pub(super) fn hipsan_remove_unreachable_blocks(function: Value);
     pub(super) fn hipsan_fold_constants(function: Value);

@@ -31,6 +31,17 @@ impl Type {
         self.address_space().is_some()
     }
 
+    pub(crate) fn is_number(self) -> bool {
+        matches!(
+            llvm!(LLVMGetTypeKind(self.raw())),
+            LLVMIntegerTypeKind
+                | LLVMHalfTypeKind
+                | LLVMBFloatTypeKind
+                | LLVMFloatTypeKind
+                | LLVMDoubleTypeKind
+        )
+    }
+
     pub(crate) fn is_void(self) -> bool {
         llvm!(LLVMGetTypeKind(self.raw())) == LLVMVoidTypeKind
     }

@@ -24,4 +24,5 @@ pub(crate) mod preserve;
 pub(crate) mod side_table;
 pub(crate) mod trap;
 pub(crate) mod undefined;
+pub(crate) mod wholes;
 pub(crate) mod witness;

@@ -95,6 +95,15 @@ pub(crate) fn classify(context: &mut Context) -> Classified {
     }
 }
 
+/// Gives one access that stands for several the class that says the most.
+pub(crate) fn pass_class_on(parts: &[Value], whole: Value) {
+    let plain = whole.function().module().i32(Tag::Plain.to_discriminator());
+    let classes = parts.iter().filter_map(|it| it.metadata(CLASS)?.pop());
+    if let Some(class) = classes.max_by_key(|&it| it != plain) {
+        whole.set_metadata(CLASS, &[class.as_metadata()]);
+    }
+}
+
 /// `swaps` says whether the function has a compare-and-swap.
 fn class_of(instruction: Value, swaps: bool) -> Option<Tag> {
     use Opcode::*;

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 
 use crate::analysis::access::Access;
 use crate::ir::{Opcode, Value};
-use crate::target::space;
 
 /// Leaves between `start` and the last of `accesses` only what those must follow.
 pub(super) fn thin_out(start: Value, accesses: &[Value]) {
@@ -25,8 +24,8 @@ pub(super) fn thin_out(start: Value, accesses: &[Value]) {
     for instruction in between.into_iter().rev() {
         let own = Access::all_of(instruction);
         let can_move = match own[..] {
-            [] => has_no_effect(instruction),
-            [access] => !is_blocked && passed.iter().all(|&it| commute(access, it)),
+            [] => instruction.has_no_effect(),
+            [access] => !is_blocked && passed.iter().all(|&it| access.commutes_with(it)),
             _ => false,
         };
         if can_move && !needed.contains(&instruction) {
@@ -76,29 +75,4 @@ fn is_constant_step(value: Value) -> bool {
         value.opcode(),
         Some(LLVMGetElementPtr | LLVMAdd | LLVMOr | LLVMSExt | LLVMZExt)
     ) && value.operands()[1..].iter().all(|it| it.is_constant())
-}
-
-fn has_no_effect(instruction: Value) -> bool {
-    match instruction.opcode() {
-        Some(Opcode::LLVMCall) => instruction.callee().is_some_and(Value::is_pure),
-        Some(Opcode::LLVMLoad | Opcode::LLVMStore | Opcode::LLVMFence | Opcode::LLVMVAArg) => false,
-        _ => true,
-    }
-}
-
-fn commute(a: Access, b: Access) -> bool {
-    let is_plain = |it: Access| {
-        let it = it.instruction;
-        (it.is(Opcode::LLVMLoad) || it.is(Opcode::LLVMStore))
-            && !it.is_atomic()
-            && !it.is_volatile()
-    };
-    let is_load = |it: Access| it.instruction.is(Opcode::LLVMLoad);
-    let spaces = [a, b].map(|it| it.pointer().address_space().unwrap_or(space::FLAT));
-    let are_apart = spaces[0] != spaces[1]
-        && !spaces.contains(&space::FLAT)
-        && spaces
-            .iter()
-            .any(|it| [space::SHARED, space::PRIVATE].contains(it));
-    is_plain(a) && is_plain(b) && (are_apart || is_load(a) && is_load(b))
 }
